@@ -1,0 +1,60 @@
+package report
+
+import (
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/plan"
+)
+
+// Result is what a run returns. Its JSON names are public: playbooks read them.
+type Result struct {
+	Changed bool `json:"changed"` // something changed, or would in check mode
+	// Failed means that the run as a whole was refused or broke off. A fault
+	// that belongs to one host is in Hosts instead.
+	Failed bool   `json:"failed"`
+	Msg    string `json:"msg"` // the errors as text if Failed, else one line that sums the run up
+
+	Commit  string                    `json:"commit"`
+	Digest  string                    `json:"digest"`
+	Outputs map[string]any            `json:"outputs"` // without the sensitive ones
+	VMs     map[string]map[string]any `json:"vms"`     // by VM name: each entry's facts
+	Hosts   map[string]Host           `json:"hosts"`   // by inventory name
+	Changes []Change                  `json:"changes"`
+
+	Errors   fault.List `json:"errors"`   // the run's and the hosts'
+	Warnings []string   `json:"warnings"` // as text
+	Diff     string     `json:"-"`        // a few lines for each change
+}
+
+// Host is how the run went for one host.
+type Host struct {
+	VM      string `json:"vm"`
+	Changed bool   `json:"changed"`
+	Failed  bool   `json:"failed"`
+	Msg     string `json:"msg,omitempty"`
+}
+
+// Status is how far a change got.
+type Status string
+
+// The statuses.
+const (
+	Planned  Status = "planned" // check mode
+	Refused  Status = "refused" // the run was refused before its first write
+	Applied  Status = "applied"
+	Deferred Status = "deferred" // written, with its restart owed
+	Failed   Status = "failed"
+	Skipped  Status = "skipped" // not started, since something before it failed or the run was stopped
+)
+
+// Change is one line of the plan, and its outcome.
+type Change struct {
+	VM      string      `json:"vm"`
+	Address string      `json:"address"`
+	Action  string      `json:"action"` // a plan.Action; or adopt, import, recover, move or restart where that is all it does
+	Impact  plan.Impact `json:"impact"`
+	Reasons []string    `json:"reasons"`
+	Notes   []string    `json:"notes,omitempty"`
+	Status  Status      `json:"status"`
+
+	NeededBy string `json:"needed_by,omitempty"` // the target that drew it into the plan
+}

@@ -1,0 +1,68 @@
+package run
+
+import (
+	"time"
+
+	"fleet.vms/internal/fleet"
+)
+
+// Request is all that one run is asked. Every way in fills one, starting from Defaults.
+type Request struct {
+	// The configuration: exactly one of RepoURL, ConfigDir and Starter is set.
+	RepoURL       string
+	RepoVersion   string
+	ConfigDir     string
+	Starter       bool
+	Env           string
+	ProjectDir    string // the root module inside the configuration; "" means envs/ENV
+	LocalCheckout string // "" means a private cache folder
+
+	VarFile      string            // must exist if set
+	InventoryDir string            // with no VarFile, opentofu/ENV.tfvars in here is used; if that is missing the run does nothing
+	Variables    map[string]any    // as encoding/json decodes them; they outrank every file
+	RawVariables map[string]string // as typed after tofu's -var; they outrank every file too
+	RequiredEnv  []string
+
+	Backend       string // "", "pg" or "local"
+	LocalStateDir string
+
+	Hosts        []fleet.Host
+	NoInventory  bool   // the hosts are bare VM names, so no network is compared
+	Serial       bool   // the play runs in batches, so Hosts is a part of it
+	Target       string // a host's address, with {name} for its VM
+	ExtraTargets []string
+	All          bool // the whole configuration
+
+	State   string // "present", "adopted", "absent" or "forgotten"
+	Check   bool
+	Allow   []string // each NAME:ACTION, or several with commas between
+	Restart string   // "allow", "refuse" or "defer"
+	MaxDown int
+	Last    []string
+
+	Approve         string
+	RequireApproval bool
+	PlanMaxAge      time.Duration
+	Providers       map[string]string // if not nil, the only providers allowed: source to version constraint
+	Outputs         []string          // if not nil, the only outputs returned
+
+	LockTimeout time.Duration
+	Parallelism int
+	Who         string // names this run to others, such as a Semaphore task and its user; "" means user@host
+}
+
+// Defaults returns a request with every option at its documented default.
+func Defaults() Request {
+	return Request{
+		RepoVersion:   "main",
+		Env:           "prod",
+		LocalStateDir: "~/.local/state/fleet-opentofu",
+		Target:        `module.vm["{name}"]`,
+		State:         "present",
+		Restart:       "allow",
+		MaxDown:       1,
+		PlanMaxAge:    time.Hour,
+		LockTimeout:   10 * time.Minute,
+		Parallelism:   10,
+	}
+}
