@@ -1,0 +1,23 @@
+terraform {
+  required_version = ">= 1.9.0"
+
+  required_providers {
+    proxmox = {
+      source  = "bpg/proxmox"
+      version = "0.111.1"
+    }
+  }
+
+  # The connection string comes from PG_CONN_STR.
+  backend "pg" {}
+
+  # The key and the method come from TF_ENCRYPTION. Without it nothing is written.
+  encryption {
+    state {
+      enforced = true
+    }
+    plan {
+      enforced = true
+    }
+  }
+}
