@@ -1,0 +1,177 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// Int is a whole number, which Proxmox sends now as a number and now as a string.
+type Int int64
+
+// UnmarshalJSON accepts both.
+func (n *Int) UnmarshalJSON(data []byte) error {
+	s := strings.Trim(string(data), `"`)
+	if s == "null" || s == "" {
+		return nil
+	}
+	f, err := strconv.ParseFloat(s, 64)
+	*n = Int(f)
+	return err
+}
+
+// Text is an option's value, as text whatever its type in JSON.
+type Text string
+
+// UnmarshalJSON takes a string's content, and the spelling of anything else.
+func (t *Text) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' || string(data) == "null" {
+		return json.Unmarshal(data, (*string)(t))
+	}
+	*t = Text(data)
+	return nil
+}
+
+// Listed is a guest as a list shows it.
+type Listed struct {
+	VMID   Int    `json:"vmid"`
+	Node   string `json:"node"`
+	Type   string `json:"type"` // qemu or lxc
+	Name   Text   `json:"name"`
+	Status string `json:"status"`
+	Tags   Text   `json:"tags"`
+	Lock   string `json:"lock"`
+	Pool   Text   `json:"pool"` // in the cluster's list alone
+}
+
+// Ref returns where the guest is.
+func (l Listed) Ref() Ref { return Ref{Node: l.Node, VMID: int(l.VMID), Container: l.Type == "lxc"} }
+
+// Node is a member of the cluster.
+type Node struct {
+	Name   string `json:"node"`
+	Status string `json:"status"` // online, offline or unknown
+}
+
+// Volume is a disk or an image in a store.
+type Volume struct {
+	ID   string `json:"volid"`
+	Size Int    `json:"size"` // in bytes
+}
+
+// Privileges are those held on one path.
+type Privileges map[string]bool
+
+func get[T any](ctx context.Context, c *Client, path string, query url.Values) (T, error) {
+	var out T
+	err := c.Get(ctx, path, query, &out)
+	return out, err
+}
+
+// Version returns Proxmox's version, such as 9.0.3.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	v, err := get[struct{ Version string }](ctx, c, "/version", nil)
+	return v.Version, err
+}
+
+// Resources lists the cluster's VMs and containers that the caller may see,
+// those of dead nodes too. Names and power states may be seconds or minutes old.
+func (c *Client) Resources(ctx context.Context) ([]Listed, error) {
+	return get[[]Listed](ctx, c, "/cluster/resources", url.Values{"type": {"vm"}})
+}
+
+// Nodes lists the cluster's members.
+func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
+	return get[[]Node](ctx, c, "/nodes", nil)
+}
+
+// VMs lists the VMs of a node that the caller may see, read afresh there.
+func (c *Client) VMs(ctx context.Context, node string) ([]Listed, error) {
+	return c.onNode(ctx, node, "qemu")
+}
+
+// Containers lists the containers of a node that the caller may see, read afresh there.
+func (c *Client) Containers(ctx context.Context, node string) ([]Listed, error) {
+	return c.onNode(ctx, node, "lxc")
+}
+
+func (c *Client) onNode(ctx context.Context, node, kind string) ([]Listed, error) {
+	list, err := get[[]Listed](ctx, c, nodePath(node)+"/"+kind, nil)
+	for i := range list {
+		list[i].Node, list[i].Type = node, kind
+	}
+	return list, err
+}
+
+// NextID returns the lowest free VMID of the datacenter's range. It reserves nothing.
+func (c *Client) NextID(ctx context.Context) (int, error) {
+	id, err := get[Int](ctx, c, "/cluster/nextid", nil)
+	return int(id), err
+}
+
+// Free reports whether no guest has this VMID, hidden and locked ones included.
+func (c *Client) Free(ctx context.Context, vmid int) (bool, error) {
+	_, err := get[Int](ctx, c, "/cluster/nextid", url.Values{"vmid": {strconv.Itoa(vmid)}})
+	if Code(err) == http.StatusBadRequest && strings.Contains(err.Error(), "already exists") {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Content lists a store's volumes of one kind, such as iso, as a node sees them.
+func (c *Client) Content(ctx context.Context, node, store, kind string) ([]Volume, error) {
+	return get[[]Volume](ctx, c, contentPath(node, store), url.Values{"content": {kind}})
+}
+
+// Volumes lists the volumes in a store that belong to a VMID, attached or not.
+func (c *Client) Volumes(ctx context.Context, node, store string, vmid int) ([]Volume, error) {
+	return get[[]Volume](ctx, c, contentPath(node, store), url.Values{"vmid": {strconv.Itoa(vmid)}})
+}
+
+// Stores returns the names of a node's active stores that can hold disks.
+func (c *Client) Stores(ctx context.Context, node string) ([]string, error) {
+	list, err := get[[]struct {
+		Storage, Content string
+		Active           Int
+	}](ctx, c, nodePath(node)+"/storage", nil)
+	var names []string
+	for _, s := range list {
+		if s.Active != 0 && (strings.Contains(s.Content, "images") || strings.Contains(s.Content, "rootdir")) {
+			names = append(names, s.Storage)
+		}
+	}
+	return names, err
+}
+
+// Permissions returns what the caller holds on a path, such as /vms/100, whether or not it exists.
+func (c *Client) Permissions(ctx context.Context, path string) (Privileges, error) {
+	all, err := c.permissions(ctx, url.Values{"path": {path}})
+	return all[path], err
+}
+
+// Grants returns what the caller holds on each path that Proxmox has a rule
+// for. It leaves out paths with nothing, so it can't show that a right is withheld.
+func (c *Client) Grants(ctx context.Context) (map[string]Privileges, error) {
+	return c.permissions(ctx, nil)
+}
+
+func (c *Client) permissions(ctx context.Context, query url.Values) (map[string]Privileges, error) {
+	raw, err := get[map[string]map[string]Text](ctx, c, "/access/permissions", query)
+	all := map[string]Privileges{}
+	for path, held := range raw {
+		all[path] = Privileges{}
+		for name := range held { // the value only says whether it propagates
+			all[path][name] = true
+		}
+	}
+	return all, err
+}
+
+func nodePath(node string) string { return "/nodes/" + url.PathEscape(node) }
+
+func contentPath(node, store string) string {
+	return nodePath(node) + "/storage/" + url.PathEscape(store) + "/content"
+}

@@ -1,0 +1,158 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Ref is where a guest is.
+type Ref struct {
+	Node      string
+	VMID      int
+	Container bool
+}
+
+// Path returns the guest's path under /api2/json.
+func (r Ref) Path() string {
+	kind := "/qemu/"
+	if r.Container {
+		kind = "/lxc/"
+	}
+	return nodePath(r.Node) + kind + strconv.Itoa(r.VMID)
+}
+
+// Config is a guest's options, by name.
+type Config map[string]Text
+
+// Get returns an option, or "" if it is not set.
+func (c Config) Get(key string) string { return string(c[key]) }
+
+// Part returns one name=value part of an option, such as the uuid of smbios1.
+// The name "" gives a first part that has no name, such as a drive's volume.
+func (c Config) Part(key, name string) string {
+	for i, part := range strings.Split(c.Get(key), ",") {
+		k, v, named := strings.Cut(part, "=")
+		if named && k == name {
+			return v
+		}
+		if !named && name == "" && i == 0 {
+			return part
+		}
+	}
+	return ""
+}
+
+// Waiting is an option whose change waits for the guest's next start.
+type Waiting struct {
+	Key     string `json:"key"`
+	Value   Text   `json:"value"`   // in force now
+	Pending *Text  `json:"pending"` // nil if the option is to be deleted
+	Delete  Int    `json:"delete"`
+}
+
+// Status is a guest's power state, read afresh on its node.
+type Status struct {
+	Status string `json:"status"` // running or stopped
+	Name   Text   `json:"name"`
+	Lock   string `json:"lock"`
+	Uptime Int    `json:"uptime"` // in seconds
+	PID    Int    `json:"pid"`    // changes with each start
+	HA     struct {
+		Managed Int `json:"managed"`
+	} `json:"ha"`
+}
+
+// Running reports whether the guest is on.
+func (s Status) Running() bool { return s.Status == "running" }
+
+// Config returns a guest's options with pending changes shown as if applied, as the provider reads them.
+func (c *Client) Config(ctx context.Context, r Ref) (Config, error) {
+	return get[Config](ctx, c, r.Path()+"/config", nil)
+}
+
+// CurrentConfig returns the options that are in force.
+func (c *Client) CurrentConfig(ctx context.Context, r Ref) (Config, error) {
+	return get[Config](ctx, c, r.Path()+"/config", url.Values{"current": {"1"}})
+}
+
+// Pending returns the changes that wait for the guest's next start. Cloud-init values are never among them.
+func (c *Client) Pending(ctx context.Context, r Ref) ([]Waiting, error) {
+	rows, err := get[[]Waiting](ctx, c, r.Path()+"/pending", nil)
+	var waiting []Waiting
+	for _, row := range rows {
+		if row.Pending != nil || row.Delete != 0 {
+			waiting = append(waiting, row)
+		}
+	}
+	return waiting, err
+}
+
+// Status returns a guest's power state.
+func (c *Client) Status(ctx context.Context, r Ref) (Status, error) {
+	return get[Status](ctx, c, r.Path()+"/status/current", nil)
+}
+
+// Ping asks a VM's guest agent, once, whether it is there.
+func (c *Client) Ping(ctx context.Context, r Ref) error {
+	return c.Call(ctx, http.MethodPost, r.Path()+"/agent/ping", nil, nil)
+}
+
+// SetConfig writes options; the parameter "delete" names those to remove.
+func (c *Client) SetConfig(ctx context.Context, r Ref, options url.Values) error {
+	return c.Call(ctx, http.MethodPut, r.Path()+"/config", options, nil)
+}
+
+// Task is the UPID of work that Proxmox goes on with by itself.
+type Task string
+
+// Start asks for a guest to be started.
+func (c *Client) Start(ctx context.Context, r Ref) (Task, error) {
+	return c.power(ctx, r, "start")
+}
+
+// Reboot asks for a guest to be shut down and started, which brings in what
+// is pending. Proxmox completes both even if the caller is gone by then.
+func (c *Client) Reboot(ctx context.Context, r Ref) (Task, error) {
+	return c.power(ctx, r, "reboot")
+}
+
+func (c *Client) power(ctx context.Context, r Ref, verb string) (Task, error) {
+	var task Task
+	err := c.Call(ctx, http.MethodPost, r.Path()+"/status/"+verb, nil, &task)
+	return task, err
+}
+
+// Wait returns when a task has ended, with an error if it failed or still runs after limit.
+func (c *Client) Wait(ctx context.Context, task Task, limit time.Duration) error {
+	parts := strings.Split(string(task), ":")
+	if len(parts) < 8 {
+		return fmt.Errorf("%q is not the id of a Proxmox task", task)
+	}
+	node, kind := parts[1], parts[5]
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the task %s on %s has not ended after %s", kind, node, limit))
+	defer cancel()
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		s, err := get[struct{ Status, ExitStatus string }](ctx, c, nodePath(node)+"/tasks/"+url.PathEscape(string(task))+"/status", nil)
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case Code(err) == http.StatusBadRequest: // too new for its node to know it
+		case err != nil:
+			return err
+		case s.ExitStatus == "OK" || strings.HasPrefix(s.ExitStatus, "WARNINGS"):
+			return nil
+		case s.Status != "running":
+			return fmt.Errorf("the task %s on %s failed: %s", kind, node, s.ExitStatus)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+}
