@@ -1,0 +1,133 @@
+package fleet
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/plain"
+	"fleet.vms/internal/plan"
+)
+
+// A digest is TIME-HINTS-CHECK. Only the check decides. The hints are short
+// hashes of the parts, there to say which of them differs.
+const (
+	digestFormat = "fleet.vms digest 1"
+	hintLength   = 3
+	checkLength  = 26 // 130 bits
+)
+
+var (
+	digits    = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
+	partNames = [...]string{"the configuration", "the providers", "the targets", "the consents or the mode", "the changes"}
+)
+
+// selfMoving are a guest's attributes that its agent reports. They change
+// whenever the guest starts a container, and no plan sets them.
+var selfMoving = []string{"ipv4_addresses", "ipv6_addresses", "mac_addresses", "network_interface_names", "ipv4", "ipv6"}
+
+// ProviderPackage is one provider as a run uses it.
+type ProviderPackage struct {
+	Provider      addr.Provider
+	Version, Hash string
+}
+
+// Parts are all that a digest vouches for. The order within a list does not count.
+type Parts struct {
+	// Configuration is a hash of the configuration's files. It must not cover
+	// the tfvars, which hold secrets and other hosts' entries.
+	Configuration string
+	Providers     []ProviderPackage
+	Targets       []addr.Target
+	Consent       Consent
+	Mode          []string // each other option that bears on what an apply does, as in "restart=defer"
+	Plan          *plan.Plan
+}
+
+// Digest returns the short text that stands for this plan, made at the given time.
+func (p Parts) Digest(at time.Time) string { return p.hashes().digest(at) }
+
+type partHashes [len(partNames)][sha256.Size]byte
+
+func (p Parts) hashes() partHashes {
+	var providers, targets []string
+	for _, pkg := range p.Providers {
+		providers = append(providers, pkg.Provider.String()+" "+pkg.Version+" "+pkg.Hash)
+	}
+	for _, t := range p.Targets {
+		targets = append(targets, t.String())
+	}
+	changes := map[string]any{}
+	for _, c := range p.Plan.Changes {
+		if c.Changes() {
+			changes[c.Key()] = essence(c)
+		}
+	}
+	var out partHashes
+	for i, part := range []any{p.Configuration, set(providers), set(targets), [][]string{p.Consent.List(), set(p.Mode)}, changes} {
+		out[i] = sha256.Sum256(encode(part))
+	}
+	return out
+}
+
+func (h partHashes) hint(part int) string { return digits.EncodeToString(h[part][:])[:hintLength] }
+
+func (h partHashes) digest(at time.Time) string {
+	stamp, hints := strconv.FormatInt(at.Unix(), 36), ""
+	for part := range h {
+		hints += h.hint(part)
+	}
+	check := sha256.Sum256(fmt.Appendf(nil, "%s %s %x", digestFormat, stamp, h))
+	return stamp + "-" + hints + "-" + digits.EncodeToString(check[:])[:checkLength]
+}
+
+// essence is what an approver agreed to of c: which object, what is done to it,
+// what that does to the guest, and each attribute that differs. So a VM that HA
+// moves in between is still the same plan. Of a secret it holds only that it changes.
+func essence(c *plan.Change) any {
+	before, _ := plain.Value(c.Before, c.Sensitive...).(map[string]any)
+	after, _ := plain.Value(c.After, c.Sensitive...).(map[string]any)
+	was, will := fields(c.Before), fields(c.After)
+	differences := map[string][2]any{}
+	for _, side := range []map[string]cty.Value{was, will} {
+		for name := range side {
+			a, inBefore := was[name]
+			b, inAfter := will[name]
+			if (!inBefore || !inAfter || !a.RawEquals(b)) && !leftOut(c, name) {
+				differences[name] = [2]any{before[name], after[name]}
+			}
+		}
+	}
+	movedFrom := ""
+	if c.MovedFrom != nil {
+		movedFrom = c.MovedFrom.String()
+	}
+	return []any{
+		c.Action, c.Cause, c.CreateFirst, c.Provider.String(), movedFrom, c.ImportID, before["id"], differences,
+		c.Impact, c.Restarts, c.Stops, c.Owed, set(c.Detaches),
+	}
+}
+
+// leftOut reports whether an attribute may differ between two plans that mean the same.
+func leftOut(c *plan.Change, name string) bool {
+	chosenByUs := name == "vm_id" && text(fields(c.Config)[name]) == ""
+	return c.Guest && (chosenByUs || slices.Contains(selfMoving, name))
+}
+
+func set(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
+
+// encode returns plain data as JSON, whose maps are sorted.
+func encode(v any) []byte {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(fmt.Sprintf("plain data is not JSON: %v", err))
+	}
+	return data
+}

@@ -1,0 +1,64 @@
+// Package fleet holds what is known of a fleet apart from any provider: which
+// address is whose VM, whether the inventory and the tfvars agree, what needs
+// consent, and whether a plan is the one that was approved. It does no I/O, and
+// all of its work is linear in the size of the fleet.
+package fleet
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/plan"
+)
+
+// Verdict is what a check found. Any refusal stops the run before its first write.
+type Verdict struct {
+	Refusals fault.List
+	Warnings fault.List
+}
+
+// Add appends what another check found.
+func (v *Verdict) Add(o Verdict) {
+	v.Refusals = append(v.Refusals, o.Refusals...)
+	v.Warnings = append(v.Warnings, o.Warnings...)
+}
+
+func (v *Verdict) file(f *fault.Fault, refuse bool) {
+	if refuse {
+		v.Refusals = append(v.Refusals, f)
+	} else {
+		v.Warnings = append(v.Warnings, f)
+	}
+}
+
+// about ties f to the object that c changes.
+func about(c *plan.Change, f *fault.Fault) *fault.Fault {
+	f.VM, f.Address = c.VM, c.Addr.String()
+	f.Place = cmp.Or(f.Place, c.Place)
+	return f
+}
+
+// isVM reports whether c is of the VM itself, rather than of something that goes with it.
+func isVM(c *plan.Change) bool { return c.Guest && c.VM != "" && c.Deposed == "" }
+
+// subject names c's object in a sentence.
+func subject(c *plan.Change) string {
+	if isVM(c) {
+		return "VM " + strconv.Quote(c.VM)
+	}
+	return c.Key()
+}
+
+// and joins words as a sentence would, and cuts a long list short.
+func and(words []string) string {
+	const most = 8
+	switch n := len(words); {
+	case n > most:
+		return strings.Join(words[:most-1], ", ") + " and " + strconv.Itoa(n-most+1) + " more"
+	case n > 1:
+		return strings.Join(words[:n-1], ", ") + " and " + words[n-1]
+	}
+	return strings.Join(words, "")
+}

@@ -1,0 +1,262 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/plain"
+	"fleet.vms/internal/plan"
+)
+
+// aborting is what operators search their notes for, word for word.
+const aborting = "Aborting command because it would destroy some resources"
+
+// Guards are the checks that need only the plan.
+type Guards struct {
+	Targets       *Targets
+	Entries       Entries // gives faults their place in the tfvars; may be nil
+	Consent       Consent
+	RefuseRestart bool // vms_restart is refuse
+}
+
+// Check judges p, whose changes have their VM and Effect filled in. Nothing is
+// destroyed, replaced or forgotten without consent, so prevent_destroy adds
+// nothing here, and consent lifts it for that name alone.
+func (g Guards) Check(p *plan.Plan) Verdict {
+	j := judge{Guards: g, used: map[string]bool{}}
+	for _, c := range p.Changes {
+		if c.Addr.Resource.Mode == addr.Data {
+			continue
+		}
+		// With the wrong server, all else that the plan says of a guest is noise.
+		if j.changedServer(c) {
+			continue
+		}
+		j.loss(c)
+		j.detached(c)
+		j.downtime(c)
+	}
+	j.strays(p.Strays)
+	unused := slices.DeleteFunc(g.Consent.List(), func(grant string) bool { return j.used[grant] })
+	if len(unused) > 0 {
+		j.file(fault.New(fault.Request, "Consent was not used", "Nothing in this plan needs %s.", and(unused)).
+			Then("Check the spelling, or take it out of vms_allow so that it can't apply to a later plan."), false)
+	}
+	return j.Verdict
+}
+
+// judge is the state of one Check.
+type judge struct {
+	Guards
+	Verdict
+	used map[string]bool
+}
+
+func (j *judge) allows(c *plan.Change, action string) bool {
+	grants := j.Consent.covering(c, action)
+	for _, g := range grants {
+		j.used[g.String()] = true
+	}
+	return len(grants) > 0
+}
+
+func (j *judge) refuse(c *plan.Change, f *fault.Fault) {
+	if isVM(c) {
+		f.Place = j.Entries[c.VM].place()
+	}
+	j.file(about(c, f), true)
+}
+
+// narrowest returns the smallest consent that permits action on c.
+func narrowest(c *plan.Change, action string) string {
+	if isVM(c) {
+		return c.VM + ":" + action
+	}
+	return c.Addr.String() + ":" + action
+}
+
+func (j *judge) changedServer(c *plan.Change) bool {
+	was, now := c.StoredProvider, c.Provider
+	if !c.Guest || was == (addr.ProviderConfig{}) || now == (addr.ProviderConfig{}) || c.Action == plan.Delete || c.Action == plan.Forget {
+		return false
+	}
+	if was.Module == now.Module && was.Alias == now.Alias && was.Key == now.Key {
+		return false
+	}
+	j.refuse(c, fault.New(fault.Guard, "VM would change its server",
+		"%s is on %s, but the configuration now puts it on %s. Its disks would not follow.", subject(c), server(was), server(now)).
+		Then("Set the server back. If the VM has really moved, or only the server's name has changed, forget it "+
+			"(vms_state=forgotten with vms_allow=%s) and then adopt it (vms_state=adopted).", narrowest(c, forget)))
+	return true
+}
+
+func server(p addr.ProviderConfig) string {
+	if name, ok := p.Key.AsString(); ok {
+		return "server " + strconv.Quote(name)
+	}
+	return p.String()
+}
+
+// loss refuses what would cost an object its data, or us our record of it.
+func (j *judge) loss(c *plan.Change) {
+	switch {
+	case c.Action == plan.Delete:
+		j.deleted(c)
+	case c.Action == plan.Replace && !j.allows(c, replace):
+		j.refuse(c, fault.New(fault.Guard, aborting, "%s would be replaced%s: %s.", subject(c), withDisks(c), whyReplaced(c)).
+			Then("Undo that to keep it, or consent with vms_allow=%s.", narrowest(c, replace)))
+	case c.Action == plan.Forget && !j.allows(c, forget):
+		j.refuse(c, fault.New(fault.Guard, "Forgetting needs consent", "%s would leave the state, and live on unmanaged.", subject(c)).
+			Then("Consent with vms_allow=%s.", narrowest(c, forget)))
+	case c.Action == plan.Create && c.Cause == plan.Vanished && c.Guest && !j.allows(c, recreate):
+		j.refuse(c, fault.New(fault.Guard, "VM has vanished",
+			"%s is in the state, but Proxmox no longer has it. It would be made again with blank disks.", subject(c)).
+			Then("Restore it from a backup, or consent with vms_allow=%s.", narrowest(c, recreate)))
+	}
+}
+
+func (j *judge) deleted(c *plan.Change) {
+	allowed := j.allows(c, destroy) || (c.Deposed != "" && j.allows(c, replace))
+	// A lost line in the tfvars must not destroy a host's VM, even if old consent lingers.
+	if c.Cause == plan.Unconfigured && isVM(c) && j.Targets.Has(c.VM) {
+		j.refuse(c, fault.New(fault.Guard, aborting, "%s is in the state, but its entry has left the tfvars.", subject(c)).
+			Then("Put the entry back. %s", removal(c.VM)))
+		return
+	}
+	if allowed {
+		return
+	}
+	why := ""
+	switch {
+	case c.Deposed != "":
+		why = ": an earlier replacement left it behind"
+	case c.Cause == plan.Unconfigured:
+		why = ": it has left the configuration"
+	}
+	j.refuse(c, fault.New(fault.Guard, aborting, "%s would be destroyed%s%s.", subject(c), withDisks(c), why).
+		Then("If that is what you want, consent with vms_allow=%s.", narrowest(c, destroy)))
+}
+
+func removal(vm string) string {
+	return fmt.Sprintf("To destroy the VM, run with vms_state=absent and vms_allow=%[1]s:destroy; "+
+		"to keep it unmanaged, with vms_state=forgotten and vms_allow=%[1]s:forget.", vm)
+}
+
+func withDisks(c *plan.Change) string {
+	if c.Guest {
+		return ", and its disks lost"
+	}
+	return ""
+}
+
+func whyReplaced(c *plan.Change) string {
+	switch {
+	case c.Cause == plan.Tainted:
+		return "it is tainted, as after a create that failed halfway"
+	case len(c.ForcedBy) > 0:
+		names := make([]string, len(c.ForcedBy))
+		for i, path := range c.ForcedBy {
+			names[i] = forcing(c, path)
+		}
+		return "the change of " + and(names) + " forces it"
+	case c.Cause == plan.Triggered:
+		return "its replace_triggered_by has fired"
+	}
+	return "its provider can't change it in place"
+}
+
+func (j *judge) detached(c *plan.Change) {
+	if c.Action == plan.Update && len(c.Detaches) > 0 && !j.allows(c, detach) {
+		j.refuse(c, fault.New(fault.Guard, "Disk would be detached", "%s would lose %s.", subject(c), and(c.Detaches)).
+			Then("Put the disk back into the entry, or consent with vms_allow=%s.", narrowest(c, detach)))
+	}
+}
+
+func (j *judge) downtime(c *plan.Change) {
+	if !j.RefuseRestart || (!c.TakesDown() && (!c.Owed || !c.Running)) {
+		return
+	}
+	j.refuse(c, fault.New(fault.Guard, "Running VM would go down", "%s would go down (%s), and vms_restart is refuse.",
+		subject(c), cmp.Or(strings.Join(c.Reasons, "; "), string(c.Impact))).
+		Then("Run with vms_restart=allow when it may go down, or with vms_restart=defer to put a restart off."))
+}
+
+// strays warns of what other hosts' runs will refuse.
+func (j *judge) strays(strays []plan.Stray) {
+	told := map[string]bool{}
+	orphans := map[string][]string{}
+	for _, s := range strays {
+		vm := j.Targets.VM(s.Addr)
+		name := cmp.Or(vm, s.Addr.String())
+		if s.Addr.Resource.Mode == addr.Data || told[name] {
+			continue
+		}
+		told[name] = true
+		if s.ProviderGone {
+			orphans[server(s.Provider)] = append(orphans[server(s.Provider)], name)
+		}
+		if !s.Configured {
+			j.file(j.left(s, vm), false)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(orphans)) {
+		j.file(fault.New(fault.Configuration, "Server has left the configuration", "The state still has %s on %s. This run leaves them alone.",
+			and(orphans[name]), name).Then("Put the server back, or forget each with vms_state=forgotten and vms_allow=NAME:forget."), false)
+	}
+}
+
+func (j *judge) left(s plan.Stray, vm string) *fault.Fault {
+	if _, hasEntry := j.Entries[vm]; vm == "" || hasEntry {
+		f := fault.New(fault.Configuration, "Resource has left the configuration", "%s is still in the state. This run leaves it alone.", s.Addr).
+			Then("Put it back, or name it in vms_extra_targets and consent with vms_allow=%s:destroy.", s.Addr)
+		f.Address = s.Addr.String()
+		return f
+	}
+	f := fault.New(fault.Configuration, "Entry has left the tfvars", "VM %q is still in the state. This run leaves it alone.", vm).
+		Then("Put the entry back. %s", removal(vm))
+	f.VM = vm
+	return f
+}
+
+// forcing names one attribute that forces a replace, with both values if they are short and may be shown.
+func forcing(c *plan.Change, path cty.Path) string {
+	before, after := plain.Value(c.Before, c.Sensitive...), plain.Value(c.After, c.Sensitive...)
+	for _, step := range path {
+		name, _ := plain.StepName(step)
+		before, after = descend(before, name), descend(after, name)
+	}
+	values := fmt.Sprintf(" (%s -> %s)", brief(before), brief(after))
+	if len(values) > 80 {
+		values = ""
+	}
+	return formatPath(path) + values
+}
+
+// descend takes one step into a plain value. What stands in for a value stands in for its parts too.
+func descend(v any, name string) any {
+	switch v := v.(type) {
+	case map[string]any:
+		return v[name]
+	case []any:
+		if i, err := strconv.Atoi(name); err == nil && i >= 0 && i < len(v) {
+			return v[i]
+		}
+		return nil
+	}
+	return v
+}
+
+func brief(v any) string {
+	if v == plain.Sensitive || v == plain.Unknown {
+		return fmt.Sprint(v)
+	}
+	return string(encode(v))
+}

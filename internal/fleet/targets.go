@@ -1,0 +1,155 @@
+package fleet
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/plan"
+)
+
+// hole stands for {name} while the template is parsed. It is valid both in a
+// key and as an identifier. Names are put in after parsing, so they stay text.
+const hole = "fleet_vms_name_hole"
+
+// Targets maps between VM names and addresses, by the vms_target template.
+type Targets struct {
+	template addr.Target
+	byVM     map[string]addr.Target
+}
+
+// NewTargets returns the targets of hosts. It refuses a template without
+// {name}, which would aim every host at the same VMs, and two hosts with one VM.
+func NewTargets(template string, hosts []Host) (*Targets, error) {
+	parsed, err := addr.ParseTarget(strings.ReplaceAll(template, "{name}", hole))
+	if err != nil || !strings.Contains(parsed.String(), hole) {
+		return nil, fault.New(fault.Request, "Invalid vms_target", "%.200q is not an address with {name} in it.", template).
+			Then(`Write it like module.vm["{name}"] or TYPE.NAME["{name}"].`)
+	}
+	t := &Targets{template: parsed, byVM: make(map[string]addr.Target, len(hosts))}
+	var faults fault.List
+	owners := make(map[string][]string, len(hosts))
+	for _, h := range hosts {
+		owners[h.VM] = append(owners[h.VM], strconv.Quote(h.Name))
+	}
+	for _, vm := range slices.Sorted(maps.Keys(owners)) {
+		var valid bool
+		t.byVM[vm], valid = t.fill(vm)
+		switch {
+		case !valid:
+			faults.Add(fault.New(fault.Configuration, "Invalid VM name", "The VM of %s is named %q, which does not fit into %s.",
+				and(owners[vm]), vm, template).Then("Set serverHostname to the name that the configuration uses."))
+		case len(owners[vm]) > 1:
+			f := fault.New(fault.Guard, "Two hosts have one VM name", "%s stand for the same VM, %q.", and(owners[vm]), vm).
+				Then("Give each host a serverHostname of its own. Upper and lower case count as the same.")
+			f.VM = vm
+			faults.Add(f)
+		}
+	}
+	if len(faults) > 0 {
+		return nil, faults.Err()
+	}
+	return t, nil
+}
+
+// fill returns the template with vm in its holes, and whether that is an address.
+func (t *Targets) fill(vm string) (addr.Target, bool) {
+	valid := vm != ""
+	name := func(s string) string {
+		filled := strings.ReplaceAll(s, hole, vm)
+		valid = valid && (filled == s || hclsyntax.ValidIdentifier(filled))
+		return filled
+	}
+	key := func(k addr.Key) addr.Key {
+		if s, ok := k.AsString(); ok {
+			return addr.StringKey(cty.NormalizeString(strings.ReplaceAll(s, hole, vm)))
+		}
+		return k
+	}
+	out := addr.Target{Resource: t.template.Resource, Key: key(t.template.Key)}
+	out.Resource.Type, out.Resource.Name = name(out.Resource.Type), name(out.Resource.Name)
+	for _, step := range t.template.Module {
+		out.Module = append(out.Module, addr.Step{Name: name(step.Name), Key: key(step.Key)})
+	}
+	return out, valid
+}
+
+// List returns the hosts' targets, in the order of their VMs' names.
+func (t *Targets) List() []addr.Target {
+	out := make([]addr.Target, 0, len(t.byVM))
+	for _, vm := range slices.Sorted(maps.Keys(t.byVM)) {
+		out = append(out, t.byVM[vm])
+	}
+	return out
+}
+
+// Of returns the target of any VM, whether or not a host of this run has it.
+func (t *Targets) Of(vm string) addr.Target {
+	target, _ := t.fill(vm)
+	return target
+}
+
+// Has reports whether vm belongs to a host of this run.
+func (t *Targets) Has(vm string) bool {
+	_, ok := t.byVM[vm]
+	return ok
+}
+
+// VM returns the name of the VM that i belongs to, whether or not a host of
+// this run has it; or "" if i belongs to none.
+func (t *Targets) VM(i addr.Instance) string {
+	pattern, text, ok := t.firstHole(i)
+	if !ok {
+		return ""
+	}
+	holes := strings.Count(pattern, hole)
+	start, length := strings.Index(pattern, hole), (len(text)-len(pattern))/holes+len(hole)
+	if length <= 0 || start+length > len(text) {
+		return ""
+	}
+	vm := text[start : start+length]
+	if target, valid := t.fill(vm); !valid || !target.Contains(i) {
+		return ""
+	}
+	return vm
+}
+
+// firstHole returns the first part of the template that holds a name, and the same part of i.
+func (t *Targets) firstHole(i addr.Instance) (pattern, text string, ok bool) {
+	if len(i.Module) < len(t.template.Module) {
+		return "", "", false
+	}
+	parts := func(m addr.Module, r addr.Resource, k addr.Key) []string {
+		var out []string
+		for _, step := range append(slices.Clip(m), addr.Step{Name: r.Type}, addr.Step{Name: r.Name, Key: k}) {
+			key, _ := step.Key.AsString()
+			out = append(out, step.Name, key)
+		}
+		return out
+	}
+	texts := parts(i.Module[:len(t.template.Module)], i.Resource, i.Key)
+	for n, pattern := range parts(t.template.Module, t.template.Resource, t.template.Key) {
+		if strings.Contains(pattern, hole) {
+			return pattern, texts[n], true
+		}
+	}
+	return "", "", false
+}
+
+// Label fills in the VM of each change in p, and of each of its warnings.
+func (t *Targets) Label(p *plan.Plan) {
+	for _, c := range p.Changes {
+		c.VM = t.VM(c.Addr)
+	}
+	for _, w := range p.Warnings {
+		if i, err := addr.ParseInstance(w.Address); err == nil {
+			w.VM = t.VM(i)
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/plain"
+	"fleet.vms/internal/plan"
+)
+
+// clash is something that only one entry may have.
+type clash struct {
+	server, bridge string
+	vlan           int
+	kind, value    string
+}
+
+// Duplicates finds entries with one static address on the same server, bridge
+// and VLAN, or with one VMID on a server. It refuses if p creates or
+// readdresses one of them, and otherwise warns. p must be labelled.
+func (e Entries) Duplicates(p *plan.Plan) Verdict {
+	var order []clash
+	holders := map[clash][]string{}
+	hold := func(k clash, name string) {
+		if holders[k] = append(holders[k], name); len(holders[k]) == 2 {
+			order = append(order, k)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		entry := e[name]
+		bare, _, _ := strings.Cut(entry.Address, "/")
+		if a, ok := parseAddress(bare); ok {
+			hold(clash{entry.Server, entry.Bridge, entry.VLAN, "address", a.String()}, name)
+		}
+		if entry.VMID > 0 {
+			hold(clash{server: entry.Server, kind: "VMID", value: strconv.Itoa(entry.VMID)}, name)
+		}
+	}
+	var v Verdict
+	if len(order) == 0 {
+		return v
+	}
+	entering := vmsWhere(p, entersNetwork)
+	for _, k := range order {
+		names := holders[k]
+		culprit := slices.IndexFunc(names, func(name string) bool { return entering[name] })
+		v.file(e.duplicate(k, names, names[max(culprit, 0)]), culprit >= 0)
+	}
+	return v
+}
+
+func (e Entries) duplicate(k clash, names []string, culprit string) *fault.Fault {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = strconv.Quote(name)
+		k.value = e[name].show(k.value)
+	}
+	where, field := "server", "vm_id"
+	if k.kind == "address" {
+		where, field = "server, bridge and VLAN", "ipv4_address"
+	}
+	f := fault.New(fault.Guard, "Two entries have one "+k.kind, "%s have the %s %s on the same %s.", and(quoted), k.kind, k.value, where).
+		In(e[culprit].place()).Then("Give each its own %s.", field)
+	f.VM = culprit
+	return f
+}
+
+// vmsWhere returns the VMs that have a change for which test holds.
+func vmsWhere(p *plan.Plan, test func(*plan.Change) bool) map[string]bool {
+	vms := map[string]bool{}
+	for _, c := range p.Changes {
+		if c.VM != "" && test(c) {
+			vms[c.VM] = true
+		}
+	}
+	return vms
+}
+
+// entersNetwork reports whether c makes a guest, or gives it another address, bridge or VLAN.
+func entersNetwork(c *plan.Change) bool {
+	if c.Action == plan.Update {
+		return c.Guest && !slices.Equal(attachments(c.Before), attachments(c.After))
+	}
+	return c.Guest && (c.Action == plan.Create || c.Action == plan.Replace)
+}
+
+// attachments lists the values, at any depth, that put a guest on a network.
+func attachments(guest cty.Value) []string {
+	var out []string
+	for path, v := range cty.DeepValues(guest) {
+		if len(path) == 0 {
+			continue
+		}
+		name, _ := plain.StepName(path[len(path)-1])
+		// Providers store 0 or "" for what the configuration leaves null.
+		if s := text(v); (name == "address" || name == "bridge" || name == "vlan_id") && s != "" && s != "0" {
+			out = append(out, name+"="+s)
+		}
+	}
+	return out
+}
+
+// Field is a field in a variable's value that the variable's type does not
+// declare. OpenTofu drops such a field in silence.
+type Field struct {
+	Variable string
+	Path     cty.Path // from the variable to the field
+	Place    fault.Place
+	Nearest  string // the declared name that was most likely meant, or ""
+}
+
+// Undeclared refuses each field that belongs to a VM which p changes, or to
+// that VM's server, and warns of the rest. p must be labelled.
+func (e Entries) Undeclared(fields []Field, p *plan.Plan) Verdict {
+	changed := vmsWhere(p, func(c *plan.Change) bool {
+		return c.Action == plan.Create || c.Action == plan.Update || c.Action == plan.Replace
+	})
+	servers := map[string]bool{}
+	for vm := range changed {
+		servers[e[vm].Server] = true
+	}
+	var v Verdict
+	for _, field := range fields {
+		if len(field.Path) == 0 {
+			continue
+		}
+		owner, _ := plain.StepName(field.Path[0])
+		name, _ := plain.StepName(field.Path[len(field.Path)-1])
+		f := fault.New(fault.Guard, "Unknown field", "The type of variable %q has no field %q, so %s would be ignored and any default used instead.",
+			field.Variable, name, formatPath(append(cty.GetAttrPath(field.Variable), field.Path...))).In(field.Place)
+		f.Next = "Remove it, or declare it in the variable's type."
+		if field.Nearest != "" {
+			f.Next = fmt.Sprintf("Did you mean %q? Correct it or remove it.", field.Nearest)
+		}
+		if field.Variable == "servers" {
+			v.file(f, servers[owner])
+			continue
+		}
+		if _, isEntry := e[owner]; isEntry || changed[owner] {
+			f.VM = owner
+		}
+		v.file(f, changed[owner])
+	}
+	return v
+}

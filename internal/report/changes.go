@@ -1,0 +1,144 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"fleet.vms/internal/plan"
+)
+
+// mostInLine is how many reasons a line of the plan holds. The diff has them all.
+const mostInLine = 4
+
+// ChangeOf returns what the result says of c.
+func ChangeOf(c *plan.Change, status Status) Change {
+	out := Change{
+		VM: c.VM, Address: c.Key(), Action: string(c.Action), Impact: cmp.Or(c.Impact, plan.ImpactNone),
+		Reasons: append([]string{}, c.Reasons...), Notes: slices.Clone(c.Notes), Status: status, NeededBy: c.NeededBy,
+	}
+	switch {
+	case c.Action != plan.Keep:
+	case c.ImportID != "":
+		out.Action = "import"
+	case c.MovedFrom != nil:
+		out.Action = "move"
+	case c.Owed:
+		out.Action = "restart"
+	}
+	return out
+}
+
+// Line returns one change as the log shows it: `id01  RESTART  cores 4 -> 8`.
+func Line(c Change) string {
+	return strings.TrimSpace(cmp.Or(c.VM, c.Address) + "  " + label(c) + "  " + why(c))
+}
+
+// Table returns a line for each change, in columns, with its notes below it.
+// A status is shown where it is neither planned nor applied.
+func Table(changes []Change) []string {
+	rowNames := rowNames(changes)
+	nameWidth, labelWidth := 0, 0
+	for i, c := range changes {
+		// One long address must not push every VM's line off the page.
+		if n := utf8.RuneCountInString(rowNames[i]); n <= 32 {
+			nameWidth = max(nameWidth, n)
+		}
+		labelWidth = max(labelWidth, len(label(c)))
+	}
+	var lines []string
+	for i, c := range changes {
+		text := why(c)
+		if c.Status != Planned && c.Status != Applied && c.Status != "" {
+			text = strings.TrimSpace(text + " [" + string(c.Status) + "]")
+		}
+		lines = append(lines, strings.TrimSpace(fmt.Sprintf("%-*s  %-*s  %s", nameWidth, rowNames[i], labelWidth, label(c), text)))
+		for _, note := range c.Notes {
+			lines = append(lines, fmt.Sprintf("%*s  note: %s", nameWidth, "", note))
+		}
+	}
+	return lines
+}
+
+// Diff returns a few lines for each change, as in `cores: 4 -> 8`.
+func Diff(changes []Change) string {
+	var out strings.Builder
+	for i, name := range rowNames(changes) {
+		c := changes[i]
+		fmt.Fprintf(&out, "%s: %s (%s)\n", name, c.Action, c.Impact)
+		for _, reason := range c.Reasons {
+			if what, values, _ := strings.Cut(reason, " "); strings.Contains(values, " -> ") && !strings.Contains(reason, ": ") {
+				reason = what + ": " + values
+			}
+			fmt.Fprintf(&out, "  %s\n", reason)
+		}
+		if c.NeededBy != "" {
+			fmt.Fprintf(&out, "  needed by %s\n", c.NeededBy)
+		}
+		for _, note := range c.Notes {
+			fmt.Fprintf(&out, "  note: %s\n", note)
+		}
+	}
+	return out.String()
+}
+
+// Summary sums changes up in one line, as in `Planned: 2 create, 1 restart.`
+func Summary(changes []Change) string {
+	var sentences []string
+	for _, status := range []Status{Planned, Applied, Deferred, Failed, Skipped, Refused} {
+		counts := map[string]int{}
+		var kinds []string
+		for _, c := range changes {
+			if kind := strings.ToLower(label(c)); c.Status == status {
+				if counts[kind]++; counts[kind] == 1 {
+					kinds = append(kinds, kind)
+				}
+			}
+		}
+		if len(kinds) == 0 {
+			continue
+		}
+		slices.Sort(kinds)
+		for i, kind := range kinds {
+			kinds[i] = fmt.Sprintf("%d %s", counts[kind], kind)
+		}
+		sentences = append(sentences, strings.ToUpper(string(status[:1]))+string(status[1:])+": "+strings.Join(kinds, ", ")+".")
+	}
+	return cmp.Or(strings.Join(sentences, " "), "No changes.")
+}
+
+// rowNames names each change by its VM, or by its address where that would not tell it from another.
+func rowNames(changes []Change) []string {
+	counts := map[string]int{}
+	for _, c := range changes {
+		counts[c.VM]++
+	}
+	out := make([]string, len(changes))
+	for i, c := range changes {
+		if out[i] = c.VM; c.VM == "" || counts[c.VM] > 1 {
+			out[i] = c.Address
+		}
+	}
+	return out
+}
+
+// label is c's impact, or its action where "none" would hide that something is done.
+func label(c Change) string {
+	if c.Impact == plan.ImpactNone && c.Action != string(plan.Update) {
+		return strings.ToUpper(c.Action)
+	}
+	return strings.ToUpper(string(c.Impact))
+}
+
+func why(c Change) string {
+	parts := slices.Clone(c.Reasons)
+	if len(parts) > mostInLine+1 {
+		parts = append(parts[:mostInLine], fmt.Sprintf("and %d more", len(parts)-mostInLine))
+	}
+	if c.NeededBy != "" {
+		parts = append(parts, "needed by "+c.NeededBy)
+	}
+	return strings.Join(parts, "; ")
+}
