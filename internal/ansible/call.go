@@ -1,0 +1,101 @@
+package ansible
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/report"
+)
+
+// caller is the part of the collection that asks.
+type caller string
+
+const (
+	vmsModule  caller = "vms"
+	infoModule caller = "vms_info"
+	role       caller = "role"
+	inventory  caller = "inventory"
+)
+
+// call is what a plugin sends, and what an arguments file amounts to.
+type call struct {
+	Caller  caller         `json:"caller"`
+	Options map[string]any `json:"options"` // as the user typed them
+
+	Check        bool   `json:"check"`
+	InventoryDir string `json:"inventory_dir"`
+	Serial       bool   `json:"serial"`    // the play runs in batches
+	Partial      bool   `json:"partial"`   // the play has hosts that failed earlier, or that a condition leaves out
+	Semaphore    any    `json:"semaphore"` // semaphore_vars.task_details, if the play has it
+}
+
+// moduleCall reads an arguments file. The name under which the binary lies in
+// library/ says which module it is.
+func moduleCall(data []byte) (call, error) {
+	c := call{Caller: vmsModule}
+	if err := decode(data, &c.Options); err != nil {
+		return c, err
+	}
+	var err error
+	if mode, ok := c.Options["_ansible_check_mode"]; ok {
+		if c.Check, err = boolean(mode); err != nil {
+			return c, invalid("_ansible_check_mode", err)
+		}
+	}
+	if name, _ := c.Options["_ansible_module_name"].(string); strings.HasSuffix(name, "_info") {
+		c.Caller = infoModule
+	}
+	maps.DeleteFunc(c.Options, func(name string, _ any) bool { return strings.HasPrefix(name, "_ansible_") })
+	return c, nil
+}
+
+// answer does what c asks and shapes the result for its caller.
+func (c call) answer(ctx context.Context, engine Engine, progress func(string)) answer {
+	args, err := c.arguments()
+	result := func(runner Runner) *report.Result {
+		if err != nil {
+			return refusal(err)
+		}
+		return runner(ctx, args.Request, progress)
+	}
+	switch c.Caller {
+	case role:
+		return roleAnswer(result(engine.Run), args.Hosts, c.Partial)
+	case inventory:
+		return inventoryAnswer(result(engine.Info))
+	case infoModule:
+		return moduleAnswer(result(engine.Info))
+	default:
+		return moduleAnswer(result(engine.Run))
+	}
+}
+
+// who names a Semaphore task and its user. It is "" anywhere else.
+func (c call) who() string {
+	details, _ := c.Semaphore.(map[string]any)
+	id, _ := text(details["id"])
+	if id == "" {
+		id = os.Getenv("SEMAPHORE_TASK_ID")
+	}
+	if id == "" {
+		return ""
+	}
+	if user, _ := text(details["username"]); user != "" {
+		return fmt.Sprintf("Semaphore task %s by %s", id, user)
+	}
+	return "Semaphore task " + id
+}
+
+// refusal is the result of a request that never reached a run.
+func refusal(err error) *report.Result {
+	faults := fault.All(err)
+	texts := make([]string, len(faults))
+	for i, f := range faults {
+		texts[i] = "Error: " + f.Error()
+	}
+	return &report.Result{Failed: true, Msg: strings.Join(texts, "\n\n"), Errors: faults}
+}

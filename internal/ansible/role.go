@@ -1,0 +1,126 @@
+package ansible
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/report"
+)
+
+// The files of roles/vms/vars. Each sets the facts of the one before, and one more.
+const (
+	resultFacts = "result.yml" // vms_result
+	nameFacts   = "name.yml"   // vms_name
+	entryFacts  = "entry.yml"  // vms_vm
+)
+
+// The files of roles/vms/tasks that run only when there is a need.
+const (
+	factsStep   = "facts.yml"
+	outcomeStep = "outcome.yml"
+	refusalStep = "refusal.yml"
+)
+
+// roleResult is what the role's first task registers for all hosts, and tells
+// the other tasks what is left to do. Facts are packed as JSON text, since
+// Ansible walks every value of a variable each time that any host reads it.
+type roleResult struct {
+	Changed  bool     `json:"changed"` // only for a change that no host will report
+	Warnings []string `json:"warnings"`
+	Plan     string   `json:"plan"`    // the diff
+	Refusal  string   `json:"refusal"` // why the run stops for every host
+
+	Result  string            `json:"result"`  // vms_result
+	Names   map[string]string `json:"names"`   // vms_name by host
+	Entries map[string]string `json:"entries"` // vms_vm by host
+
+	SharedFacts string                 `json:"shared_facts"` // the facts that every host of the batch gets
+	OwnFacts    []hostFacts            `json:"own_facts"`    // those that only some get
+	Outcomes    map[string]report.Host `json:"outcomes"`     // the hosts that changed or failed
+	Steps       []string               `json:"steps"`
+}
+
+type hostFacts struct {
+	Host string `json:"host"`
+	File string `json:"file"`
+}
+
+func (r roleResult) failed() bool { return r.Refusal != "" }
+
+// roleAnswer shapes r for the role. partial says that Ansible would share facts with more than hosts.
+func roleAnswer(r *report.Result, hosts []fleet.Host, partial bool) roleResult {
+	result := filled(r)
+	out := roleResult{
+		Changed: r.Changed, Warnings: result.Warnings, Plan: r.Diff, Result: pack(result),
+		Names: map[string]string{}, Entries: map[string]string{},
+		OwnFacts: []hostFacts{}, Outcomes: map[string]report.Host{}, Steps: []string{},
+	}
+	for _, h := range hosts {
+		out.Names[h.Name] = h.VM
+		if entry, ok := r.VMs[h.VM]; ok {
+			out.Entries[h.Name] = pack(entry)
+		}
+	}
+	out.shareFacts(hosts, partial)
+	if r.Failed {
+		out.Refusal = r.Msg
+		out.Steps = append(out.Steps, refusalStep)
+	} else {
+		out.setOutcomes(r)
+	}
+	return out
+}
+
+// shareFacts gives all hosts at once as many facts as all of them have. The
+// rest go host by host, since Ansible can share a variable but never unset one.
+func (r *roleResult) shareFacts(hosts []fleet.Host, partial bool) {
+	switch {
+	case partial || len(hosts) == 0:
+		r.SharedFacts = resultFacts
+	case len(r.Entries) < len(hosts):
+		r.SharedFacts = nameFacts
+	default:
+		r.SharedFacts = entryFacts
+	}
+	for _, h := range hosts {
+		file := nameFacts
+		if _, ok := r.Entries[h.Name]; ok {
+			file = entryFacts
+		}
+		if file != r.SharedFacts {
+			r.OwnFacts = append(r.OwnFacts, hostFacts{h.Name, file})
+		}
+	}
+	if len(r.OwnFacts) > 0 {
+		r.Steps = append(r.Steps, factsStep)
+	}
+}
+
+// setOutcomes lists the hosts that have something to report for themselves.
+func (r *roleResult) setOutcomes(result *report.Result) {
+	lines := map[string][]string{}
+	for _, c := range result.Changes {
+		lines[c.VM] = append(lines[c.VM], fmt.Sprintf("%s %s (%s)", c.Action, c.Address, c.Status))
+	}
+	for name, host := range result.Hosts {
+		if !host.Changed && !host.Failed {
+			continue
+		}
+		if host.Msg == "" {
+			host.Msg = strings.Join(lines[host.VM], ", ")
+		}
+		r.Outcomes[name] = host
+		r.Changed = r.Changed && !host.Changed
+	}
+	if len(r.Outcomes) > 0 {
+		r.Steps = append(r.Steps, outcomeStep)
+	}
+}
+
+// pack returns v as JSON text. A result holds nothing that JSON cannot say.
+func pack(v any) string {
+	data, _ := json.Marshal(v) //nolint:errchkjson // See above.
+	return string(data)
+}

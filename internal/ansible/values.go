@@ -1,0 +1,247 @@
+package ansible
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"fleet.vms/internal/fault"
+)
+
+// The readers here take a value in every form in which Ansible hands it over:
+// typed in YAML, turned into a string by a template or by -e, or answered in a
+// survey. Their errors finish a sentence that starts with the option's name,
+// and never quote free text, which may be a secret.
+
+// blank reports whether v means "not set", as null and a survey's empty answer do.
+func blank(v any) bool {
+	s, isText := v.(string)
+	return v == nil || isText && strings.TrimSpace(s) == ""
+}
+
+// unwrap takes off the markers that Ansible's JSON may put around a string.
+func unwrap(v any) (any, error) {
+	if m, ok := v.(map[string]any); ok && len(m) == 1 {
+		if inner, ok := m["__ansible_unsafe"]; ok {
+			return inner, nil
+		}
+		if _, ok := m["__ansible_vault"]; ok {
+			return nil, errors.New(`is still encrypted: pass the vaulted value through a template, as in "{{ name | string }}"`)
+		}
+	}
+	return v, nil
+}
+
+func text(v any) (string, error) {
+	v, err := unwrap(v)
+	if err != nil {
+		return "", err
+	}
+	switch v := v.(type) {
+	case nil:
+		return "", nil
+	case string:
+		if strings.Contains(v, "{{") || strings.Contains(v, "{%") {
+			return "", errors.New("holds a template that Ansible did not fill in: define the variables that it uses")
+		}
+		return strings.TrimSpace(v), nil
+	case json.Number:
+		if strings.ContainsAny(v.String(), ".eE") {
+			return "", errors.New("was read by YAML as a fraction, which turns 1.10 into 1.1: put it in quotes")
+		}
+		return v.String(), nil
+	case bool:
+		return "", errors.New("was read by YAML as true or false: put it in quotes")
+	default:
+		return "", errors.New("must be one value, not a list or a mapping")
+	}
+}
+
+// scalar is text for the readers that go on to parse it, and so take any number or boolean.
+func scalar(v any) (string, error) {
+	switch v.(type) {
+	case bool, json.Number:
+		return fmt.Sprint(v), nil
+	}
+	return text(v)
+}
+
+func oneOf(choices ...string) func(any) (string, error) {
+	return func(v any) (string, error) {
+		s, err := scalar(v)
+		if err != nil || slices.Contains(choices, s) {
+			return s, err
+		}
+		if near := fault.Nearest(s, choices); near != "" {
+			return "", fmt.Errorf("must be one of %s; the nearest is %s", strings.Join(choices, ", "), near)
+		}
+		return "", fmt.Errorf("must be one of %s", strings.Join(choices, ", "))
+	}
+}
+
+func boolean(v any) (bool, error) {
+	s, err := scalar(v)
+	if err != nil {
+		return false, err
+	}
+	switch strings.ToLower(s) {
+	case "true", "yes", "on", "y", "t", "1":
+		return true, nil
+	case "false", "no", "off", "n", "f", "0":
+		return false, nil
+	}
+	return false, errors.New("must be true or false")
+}
+
+func count(v any) (int, error) {
+	s, err := scalar(v)
+	if err != nil {
+		return 0, err
+	}
+	n, err := strconv.ParseInt(strings.TrimSuffix(s, ".0"), 10, 32)
+	if err != nil || n < 1 {
+		return 0, errors.New("must be a whole number, 1 or more")
+	}
+	return int(n), nil
+}
+
+func duration(v any) (time.Duration, error) {
+	s, err := scalar(v)
+	if err != nil {
+		return 0, err
+	}
+	if seconds, err := strconv.ParseFloat(s, 64); err == nil && seconds >= 0 && seconds < math.MaxInt32 {
+		return time.Duration(seconds * float64(time.Second)), nil
+	}
+	d, err := time.ParseDuration(s)
+	if err != nil || d < 0 {
+		return 0, errors.New("must be a number of seconds, or a time such as 90s, 10m or 1h30m")
+	}
+	return d, nil
+}
+
+// items returns the entries of a list, which may also come as JSON text or as its one entry.
+func items(v any) ([]any, error) {
+	v, err := unwrap(v)
+	if err != nil {
+		return nil, err
+	}
+	switch v := v.(type) {
+	case []any:
+		return v, nil
+	case string:
+		if strings.HasPrefix(strings.TrimSpace(v), "[") {
+			var entries []any
+			if decode([]byte(v), &entries) != nil {
+				return nil, errors.New("starts like a list but is not JSON: give a list, or its entries with commas between")
+			}
+			return entries, nil
+		}
+	}
+	return []any{v}, nil
+}
+
+// list reads a list of words, any entry of which may hold several with commas
+// between. The result is never nil, so an empty list differs from none.
+func list(v any) ([]string, error) {
+	entries, err := items(v)
+	if err != nil {
+		return nil, err
+	}
+	words := []string{}
+	for _, entry := range entries {
+		if isMapping(entry) {
+			return nil, errors.New(`must be a list of strings: YAML reads an entry with ": " in it as a mapping`)
+		}
+		s, err := text(entry)
+		if err != nil {
+			return nil, err
+		}
+		words = append(words, split(s)...)
+	}
+	return words, nil
+}
+
+func isMapping(v any) bool {
+	v, _ = unwrap(v)
+	_, ok := v.(map[string]any)
+	return ok
+}
+
+// split cuts s at commas and line ends, except inside the quoted key of an address.
+func split(s string) []string {
+	var words []string
+	start, quoted := 0, false
+	for i := 0; i < len(s); i++ {
+		switch c := s[i]; {
+		case c == '\\' && quoted:
+			i++
+		case c == '"':
+			quoted = !quoted
+		case (c == ',' || c == '\n') && !quoted:
+			words = append(words, strings.TrimSpace(s[start:i]))
+			start = i + 1
+		}
+	}
+	words = append(words, strings.TrimSpace(s[start:]))
+	return slices.DeleteFunc(words, func(word string) bool { return word == "" })
+}
+
+// mapping reads a mapping, which may also come as JSON text. Its strings are
+// the user's data and stay as they are: cloud-init text has braces of its own.
+func mapping(v any) (map[string]any, error) {
+	v, err := plain(v)
+	if err != nil {
+		return nil, err
+	}
+	m, ok := v.(map[string]any)
+	if s, isText := v.(string); isText {
+		ok = decode([]byte(s), &m) == nil && m != nil
+	}
+	if !ok {
+		return nil, errors.New("must be a mapping, or a JSON object as text")
+	}
+	return m, nil
+}
+
+// plain unwraps v and, in place, everything in it.
+func plain(v any) (any, error) {
+	v, err := unwrap(v)
+	if err != nil {
+		return nil, err
+	}
+	switch v := v.(type) {
+	case map[string]any:
+		for key, inner := range v {
+			if v[key], err = plain(inner); err != nil {
+				return nil, err
+			}
+		}
+	case []any:
+		for i, inner := range v {
+			if v[i], err = plain(inner); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return v, nil
+}
+
+func textMapping(v any) (map[string]string, error) {
+	m, err := mapping(v)
+	if err != nil {
+		return nil, err
+	}
+	texts := make(map[string]string, len(m))
+	for key, value := range m {
+		if texts[key], err = text(value); err != nil {
+			return nil, fmt.Errorf("has a value that %w", err)
+		}
+	}
+	return texts, nil
+}
