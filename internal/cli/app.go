@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+
+	"golang.org/x/term"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/report"
+)
+
+// The terminal's codes for the colours in use.
+const (
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+)
+
+// app is what every command shares. Answers go to stdout; progress, warnings and errors to stderr.
+type app struct {
+	Options
+	json    bool // --json
+	started bool // the command line was understood
+
+	stderrLock sync.Mutex
+}
+
+// progress prints one line on stderr. It is safe for concurrent use.
+func (a *app) progress(line string) {
+	a.stderrLock.Lock()
+	defer a.stderrLock.Unlock()
+	_, _ = fmt.Fprintln(a.Stderr, line) // a closed pipe must not stop a run that is saving
+}
+
+// say prints lines on stdout.
+func (a *app) say(lines ...string) {
+	for _, line := range lines {
+		_, _ = fmt.Fprintln(a.Stdout, line)
+	}
+}
+
+// printJSON prints v on stdout.
+func (a *app) printJSON(v any) error {
+	encoder := json.NewEncoder(a.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
+}
+
+// warn prints warnings on stderr.
+func (a *app) warn(texts ...string) {
+	for _, text := range texts {
+		a.progress(paint(a.Stderr, yellow, "Warning:") + " " + text)
+	}
+}
+
+// printErrors prints the text of report.Errors on stderr.
+func (a *app) printErrors(text string) {
+	a.progress(strings.ReplaceAll("\n"+text, "\nError:", "\n"+paint(a.Stderr, red, "Error:"))[1:])
+}
+
+// fail tells of the faults that ended a command. They must be masked already.
+func (a *app) fail(faults fault.List) {
+	text := report.Errors(faults)
+	a.printErrors(text)
+	if a.json {
+		_ = a.printJSON(map[string]any{"failed": true, "msg": text, "errors": faults}) // stderr has it too
+	}
+}
+
+// paint colours text if it is bound for a terminal, and the user has not asked for none.
+func paint(w io.Writer, colour, text string) string {
+	f, isFile := w.(interface{ Fd() uintptr })
+	if !isFile || !term.IsTerminal(int(f.Fd())) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}

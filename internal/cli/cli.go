@@ -1,0 +1,119 @@
+// Package cli is the command line. It turns flags into a request and a result
+// into text and an exit code, and decides nothing else.
+//
+// Each command lives in a file of its own and adds itself with register.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/run"
+)
+
+// exitCode is how the process ends. As an error, it means that the command has said all there is to say.
+type exitCode int
+
+const (
+	exitOK          exitCode = 0
+	exitFailed      exitCode = 1
+	exitChanges     exitCode = 2
+	exitHostsFailed exitCode = 3
+	exitUsage       exitCode = 64
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// usageError is a mistake in the command line itself.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Options are what the process gives the command line.
+type Options struct {
+	Version        string
+	Stdout, Stderr io.Writer
+	Run            func(ctx context.Context, req run.Request, progress func(string)) *report.Result
+}
+
+// commands makes each command under the root.
+var commands []func(*app) *cobra.Command
+
+// register adds commands to the root. Call it from init.
+func register(makers ...func(*app) *cobra.Command) { commands = append(commands, makers...) }
+
+// Main runs one command line, without the program's name, and returns the exit code.
+func Main(ctx context.Context, args []string, options Options) int {
+	a := &app{Options: options}
+	root := a.root()
+	root.SetArgs(append([]string{}, args...)) // with nil, cobra would read os.Args
+	cmd, err := root.ExecuteContextC(ctx)
+
+	var code exitCode
+	switch {
+	case err == nil:
+		return int(exitOK)
+	case errors.As(err, &code):
+		return int(code)
+	case !a.started || errors.As(err, new(usageError)):
+		a.fail(fault.List{{Summary: err.Error(), Blame: fault.Request, Next: fmt.Sprintf("See %s --help.", cmd.CommandPath())}})
+		return int(exitUsage)
+	}
+	a.fail(fault.All(err))
+	return int(exitFailed)
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "fleet-vms",
+		Short: "Plan and apply a fleet's Proxmox VMs from an OpenTofu configuration",
+		Long: `Plan and apply a fleet's Proxmox VMs from an OpenTofu configuration, without tofu.
+
+Secrets come from the environment: TF_ENCRYPTION, TF_VAR_* and PG_CONN_STR.
+A flag whose help names a FLEET_VMS_* variable takes its default from there.
+
+Exit codes:
+  0   done; for a plan, there is nothing to change
+  1   refused or failed
+  2   the plan has changes
+  3   some VMs failed, and the others went on
+  64  the command line is wrong`,
+		Example: `  export FLEET_VMS_STARTER=true FLEET_VMS_VAR_FILE=opentofu/prod.tfvars
+  fleet-vms doctor
+  fleet-vms plan id01
+  fleet-vms apply id01`,
+		Version:       a.Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := errors.Join(applyEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+				return err
+			}
+			a.started = true
+			return nil
+		},
+	}
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.SetVersionTemplate("fleet-vms {{.Version}}\n")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON value on stdout instead of text")
+	for _, command := range commands {
+		root.AddCommand(strict(command(a)))
+	}
+	return root
+}
+
+// strict makes a command that only groups others refuse an unknown one. Left alone, cobra prints help and exits with 0.
+func strict(cmd *cobra.Command) *cobra.Command {
+	if cmd.HasSubCommands() && !cmd.Runnable() {
+		cmd.Args = cobra.NoArgs
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+	return cmd
+}

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/plan"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/run"
+)
+
+func init() { register(planCommand, applyCommand) }
+
+func planCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan [NAME...]",
+		Short: "Show what an apply would do to these VMs, and its digest",
+		Long: `Show what an apply would do to these VMs, and its digest. Nothing is changed.
+
+Every guard is checked as in an apply. The exit code is 0 with nothing to change,
+and 2 with changes. No inventory is checked: only the role does that.`,
+		Example: `  fleet-vms plan id01 km01 --starter --var-file opentofu/prod.tfvars
+  fleet-vms plan --all --config-dir ../fleet-opentofu --json`,
+	}
+	runFlags(a, cmd).Check = true
+	return cmd
+}
+
+func applyCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply [NAME...]",
+		Short: "Make or change these VMs",
+		Long: `Make or change these VMs. It asks no question: read a plan first, and pass its
+digest to --approve to apply exactly that. No inventory is checked: only the role does that.`,
+		Example: `  fleet-vms apply id01 --approve DIGEST
+  fleet-vms apply id01 km01 --restart defer
+  fleet-vms apply id01 --state adopted
+  fleet-vms apply id01 --state absent --allow id01:destroy`,
+	}
+	req := runFlags(a, cmd)
+	cmd.Flags().BoolVar(&req.Check, "check", false, "change nothing: the same as plan")
+	return cmd
+}
+
+// runFlags makes cmd a command that plans or applies.
+func runFlags(a *app, cmd *cobra.Command) *run.Request {
+	req, f := projectFlags(cmd), cmd.Flags()
+	f.BoolVar(&req.All, "all", false, "the whole configuration")
+	f.StringArrayVar(&req.ExtraTargets, "extra-target", nil, "one more `ADDRESS`; repeatable")
+	choice(cmd, &req.State, "state", "what should become of the VMs", "present", "adopted", "absent", "forgotten")
+	f.StringArrayVar(&req.Allow, "allow", nil, "consent as `NAME:ACTION` (destroy, replace, forget, detach, recreate); repeatable")
+	choice(cmd, &req.Restart, "restart", "whether a running VM may go down", "allow", "refuse", "defer")
+	f.IntVar(&req.MaxDown, "max-down", req.MaxDown, "how many running VMs may be down at once")
+	f.StringSliceVar(&req.Last, "last", nil, "the `NAMES` of VMs that hold the control node or the database")
+	f.StringVar(&req.Approve, "approve", "", "go ahead only with the plan that has this `DIGEST`")
+	f.BoolVar(&req.RequireApproval, "require-approval", false, "refuse any change that comes without a digest")
+	f.DurationVar(&req.PlanMaxAge, "plan-max-age", req.PlanMaxAge, "how old an approved plan may be")
+	f.IntVar(&req.Parallelism, "parallelism", req.Parallelism, "how many calls to providers may run at once")
+	f.StringSliceVar(&req.Outputs, "output", nil, "return only the outputs with these `NAMES`")
+	standing(f, "restart", "max-down", "last", "require-approval", "plan-max-age", "parallelism")
+
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		switch {
+		case req.All && len(names) > 0:
+			return usagef("give VM names or --all, not both")
+		case !req.All && len(names) == 0 && len(req.ExtraTargets) == 0:
+			return usagef("name the VMs, or use --all for the whole configuration")
+		case cmd.Flags().Changed("approve") && strings.TrimSpace(req.Approve) == "":
+			// Most likely a script's variable came out empty. To go on would apply an unread plan.
+			return usagef("--approve has no digest")
+		}
+		req.Hosts = hostsNamed(names)
+		return a.planOrApply(cmd.Context(), *req)
+	}
+	return req
+}
+
+// hostsNamed returns a host for each VM name, once however often it is typed.
+func hostsNamed(names []string) []fleet.Host {
+	var hosts []fleet.Host
+	seen := map[string]bool{}
+	for _, name := range names {
+		if vm := strings.ToLower(name); !seen[vm] {
+			seen[vm] = true
+			hosts = append(hosts, fleet.Host{Name: vm, VM: vm})
+		}
+	}
+	return hosts
+}
+
+func (a *app) planOrApply(ctx context.Context, req run.Request) error {
+	a.progress("No inventory was checked: the command line does not compare the VMs' networks with one.")
+	result := a.Run(ctx, req, a.progress)
+	if a.json {
+		if err := a.printJSON(result); err != nil {
+			return err
+		}
+	} else {
+		a.printResult(result, req.Check)
+	}
+	hostFailed := false
+	for _, h := range result.Hosts {
+		hostFailed = hostFailed || h.Failed
+	}
+	switch {
+	case result.Failed:
+		return exitFailed
+	case hostFailed || len(result.Errors) > 0:
+		return exitHostsFailed
+	case req.Check && result.Changed:
+		return exitChanges
+	}
+	return nil
+}
+
+func (a *app) printResult(r *report.Result, check bool) {
+	a.warn(r.Warnings...)
+	for _, line := range report.Table(r.Changes) {
+		a.say(a.paintImpact(line))
+	}
+	if r.Failed {
+		a.printErrors(r.Msg)
+		return
+	}
+	if len(r.Errors) > 0 {
+		a.printErrors(report.Errors(r.Errors))
+	}
+	a.say(r.Msg)
+	if check && r.Changed && r.Digest != "" && !strings.Contains(r.Msg, r.Digest) {
+		a.say("Digest: " + r.Digest)
+	}
+}
+
+// impactColours marks what loses data in red, and what takes a guest down in yellow.
+var impactColours = map[string][]plan.Impact{
+	green:  {plan.ImpactCreate, plan.ImpactLive, plan.ImpactStart, plan.ImpactMigrate},
+	yellow: {plan.ImpactRestart, plan.ImpactUnknown, plan.ImpactStop},
+	red:    {plan.ImpactDetach, plan.ImpactReplace, plan.ImpactDestroy},
+}
+
+// paintImpact colours the second column of a line of the table.
+func (a *app) paintImpact(line string) string {
+	columns := strings.Fields(line)
+	for colour, impacts := range impactColours {
+		if len(columns) > 1 && slices.Contains(impacts, plan.Impact(strings.ToLower(columns[1]))) {
+			return strings.Replace(line, "  "+columns[1], "  "+paint(a.Stdout, colour, columns[1]), 1)
+		}
+	}
+	return line
+}
