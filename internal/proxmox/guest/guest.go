@@ -4,6 +4,7 @@ package guest
 
 import (
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -173,20 +174,40 @@ func (g Guest) MACs() []string {
 }
 
 // Addresses returns its IP addresses without prefix lengths: first those
-// configured, then those it reports. Loopback and link-local ones, which
-// every guest has, are left out.
+// configured, then those it reports. Those that many guests have alike are left
+// out: loopback, link-local, and those of the bridges of container engines.
 func (g Guest) Addresses() []string {
 	var written, all []string
 	for _, n := range g.NICs {
 		written = append(written, n.IPv4, n.IPv6)
 	}
-	for _, name := range []string{"ipv4_addresses", "ipv6_addresses", "ipv4", "ipv6"} {
-		written = append(written, g.Value.Get(name).Texts()...)
-	}
+	written = append(written, g.reported()...)
 	for _, s := range written {
 		s, _, _ = strings.Cut(s, "/")
 		if ip, err := netip.ParseAddr(s); err == nil && ip.IsGlobalUnicast() && !slices.Contains(all, ip.String()) {
 			all = append(all, ip.String())
+		}
+	}
+	return all
+}
+
+var innerBridge = regexp.MustCompile(`^(docker|br-[0-9a-f]{12}$|veth|virbr|lxcbr|lxdbr|cni|podman|kube-|nodelocaldns)`)
+
+func (g Guest) reported() []string {
+	var all []string
+	interfaces := g.Value.Get("network_interface_names").List()
+	for _, family := range []string{"ipv4", "ipv6"} {
+		for i, addresses := range g.Value.Get(family + "_addresses").List() {
+			if i >= len(interfaces) || !innerBridge.MatchString(interfaces[i].Text()) {
+				all = append(all, addresses.Texts()...)
+			}
+		}
+		if byName := g.Value.Get(family); byName.Set() && byName.Cty().Type().IsMapType() {
+			for name, address := range byName.Cty().Elements() {
+				if !innerBridge.MatchString(name.AsString()) {
+					all = append(all, Of(address).Text())
+				}
+			}
 		}
 	}
 	return all

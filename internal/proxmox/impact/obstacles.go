@@ -1,0 +1,127 @@
+package impact
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/plan"
+	"fleet.vms/internal/proxmox/guest"
+)
+
+// neverCleared are the settings that the provider writes but never removes.
+// Once one leaves the configuration, every run restarts the VM for it, in vain.
+// The DNS settings would be among them, but we remove those ourselves.
+var neverCleared = []string{
+	"initialization.ip_config",
+	"initialization.user_account.keys", "initialization.user_account.password", "initialization.user_account.username",
+	"memory.shared", "efi_disk", "rng",
+}
+
+// Obstacles returns why a VM's update would fail halfway, damage a disk or
+// never converge. No consent lifts these. name is what to call the VM.
+func Obstacles(c *plan.Change, name string) fault.List {
+	if c.Action != plan.Update || !guest.IsVM(c.Addr.Resource) {
+		return nil
+	}
+	o := obstacles{update: newUpdate(guest.VMType, c.Before, c.After, secretsOf(c.Sensitive)), name: name}
+	o.config = guest.Read(guest.VMType, c.Config)
+	for _, d := range o.differences {
+		if d.names[0] == "disk" {
+			o.disk(d)
+		}
+	}
+	o.settings()
+	return o.found
+}
+
+type obstacles struct {
+	*update
+	config guest.Guest
+	name   string
+	found  fault.List
+}
+
+func (o *obstacles) refuse(summary, format string, args ...any) *fault.Fault {
+	f := fault.New(fault.Guard, summary, format, args...)
+	o.found = append(o.found, f)
+	return f
+}
+
+func (o *obstacles) disk(d *difference) {
+	was, _ := o.before.Disk(d.slot)
+	will, _ := o.after.Disk(d.slot)
+	switch key := d.key(); {
+	case d.slot == "":
+		o.refuse("Disks are not known yet", "Which disks %s keeps is only known during the apply, too late to stop one from being detached.", o.name).
+			Then("First apply what the disks depend on, by itself.")
+	case d.added():
+		o.addedDisk(will)
+	case d.removed() && slices.Contains(o.after.Value.Get("boot_order").Texts(), d.slot):
+		o.refuse("Boot disk would be detached", "%s of %s is still in its boot_order, and the provider fails on that.", d.slot, o.name).
+			Then("Keep the disk, or take it out of boot_order as well.")
+	case key == "disk.size" && d.after.Set() && will.SizeGB < was.SizeGB:
+		o.refuse("Disk would be shrunk", "Proxmox can't shrink a disk, and the plan for %s has %s.", o.name, o.secret.reason(d)).
+			Then("Set its size to %s or more.", o.secret.show(d.before, d.names...))
+	case (key == "disk.size" || key == "disk.datastore_id") && !owns(o.before.VMID, was.Volume):
+		o.refuse("Disk is not the VM's own", "The volume at %s of %s is not named for its VMID, and the provider will neither grow nor move it.", d.slot, o.name).
+			Then("Make that change in Proxmox first, and then in the configuration.")
+	case key == "disk.file_format" && d.before.Text() != "" && d.after.Text() != "" && was.Store == will.Store:
+		o.refuse("Change would never converge", "The provider does not convert a disk, so every run for %s would plan %s again.", o.name, o.secret.reason(d)).
+			Then("Set file_format back, or convert the disk in Proxmox by moving it.")
+	}
+}
+
+// owns follows the provider, which goes by the volume's name.
+func owns(vmid int, volume string) bool {
+	id := strconv.Itoa(vmid)
+	return strings.HasPrefix(strings.TrimPrefix(volume, id+"/"), "vm-"+id+"-")
+}
+
+// addedDisk catches a computed volume that stayed with its position in the
+// list. The same volume, size and store at a new interface is the same disk.
+func (o *obstacles) addedDisk(will guest.Disk) {
+	if will.Volume == "" {
+		return
+	}
+	configured, _ := o.config.Disk(will.Interface)
+	for _, was := range o.before.Disks {
+		if was.Volume != will.Volume || configured.Volume != "" && was.Store != will.Store {
+			continue
+		}
+		_, stays := o.after.Disk(was.Interface)
+		if stays || configured.Volume == "" && (was.SizeGB != will.SizeGB || was.Store != will.Store) {
+			o.refuse("Disk would get another disk's volume", "The new disk %s of %s would be given the volume of %s instead of one of its own.",
+				will.Interface, o.name, was.Interface).
+				Then("Add and remove disks in separate runs, and put a new disk after the others.")
+		}
+	}
+}
+
+func (o *obstacles) settings() {
+	if o.before.Template && !o.after.Template {
+		o.refuse("Template can't become a VM", "%s is a template, and Proxmox does not convert one back.", o.name).
+			Then("Set template back to true, and clone it.")
+	}
+	cleared := func(key string) bool {
+		names := strings.Split(key, ".")
+		before, after := o.before.Value.Get(names...), o.after.Value.Get(names...)
+		return !blank(before) && blank(after) || key == "initialization.ip_config" && after.Set() && len(after.List()) < len(before.List())
+	}
+	keys := neverCleared
+	if cleared("initialization") {
+		keys = []string{"initialization"}
+	}
+	for _, key := range keys {
+		if cleared(key) {
+			o.refuse("Change would never converge", "The provider never removes %s from a VM, so every run would restart %s for it again.", key, o.name).
+				Then("Put it back, or remove it from the VM in Proxmox first.")
+		}
+	}
+	if o.before.Started && !mayRestart(o.after) && (o.goes(offline) || o.goes(cycle) && o.touches("disk.size")) {
+		o.refuse("Change needs the VM switched off", "With reboot_after_update = false the provider fails halfway through this change to %s, which runs: %s.",
+			o.name, strings.Join(o.secret.reasons(o.where(cycle, offline)), "; ")).
+			Then("Stop the VM first, or set reboot_after_update = true. A disk can also be grown in a run of its own.")
+	}
+}

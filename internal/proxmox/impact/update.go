@@ -1,0 +1,181 @@
+package impact
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/plan"
+	"fleet.vms/internal/proxmox/guest"
+)
+
+// update is a guest's change in place, with each difference ruled on.
+type update struct {
+	before, after guest.Guest
+	secret        secrets
+	differences   []*difference // worst first, without the computed ones
+}
+
+func newUpdate(typ string, before, after cty.Value, secret secrets) *update {
+	u := &update{before: guest.Read(typ, before), after: guest.Read(typ, after), secret: secret}
+	for _, d := range differences(typ, before, after, secret) {
+		if d.way = u.rule(tables[typ], d); d.way != computed {
+			u.differences = append(u.differences, d)
+		}
+	}
+	slices.SortStableFunc(u.differences, func(a, b *difference) int { return cmp.Compare(b.way, a.way) })
+	return u
+}
+
+func (u *update) rule(table map[string]row, d *difference) way {
+	r, ok := table[d.key()]
+	if ok && r.unless != nil {
+		r.way = r.unless(u, d, r.way)
+	}
+	switch {
+	case r.way == replace && d.after.Unknown():
+		return computed // had the configuration left it open, the provider would replace
+	case !ok || r.way == replace:
+		return unruled // the provider updates where we expect it to replace
+	}
+	return r.way
+}
+
+// where returns the differences that go one of these ways.
+func (u *update) where(ways ...way) []*difference {
+	return u.filter(func(d *difference) bool { return slices.Contains(ways, d.way) })
+}
+
+func (u *update) goes(ways ...way) bool { return len(u.where(ways...)) > 0 }
+
+// touches reports whether one of these attributes or blocks changes.
+func (u *update) touches(keys ...string) bool {
+	return slices.ContainsFunc(u.differences, func(d *difference) bool {
+		return slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(d.key()+".", key+".") })
+	})
+}
+
+// Verdict is what an update asks of a guest, were it running and meant to stay so.
+type Verdict struct {
+	Inert    bool     // nothing in Proxmox changes
+	Restart  bool     // it takes a restart, or may: no rule covers it
+	Cycles   bool     // the provider, left alone, restarts it; it does for an agent's timeout, which needs no restart
+	NeedsOff bool     // it can't be written while the guest runs
+	Resizes  bool     // a disk changes size, which the provider will not do beside a restart that is held back
+	Keys     []string // the attributes and blocks that change in Proxmox, as in cpu.cores, sorted
+}
+
+// Judge returns the verdict on an update of a VM or a container.
+func Judge(typ string, before, after cty.Value) Verdict {
+	return newUpdate(typ, before, after, nil).verdict()
+}
+
+// Touches reports whether the update changes this attribute, or anything in this block.
+func (v Verdict) Touches(key string) bool {
+	return slices.ContainsFunc(v.Keys, func(k string) bool { return strings.HasPrefix(k+".", key+".") })
+}
+
+func (u *update) verdict() Verdict {
+	v := Verdict{Restart: u.goes(reboot, cycle, offline, unruled), Resizes: u.touches("disk.size")}
+	for _, d := range u.differences {
+		if d.way != local {
+			v.Keys = append(v.Keys, d.key())
+		}
+	}
+	slices.Sort(v.Keys)
+	v.Keys = slices.Compact(v.Keys)
+	v.Inert = len(v.Keys) == 0
+	v.Cycles = v.Restart || u.touches("agent")
+	v.NeedsOff = u.goes(offline)
+	return v
+}
+
+// mayRestart reports whether the configuration lets the provider take a running guest down for an update.
+func mayRestart(g guest.Guest) bool { return g.Value.Get("reboot_after_update").BoolOr(true) }
+
+func (u *update) assess(e *plan.Effect) {
+	v := u.verdict()
+	stays := u.before.Started && u.after.Started
+	e.Stops = u.before.Started && !u.after.Started
+	e.Restarts = stays && (v.Restart && mayRestart(u.after) || u.goes(unruled))
+	e.NeedsOff = e.Stops || e.Restarts && v.NeedsOff
+	for _, d := range u.where(detach) {
+		e.Detaches = append(e.Detaches, d.slot)
+	}
+	for impact, applies := range map[plan.Impact]bool{
+		plan.ImpactLive:    !v.Inert,
+		plan.ImpactStart:   !u.before.Started && u.after.Started,
+		plan.ImpactMigrate: u.goes(migrate),
+		plan.ImpactRestart: e.Restarts,
+		plan.ImpactUnknown: u.goes(unruled),
+		plan.ImpactStop:    e.Stops,
+		plan.ImpactDetach:  len(e.Detaches) > 0,
+	} {
+		if applies {
+			e.Impact = e.Impact.Worse(impact)
+		}
+	}
+	if e.Reasons = u.secret.reasons(u.differences); len(e.Reasons) == 0 {
+		e.Reasons = []string{onlyRecord}
+	}
+	e.Notes = u.notes(*e, v)
+}
+
+func (u *update) notes(e plan.Effect, v Verdict) []string {
+	var notes []string
+	note := func(list []*difference, before, after string) {
+		var names []string
+		for _, d := range list {
+			if !slices.Contains(names, d.label) {
+				names = append(names, d.label)
+			}
+		}
+		if len(names) > 0 {
+			notes = append(notes, before+strings.Join(few(names), ", ")+after)
+		}
+	}
+	note(u.where(unruled), "no rule covers ", "")
+	for _, d := range u.where(detach) {
+		notes = append(notes, u.fate(d.slot))
+	}
+	hardStop := !u.after.Container && (!u.after.Agent || u.goes(offline) && !u.before.Agent)
+	if e.TakesDown() && hardStop {
+		notes = append(notes, hardStopNote)
+	}
+	if e.Restarts && (v.Touches("disk.datastore_id") || v.Touches("efi_disk.datastore_id")) {
+		notes = append(notes, "it stays off for as long as its disks take to copy")
+	}
+	switch {
+	case !u.before.Started && !u.after.Started && v.Restart:
+		notes = append(notes, "it is stopped, so nothing restarts")
+	case u.before.Started && !e.TakesDown():
+		note(u.where(reboot, cycle), "reboot_after_update is false, so restarting it for ", " is left to you")
+		note(u.filter(func(d *difference) bool { return d.way == pending || d.way == detach && !u.plugs(d.slot) }),
+			"pending in Proxmox until its next restart: ", "")
+		note(u.live("network_device.bridge", "network_device.vlan_id"), "it lands on the other network at once: ", "")
+		note(u.live("network_device.model", "network_device.mac_address", "network_device.mtu", "network_device.queues"),
+			"its network device is unplugged and plugged in again for ", "")
+	}
+	return notes
+}
+
+func (u *update) filter(keep func(*difference) bool) []*difference {
+	return slices.DeleteFunc(slices.Clone(u.differences), func(d *difference) bool { return !keep(d) })
+}
+
+func (u *update) live(keys ...string) []*difference {
+	return u.filter(func(d *difference) bool { return d.way == live && slices.Contains(keys, d.key()) })
+}
+
+// fate says what becomes of the volume of a disk that is detached.
+func (u *update) fate(iface string) string {
+	old, _ := u.before.Disk(iface)
+	for _, d := range u.after.Disks {
+		if _, existed := u.before.Disk(d.Interface); !existed && d.Volume != "" && d.Volume == old.Volume {
+			return "the volume of " + iface + " is attached again as " + d.Interface
+		}
+	}
+	return "Proxmox keeps the volume of " + iface + " as an unused disk"
+}
