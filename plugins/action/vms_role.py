@@ -1,0 +1,49 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The first task of the role fleet.vms.vms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleError
+from ansible.release import __version__
+
+from ..plugin_utils.action import FleetAction, Variables
+
+PREFIX = "vms_"
+
+# Before 2.19, Ansible shows a failed task's message only as one line of JSON.
+PRINTS_ERRORS = tuple(map(int, __version__.split(".")[:2])) >= (2, 19)
+
+
+class ActionModule(FleetAction):
+    def answer(self) -> dict[str, Any]:
+        if self._task._role is None:
+            raise AnsibleError("fleet.vms.vms_role is a part of the role fleet.vms.vms. In a task, use the module fleet.vms.vms.")
+        batch = self.batch()
+        options = {name.removeprefix(PREFIX): value for name, value in self._settings(batch).items()}
+        options["hosts"] = [self.describe(variables) for variables in batch.values()]
+        lost = len(self.task_vars["ansible_play_hosts"]) < len(self.task_vars["ansible_play_hosts_all"])
+        result = self.ask("role", options, partial=lost or len(batch) < len(self.task_vars["ansible_play_batch"]))
+
+        # Ansible prints no diff for a task that is ok, and this one leaves "changed" to each host.
+        if (plan := result.pop("plan", "")) and self._task.diff:
+            self.say(plan.rstrip())
+        if result.get("refusal") and not PRINTS_ERRORS:
+            self.say(result["refusal"], color=constants.COLOR_ERROR)
+        return result
+
+    def _settings(self, batch: dict[str, Variables]) -> dict[str, Any]:
+        """Return the role's variables. One run serves all hosts, so it must not quietly take the first host's."""
+        names = [name for name in self._task._role.get_default_vars() if name.startswith(PREFIX)]
+        settings = self.render(self.task_vars, names)
+        for host, variables in batch.items():
+            suspects = [name for name in names if variables.get(name) != self.task_vars.get(name)]
+            theirs = self.render(variables, suspects) if suspects else {}
+            if differing := [name for name in suspects if theirs.get(name) != settings.get(name)]:
+                raise AnsibleError(
+                    f"{self.task_vars['inventory_hostname']} and {host} differ in {', '.join(differing)}, but one run serves all hosts of a play. "
+                    "Give them the same value, or a play each."
+                )
+        return settings

@@ -1,0 +1,86 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""An inventory made from the tfvars and the state."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: fleet
+short_description: Hosts and their networks from the tfvars, with node and VMID from the state
+version_added: 0.1.0
+description:
+  - Makes a host of each entry of the configuration's C(vms) variable, so that an address is typed once.
+  - Sets C(ansible_host), C(network_prefix_length), C(network_gateway), C(network_dns), C(vms_name) and C(vms_vm).
+  - Puts each host in the groups C(server_NAME), C(node_NAME) and C(tag_NAME).
+  - It takes no lock, writes nothing, and does not ask Proxmox.
+  - The file's name must end in C(fleet.yml) or C(fleet.yaml). A relative path in it starts at its folder.
+author: The fleet.vms contributors
+extends_documentation_fragment:
+  - fleet.vms.options
+  - constructed
+options:
+  plugin:
+    description: Marks the file as this plugin's.
+    type: str
+    required: true
+    choices: [fleet.vms.fleet]
+"""
+
+EXAMPLES = r"""
+# inventory/fleet.yml, with the tfvars in inventory/opentofu/prod.tfvars
+plugin: fleet.vms.fleet
+starter: true
+backend: local
+compose:
+  proxmox_vmid: vms_vm.vm_id
+groups:
+  unmade: vms_vm.vm_id is none
+keyed_groups:
+  - key: network_gateway
+    prefix: gateway
+"""
+
+import os
+from typing import Any
+
+from ansible.errors import AnsibleParserError
+from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
+from ansible.utils.unsafe_proxy import wrap_var
+
+from ..plugin_utils.binary import ask
+
+# These options are Ansible's; the binary reads and checks the rest.
+ANSIBLE_OPTIONS = ("plugin", "strict", "compose", "groups", "keyed_groups", "use_extra_vars", "leading_separator")
+
+
+class InventoryModule(BaseInventoryPlugin, Constructable):
+    NAME = "fleet.vms.fleet"
+
+    def verify_file(self, path: str) -> bool:
+        return bool(super().verify_file(path)) and path.endswith(("fleet.yml", "fleet.yaml"))
+
+    def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
+        super().parse(inventory, loader, path, cache)
+        config = self._read_config_data(path)
+        options = self.templar.template({name: value for name, value in config.items() if name not in ANSIBLE_OPTIONS})
+        folder = os.path.dirname(os.path.abspath(path))
+        # Progress stays out of stdout unless asked for, since ansible-inventory prints its JSON there.
+        answer = ask({"caller": "inventory", "options": options, "inventory_dir": folder}, os.environ, folder, self.display.vvv)
+        for warning in answer["warnings"]:
+            self.display.warning(warning)
+        if answer["failed"]:
+            raise AnsibleParserError(answer["msg"])
+        if not answer["hosts"]:
+            self.display.warning(f"{path} gives no hosts. {answer['msg']}")
+        for host in answer["hosts"]:
+            self._add(host["name"], wrap_var(host["vars"]), host["groups"])
+
+    def _add(self, name: str, variables: dict[str, Any], groups: list[str]) -> None:
+        self.inventory.add_host(name)
+        for variable, value in variables.items():
+            self.inventory.set_variable(name, variable, value)
+        for group in groups:
+            self.inventory.add_child(self.inventory.add_group(group), name)
+        strict = self.get_option("strict")
+        self._set_composite_vars(self.get_option("compose"), variables, name, strict=strict)
+        self._add_host_to_composed_groups(self.get_option("groups"), variables, name, strict=strict)
+        self._add_host_to_keyed_groups(self.get_option("keyed_groups"), variables, name, strict=strict)

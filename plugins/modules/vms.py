@@ -1,0 +1,170 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Documentation only: the action plugin of the same name starts the binary."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vms
+short_description: Make or change the Proxmox VMs of a play's hosts
+version_added: 0.1.0
+description:
+  - Plans and applies an OpenTofu configuration for the VMs of the given hosts alone, without running C(tofu).
+  - A plan that would lose data is refused before the first write, unless O(allow) consents to it.
+  - A fault of any one VM fails the task. The role C(fleet.vms.vms) fails only that host, and sets facts for later plays.
+author: The fleet.vms contributors
+extends_documentation_fragment:
+  - fleet.vms.options
+  - fleet.vms.options.facts
+attributes:
+  check_mode:
+    description: Plans, runs every guard, and writes nothing.
+    support: full
+  diff_mode:
+    description: Shows a few lines for each change.
+    support: full
+options:
+  extra_targets:
+    description:
+      - More addresses to plan and apply.
+    type: list
+    elements: str
+  state:
+    description:
+      - V(present) makes or changes each VM, and V(adopted) takes an existing one into the state.
+      - V(absent) destroys it, and V(forgotten) drops it from the state alone. These two need consent in O(allow).
+    type: str
+    choices: [present, adopted, absent, forgotten]
+    default: present
+  allow:
+    description:
+      - Consent as C(NAME:ACTION), where NAME is a VM or an address. There is no wildcard.
+      - The actions are C(destroy), C(replace), C(forget), C(detach) and C(recreate).
+    type: list
+    elements: str
+  restart:
+    description:
+      - What to do with a change that takes a running VM down.
+      - V(defer) writes what it can and leaves the restart to the next run with V(allow).
+    type: str
+    choices: [allow, refuse, defer]
+    default: allow
+  max_down:
+    description:
+      - How many running VMs may be down at once.
+    type: int
+    default: 1
+  last:
+    description:
+      - VMs that hold the control node or the state database, besides those that the run finds. They are changed last.
+    type: list
+    elements: str
+  approve:
+    description:
+      - The digest of the plan that was read. The run applies only if it plans the same again.
+    type: str
+  require_approval:
+    description:
+      - Refuse any change that comes without O(approve).
+    type: bool
+    default: false
+  plan_max_age:
+    description:
+      - How long a digest is good, in seconds or as in V(30m).
+    type: str
+    default: 1h
+  providers:
+    description:
+      - The only providers allowed, each source with its version constraint. The default allows any.
+    type: dict
+  lock_timeout:
+    description:
+      - How long to wait for the state's lock, in seconds or as in V(30m).
+    type: str
+    default: 10m
+  parallelism:
+    description:
+      - How many provider calls may run at once.
+    type: int
+    default: 10
+  tofu_binary:
+    description:
+      - Accepted and ignored, for inventories that were written for a role that runs tofu.
+    type: str
+seealso:
+  - module: fleet.vms.vms_info
+"""
+
+EXAMPLES = r"""
+- name: Plan
+  fleet.vms.vms:
+    starter: true
+    backend: local
+  check_mode: true
+  register: plan
+
+- name: Apply that plan and no other
+  fleet.vms.vms:
+    starter: true
+    backend: local
+    approve: "{{ plan.digest }}"
+  when: plan is changed
+"""
+
+RETURN = r"""
+changes:
+  description: One entry for each thing that changes.
+  returned: always
+  type: list
+  elements: dict
+  contains:
+    vm:
+      description: The VM's name.
+      type: str
+    address:
+      description: The address in the state.
+      type: str
+    action:
+      description: What is done to it, such as V(create), V(update) or V(adopt).
+      type: str
+    impact:
+      description: The worst that it does to the running VM.
+      type: str
+      choices: [none, live, start, migrate, restart, stop, detach, create, replace, destroy, unknown]
+    reasons:
+      description: Why it has that impact.
+      type: list
+      elements: str
+    status:
+      description: How far it got.
+      type: str
+      choices: [planned, refused, applied, deferred, failed, skipped]
+digest:
+  description: Names this plan, for O(approve).
+  returned: always
+  type: str
+commit:
+  description: The commit of the configuration, if it was cloned.
+  returned: always
+  type: str
+vms:
+  description: The facts of each VM, by its name. C(node_name) and C(vm_id) are null until it is made.
+  returned: always
+  type: dict
+  sample:
+    web01: {server: lab, node_name: pve1, vm_id: 101, ipv4_address: 192.0.2.11, ipv4_prefix_length: 24, ipv4_gateway: 192.0.2.1}
+hosts:
+  description: For each host, its C(vm), whether it C(changed) or C(failed), and perhaps a C(msg).
+  returned: always
+  type: dict
+outputs:
+  description: The configuration's outputs, without the sensitive ones.
+  returned: always
+  type: dict
+errors:
+  description:
+    - Each fault, with its C(summary) and C(blame), and where known its C(detail), C(next), C(file), C(line), C(address) and C(vm).
+    - The blame is one of V(configuration), V(request), V(environment), V(state), V(remote) and V(guard).
+  returned: always
+  type: list
+  elements: dict
+"""

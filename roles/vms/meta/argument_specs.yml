@@ -1,0 +1,152 @@
+---
+argument_specs:
+  main:
+    short_description: Make or change the Proxmox VMs of a play's hosts, and give later plays their facts
+    version_added: 0.1.0
+    author: The fleet.vms contributors
+    description:
+      - Plans and applies an OpenTofu configuration for the VMs of the play's hosts, in one run on the control node.
+        It never connects to a host, so use it in a play with C(gather_facts=false).
+      - A host's VM is C(serverHostname), else C(inventory_hostname), in lower case. Its network is compared with
+        C(ansible_host), C(network_prefix_length), C(network_gateway) and C(network_dns).
+      - A refusal stops the play for every host, before the first write. A fault of one VM fails that host alone.
+      - Sets C(vms_name), C(vms_vm) (undefined for a host with no entry) and C(vms_result), which is what
+        M(fleet.vms.vms) returns.
+    options:
+      vms_repo_url:
+        description:
+          - The git URL of the configuration, by https, ssh or a path.
+          - Set exactly one of O(vms_repo_url), O(vms_config_dir) and O(vms_starter).
+        type: str
+      vms_repo_version:
+        description:
+          - The branch, tag or commit of O(vms_repo_url).
+        type: str
+        default: main
+      vms_config_dir:
+        description:
+          - A configuration on disk, which is never written to.
+        type: path
+      vms_starter:
+        description:
+          - Use the starter configuration that is built into the binary.
+        type: bool
+        default: false
+      vms_env:
+        description:
+          - The environment. It names the root module, the var file and the local state file.
+        type: str
+        default: prod
+      vms_project_dir:
+        description:
+          - The root module inside the configuration. The default is C(envs/ENV).
+        type: str
+      vms_local_checkout:
+        description:
+          - Where the clone is kept. Local edits there are discarded. The default is a private cache folder.
+        type: path
+      vms_var_file:
+        description:
+          - The private tfvars. It ranks as C(private.auto.tfvars) would, and must exist if it is named.
+          - The default is C(opentofu/ENV.tfvars) beside the inventory. If that is missing, the run says so and does
+            nothing.
+        type: path
+      vms_variables:
+        description:
+          - Values of the configuration's variables, which outrank every file.
+        type: dict
+      vms_required_env:
+        description:
+          - More environment variables that must be set.
+        type: list
+        elements: str
+      vms_backend:
+        description:
+          - Where the state is kept. The default is what the configuration declares.
+          - V(pg) is the database in C(PG_CONN_STR), and V(local) is C(ENV.tfstate) in O(vms_local_state_dir).
+        type: str
+        choices: [pg, local]
+      vms_local_state_dir:
+        description:
+          - The folder of a local state.
+        type: path
+        default: ~/.local/state/fleet-opentofu
+      vms_target:
+        description:
+          - The address of a host's VM, with C({name}) for the VM's name.
+        type: str
+        default: module.vm["{name}"]
+      vms_outputs:
+        description:
+          - The only outputs to return. The default is all that are not sensitive.
+        type: list
+        elements: str
+      vms_extra_targets:
+        description:
+          - More addresses to plan and apply.
+        type: list
+        elements: str
+      vms_state:
+        description:
+          - V(present) makes or changes each VM, and V(adopted) takes an existing one into the state.
+          - V(absent) destroys it, and V(forgotten) drops it from the state alone. These two need consent in
+            O(vms_allow).
+        type: str
+        choices: [present, adopted, absent, forgotten]
+        default: present
+      vms_allow:
+        description:
+          - Consent as C(NAME:ACTION), where NAME is a VM or an address. There is no wildcard.
+          - The actions are C(destroy), C(replace), C(forget), C(detach) and C(recreate).
+        type: list
+        elements: str
+      vms_restart:
+        description:
+          - What to do with a change that takes a running VM down.
+          - V(defer) writes what it can and leaves the restart to the next run with V(allow).
+        type: str
+        choices: [allow, refuse, defer]
+        default: allow
+      vms_max_down:
+        description:
+          - How many running VMs may be down at once.
+        type: int
+        default: 1
+      vms_last:
+        description:
+          - VMs that hold the control node or the state database, besides those that the run finds. They are changed
+            last.
+        type: list
+        elements: str
+      vms_approve:
+        description:
+          - The digest of the plan that was read. The run applies only if it plans the same again.
+        type: str
+      vms_require_approval:
+        description:
+          - Refuse any change that comes without O(vms_approve).
+        type: bool
+        default: false
+      vms_plan_max_age:
+        description:
+          - How long a digest is good, in seconds or as in V(30m).
+        type: str
+        default: 1h
+      vms_providers:
+        description:
+          - The only providers allowed, each source with its version constraint. The default allows any.
+        type: dict
+      vms_lock_timeout:
+        description:
+          - How long to wait for the state's lock, in seconds or as in V(30m).
+        type: str
+        default: 10m
+      vms_parallelism:
+        description:
+          - How many provider calls may run at once.
+        type: int
+        default: 10
+      vms_tofu_binary:
+        description:
+          - Accepted and ignored, for inventories that were written for a role that runs tofu.
+        type: str

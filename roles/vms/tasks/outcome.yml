@@ -1,0 +1,6 @@
+---
+- name: Report what became of the VM
+  ansible.builtin.debug:
+    msg: "{{ __vms_run.outcomes[inventory_hostname].msg | default('') }}"
+  changed_when: __vms_run.outcomes[inventory_hostname].changed
+  failed_when: __vms_run.outcomes[inventory_hostname].failed
