@@ -1,0 +1,87 @@
+package pvesim
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+)
+
+// Agent is how a VM's guest agent behaves, if the VM's options enable one. The zero value answers at once.
+type Agent struct {
+	Silent    bool          // it never answers
+	BootDelay time.Duration // it is silent for so long after each start
+	Delay     time.Duration // each answer takes so long, a refusal too
+}
+
+// SetAgent sets the agent of the VMs with this name, made or yet to be made.
+func (s *Server) SetAgent(name string, agent Agent) {
+	defer s.edit()()
+	s.agents[name] = agent
+}
+
+func (s *Server) agentPrivileges() []string {
+	if s.options.Major == 8 {
+		return []string{"VM.Monitor"}
+	}
+	return []string{"VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted"}
+}
+
+func (g *Guest) hasAgent() bool {
+	return isTrue(parseProperties(g.Config["agent"], "enabled")["enabled"])
+}
+
+//nolint:staticcheck // the errors are in Proxmox's words
+func (s *Server) askAgent(c *call, g *Guest) error {
+	if err := s.need(c, guestPath(g.VMID), s.agentPrivileges()...); err != nil {
+		return err
+	}
+	if !g.hasAgent() {
+		return errors.New("No QEMU guest agent configured")
+	}
+	agent, named := s.agents[g.Name()]
+	if !named {
+		agent = s.options.Agent
+	}
+	s.pause(agent.Delay)
+	if !g.Running {
+		return fmt.Errorf("VM %d is not running", g.VMID)
+	}
+	if agent.Silent || time.Since(g.Started) < agent.BootDelay {
+		return errors.New("QEMU guest agent is not running")
+	}
+	return nil
+}
+
+func (s *Server) agentPing(c *call, g *Guest) (any, error) {
+	return object{"result": object{}}, s.askAgent(c, g)
+}
+
+func (s *Server) agentInterfaces(c *call, g *Guest) (any, error) {
+	if err := s.askAgent(c, g); err != nil {
+		return nil, err
+	}
+	interfaces := []object{describeInterface("lo", "00:00:00:00:00:00", netip.MustParsePrefix("127.0.0.1/8"))}
+	for _, key := range sortedKeys(g.Config) {
+		if family(key) == "net" {
+			index := key[len("net"):]
+			interfaces = append(interfaces, describeInterface("eth"+index, g.MAC(key), g.address(g.booted["ipconfig"+index])))
+		}
+	}
+	return object{"result": interfaces}, nil
+}
+
+// address is the static one in a card's settings, or else a lease from a range kept for documentation.
+func (g *Guest) address(settings string) netip.Prefix {
+	if static, err := netip.ParsePrefix(parseProperties(settings, "")["ip"]); err == nil {
+		return static
+	}
+	return netip.MustParsePrefix(fmt.Sprintf("198.51.100.%d/24", 1+g.VMID%254))
+}
+
+func describeInterface(name, mac string, address netip.Prefix) object {
+	return object{
+		"name": name, "hardware-address": mac,
+		"ip-addresses": []object{{"ip-address": address.Addr().String(), "ip-address-type": "ipv4", "prefix": address.Bits()}},
+	}
+}

@@ -1,0 +1,128 @@
+package pvesim
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Type tells VMs from containers. They share the VMIDs.
+type Type string
+
+// The types, as the API names them.
+const (
+	VM        Type = "qemu"
+	Container Type = "lxc"
+)
+
+// Guest is a VM or a container.
+type Guest struct {
+	VMID    int    `json:"vmid"`
+	Type    Type   `json:"type"`
+	Node    string `json:"node"`
+	Running bool   `json:"running"`
+	Pool    string `json:"pool,omitempty"`
+	HA      bool   `json:"ha,omitempty"`
+
+	Config   map[string]string `json:"config"`             // the options in force, as `qm config --current` shows them
+	Pending  map[string]string `json:"pending,omitempty"`  // values that wait for a stop or a start
+	Deleting map[string]bool   `json:"deleting,omitempty"` // options that wait to be removed; true erases the volume too
+
+	// KeepsDevices makes the running guest refuse to let go of a disk or a network card.
+	KeepsDevices bool `json:"keeps_devices,omitempty"`
+
+	Boots   int       `json:"boots"`
+	PID     int       `json:"pid,omitempty"`
+	Started time.Time `json:"started,omitzero"`
+
+	sampled sample
+	seed    map[string]string // what the cloud-init drive was built from
+	booted  map[string]string // the seed at the last start
+}
+
+// Name returns a VM's name or a container's host name.
+func (g Guest) Name() string { return cmp.Or(g.Config["name"], g.Config["hostname"]) }
+
+// MAC returns the address of a network card, such as net0.
+func (g Guest) MAC(card string) string { return macPattern.FindString(g.Config[card]) }
+
+// Volume returns the volume at a drive, such as scsi0.
+func (g Guest) Volume(drive string) string { return parseDrive(g.Config[drive]).file }
+
+func (g *Guest) snapshot() Guest {
+	c := *g
+	c.Config, c.Pending, c.Deleting = maps.Clone(g.Config), maps.Clone(g.Pending), maps.Clone(g.Deleting)
+	return c
+}
+
+func (g *Guest) noun() string {
+	if g.Type == Container {
+		return "CT"
+	}
+	return "VM"
+}
+
+func (g *Guest) taskKind(verb string) string {
+	if g.Type == Container {
+		return "vz" + verb
+	}
+	return "qm" + verb
+}
+
+func (g *Guest) listedName() string { return cmp.Or(g.Name(), fmt.Sprintf("%s %d", g.noun(), g.VMID)) }
+
+func (g *Guest) isTemplate() bool { return isTrue(g.Config["template"]) }
+
+func (g *Guest) status() string {
+	if g.Running {
+		return "running"
+	}
+	return "stopped"
+}
+
+func (g *Guest) lockFile() string {
+	if g.Type == Container {
+		return fmt.Sprintf("/run/lock/lxc/pve-config-%d.lock", g.VMID)
+	}
+	return fmt.Sprintf("/var/lock/qemu-server/lock-%d.conf", g.VMID)
+}
+
+func (g *Guest) checkLock() error {
+	if lock := g.Config["lock"]; lock != "" {
+		return fmt.Errorf("%s is locked (%s)", g.noun(), lock)
+	}
+	return nil
+}
+
+func (g *Guest) checkProtection(refused string) error {
+	if isTrue(g.Config["protection"]) {
+		return fmt.Errorf("%s - protection mode enabled", refused)
+	}
+	return nil
+}
+
+// wanted returns the options as they will be once nothing is pending.
+func (g *Guest) wanted() map[string]string {
+	options := maps.Clone(g.Config)
+	maps.Copy(options, g.Pending)
+	for key := range g.Deleting {
+		delete(options, key)
+	}
+	return options
+}
+
+func noConfig(kind Type, node string, vmid int) error {
+	folder := "qemu-server"
+	if kind == Container {
+		folder = "lxc"
+	}
+	return fmt.Errorf("Configuration file 'nodes/%s/%s/%d.conf' does not exist", node, folder, vmid) //nolint:staticcheck // Proxmox's words
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// family returns an option's name without its index: scsi for scsi1.
+func family(key string) string { return strings.TrimRight(key, "0123456789") }

@@ -1,0 +1,96 @@
+package pvesim
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+)
+
+// boot starts a guest's process, with what was pending and a fresh cloud-init drive.
+func (s *Server) boot(g *Guest) {
+	s.applyPending(g)
+	g.seed = g.cloudInitValues()
+	g.booted = maps.Clone(g.seed)
+	g.Running, g.PID, g.Started = true, 1000+s.next(), time.Now()
+	g.Boots++
+}
+
+func (s *Server) halt(g *Guest) {
+	g.Running, g.PID, g.Started = false, 0, time.Time{}
+	s.applyPending(g)
+}
+
+func (s *Server) announce(g *Guest, action string) {
+	event := *s.log(Event{Kind: Power, Action: action}, g)
+	if hook := s.hooks.Power; hook != nil {
+		s.unlocked(func() { hook(event) })
+	}
+}
+
+func (s *Server) powerOn(g *Guest) error {
+	if err := g.checkLock(); err != nil {
+		return err
+	}
+	if g.Running {
+		return fmt.Errorf("%s %d already running", g.noun(), g.VMID)
+	}
+	if g.isTemplate() {
+		return errors.New("you can't start a vm if it's a template")
+	}
+	for key, value := range g.wanted() {
+		if d := parseDrive(value); isDrive(key) && s.stores[d.store()] != nil && s.volume(g.Node, d.file) == nil {
+			return fmt.Errorf("volume '%s' does not exist", d.file)
+		}
+	}
+	s.boot(g)
+	s.announce(g, "start")
+	return nil
+}
+
+// powerOff does nothing to a guest that is off already.
+func (s *Server) powerOff(g *Guest, action string) error {
+	if err := g.checkLock(); err != nil || !g.Running {
+		return err
+	}
+	s.halt(g)
+	s.announce(g, action)
+	return nil
+}
+
+// powerTask runs act in a task. For an HA guest the task only files a request, and ends before anything happened.
+func (s *Server) powerTask(c *call, g *Guest, verb string, act func() error) (any, error) {
+	if g.HA {
+		return s.spawn(c, job{kind: "ha" + verb, guest: g, do: func() error {
+			s.askHA(g, act)
+			return nil
+		}})
+	}
+	return s.spawn(c, job{kind: g.taskKind(verb), guest: g, do: act})
+}
+
+func (s *Server) start(c *call, g *Guest) (any, error) {
+	return s.powerTask(c, g, "start", func() error { return s.powerOn(g) })
+}
+
+func (s *Server) shutdown(c *call, g *Guest) (any, error) {
+	return s.powerTask(c, g, "shutdown", func() error { return s.powerOff(g, "shutdown") })
+}
+
+func (s *Server) stop(c *call, g *Guest) (any, error) {
+	return s.powerTask(c, g, "stop", func() error { return s.powerOff(g, "stop") })
+}
+
+// reboot is a shutdown and a start in one task, so it needs no client to finish.
+func (s *Server) reboot(c *call, g *Guest) (any, error) {
+	if !g.Running {
+		return nil, fmt.Errorf("%s %d not running", g.noun(), g.VMID)
+	}
+	return s.spawn(c, job{kind: g.taskKind("reboot"), guest: g, do: func() error {
+		if err := s.powerOff(g, "reboot"); err != nil {
+			return err
+		}
+		s.pause(s.options.TaskTime)
+		return s.powerOn(g)
+	}})
+}

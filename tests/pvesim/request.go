@@ -1,0 +1,191 @@
+package pvesim
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// Request is one call to the API.
+type Request struct {
+	Method string
+	Path   string // under /api2/json, such as /nodes/pve1/qemu/100/config
+	Route  string // such as "PUT /nodes/{node}/qemu/{vmid}/config"
+	Params map[string]string
+	VMID   int // from the path or the parameters; 0 if there is none
+	Status int // for Hooks.After: the answer about to be sent, or 0 if the connection is dropped
+}
+
+// IsWrite reports whether the request asks for a change. A login or a ping is a POST, but no write.
+func (r Request) IsWrite() bool {
+	return r.Method != http.MethodGet && r.Path != loginPath && !strings.HasSuffix(r.Path, "/agent/ping")
+}
+
+// call is a request while it is handled.
+type call struct {
+	Request
+	vars    map[string]string // the route's {names}
+	account *account
+	fault   *Fault
+}
+
+type handler func(*Server, *call) (any, error)
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	c := &call{Request: Request{Method: r.Method, Path: strings.TrimRight(strings.TrimPrefix(r.URL.Path, "/api2/json"), "/")}}
+	var err error
+	if c.Params, err = readParams(r); err != nil {
+		sendError(w, &refusal{status: http.StatusBadRequest, reason: "unable to parse the request: " + err.Error()})
+		return
+	}
+	handle := c.route()
+	c.VMID = number(cmp.Or(c.vars["vmid"], c.Params["vmid"]))
+	data, err := s.answer(c, handle, r)
+	if err != nil {
+		sendError(w, err)
+		return
+	}
+	sendData(w, data)
+}
+
+// answer runs a request to its end, whether or not the client is still there.
+func (s *Server) answer(c *call, handle handler, r *http.Request) (encoded, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counts[c.Route]++
+	s.pause(s.options.Latency)
+	if before := s.hooks.Before; before != nil {
+		s.unlocked(func() { before(c.Request) })
+	}
+	logged := &Event{}
+	if c.IsWrite() {
+		logged = s.log(Event{Kind: Write, Action: c.Route, Method: c.Method, Path: c.Path, Params: c.Params}, s.guests[c.VMID])
+		logged.VMID, logged.Name = c.VMID, cmp.Or(logged.Name, c.Params["name"], c.Params["hostname"])
+	}
+	data, err := s.handleWithFault(c, handle, r)
+	answer := encode(data)
+	c.Status = statusOf(err)
+	logged.Status = c.Status
+	if c.IsWrite() {
+		clear(s.listings)
+	}
+	if after := s.hooks.After; after != nil {
+		s.unlocked(func() { after(c.Request) })
+	}
+	return answer, err
+}
+
+func (s *Server) handleWithFault(c *call, handle handler, r *http.Request) (any, error) {
+	c.fault = s.takeFault(c.Request)
+	if c.faultAt(Before) {
+		return nil, c.fault.err()
+	}
+	if c.Path != loginPath {
+		if c.account = s.authenticate(r); c.account == nil {
+			return nil, errAuthentication
+		}
+	}
+	if err := s.reach(c.vars["node"]); err != nil {
+		return nil, err
+	}
+	data, err := handle(s, c)
+	if c.faultAt(After) {
+		return nil, c.fault.err()
+	}
+	return data, err
+}
+
+// readParams merges the query with a form or JSON body. A repeated name becomes a list.
+func readParams(r *http.Request) (map[string]string, error) {
+	r.Body = http.MaxBytesReader(nil, r.Body, 512<<10)
+	if err := r.ParseForm(); err != nil {
+		return nil, err
+	}
+	params := make(map[string]string, len(r.Form))
+	for name, values := range r.Form {
+		params[name] = strings.Join(values, ",")
+	}
+	if !strings.HasPrefix(r.Header.Get("Content-Type"), "application/json") || r.ContentLength == 0 {
+		return params, nil
+	}
+	var body map[string]any
+	decoder := json.NewDecoder(r.Body)
+	decoder.UseNumber()
+	if err := decoder.Decode(&body); err != nil {
+		return nil, err
+	}
+	for name, value := range body {
+		if b, ok := value.(bool); ok {
+			value = bit(b)
+		}
+		params[name] = fmt.Sprint(value)
+	}
+	return params, nil
+}
+
+// route finds the handler, and fills in Route and vars.
+func (c *call) route() handler {
+	segments := strings.Split(c.Path, "/")
+	for _, r := range routes {
+		if r.method != c.Method {
+			continue
+		}
+		if vars, ok := r.match(segments); ok {
+			c.Route, c.vars = r.method+" "+r.pattern, vars
+			return r.handle
+		}
+	}
+	c.Route = c.Method + " " + c.Path
+	return func(*Server, *call) (any, error) {
+		return nil, &refusal{status: http.StatusNotImplemented, reason: "Method '" + c.Route + "' not implemented"}
+	}
+}
+
+type route struct {
+	method, pattern string
+	segments        []string
+	handle          handler
+}
+
+func on(method, pattern string, handle handler) route {
+	return route{method, pattern, strings.Split(pattern, "/"), handle}
+}
+
+// match lets {volume}, whose value can hold slashes, take the rest of the path.
+func (r route) match(segments []string) (map[string]string, bool) {
+	last := len(r.segments) - 1
+	if r.segments[last] == "{volume}" && len(segments) > last {
+		segments = append(segments[:last:last], strings.Join(segments[last:], "/"))
+	}
+	if len(segments) != len(r.segments) {
+		return nil, false
+	}
+	for i, want := range r.segments {
+		if want != segments[i] && !strings.HasPrefix(want, "{") {
+			return nil, false
+		}
+	}
+	vars := map[string]string{}
+	for i, want := range r.segments {
+		if strings.HasPrefix(want, "{") {
+			vars[strings.Trim(want, "{}")] = segments[i]
+		}
+	}
+	return vars, true
+}
+
+func checkVMID(name, value string) (int, error) {
+	id, err := strconv.Atoi(value)
+	switch {
+	case value == "":
+		return 0, badParam(name, "property is missing and it is not optional")
+	case err != nil:
+		return 0, badParam(name, "type check ('integer') failed - got '%s'", value)
+	case id < 100 || id > 999999999:
+		return 0, badParam(name, "invalid format - value does not look like a valid VM ID")
+	}
+	return id, nil
+}

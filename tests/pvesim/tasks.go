@@ -1,0 +1,178 @@
+package pvesim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+type task struct {
+	upid, node, kind, user string
+	vmid, pid              int
+	began                  time.Time
+	exit                   string // "" while it runs
+}
+
+// job is the work of a task. It runs under the guest's file lock.
+type job struct {
+	kind  string // such as qmstart
+	guest *Guest
+	do    func() error
+	undo  func() // if set, called when the task fails, but not when it is killed
+}
+
+var errKilled = errors.New("unexpected status")
+
+// spawn starts a task and returns its UPID. The task owes nothing to the client from here on.
+func (s *Server) spawn(c *call, j job) (any, error) {
+	t := &task{node: cmp.Or(c.vars["node"], j.guest.Node), kind: j.kind, user: c.account.id, vmid: j.guest.VMID, pid: 1000 + s.next(), began: time.Now()}
+	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%d:%s:", t.node, t.pid, t.pid, t.began.Unix(), t.kind, t.vmid, t.user)
+	s.tasks[t.upid] = t
+	begin := s.log(Event{Kind: Task, Action: "begin", Detail: j.kind}, j.guest)
+	begin.Name = cmp.Or(begin.Name, c.Params["name"])
+	hook, duration, event := s.hooks.Task, s.options.TaskTime, *begin
+	run := func() {
+		err := s.withGuestLock(j.guest, func() error {
+			if hook != nil {
+				s.unlocked(func() { hook(event) })
+			}
+			s.pause(duration)
+			return s.work(c, j)
+		})
+		t.exit = "OK"
+		if err != nil {
+			t.exit = err.Error()
+			if j.undo != nil && !errors.Is(err, errKilled) {
+				j.undo()
+			}
+		}
+		s.log(Event{Kind: Task, Action: "end", Detail: j.kind}, j.guest)
+	}
+	if hook == nil && duration == 0 && s.options.AllocTime == 0 && !s.held[j.guest.lockFile()] {
+		run()
+	} else {
+		s.background(run)
+	}
+	return t.upid, nil
+}
+
+func (s *Server) work(c *call, j job) error {
+	switch {
+	case c.faultAt(KillTask):
+		return errKilled
+	case c.faultAt(InTask):
+		return errors.New(c.fault.Message)
+	case s.guests[j.guest.VMID] != j.guest:
+		return noConfig(j.guest.Type, j.guest.Node, j.guest.VMID)
+	}
+	return j.do()
+}
+
+func (s *Server) background(f func()) {
+	s.workers.Go(func() {
+		defer s.edit()()
+		f()
+	})
+}
+
+// withLock runs f holding a lock that the API does not show. A rival waits, and then gives up.
+func (s *Server) withLock(name, timeout string, f func() error) error {
+	for deadline := time.Now().Add(s.options.LockWait); s.held[name]; {
+		if time.Now().After(deadline) || !s.pause(2*time.Millisecond) {
+			return errors.New(timeout)
+		}
+	}
+	s.held[name] = true
+	defer delete(s.held, name)
+	return f()
+}
+
+func (s *Server) withGuestLock(g *Guest, f func() error) error {
+	return s.withLock(g.lockFile(), fmt.Sprintf("can't lock file '%s' - got timeout", g.lockFile()), f)
+}
+
+// WaitIdle returns once no task runs, as after a client was killed.
+func (s *Server) WaitIdle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.busy() {
+		if !s.pause(5 * time.Millisecond) {
+			return
+		}
+	}
+}
+
+func (s *Server) busy() bool {
+	for _, t := range s.tasks {
+		if t.exit == "" {
+			return true
+		}
+	}
+	return len(s.held) > 0
+}
+
+func (s *Server) findTask(c *call) (*task, error) {
+	t := s.tasks[c.vars["upid"]]
+	if t == nil || t.node != c.vars["node"] {
+		return nil, badParam("upid", "no such task")
+	}
+	if t.user == c.account.id {
+		return t, nil
+	}
+	return t, s.need(c, "/nodes/"+t.node, "Sys.Audit")
+}
+
+func (t *task) describe() object {
+	return object{"upid": t.upid, "node": t.node, "pid": t.pid, "type": t.kind, "id": fmt.Sprint(t.vmid), "user": t.user, "starttime": t.began.Unix()}
+}
+
+func (s *Server) taskStatus(c *call) (any, error) {
+	t, err := s.findTask(c)
+	if err != nil {
+		return nil, err
+	}
+	answer := t.describe()
+	answer["status"] = "running"
+	if t.exit != "" {
+		answer["status"], answer["exitstatus"] = "stopped", t.exit
+	}
+	return answer, nil
+}
+
+func (s *Server) taskLog(c *call) (any, error) {
+	t, err := s.findTask(c)
+	if err != nil {
+		return nil, err
+	}
+	line := "TASK ERROR: " + t.exit
+	switch t.exit {
+	case "":
+		line = "no content"
+	case "OK":
+		line = "TASK OK"
+	}
+	return []object{{"n": 1, "t": line}}, nil
+}
+
+// listTasks gives the finished tasks unless source is active or all, newest first.
+func (s *Server) listTasks(c *call) (any, error) {
+	source := cmp.Or(c.Params["source"], "archive")
+	auditor := s.holds(c, "/nodes/"+c.vars["node"], "Sys.Audit")
+	var found []*task
+	for _, t := range s.tasks {
+		if t.node == c.vars["node"] && (auditor || t.user == c.account.id) && (c.VMID == 0 || c.VMID == t.vmid) &&
+			(source == "all" || (source == "active") == (t.exit == "")) && cmp.Or(c.Params["typefilter"], t.kind) == t.kind {
+			found = append(found, t)
+		}
+	}
+	slices.SortFunc(found, func(a, b *task) int { return b.pid - a.pid })
+	rows := []object{}
+	for _, t := range found[:min(len(found), cmp.Or(max(number(c.Params["limit"]), 0), 50))] {
+		row := t.describe()
+		row["status"] = cmp.Or(t.exit, "RUNNING")
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
