@@ -1,0 +1,149 @@
+package provider
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// withheld are the starts of the variables that no provider gets: the secrets
+// of the state and of the run, and what would turn its trace on or steer its handshake.
+var withheld = []string{"TF_ENCRYPTION", "TF_VAR_", "PG", "FLEET_VMS_", "TF_LOG", "PLUGIN_"}
+
+// childEnvironment returns ours as the executable of that name may see it.
+func childEnvironment(ours []string, executable string) []string {
+	// Of two entries the later wins, so the user's GOGC does. A provider makes
+	// much short-lived garbage on a small heap, and is quicker if it collects less often.
+	env := []string{"GOGC=400"}
+	for _, entry := range ours {
+		if !slices.ContainsFunc(withheld, func(start string) bool { return strings.HasPrefix(entry, start) }) {
+			env = append(env, entry)
+		}
+	}
+	typ := strings.TrimPrefix(executable, "terraform-provider-")
+	if end := strings.IndexAny(typ, "_."); end >= 0 {
+		typ = typ[:end]
+	}
+	return append(env, "TF_LOG_SDK=off", "TF_LOG_PROVIDER_"+strings.ToUpper(strings.ReplaceAll(typ, "-", "_"))+"=off")
+}
+
+const (
+	scratchPrefix = "fleet-vms-provider-"
+	longestParent = 48 // leaves room for a socket's name in the 104 bytes that macOS allows
+)
+
+// scratch is a process's private TMPDIR. It is locked while in use, so that a
+// later run can tell it from what a killed run left behind.
+type scratch struct {
+	path string
+	lock *os.File
+}
+
+func newScratch() (*scratch, error) {
+	parent := os.TempDir()
+	if len(parent) > longestParent || !filepath.IsAbs(parent) {
+		parent = "/tmp"
+	}
+	path, err := os.MkdirTemp(parent, scratchPrefix)
+	if err != nil {
+		return nil, fmt.Errorf("it needs a temporary folder: %w", err)
+	}
+	return &scratch{path: path, lock: lockFolder(path)}, nil
+}
+
+// lockFolder returns nil if the folder is locked already, or cannot be.
+func lockFolder(path string) *os.File {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil
+	}
+	if syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		_ = f.Close()
+		return nil
+	}
+	return f
+}
+
+// remove also removes what killed runs of this user left. What resists is left for the next run.
+func (s *scratch) remove() {
+	_ = os.RemoveAll(s.path)
+	_ = s.lock.Close()
+	others, _ := filepath.Glob(filepath.Join(filepath.Dir(s.path), scratchPrefix+"*"))
+	for _, path := range others {
+		// A new folder may not be locked yet.
+		info, err := os.Lstat(path)
+		if err != nil || time.Since(info.ModTime()) < time.Minute || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
+			continue
+		}
+		if lock := lockFolder(path); lock != nil {
+			_ = os.RemoveAll(path)
+			_ = lock.Close()
+		}
+	}
+}
+
+const (
+	keptLines  = 12
+	keptLength = 400
+)
+
+// lastWords keeps the telling part of a process's stderr: the start of a panic,
+// or else the last lines that are not its log, which may hold secrets.
+type lastWords struct {
+	mu       sync.Mutex
+	partial  []byte
+	lines    []string
+	panicked bool
+}
+
+func (w *lastWords) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for piece := range bytes.Lines(p) {
+		w.partial = append(w.partial, piece[:min(len(piece), keptLength+1-len(w.partial))]...)
+		if piece[len(piece)-1] == '\n' {
+			w.endLine()
+		}
+	}
+	return len(p), nil
+}
+
+func (w *lastWords) endLine() {
+	line := strings.TrimSpace(string(w.partial))
+	if len(w.partial) > keptLength {
+		// Cut between words: half of a secret would not be recognised and masked.
+		line = line[:strings.LastIndexByte(line, ' ')+1] + "..."
+	}
+	w.partial = w.partial[:0]
+	if !w.panicked && (strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")) {
+		w.panicked, w.lines = true, nil
+	}
+	switch {
+	case line == "" || line == "..." || isLog(line):
+	case len(w.lines) < keptLines:
+		w.lines = append(w.lines, line)
+	case !w.panicked:
+		w.lines = append(w.lines[1:], line)
+	}
+}
+
+func isLog(line string) bool {
+	return strings.HasPrefix(line, `{"@`) || strings.Contains(line, "[DEBUG]") || strings.Contains(line, "[TRACE]")
+}
+
+// quote returns the words as the end of a message, or "" if there were none.
+func (w *lastWords) quote() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.endLine()
+	if len(w.lines) == 0 {
+		return ""
+	}
+	return " Its last words:\n  " + strings.ToValidUTF8(strings.Join(w.lines, "\n  "), "?")
+}
