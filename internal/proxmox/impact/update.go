@@ -65,6 +65,8 @@ type Verdict struct {
 	NeedsOff bool     // it can't be written while the guest runs
 	Resizes  bool     // a disk changes size, which the provider will not do beside a restart that is held back
 	Keys     []string // the attributes and blocks that change in Proxmox, as in cpu.cores, sorted
+
+	LeavesDevices bool // it changes its node, and loses or swaps a device of the old one
 }
 
 // Judge returns the verdict on an update of a VM or a container.
@@ -89,6 +91,9 @@ func (u *update) verdict() Verdict {
 	v.Inert = len(v.Keys) == 0
 	v.Cycles = v.Restart || u.touches("agent")
 	v.NeedsOff = u.goes(offline)
+	v.LeavesDevices = slices.ContainsFunc(u.where(offline), func(d *difference) bool {
+		return slices.Contains([]string{"hostpci", "usb", "numa"}, d.names[0])
+	})
 	return v
 }
 
