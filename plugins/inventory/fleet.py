@@ -12,7 +12,7 @@ description:
   - Sets C(ansible_host), C(network_prefix_length), C(network_gateway), C(network_dns), C(vms_name) and C(vms_vm).
   - Puts each host in the groups C(server_NAME), C(node_NAME) and C(tag_NAME).
   - It takes no lock, writes nothing, and does not ask Proxmox.
-  - The file's name must end in C(fleet.yml) or C(fleet.yaml). A relative path in it starts at its folder.
+  - It is set up by a YAML file. A relative path in that file starts at its folder.
 author: The fleet.vms contributors
 extends_documentation_fragment:
   - fleet.vms.options
@@ -56,7 +56,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
     NAME = "fleet.vms.fleet"
 
     def verify_file(self, path: str) -> bool:
-        return bool(super().verify_file(path)) and path.endswith(("fleet.yml", "fleet.yaml"))
+        return bool(super().verify_file(path)) and path.endswith((".yml", ".yaml"))
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
