@@ -1,0 +1,202 @@
+package install
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/mod/sumdb/dirhash"
+
+	"fleet.vms/internal/fault"
+)
+
+// cache holds the packages that came as archives, shared by all of a user's runs:
+//
+//	HOST/NAMESPACE/TYPE/VERSION/OS_ARCH/SHA256/{package/,receipt.json}
+//
+// An entry is made under a lock and appears by one rename. It is hashed at each
+// use, so one that a power cut or an edit has damaged is installed again.
+type cache struct{ progress func(string) }
+
+const (
+	packageDir  = "package"
+	receiptFile = "receipt.json"
+	stagingDir  = ".new"
+)
+
+func (cache) shelf(w wanted) (string, error) {
+	dir, err := os.UserCacheDir()
+	return w.under(filepath.Join(dir, "fleet-vms", "providers")), err
+}
+
+// find returns an intact entry whose receipt fits.
+func (c cache) find(w wanted, fits func(unpacked) bool) (unpacked, bool) {
+	shelf, err := c.shelf(w)
+	if err != nil {
+		return unpacked{}, false
+	}
+	entries, _ := os.ReadDir(shelf) // Where there is no shelf, there is no entry.
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		u := unpacked{dir: filepath.Join(shelf, entry.Name(), packageDir)}
+		text, err := os.ReadFile(filepath.Join(shelf, entry.Name(), receiptFile))
+		if err != nil || json.Unmarshal(text, &u) != nil || !fits(u) {
+			continue
+		}
+		if now, err := inspect(u.dir); err == nil && now.H1 == u.H1 {
+			return u, true
+		}
+	}
+	return unpacked{}, false
+}
+
+// add installs the archive that origin offers, unless another run has just done so.
+func (c cache) add(ctx context.Context, w wanted, origin string, o *offer) (unpacked, error) {
+	fits := func(u unpacked) bool { return u.Origin == origin && w.lock.accepts(u) }
+	if o.file != "" {
+		// A mirror's file may be replaced, so it is known by its content.
+		zh, err := hashArchive(o.file)
+		if err != nil {
+			return unpacked{}, fault.New(fault.Environment, "Provider cannot be read", "%s: %w.", w, err)
+		}
+		fits = func(u unpacked) bool { return u.ZH == zh && w.lock.accepts(u) }
+		if u, ok := c.find(w, fits); ok {
+			return u, nil
+		}
+	}
+	shelf, err := c.shelf(w)
+	if err != nil {
+		return unpacked{}, unwritable(err)
+	}
+	lock, err := c.lock(ctx, shelf, w)
+	if err != nil {
+		return unpacked{}, err
+	}
+	defer lock.Close()
+	if u, ok := c.find(w, fits); ok {
+		return u, nil
+	}
+	c.progress(fmt.Sprintf("Installing %s from %s", w, origin))
+	staging := filepath.Join(shelf, stagingDir)
+	defer os.RemoveAll(staging)
+	u, err := stage(ctx, w, origin, o, staging)
+	if err != nil {
+		return unpacked{}, err
+	}
+	return publish(u, staging)
+}
+
+// lock waits for the shelf's lock, which ends with its file or its process.
+func (c cache) lock(ctx context.Context, shelf string, w wanted) (*os.File, error) {
+	if err := os.MkdirAll(shelf, 0o700); err != nil {
+		return nil, unwritable(err)
+	}
+	f, err := os.OpenFile(filepath.Join(shelf, ".lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, unwritable(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, downloadLimit)
+	defer cancel()
+	for reported := (time.Time{}); ; {
+		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
+			return f, nil
+		} else if !errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, unwritable(errors.Join(err, f.Close()))
+		}
+		if time.Since(reported) >= reportEvery {
+			reported = time.Now()
+			c.progress(fmt.Sprintf("Waiting for another run to install %s", w))
+		}
+		select {
+		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+			_ = f.Close()
+			return nil, fault.New(fault.Environment, "Provider is still being installed", "The wait for another run to install %s ended: %w.", w, ctx.Err())
+		}
+	}
+}
+
+// stage fetches, unpacks and checks a package in staging, over whatever a killed run left there.
+func stage(ctx context.Context, w wanted, origin string, o *offer, staging string) (unpacked, error) {
+	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
+		return unpacked{}, unwritable(err)
+	}
+	archive := o.file
+	if archive == "" {
+		archive = filepath.Join(staging, "archive.zip")
+		if err := o.fetch(ctx, archive); err != nil {
+			return unpacked{}, err
+		}
+		defer os.Remove(archive)
+	}
+	u, err := unpack(archive, filepath.Join(staging, packageDir))
+	if err != nil {
+		return unpacked{}, fault.New(fault.Environment, "Provider's archive cannot be unpacked", "%s from %s: %w.", w, origin, err).
+			Then("Check the archive at its source, and the free space in %s.", filepath.Dir(staging))
+	}
+	if !asOffered(u, archive, o.hashes) {
+		return unpacked{}, fault.New(fault.Remote, "Provider does not match its checksum",
+			"The archive of %s is not the one that %s describes. It was not installed.", w, origin).
+			Then("Run again. If it stays wrong, tell whoever keeps that server.")
+	}
+	u.Origin = origin
+	return u, w.verify(u, origin)
+}
+
+func unpack(archive, dir string) (unpacked, error) {
+	if err := unzip(archive, dir); err != nil {
+		return unpacked{}, err
+	}
+	u, err := inspect(dir)
+	if err == nil {
+		u.ZH, err = hashArchive(archive)
+	}
+	return u, err
+}
+
+func asOffered(u unpacked, archive string, hashes []string) bool {
+	if len(hashes) == 0 || u.matches(hashes) {
+		return true
+	}
+	// A mirror hashes the archive's entries, which differ from the files if some are folders.
+	h1, err := dirhash.HashZip(archive, dirhash.Hash1)
+	return err == nil && slices.Contains(hashes, h1)
+}
+
+// publish turns staging into an entry. An intact entry of the same archive keeps
+// its files, since another run may be using them.
+func publish(u unpacked, staging string) (unpacked, error) {
+	entry := filepath.Join(filepath.Dir(staging), strings.TrimPrefix(u.ZH, "zh:"))
+	u.dir = filepath.Join(entry, packageDir)
+	receipt, err := json.Marshal(u)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(staging, receiptFile), receipt, 0o600)
+	}
+	if err != nil {
+		return unpacked{}, unwritable(err)
+	}
+	if old, _ := inspect(u.dir); old.H1 == u.H1 {
+		err = os.Rename(filepath.Join(staging, receiptFile), filepath.Join(entry, receiptFile))
+	} else if err = os.RemoveAll(entry); err == nil {
+		err = os.Rename(staging, entry)
+	}
+	if err != nil {
+		return unpacked{}, unwritable(err)
+	}
+	return u, nil
+}
+
+func unwritable(err error) error {
+	return fault.New(fault.Environment, "Provider cache cannot be written", "%w.", err).
+		Then("Set XDG_CACHE_HOME (on macOS, HOME) to a folder that this user may write to and run programs from.")
+}

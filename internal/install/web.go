@@ -1,0 +1,226 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/net/http/httpproxy"
+
+	"fleet.vms/internal/fault"
+)
+
+const (
+	attempts      = 4
+	silenceLimit  = 30 * time.Second // without a byte, after which an attempt is given up
+	downloadLimit = 30 * time.Minute // for one request with all its attempts
+	reportEvery   = 5 * time.Second
+	documentLimit = 32 << 20
+	archiveLimit  = 2 << 30
+)
+
+// web makes the requests to registries and network mirrors.
+type web struct {
+	client   *http.Client
+	tokens   map[string]string
+	pause    time.Duration // before the first retry
+	progress func(string)
+}
+
+func newWeb(tokens map[string]string, progress func(string)) *web {
+	proxy := httpproxy.FromEnvironment().ProxyFunc()
+	return &web{tokens: tokens, pause: 500 * time.Millisecond, progress: progress, client: &http.Client{
+		Transport: &http.Transport{
+			Proxy:             func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+			DisableKeepAlives: true, // There are few requests, and nothing is left to close.
+		},
+		CheckRedirect: checkRedirect,
+	}}
+}
+
+func checkRedirect(next *http.Request, earlier []*http.Request) error {
+	first := earlier[0].URL
+	if len(earlier) >= 10 || first.Scheme == "https" && next.URL.Scheme != "https" {
+		return backoff.Permanent(errors.New("it redirects endlessly, or away from HTTPS"))
+	}
+	if next.URL.Host != first.Host {
+		next.Header.Del("Authorization")
+	}
+	return nil
+}
+
+// display leaves out the parts of a URL that may be secret.
+func display(u *url.URL) string { return u.Scheme + "://" + u.Host + u.EscapedPath() }
+
+// follow resolves a link in the document at from.
+func follow(from *url.URL, link string) (*url.URL, error) {
+	to, err := from.Parse(link)
+	if err != nil || link == "" || to.Scheme != "https" && to.Scheme != "http" {
+		return nil, invalidAnswer(from, errors.New("a link in it is missing or is not a web address"))
+	}
+	return to, nil
+}
+
+func invalidAnswer(from *url.URL, err error) error {
+	return fault.New(fault.Remote, "Provider source gave an invalid answer", "%s: %w.", display(from), err).
+		Then("Check that this is a provider registry or mirror, and that no proxy answers in its place.")
+}
+
+// json reads a document, with its host's token. It returns where redirects led.
+func (w *web) json(ctx context.Context, u *url.URL, into any) (*url.URL, error) {
+	return w.jsonAs(ctx, u.Host, u, into)
+}
+
+// jsonAs is json with the token of a host whose API may be elsewhere.
+func (w *web) jsonAs(ctx context.Context, host string, u *url.URL, into any) (*url.URL, error) {
+	var text []byte
+	at, err := w.get(ctx, u, w.tokens[strings.ToLower(host)], documentLimit, func(body io.Reader) (err error) {
+		text, err = io.ReadAll(body)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(text, into); err != nil {
+		return nil, invalidAnswer(u, err)
+	}
+	return at, nil
+}
+
+// file reads a small file that a document links to. Like an archive, it is sent no token.
+func (w *web) file(ctx context.Context, u *url.URL) (text []byte, err error) {
+	_, err = w.get(ctx, u, "", documentLimit, func(body io.Reader) (err error) {
+		text, err = io.ReadAll(body)
+		return err
+	})
+	return text, promised(u, err)
+}
+
+func (w *web) downloader(u *url.URL) func(ctx context.Context, to string) error {
+	return func(ctx context.Context, to string) error {
+		_, err := w.get(ctx, u, "", archiveLimit, func(body io.Reader) error {
+			f, err := os.Create(to)
+			if err != nil {
+				return backoff.Permanent(err)
+			}
+			_, err = io.Copy(f, body)
+			return errors.Join(err, f.Close())
+		})
+		return promised(u, err)
+	}
+}
+
+// promised makes a fault of a missing file, where its source had said that it is there.
+func promised(u *url.URL, err error) error {
+	if errors.Is(err, errNotOffered) {
+		return invalidAnswer(u, errors.New("the file is not there"))
+	}
+	return err
+}
+
+// get passes the body to read, anew at each attempt. It returns errNotOffered for a 404.
+func (w *web) get(ctx context.Context, u *url.URL, token string, limit int64, read func(io.Reader) error) (*url.URL, error) {
+	ctx, cancel := context.WithTimeout(ctx, downloadLimit)
+	defer cancel()
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.Multiplier = w.pause, 3
+	at, err := backoff.Retry(ctx, func() (*url.URL, error) { return w.attempt(ctx, u, token, limit, read) },
+		backoff.WithBackOff(pauses), backoff.WithMaxTries(attempts), backoff.WithMaxElapsedTime(downloadLimit),
+		backoff.WithNotify(func(err error, _ time.Duration) { w.progress(fmt.Sprintf("%s: %v; trying again", display(u), err)) }))
+	if err == nil || errors.Is(err, errNotOffered) {
+		return at, err
+	}
+	next := "Check the network and HTTPS_PROXY, or take providers from a filesystem_mirror."
+	switch {
+	case errors.Is(err, errDenied):
+		next = "Give this host's token in a credentials block or a TF_TOKEN_ variable. A credentials_helper is not run."
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		next = "Add the server's CA to this machine's, or name it in SSL_CERT_FILE."
+	}
+	return nil, fault.New(fault.Environment, "Provider cannot be downloaded", "%s: %w.", display(u), err).Then("%s", next)
+}
+
+var errDenied = errors.New("access is denied")
+
+func (w *web) attempt(ctx context.Context, u *url.URL, token string, limit int64, read func(io.Reader) error) (*url.URL, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("nothing came for %s", silenceLimit)) })
+	defer silence.Stop()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+	if err != nil {
+		return nil, backoff.Permanent(withoutURL(err))
+	}
+	request.Header.Set("User-Agent", "fleet-vms")
+	if token != "" && u.Scheme == "https" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := w.client.Do(request)
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		return nil, backoff.Permanent(withoutURL(err))
+	} else if err != nil {
+		return nil, withoutURL(err)
+	}
+	defer response.Body.Close()
+	if err := statusError(response.StatusCode); err != nil {
+		return nil, err
+	}
+	body := &meter{body: response.Body, name: path.Base(u.Path), limit: limit, silence: silence, reported: time.Now(), progress: w.progress}
+	return response.Request.URL, read(body)
+}
+
+func withoutURL(err error) error {
+	if e := (*url.Error)(nil); errors.As(err, &e) {
+		return e.Err
+	}
+	return err
+}
+
+func statusError(code int) error {
+	err := fmt.Errorf("the server answered %d %s", code, cmp.Or(http.StatusText(code), "(unknown)"))
+	switch {
+	case code == http.StatusOK:
+		return nil
+	case code == http.StatusNotFound:
+		return backoff.Permanent(errNotOffered)
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return backoff.Permanent(fmt.Errorf("%w (%d)", errDenied, code))
+	case code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError:
+		return err
+	}
+	return backoff.Permanent(err)
+}
+
+// meter bounds a body, and tells of a download that takes long.
+type meter struct {
+	body        io.Reader
+	name        string
+	read, limit int64
+	silence     *time.Timer
+	reported    time.Time
+	progress    func(string)
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.body.Read(p)
+	m.silence.Reset(silenceLimit)
+	if m.read += int64(n); m.read > m.limit {
+		return n, backoff.Permanent(fmt.Errorf("it is larger than %d MB", m.limit>>20))
+	}
+	if time.Since(m.reported) >= reportEvery {
+		m.reported = time.Now()
+		m.progress(fmt.Sprintf("Still downloading %s: %d MB so far", m.name, m.read>>20))
+	}
+	return n, err
+}
