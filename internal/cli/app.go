@@ -73,10 +73,15 @@ func (a *app) fail(faults fault.List) {
 	}
 }
 
-// paint colours text if it is bound for a terminal, and the user has not asked for none.
-func paint(w io.Writer, colour, text string) string {
+// takesColour reports whether w is a terminal whose user has not asked for no colour.
+func takesColour(w io.Writer) bool {
 	f, isFile := w.(interface{ Fd() uintptr })
-	if !isFile || !term.IsTerminal(int(f.Fd())) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+	return isFile && term.IsTerminal(int(f.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}
+
+// paint colours text if w takes colour.
+func paint(w io.Writer, colour, text string) string {
+	if !takesColour(w) {
 		return text
 	}
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"

@@ -11,6 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/addr"
+	"fleet.vms/internal/change"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/plain"
 	"fleet.vms/internal/plan"
@@ -237,7 +238,7 @@ func forcing(c *plan.Change, path cty.Path) string {
 	if len(values) > 80 {
 		values = ""
 	}
-	return formatPath(path) + values
+	return change.Format(path) + values
 }
 
 // descend takes one step into a plain value. What stands in for a value stands in for its parts too.

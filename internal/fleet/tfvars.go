@@ -9,6 +9,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"fleet.vms/internal/change"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/plain"
 	"fleet.vms/internal/plan"
@@ -133,7 +134,7 @@ func (e Entries) Undeclared(fields []Field, p *plan.Plan) Verdict {
 		owner, _ := plain.StepName(field.Path[0])
 		name, _ := plain.StepName(field.Path[len(field.Path)-1])
 		f := fault.New(fault.Guard, "Unknown field", "The type of variable %q has no field %q, so %s would be ignored and any default used instead.",
-			field.Variable, name, formatPath(append(cty.GetAttrPath(field.Variable), field.Path...))).In(field.Place)
+			field.Variable, name, change.Format(append(cty.GetAttrPath(field.Variable), field.Path...))).In(field.Place)
 		f.Next = "Remove it, or declare it in the variable's type."
 		if field.Nearest != "" {
 			f.Next = fmt.Sprintf("Did you mean %q? Correct it or remove it.", field.Nearest)

@@ -1,0 +1,17 @@
+---
+- name: Check the target
+  ansible.builtin.import_playbook: vms-target.yml
+
+- name: Adopt
+  hosts: "{{ (fleet_target | default('!all', true) | string).replace(',', ' ').split() | join(',') }}"
+  gather_facts: false
+  roles:
+    - role: fleet.vms.vms
+      vms_state: adopted
+      vms_approve: "{{ fleet_digest | default('', true) }}"
+  post_tasks:
+    - name: Show the plan  # noqa: run-once[task]
+      ansible.builtin.debug:
+        msg: "{{ (vms_result.table + [vms_result.msg, 'Digest: ' ~ vms_result.digest]) | join('\n') }}"
+      run_once: true
+      when: ansible_check_mode

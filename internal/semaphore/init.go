@@ -1,0 +1,96 @@
+package semaphore
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	files "fleet.vms/collection/semaphore"
+	"fleet.vms/internal/fault"
+)
+
+// InitOptions are the choices for one Init.
+type InitOptions struct {
+	Dir         string // the top of the user's repo
+	PlaybookDir string // within Dir
+	Tarball     string // the release tarball: a URL to pin, or a file to copy in
+	Force       bool   // overwrite playbooks that differ from ours
+}
+
+// Written is what became of one file.
+type Written struct {
+	Path   string `json:"path"`   // within the repo
+	Status string `json:"status"` // written, unchanged, or kept if it differs and is the user's
+}
+
+// draft is a file to write.
+type draft struct {
+	path      string
+	data      []byte
+	overwrite bool
+}
+
+// Init writes the project file, the playbooks and the pinned collection into a
+// repo. It never overwrites the project file, and keeps the other collections
+// in the requirements. Run again with a new tarball, it moves the pin.
+func Init(o InitOptions) ([]Written, error) {
+	dir := path.Clean(filepath.ToSlash(o.PlaybookDir))
+	if !filepath.IsLocal(dir) {
+		return nil, fault.New(fault.Request, "Invalid --playbook-dir", "%q is not a folder within the repo.", o.PlaybookDir)
+	}
+	if info, err := os.Stat(o.Dir); err != nil || !info.IsDir() {
+		return nil, fault.New(fault.Request, "No such folder", "%s is not a folder.", o.Dir).Then("Name the top of the playbooks' repo.")
+	}
+	drafts, err := pinCollection(o.Dir, path.Join(dir, "collections"), o.Tarball)
+	if err != nil {
+		return nil, err
+	}
+	project := strings.Replace(files.Project, `playbook_dir: "."`, "playbook_dir: "+jsonText(dir), 1)
+	drafts = append(drafts, draft{path: FileName, data: []byte(project)})
+	playbooks, err := fs.Glob(files.Playbooks, "playbooks/*")
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range playbooks {
+		data, err := files.Playbooks.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		drafts = append(drafts, draft{path.Join(dir, path.Base(name)), data, o.Force})
+	}
+	var written []Written
+	for _, d := range drafts {
+		status, err := d.write(o.Dir)
+		if err != nil {
+			return written, fault.New(fault.Environment, "A file can't be written", "%w.", err).Then("Mend that, and run init again.")
+		}
+		written = append(written, Written{d.path, status})
+	}
+	return written, nil
+}
+
+// write leaves either the old file or the whole new one.
+func (d draft) write(dir string) (status string, err error) {
+	name := filepath.Join(dir, d.path)
+	switch old, err := os.ReadFile(name); {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return "", err
+	case bytes.Equal(old, d.data):
+		return "unchanged", nil
+	case err == nil && !d.overwrite:
+		return "kept", nil
+	}
+	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil { //nolint:gosec // A repo's files hold no secret.
+		return "", err
+	}
+	temporary := name + ".fleet-vms-new"
+	defer os.Remove(temporary)
+	if err := os.WriteFile(temporary, d.data, 0o644); err != nil { //nolint:gosec // As above.
+		return "", err
+	}
+	return "written", os.Rename(temporary, name)
+}

@@ -1,0 +1,108 @@
+package semaphore
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// The surveys' answers, as the playbooks read them.
+const (
+	targetAnswer  = "fleet_target"
+	digestAnswer  = "fleet_digest"
+	allowAnswer   = "fleet_allow"
+	restartAnswer = "fleet_restart"
+	confirmAnswer = "fleet_confirm"
+)
+
+// mark ends the description of each template that setup made, and so may change.
+const mark = "Made by fleet-vms semaphore setup."
+
+// question is one field of a survey.
+type question struct {
+	name, title, help string
+	required          bool
+	choices           []string
+}
+
+var (
+	askTarget  = question{name: targetAnswer, title: "Target", help: "Inventory hosts or groups, with commas between", required: true}
+	askAllow   = question{name: allowAnswer, title: "Consent", help: "NAME:ACTION, such as id01:detach; the same in Plan and Apply"}
+	askRestart = question{name: restartAnswer, title: "Restarts", help: "The same in Plan and Apply", choices: []string{"allow", "refuse", "defer"}}
+	askDigest  = question{name: digestAnswer, title: "Digest", help: "From the end of the plan that you read", required: true}
+	askDryRun  = question{name: digestAnswer, title: "Digest", help: "From a dry run; needed only with vms_require_approval"}
+	askConfirm = question{name: confirmAnswer, title: "The VM's name, again", help: "The VM and all its disks will be destroyed", required: true}
+)
+
+// template is one of the project's templates.
+type template struct {
+	name, purpose string
+	state         string // its vms_state
+	check         bool
+	survey        []question
+}
+
+var templates = []template{
+	{"Plan", "Shows what Apply would do, and the digest.", "present", true, []question{askTarget, askAllow, askRestart}},
+	{"Apply", "Applies the plan that has this digest.", "present", false, []question{askTarget, askDigest, askAllow, askRestart}},
+	{"Drift", "Fails on drift or an owed restart.", "present", true, nil},
+	{"Adopt", "Takes existing VMs into the state.", "adopted", false, []question{askTarget, askDryRun}},
+	{"Remove", "Destroys one VM.", "absent", false, []question{askTarget, askConfirm, askDryRun}},
+}
+
+// TemplateNames returns the names by which Run knows the templates.
+func TemplateNames() []string {
+	names := make([]string, len(templates))
+	for i, t := range templates {
+		names[i] = strings.ToLower(t.name)
+	}
+	return names
+}
+
+// name returns what something of ours is called in the project.
+func (f *File) name(base string) string { return strings.TrimSpace(f.Prefix + " " + base) }
+
+func (t template) playbook(f *File) string {
+	return path.Join(f.PlaybookDir, "vms-"+strings.ToLower(t.name)+".yml")
+}
+
+// arguments fixes what no caller may change. They come last on Ansible's
+// command line, so they outrank a task's variables. A task's own dry-run flag
+// is not relied on: releases differ in where they look for it.
+func (t template) arguments(f *File) []string {
+	fixed := map[string]any{"vms_state": t.state}
+	if slices.ContainsFunc(t.survey, func(q question) bool { return q.name == digestAnswer && q.required }) {
+		fixed["vms_require_approval"] = true
+	}
+	if t.survey == nil { // a schedule answers no questions
+		fixed[targetAnswer] = strings.Join(f.Drift.Target, ",")
+	}
+	args := []string{"--extra-vars", jsonText(fixed), "--diff"}
+	if t.check {
+		args = append(args, "--check")
+	}
+	return args
+}
+
+// questions leaves out the restart question where the file settles it, since the answer would not count.
+func (t template) questions(f *File) []question {
+	return slices.DeleteFunc(slices.Clone(t.survey), func(q question) bool {
+		return q.name == restartAnswer && f.Variables["vms_restart"] != nil
+	})
+}
+
+func (t template) surveyVars(f *File) []object {
+	vars := []object{}
+	for _, q := range t.questions(f) {
+		v := object{"name": q.name, "title": q.title, "description": q.help, "required": q.required, "type": ""}
+		if q.choices != nil {
+			var values []object
+			for _, choice := range q.choices {
+				values = append(values, object{"name": choice, "value": choice})
+			}
+			v["type"], v["values"] = "enum", values
+		}
+		vars = append(vars, v)
+	}
+	return vars
+}
