@@ -56,6 +56,14 @@ type Node struct {
 	Status string `json:"status"` // online, offline or unknown
 }
 
+// Store is a storage as one node sees it.
+type Store struct {
+	Name    string `json:"storage"`
+	Content string `json:"content"` // what it may hold, as in iso,images
+	Active  Int    `json:"active"`
+	Shared  Int    `json:"shared"`
+}
+
 // Volume is a disk or an image in a store.
 type Volume struct {
 	ID   string `json:"volid"`
@@ -131,19 +139,9 @@ func (c *Client) Volumes(ctx context.Context, node, store string, vmid int) ([]V
 	return get[[]Volume](ctx, c, contentPath(node, store), url.Values{"vmid": {strconv.Itoa(vmid)}})
 }
 
-// Stores returns the names of a node's active stores that can hold disks.
-func (c *Client) Stores(ctx context.Context, node string) ([]string, error) {
-	list, err := get[[]struct {
-		Storage, Content string
-		Active           Int
-	}](ctx, c, nodePath(node)+"/storage", nil)
-	var names []string
-	for _, s := range list {
-		if s.Active != 0 && (strings.Contains(s.Content, "images") || strings.Contains(s.Content, "rootdir")) {
-			names = append(names, s.Storage)
-		}
-	}
-	return names, err
+// Stores lists the stores of a node that the caller may see.
+func (c *Client) Stores(ctx context.Context, node string) ([]Store, error) {
+	return get[[]Store](ctx, c, nodePath(node)+"/storage", nil)
 }
 
 // Permissions returns what the caller holds on a path, such as /vms/100, whether or not it exists.

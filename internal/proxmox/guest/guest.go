@@ -98,7 +98,10 @@ func Read(typ string, v cty.Value) Guest {
 		return g
 	}
 	for _, d := range value.Get("disk").List() {
-		g.Disks = append(g.Disks, readDisk(d.Get("interface").Text(), d))
+		// The provider reads a disk that was detached by hand as a blank block.
+		if iface := d.Get("interface"); iface.Text() != "" || iface.Unknown() {
+			g.Disks = append(g.Disks, readDisk(iface.Text(), d))
+		}
 	}
 	g.NICs = nics(value, "network_device")
 	return g

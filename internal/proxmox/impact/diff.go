@@ -46,6 +46,11 @@ func differences(typ string, before, after cty.Value, secret secrets) []*differe
 
 func (w *differ) isGuest() bool { return tables[w.typ] != nil }
 
+func (w *differ) ruled(d *difference) bool {
+	_, ok := tables[w.typ][d.key()]
+	return ok
+}
+
 func (w *differ) object(d *difference) {
 	names := append(d.before.Names(), d.after.Names()...)
 	slices.Sort(names)
@@ -58,7 +63,7 @@ func (w *differ) value(d *difference) {
 	before, after := d.before.Cty(), d.after.Cty()
 	switch {
 	case before.RawEquals(after), w.isGuest() && blank(d.before) && blank(d.after):
-	case d.after.Unknown(), !w.isGuest() && w.secret.covers(d.names): // the keys of a secret object are secret too
+	case d.after.Unknown(), !w.ruled(d) && w.secret.covers(d.names): // the keys of a secret object are secret too
 		w.found = append(w.found, d)
 	case isBlocks(before) && isBlocks(after) && (d.before.Set() || d.after.Set()):
 		w.blocks(d)
@@ -128,7 +133,7 @@ func (w *differ) disks(d *difference) {
 	var seen []string
 	for _, disk := range slices.Concat(before, after) {
 		name := iface(disk)
-		if slices.Contains(seen, name) {
+		if name == "" || slices.Contains(seen, name) { // the provider reads a disk that was detached by hand as a blank block
 			continue
 		}
 		seen = append(seen, name)
@@ -148,8 +153,7 @@ func (w *differ) block(d *difference, device bool) {
 	}
 	if device {
 		inside := slices.DeleteFunc(w.found[start:], func(inner *difference) bool {
-			_, ruled := tables[w.typ][inner.key()]
-			return ruled || !w.isGuest()
+			return w.ruled(inner) || !w.isGuest()
 		})
 		w.found = w.found[:start+len(inside)]
 	}

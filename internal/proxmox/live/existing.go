@@ -36,6 +36,9 @@ func (s *subject) existing(ctx context.Context) {
 		s.protected()
 	}
 	s.managedByHA(ctx)
+	if s.verdict.Touches("node_name") {
+		s.localISO(ctx, config)
+	}
 	if s.Destroys() {
 		s.noteVolumes(ctx, config)
 	} else if s.Running && (s.TakesDown() || s.Owed) {
@@ -106,6 +109,24 @@ func (s *subject) managedByHA(ctx context.Context) {
 	}
 }
 
+// localISO refuses a migration that Proxmox would abort. The provider migrates
+// before it writes anything else, so it is the present ISO that counts.
+func (s *subject) localISO(ctx context.Context, config api.Config) {
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		iso := volumeAt(config, key)
+		name, _, isISO := strings.Cut(iso, ":iso/")
+		if !driveKey.MatchString(key) || !isISO {
+			continue
+		}
+		stores, err := s.server.stores(ctx, s.before.Node)
+		if s.answered("the stores", err) && slices.ContainsFunc(stores, func(st api.Store) bool { return st.Name == name && st.Shared == 0 }) {
+			s.refuse(fault.New(fault.Guard, "VM can't migrate with a local ISO", "%s would move from node %s to %s, but Proxmox refuses that while %s is in its drive.",
+				s.name(), s.before.Node, s.after.Node, iso).
+				Then("In a run of its own, give it an ISO on a shared store. Or eject the ISO in Proxmox, and run again."))
+		}
+	}
+}
+
 func (s *subject) notePending(ctx context.Context) {
 	waiting, err := s.server.Pending(ctx, s.before.Ref())
 	if !s.answered("what is pending", err) || len(waiting) == 0 {
@@ -134,11 +155,16 @@ func (s *subject) noteVolumes(ctx context.Context, config api.Config) {
 	}
 	const check = "the volumes that a destroy erases"
 	node := s.before.Node
-	others, err := once(s.server, "stores "+node, func() ([]string, error) { return s.server.Stores(ctx, node) })
+	others, err := s.server.stores(ctx, node)
 	if err != nil {
 		s.server.skipped(check, err)
 	}
-	for _, store := range slices.Compact(slices.Sorted(slices.Values(append(stores, others...)))) {
+	for _, store := range others {
+		if store.Active != 0 && strings.Contains(store.Content, "images") {
+			stores = append(stores, store.Name)
+		}
+	}
+	for _, store := range slices.Compact(slices.Sorted(slices.Values(stores))) {
 		volumes, err := s.server.Volumes(ctx, node, store, s.before.VMID)
 		if err != nil {
 			s.server.skipped(check, err)

@@ -56,6 +56,10 @@ func (v *server) nodes(ctx context.Context) ([]api.Node, error) {
 	return once(v, "nodes", func() ([]api.Node, error) { return v.Nodes(ctx) })
 }
 
+func (v *server) stores(ctx context.Context, node string) ([]api.Store, error) {
+	return once(v, "stores "+node, func() ([]api.Store, error) { return v.Stores(ctx, node) })
+}
+
 // census is the guests of a server that the token can see.
 type census struct {
 	byID   map[int]api.Listed
