@@ -24,7 +24,7 @@ import (
 // What a new cluster holds. Every node has the stores local (ISOs and container
 // templates), local-zfs and local-lvm; nfs and ceph are shared.
 const (
-	DefaultToken = "fleet@pve!sim=5f0c2a1e-7b3d-4c59-9e86-0d41a7c3b2f8" //nolint:gosec // opens the simulator alone
+	DefaultToken = "fleet@pve!sim=5f0c2a1e-7b3d-4c59-9e86-0d41a7c3b2f8"
 	InstallerISO = "local:iso/fleet-nixos-installer.iso"
 	// SharedISO lets a VM migrate, which Proxmox refuses while a local ISO is in its drive.
 	SharedISO         = "nfs:iso/fleet-nixos-installer.iso"

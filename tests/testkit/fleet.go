@@ -64,7 +64,7 @@ func NewFleet(t testing.TB, options FleetOptions) *Fleet {
 	t.Helper()
 	cliConfig := CLIConfig(t)
 	// Not t.TempDir: providers listen on sockets below it, whose paths must be short.
-	dir, err := os.MkdirTemp("", "fleet") //nolint:usetesting // see above
+	dir, err := os.MkdirTemp("", "fleet")
 	check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	f := &Fleet{
