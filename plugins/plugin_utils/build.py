@@ -6,6 +6,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +21,7 @@ def built(collection: str, platform: str, env: Mapping[str, str], progress: Call
     """Return the cached binary for this very source, building it first if need be."""
     cache = env.get("XDG_CACHE_HOME") or os.path.join(env.get("HOME") or os.path.expanduser("~"), ".cache")
     folder = os.path.abspath(os.path.join(cache, "fleet-vms", "bin"))
-    binary = os.path.join(folder, f"fleet-vms-{platform}-{_source_hash(collection)}")
+    binary = os.path.join(folder, f"fleet-vms-{_version(collection)}-{platform}-{_source_hash(collection)}")
     if os.path.exists(binary):
         return binary
 
@@ -46,7 +47,7 @@ def _build(go: str, collection: str, binary: str, env: Mapping[str, str], lock: 
     """Build under another name and then rename, so that a build cut short is never taken for a binary."""
     partial = binary + ".partial"
     done = subprocess.run(
-        [go, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", partial, "./modules"],
+        [go, "build", "-trimpath", "-buildvcs=false", f"-ldflags=-s -w -X main.version={_version(collection)}", "-o", partial, "./modules"],
         cwd=collection,
         env={**env, "CGO_ENABLED": "0", "GOWORK": "off", "GOOS": "", "GOARCH": ""},
         stdin=subprocess.DEVNULL,
@@ -58,6 +59,14 @@ def _build(go: str, collection: str, binary: str, env: Mapping[str, str], lock: 
         last_words = "\n".join(done.stderr.decode(errors="replace").splitlines()[-15:])
         raise AnsibleError(f"Go could not build fleet-vms:\n{last_words}\nMend that, or install the release tarball, which needs no Go.")
     os.replace(partial, binary)
+
+
+def _version(collection: str) -> str:
+    """Return the collection's version. An install swaps galaxy.yml for MANIFEST.json."""
+    manifest = os.path.join(collection, "MANIFEST.json")
+    with open(manifest if os.path.exists(manifest) else os.path.join(collection, "galaxy.yml"), encoding="utf-8") as file:
+        found = re.search(r'\bversion"?: "?([\w.+-]+)', file.read())
+    return found[1] if found else "unknown"
 
 
 def _source_hash(collection: str) -> str:

@@ -1,0 +1,16 @@
+---
+- name: Make the VMs
+  hosts: fleet
+  gather_facts: false
+  roles:
+    - fleet.vms.vms
+
+# The VMs are simulated, so a role here can read their facts but cannot log in to them.
+- name: Use their facts
+  hosts: fleet
+  connection: local
+  gather_facts: false
+  tasks:
+    - name: Stand in for your own role
+      ansible.builtin.debug:
+        msg: "{{ vms_name }} is VM {{ vms_vm.vm_id }} on {{ vms_vm.node_name }}"
