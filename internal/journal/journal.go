@@ -178,10 +178,18 @@ func (j *Journal) Take(ctx context.Context, from *Journal) error {
 	entries := from.content.lasting()
 	from.mu.Unlock()
 	j.mu.Lock()
-	j.content.intents, j.content.restarts = map[string]Intent{}, map[string]Restart{} // What was open here has since been dealt with there.
 	for _, e := range entries {
 		j.content.apply(e)
 	}
+	j.mu.Unlock()
+	return j.Rewrite(ctx)
+}
+
+// Clear drops the intents and restarts, once another journal has taken them.
+func (j *Journal) Clear(ctx context.Context) error {
+	j.mu.Lock()
+	clear(j.content.intents)
+	clear(j.content.restarts)
 	j.mu.Unlock()
 	return j.Rewrite(ctx)
 }

@@ -127,7 +127,10 @@ func (j *Journal) encode(entries []entry) ([]byte, error) {
 }
 
 // DamagedError says that a batch can't be understood.
-type DamagedError struct{ Err error }
+type DamagedError struct {
+	Batch int // its index
+	Err   error
+}
 
 func (e *DamagedError) Error() string { return e.Err.Error() }
 
@@ -144,7 +147,7 @@ func (j *Journal) Load(read func() ([][]byte, error)) (strangers bool, err error
 	batches := make([]batch, len(texts))
 	for i, text := range texts {
 		if batches[i], err = decodeBatch(text); err != nil {
-			return false, &DamagedError{fmt.Errorf("batch %d: %w", i+1, err)}
+			return false, &DamagedError{Batch: i, Err: err}
 		}
 	}
 

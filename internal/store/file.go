@@ -1,0 +1,195 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"fleet.vms/internal/fault"
+)
+
+// File is the path of a state in a file. Its records are in the folder PATH.fleet-vms.
+type File string
+
+func (f File) String() string { return string(f) }
+
+// Secrets returns none.
+func (File) Secrets() []string { return nil }
+
+// Hosts returns none.
+func (File) Hosts() []string { return nil }
+
+// Try opens the file and locks it. To read a file that is missing takes no lock, since that would create it.
+func (f File) Try(_ context.Context, access Access) (Store, error) {
+	path := string(f)
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved // All the names of one file share its records.
+	}
+	s := &fileStore{Folder: Folder(path + ".fleet-vms"), path: path, readOnly: access.ReadOnly || access.NoLock}
+	if access.NoLock {
+		return s, nil
+	}
+	if err := s.lock(access); err != nil {
+		if held := (*HeldError)(nil); errors.As(err, &held) {
+			return nil, err
+		}
+		return nil, s.failed("opened", err)
+	}
+	return s, nil
+}
+
+// fileStore reads and writes through the locked descriptor alone. OpenTofu locks
+// the inode and keeps it open while it waits, so the file is never renamed over.
+type fileStore struct {
+	Folder
+	path     string
+	readOnly bool
+	file     *os.File // nil if no lock is held
+	stored   []byte   // what was last read or written
+	halfway  bool     // a write of ours failed after it had begun
+}
+
+func (s *fileStore) failed(verb string, err error) error {
+	if f := (*fault.Fault)(nil); errors.As(err, &f) {
+		return err
+	}
+	return fault.New(fault.State, "The state file can't be "+verb, "%w.", err).
+		Then("Check that this user may read and write %s and its folder, and that the disk has room.", s.path)
+}
+
+func (s *fileStore) Read(context.Context) ([]byte, error) {
+	read := s.readLocked
+	if s.file == nil {
+		read = s.readUnlocked
+	}
+	data, err := read()
+	if err != nil {
+		return nil, s.failed("read", err)
+	}
+	if s.stored = data; len(data) == 0 {
+		return nil, nil
+	}
+	return data, nil
+}
+
+// readLocked finishes a write that was cut short, unless the store is read-only.
+func (s *fileStore) readLocked() ([]byte, error) {
+	data, err := readAll(s.file)
+	if err != nil {
+		return nil, err
+	}
+	spare, err := s.loadSpare()
+	if err != nil || spare == nil {
+		return data, err
+	}
+	torn := spare.tore(data)
+	switch {
+	case torn && s.readOnly:
+		return spare.data, nil
+	case torn:
+		return spare.data, s.overwrite(spare.data, len(data))
+	case s.readOnly:
+		return data, nil
+	}
+	if err := s.file.Sync(); err != nil {
+		return nil, err
+	}
+	return data, s.remove(spareName)
+}
+
+// readUnlocked reads until the file holds still, or the spare copy shows what it is becoming.
+func (s *fileStore) readUnlocked() ([]byte, error) {
+	const tries = 20
+	data, err := readFile(s.path)
+	if err != nil || data == nil {
+		return nil, err
+	}
+	for range tries {
+		spare, err := s.loadSpare()
+		if err != nil {
+			return nil, err
+		}
+		if spare != nil && spare.tore(data) {
+			return spare.data, nil
+		}
+		again, err := readFile(s.path)
+		if err != nil || bytes.Equal(again, data) {
+			return data, err
+		}
+		data = again
+	}
+	return nil, errors.New("it keeps changing while it is read")
+}
+
+func (s *fileStore) Write(ctx context.Context, data []byte) error {
+	if len(data) > MaxSize {
+		return tooLarge("The new state", int64(len(data)))
+	}
+	if err := s.Check(ctx); err != nil {
+		return err
+	}
+	old, err := readAll(s.file)
+	if err != nil {
+		return s.failed("read", err)
+	}
+	if !s.halfway && !bytes.Equal(old, s.stored) {
+		return fmt.Errorf("%w: %s was changed by a program that ignores the lock", ErrLost, s.path)
+	}
+	if err := s.saveSpare(old, data); err != nil {
+		return s.failed("written", err)
+	}
+	s.halfway = true
+	if err := s.overwrite(data, len(old)); err != nil {
+		return s.failed("written", err)
+	}
+	s.stored, s.halfway = data, false
+	return nil
+}
+
+// overwrite needs the spare copy to be in place, and removes it. Spaces cover the
+// old content's tail, so that the file is valid before it is cut to length.
+func (s *fileStore) overwrite(data []byte, oldSize int) error {
+	if _, err := s.file.WriteAt(padded(data, oldSize), 0); err != nil {
+		return err
+	}
+	if err := s.file.Truncate(int64(len(data))); err != nil {
+		return err
+	}
+	if err := s.file.Sync(); err != nil {
+		return err
+	}
+	return s.remove(spareName)
+}
+
+func (s *fileStore) Prepare(ctx context.Context) error {
+	if err := makeFolder(string(s.Folder)); err != nil {
+		return s.failed("written", err)
+	}
+	return s.Check(ctx)
+}
+
+func (s *fileStore) Check(context.Context) error {
+	if s.file == nil || !isAt(s.file, s.path) {
+		return fmt.Errorf("%w: %s was removed or replaced", ErrLost, s.path)
+	}
+	return nil
+}
+
+// Close removes a file that only the lock created, as OpenTofu does. Its errors
+// are dropped: all that matters was synced, and the lock ends with the descriptor.
+func (s *fileStore) Close(context.Context) {
+	if s.file == nil {
+		return
+	}
+	if isAt(s.file, s.path) {
+		_ = os.Remove(holderPath(s.path))
+		if info, err := s.file.Stat(); err == nil && info.Size() == 0 && !s.readOnly && !s.halfway {
+			_ = os.Remove(s.path)
+		}
+	}
+	_ = s.file.Close()
+	s.file = nil
+}

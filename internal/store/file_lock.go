@@ -1,0 +1,90 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/google/uuid"
+	"golang.org/x/sys/unix"
+)
+
+// holder is OpenTofu's note beside a locked file. It only informs: a stale one blocks nothing.
+type holder struct {
+	ID        string
+	Operation string
+	Info      string
+	Who       string
+	Version   string
+	Created   time.Time
+	Path      string
+}
+
+const ourName = "fleet-vms"
+
+func holderPath(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+strings.TrimPrefix(filepath.Base(path), ".")+".lock.info")
+}
+
+// lock takes a write lock on the whole file with fcntl. OpenTofu would not notice flock.
+func (s *fileStore) lock(access Access) error {
+	flags, operation := os.O_RDWR, "OperationTypePlan"
+	if !access.ReadOnly {
+		flags, operation = os.O_RDWR|os.O_CREATE, "OperationTypeApply"
+		if err := makeFolder(filepath.Dir(s.path)); err != nil {
+			return err
+		}
+	}
+	file, err := os.OpenFile(s.path, flags, 0o600)
+	if err != nil && access.ReadOnly {
+		return unlessMissing(err)
+	}
+	if err != nil {
+		return err
+	}
+	err = unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: unix.F_WRLCK})
+	// The last holder may have removed the file between our open and our lock.
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) || (err == nil && !isAt(file, s.path)) {
+		err = readHolder(s.path)
+	}
+	if err != nil {
+		_ = file.Close()
+		return err
+	}
+	s.file = file
+	note, _ := json.Marshal(holder{ID: uuid.NewString(), Operation: operation, Info: ourName, Who: access.Who, Created: time.Now().UTC(), Path: s.path})
+	_ = os.WriteFile(holderPath(s.path), note, 0o600) // Without it, a waiter only lacks our name.
+	return nil
+}
+
+func readHolder(path string) *HeldError {
+	var h holder
+	if text, err := readFile(holderPath(path)); err != nil || json.Unmarshal(text, &h) != nil || h.Who == "" {
+		return &HeldError{Who: "another process"}
+	}
+	program := "tofu"
+	if h.Info == ourName {
+		program = ourName
+	}
+	return &HeldError{Who: printable(h.Who) + " (" + program + ")", Since: h.Created.UTC()}
+}
+
+// printable makes another's words safe for a log.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return '?'
+	}, text)
+}
+
+func isAt(file *os.File, path string) bool {
+	open, openErr := file.Stat()
+	named, namedErr := os.Stat(path)
+	return openErr == nil && namedErr == nil && os.SameFile(open, named)
+}

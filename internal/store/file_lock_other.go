@@ -1,0 +1,9 @@
+//go:build !linux
+
+package store
+
+import "golang.org/x/sys/unix"
+
+// setLock ties the lock to the process. Closing any descriptor of the file drops
+// it, so nothing else in the process may open a locked state.
+const setLock = unix.F_SETLK

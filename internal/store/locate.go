@@ -1,0 +1,132 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"fleet.vms/internal/fault"
+)
+
+const defaultWorkspace = "default"
+
+// Backend is a backend block, evaluated.
+type Backend struct {
+	Type      string               // "pg" or "local"; "" is local
+	Arguments map[string]cty.Value // may be nil
+	Dir       string               // the root module: relative paths start here, and it may select a workspace
+	At        fault.Place
+}
+
+// Locate returns the place of the selected workspace. It connects to nothing and creates nothing.
+func Locate(b Backend) (Place, error) {
+	workspace, err := selectedWorkspace(b.Dir)
+	if err != nil {
+		return nil, err
+	}
+	switch b.Type {
+	case "pg":
+		return locatePostgres(b, workspace)
+	case "local", "":
+		return locateFile(b, workspace)
+	}
+	return nil, fault.New(fault.Configuration, "Unsupported backend", "The backend %q is not supported; only pg and local are.", b.Type).
+		In(b.At).Then("Move the state to one of those with tofu init -migrate-state.")
+}
+
+func locateFile(b Backend, workspace string) (Place, error) {
+	args, err := b.strings("path", "workspace_dir")
+	if err != nil {
+		return nil, err
+	}
+	path := cmp.Or(args["path"], "terraform.tfstate")
+	if workspace != defaultWorkspace {
+		path = filepath.Join(cmp.Or(args["workspace_dir"], "terraform.tfstate.d"), workspace, "terraform.tfstate")
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(b.Dir, path)
+	}
+	path, err = filepath.Abs(path)
+	return File(path), err
+}
+
+func selectedWorkspace(dir string) (string, error) {
+	name := os.Getenv("TF_WORKSPACE")
+	if name == "" {
+		data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
+		if !filepath.IsAbs(data) {
+			data = filepath.Join(dir, data)
+		}
+		text, err := os.ReadFile(filepath.Join(data, "environment")) //nolint:gosec // The user's own configuration.
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return "", fault.New(fault.Environment, "Unknown workspace", "The selected workspace can't be read: %w.", err).Then("Make that file readable, or set TF_WORKSPACE.")
+		}
+		name = cmp.Or(strings.TrimSpace(string(text)), defaultWorkspace)
+	}
+	if url.PathEscape(name) != name || name == "." || name == ".." {
+		return "", fault.New(fault.Environment, "Invalid workspace", "%.100q can't be the name of a workspace.", name).
+			Then("Set TF_WORKSPACE to a name of letters, digits, dashes and underscores, or unset it.")
+	}
+	return name, nil
+}
+
+// strings returns the arguments that are not null, as text, and refuses any that is not known.
+func (b Backend) strings(known ...string) (map[string]string, error) {
+	args := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(b.Arguments)) {
+		if !slices.Contains(known, name) {
+			return nil, fault.New(fault.Configuration, "Unsupported backend argument", "The %s backend takes no argument %q.", cmp.Or(b.Type, "local"), name).
+				In(b.At).Then("Use only these: %s.", strings.Join(known, ", "))
+		}
+		value, _ := b.Arguments[name].UnmarkDeep()
+		value, err := convert.Convert(value, cty.String)
+		if err != nil || !value.IsKnown() {
+			return nil, b.invalid(name, "a plain value that is known before planning")
+		}
+		if !value.IsNull() {
+			args[name] = value.AsString()
+		}
+	}
+	return args, nil
+}
+
+func (b Backend) invalid(name, want string) error {
+	return fault.New(fault.Configuration, "Invalid backend argument", "%s is not %s.", name, want).In(b.At).Then("Correct it in the backend block or the environment.")
+}
+
+func locatePostgres(b Backend, workspace string) (Place, error) {
+	args, err := b.strings("conn_str", "schema_name", "table_name", "index_name", "skip_schema_creation", "skip_table_creation", "skip_index_creation")
+	if err != nil {
+		return nil, err
+	}
+	option := func(name, otherwise string) string {
+		return cmp.Or(args[name], os.Getenv("PG_"+strings.ToUpper(name)), otherwise)
+	}
+	p := &postgres{
+		workspace: workspace,
+		schema:    option("schema_name", "terraform_remote_state"),
+		table:     option("table_name", "states"),
+		index:     option("index_name", "states_by_name"),
+	}
+	for _, skip := range []struct {
+		name string
+		into *bool
+	}{{"skip_schema_creation", &p.skipSchema}, {"skip_table_creation", &p.skipTable}, {"skip_index_creation", &p.skipIndex}} {
+		if *skip.into, err = strconv.ParseBool(option(skip.name, "false")); err != nil {
+			return nil, b.invalid(skip.name, "true or false")
+		}
+	}
+	if p.config, p.secrets, err = parseConnection(option("conn_str", "")); err != nil {
+		return nil, err
+	}
+	return p, nil
+}

@@ -1,0 +1,138 @@
+// Package store keeps a state where OpenTofu keeps it, in a file or in
+// PostgreSQL, under a lock that OpenTofu honours, with our own records beside
+// it. It handles bytes, and knows nothing of what they mean.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"fleet.vms/internal/fault"
+)
+
+// MaxSize is the most bytes that a stored state or one record may have.
+const MaxSize = 256 << 20
+
+var (
+	// ErrLost means that the store must be opened again: it can't be reached, the
+	// lock is gone, or the state was written behind the lock.
+	ErrLost = errors.New("the state's lock is not held")
+	// ErrNoRecords means that our records can't be kept beside this state.
+	ErrNoRecords = errors.New("no records can be kept beside the state")
+)
+
+// Place is where one workspace's state is kept.
+type Place interface {
+	// String names the place for people. It holds no secret, and differs between places.
+	String() string
+	// Secrets returns the texts that must never be shown.
+	Secrets() []string
+	// Hosts returns the names or addresses of the database's hosts, if it is reached over the network.
+	Hosts() []string
+	// Try opens the store without waiting. If another holds the lock, the error is a *HeldError.
+	Try(ctx context.Context, access Access) (Store, error)
+}
+
+// Access says how a store is opened.
+type Access struct {
+	Who      string // names this run to those who wait for the lock
+	ReadOnly bool   // the caller will write nothing, so nothing is created for it
+	NoLock   bool   // likewise, and no lock is taken
+}
+
+// Store is an open place. It is for one goroutine at a time.
+type Store interface {
+	Records
+	// Read returns the state, or nil if there is none.
+	Read(ctx context.Context) ([]byte, error)
+	// Write replaces the state that was last read or written, and no other. It is durable on return.
+	Write(ctx context.Context, data []byte) error
+	// Prepare creates what a write needs, and fails if one is sure to be refused.
+	Prepare(ctx context.Context) error
+	// Check fails with ErrLost unless the lock is still held.
+	Check(ctx context.Context) error
+	// Close releases the lock.
+	Close(ctx context.Context)
+}
+
+// Records are named lists of entries. An entry is one line of text, and is kept
+// whole or not at all. Writes are durable on return.
+type Records interface {
+	// Names returns the records that exist, sorted.
+	Names(ctx context.Context) ([]string, error)
+	// Load returns a record's entries, oldest first; none if it does not exist.
+	Load(ctx context.Context, name string) ([][]byte, error)
+	// Append adds an entry to a record.
+	Append(ctx context.Context, name string, entry []byte) error
+	// Put makes entry the record's only one or, if it is nil, removes the record.
+	Put(ctx context.Context, name string, entry []byte) error
+	// Describe names a record so that an operator can find it.
+	Describe(name string) string
+}
+
+// HeldError says who holds the lock, as far as that is known.
+type HeldError struct {
+	Who   string
+	Since time.Time // zero if unknown
+}
+
+func (e *HeldError) Error() string {
+	if e.Since.IsZero() {
+		return "held by " + e.Who
+	}
+	return fmt.Sprintf("held by %s since %s", e.Who, e.Since.UTC().Format("2006-01-02 15:04:05 UTC"))
+}
+
+const (
+	// leastWait outlasts a client that holds a lock only to look at it.
+	leastWait   = 300 * time.Millisecond
+	longestPoll = time.Second
+	remindEvery = 30 * time.Second
+)
+
+// Open opens the store, waiting up to timeout for the lock and telling progress who holds it.
+func Open(ctx context.Context, place Place, access Access, timeout time.Duration, progress func(string)) (Store, error) {
+	start := time.Now()
+	var held *HeldError
+	var told HeldError
+	var toldAt time.Time
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, longestPoll) {
+		s, err := place.Try(ctx, access)
+		if err == nil {
+			return s, nil
+		}
+		// The holder may be restarting the database's own VM, so an outage does not end a wait.
+		locked := errors.As(err, &held)
+		if !locked && (held == nil || !errors.Is(err, ErrLost)) {
+			return nil, err
+		}
+		left := max(timeout, leastWait) - time.Since(start)
+		switch {
+		case left <= 0 && locked:
+			return nil, lockedOut(place, held, fmt.Sprintf("It was not released within %s.", timeout))
+		case left <= 0:
+			return nil, err
+		case timeout > 0 && (*held != told || time.Since(toldAt) > remindEvery):
+			told, toldAt = *held, time.Now()
+			progress(fmt.Sprintf("Waiting up to %s for the state's lock, %s", left.Round(time.Second), held))
+		}
+		select {
+		case <-ctx.Done():
+			return nil, lockedOut(place, held, "The wait was interrupted.")
+		case <-time.After(min(left, pause/2+rand.N(pause/2))): //nolint:gosec // Jitter, so that two waiters do not keep colliding.
+		}
+	}
+}
+
+func lockedOut(place Place, held *HeldError, why string) error {
+	return fault.New(fault.State, "The state is locked", "The lock on %s is %w. %s", place, held, why).
+		Then("Nothing was changed. Run again when the holder has finished, or raise the lock timeout. The lock ends with its holder; there is nothing to remove.")
+}
+
+func tooLarge(what string, size int64) error {
+	return fault.New(fault.State, "Too large", "%s has %d bytes, and the limit is %d MiB.", what, size, MaxSize>>20).
+		Then("Check that this is the right place. If it is, split the fleet over several states.")
+}
