@@ -1,0 +1,85 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"fleet.vms/internal/addr"
+)
+
+// This file decodes the blocks that speak of the state: moved, removed and import.
+
+var (
+	movedSchema            = schemaOf([]string{"from!", "to!"})
+	removedSchema          = schemaOf([]string{"from!"}, "lifecycle", "provisioner type", "connection")
+	removedLifecycleSchema = schemaOf([]string{"destroy"})
+	importSchema           = schemaOf([]string{"to!", "id!", "for_each", "provider"})
+)
+
+func (d *decoder) target(attr *hcl.Attribute) (addr.Target, bool) {
+	if attr == nil {
+		return addr.Target{}, false
+	}
+	tr, diags := hcl.AbsTraversalForExpr(attr.Expr)
+	if d.note(diags); diags.HasErrors() {
+		return addr.Target{}, false
+	}
+	t, err := addr.TargetOf(tr)
+	if err != nil {
+		d.fail(attr.Range, "Invalid address", "%v.", err)
+	}
+	return t, err == nil
+}
+
+func (d *decoder) moved(b *hcl.Block) {
+	attrs := d.content(b.Body, movedSchema).Attributes
+	from, fromOK := d.target(attrs["from"])
+	to, toOK := d.target(attrs["to"])
+	if !fromOK || !toOK {
+		return
+	}
+	if from.Resource.Mode != to.Resource.Mode || from.String() == to.String() {
+		d.fail(b.DefRange, "Invalid moved block", "from and to must differ, and be both modules or both resources.")
+	}
+	for _, other := range d.module.Moves {
+		if (other.From.String() == from.String()) != (other.To.String() == to.String()) {
+			d.fail(b.DefRange, "Ambiguous moved blocks", "This one moves %s to %s, and another moves %s to %s.", from, to, other.From, other.To)
+		}
+	}
+	d.module.Moves = append(d.module.Moves, Move{From: from, To: to, Range: b.DefRange})
+}
+
+func (d *decoder) removed(b *hcl.Block) {
+	content := d.content(b.Body, removedSchema)
+	if found := content.Blocks.OfType("provisioner"); len(found) > 0 {
+		d.faults.Add(unsupported(found[0].DefRange, "A provisioner", "Do that work in a play."))
+	}
+	from, ok := d.target(content.Attributes["from"])
+	if !ok {
+		return
+	}
+	if from.Resource.Mode == addr.Data || !from.Key.IsZero() || !slices.Equal(from.Module, from.Module.Static()) {
+		d.fail(b.DefRange, "Invalid removed block", "from must name a managed resource or a module, without keys.")
+	}
+	destroy := d.flag(d.lifecycle(content.Blocks, removedLifecycleSchema).Attributes["destroy"], false)
+	d.module.Removals = append(d.module.Removals, Removal{From: from, Destroy: destroy, Range: b.DefRange})
+}
+
+func (d *decoder) importBlock(b *hcl.Block) {
+	attrs := d.content(b.Body, importSchema).Attributes
+	if d.module.Call != nil {
+		d.fail(b.DefRange, "Invalid import block", "Only the root module can import.")
+	}
+	if attrs["to"] == nil {
+		return
+	}
+	to := d.selector(attrs["to"].Expr)
+	if to == nil {
+		return
+	}
+	if to.Resource.Mode != addr.Managed || len(to.Rest) > 0 {
+		d.fail(to.Range, "Invalid import block", "to must name an instance of a managed resource.")
+	}
+	d.module.Imports = append(d.module.Imports, &Import{To: to, ID: d.expr(attrs["id"]), ForEach: d.expr(attrs["for_each"]), Range: b.DefRange})
+}

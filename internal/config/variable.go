@@ -1,0 +1,80 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+)
+
+var variableSchema = schemaOf([]string{"type", "default", "description", "sensitive", "nullable", "ephemeral", "deprecated"}, "validation")
+
+var reservedVariables = []string{"source", "version", "providers", "count", "for_each", "lifecycle", "depends_on", "locals"}
+
+func (d *decoder) variable(b *hcl.Block) {
+	content := d.content(b.Body, variableSchema)
+	v := &Variable{
+		Node: d.node(b.DefRange, "var."+b.Labels[0]), Name: b.Labels[0], Type: cty.DynamicPseudoType,
+		Sensitive:   d.flag(content.Attributes["sensitive"], false),
+		Nullable:    d.flag(content.Attributes["nullable"], true),
+		Validations: d.conditions(content.Blocks, "validation"),
+	}
+	if slices.Contains(reservedVariables, v.Name) {
+		d.fail(b.DefRange, "Invalid name", "%q means something else in a module block, so no variable can have that name.", v.Name)
+	}
+	if d.flag(content.Attributes["ephemeral"], false) {
+		v.Unsupported = unsupported(b.DefRange, "An ephemeral variable", "Make it sensitive instead.")
+	}
+	if attr := content.Attributes["type"]; attr != nil {
+		v.Typed = true
+		v.Type, v.Defaults = d.typeOf(attr.Expr)
+	}
+	if attr := content.Attributes["default"]; attr != nil {
+		d.defaultOf(v, attr)
+	}
+	declare(d, d.module.Variables, v.Name, v)
+}
+
+func (d *decoder) typeOf(e hcl.Expression) (cty.Type, *typeexpr.Defaults) {
+	switch hcl.ExprAsKeyword(e) {
+	case "list":
+		return cty.List(cty.DynamicPseudoType), nil
+	case "map":
+		return cty.Map(cty.DynamicPseudoType), nil
+	}
+	t, defaults, diags := typeexpr.TypeConstraintWithDefaults(e)
+	d.note(diags)
+	if diags.HasErrors() {
+		return cty.DynamicPseudoType, nil
+	}
+	return t, defaults
+}
+
+func (d *decoder) defaultOf(v *Variable, attr *hcl.Attribute) {
+	raw, diags := attr.Expr.Value(nil)
+	if d.note(diags); diags.HasErrors() {
+		return
+	}
+	value, err := v.Convert(raw)
+	switch {
+	case err != nil:
+		d.fail(attr.Range, "Invalid default", "The default of var.%s does not fit its type: %v.", v.Name, err)
+	case value.IsNull() && !v.Nullable:
+		d.fail(attr.Range, "Invalid default", "The default of var.%s is null, but nullable is false.", v.Name)
+	default:
+		v.Default = value
+	}
+}
+
+// Convert fills in the optional attributes that value leaves out, and converts it to v's type.
+func (v *Variable) Convert(value cty.Value) (cty.Value, error) {
+	if v.Defaults != nil && !value.IsNull() {
+		value = v.Defaults.Apply(value)
+	}
+	return convert.Convert(value, v.Type)
+}
+
+// Required reports whether v has no default.
+func (v *Variable) Required() bool { return v.Default.Type() == cty.NilType }

@@ -1,0 +1,192 @@
+// Package engine plans and applies a configuration through any provider. It
+// knows no Proxmox, no store and no policy: an Adapter bends the calls for one
+// resource type, and the caller decides what of a plan may be applied, and when.
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/eval"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/funcs"
+	"fleet.vms/internal/provider"
+	"fleet.vms/internal/schema"
+)
+
+// Options is what an Engine works with.
+type Options struct {
+	Program eval.Program
+	// Plugin finds a provider's program. It is called once for each.
+	Plugin      func(context.Context, addr.Provider) (provider.Plugin, error)
+	Parallelism int // how many objects providers work on at once
+	// Secret is shown each sensitive value as soon as it is known, with its marks.
+	Secret func(cty.Value)
+}
+
+// Engine owns the provider processes of one run.
+type Engine struct {
+	Options
+	started time.Time
+	slots   chan struct{}
+
+	mu      sync.Mutex
+	closed  bool
+	running []provider.Plugin
+	plugins map[addr.Provider]func() (*plugin, error)
+	links   map[linkKey]func() (*link, error)
+}
+
+type plugin struct {
+	provider.Plugin
+	schema *schema.Provider
+}
+
+// link is a configured provider instance.
+type link struct {
+	provider.Provider
+	addr     addr.ProviderConfig
+	schema   *schema.Provider
+	settings cty.Value
+	warnings fault.List
+}
+
+// A provider that was configured with unknowns for the plan is started again for the apply.
+type linkKey struct {
+	addr  addr.ProviderConfig
+	final bool
+}
+
+// New returns an engine that has started nothing yet.
+func New(o Options) *Engine {
+	return &Engine{
+		Options: o, started: time.Now(), slots: make(chan struct{}, max(o.Parallelism, 1)),
+		plugins: map[addr.Provider]func() (*plugin, error){}, links: map[linkKey]func() (*link, error){},
+	}
+}
+
+// Close ends every provider process.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	running := e.running
+	e.running, e.closed = nil, true
+	e.mu.Unlock()
+	_ = eval.Each(running, func(_ int, p provider.Plugin) error {
+		p.Close()
+		return nil
+	})
+}
+
+// Warm finds a provider and starts n of its processes ahead of need. A fault is told when the provider is used.
+func (e *Engine) Warm(ctx context.Context, source addr.Provider, n int) {
+	if p, err := e.plugin(ctx, source); err == nil {
+		p.Warm(n)
+	}
+}
+
+// Schema returns a provider's schema.
+func (e *Engine) Schema(ctx context.Context, source addr.Provider) (*schema.Provider, error) {
+	p, err := e.plugin(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	return p.schema, nil
+}
+
+// Settings returns the arguments that a provider instance was configured with, or null if it was not.
+func (e *Engine) Settings(a addr.ProviderConfig) cty.Value {
+	for _, final := range []bool{true, false} {
+		if get := lookup(e, e.links, linkKey{a, final}); get != nil {
+			if l, err := get(); err == nil {
+				return l.settings
+			}
+		}
+	}
+	return cty.NullVal(cty.DynamicPseudoType)
+}
+
+func lookup[K comparable, V any](e *Engine, in map[K]V, key K) V {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return in[key]
+}
+
+// shared returns the one result of open for key.
+func shared[K comparable, V any](e *Engine, in map[K]func() (V, error), key K, open func() (V, error)) (V, error) {
+	e.mu.Lock()
+	if in[key] == nil {
+		in[key] = sync.OnceValues(open)
+	}
+	get := in[key]
+	e.mu.Unlock()
+	return get()
+}
+
+func (e *Engine) plugin(ctx context.Context, source addr.Provider) (*plugin, error) {
+	return shared(e, e.plugins, source, func() (*plugin, error) {
+		p := provider.Builtin()
+		if source != addr.Builtin {
+			var err error
+			if p, err = e.Plugin(ctx, source); err != nil {
+				return nil, err
+			}
+		}
+		e.mu.Lock()
+		closed := e.closed
+		e.running = append(e.running, p)
+		e.mu.Unlock()
+		if closed {
+			p.Close()
+			return nil, errors.New("the run has ended")
+		}
+		s, err := p.Schema(ctx)
+		return &plugin{Plugin: p, schema: s}, err
+	})
+}
+
+// connect returns a provider instance, starting and configuring it the first time.
+func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error) {
+	p, err := e.plugin(ctx, from.Addr.Provider)
+	if err != nil {
+		return nil, err
+	}
+	marked, err := from.Settings(p.schema.Config)
+	if err != nil {
+		return nil, err
+	}
+	return shared(e, e.links, linkKey{from.Addr, marked.IsWhollyKnown()}, func() (*link, error) {
+		settings, _ := e.unmark(p.schema.Config, marked)
+		instance, err := p.Start(ctx)
+		if err != nil {
+			return nil, err
+		}
+		warnings, err := instance.Configure(ctx, settings)
+		where := origin{address: from.Addr.String(), at: from.Block.Range, body: from.Block.Body}
+		return &link{Provider: instance, addr: from.Addr, schema: p.schema, settings: settings, warnings: fault.All(where.place(warnings.Err()))},
+			unavailable(where.place(err))
+	})
+}
+
+// busy runs fn in one of the slots that Parallelism allows.
+func (e *Engine) busy(ctx context.Context, fn func() error) error {
+	select {
+	case e.slots <- struct{}{}:
+		defer func() { <-e.slots }()
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return fn()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (e *Engine) root(world eval.World, planning, passive bool) *eval.Scope {
+	table := funcs.Table(funcs.Options{Dir: e.Program.Config.Root.Dir, Planning: planning, PlanTime: e.started})
+	return e.Program.Root(eval.Options{World: world, Functions: table, Passive: passive})
+}

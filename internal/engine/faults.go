@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/config"
+	"fleet.vms/internal/eval"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/provider"
+)
+
+// origin is the block that a provider's faults are about.
+type origin struct {
+	address string
+	at      hcl.Range
+	body    *config.Body // nil if the block has left the configuration
+}
+
+// place gives each fault in err the address and, if it blames the configuration, the line.
+func (o origin) place(err error) error {
+	faults := fault.All(eval.About(o.address, err))
+	for i, f := range faults {
+		if f.File != "" || f.Blame != fault.Configuration || o.body == nil {
+			continue
+		}
+		placed := *f
+		faults[i] = placed.In(fault.At(o.line(f)))
+	}
+	return faults.Err()
+}
+
+func (o origin) line(f *fault.Fault) hcl.Range {
+	if at := (provider.PathError{}); errors.As(f, &at) && len(at.Path) > 0 {
+		if step, ok := at.Path[0].(cty.GetAttrStep); ok && o.body.Ranges[step.Name].Filename != "" {
+			return o.body.Ranges[step.Name]
+		}
+	}
+	return o.at
+}
+
+// unavailable makes err the failure of one instance, unless it is a reason to refuse the whole plan.
+func unavailable(err error) error {
+	refuses := func(f *fault.Fault) bool { return f.Blame == fault.Guard || f.Blame == fault.Configuration }
+	if err == nil || slices.ContainsFunc(fault.All(err), refuses) {
+		return err
+	}
+	return eval.Unavailable{Err: err}
+}
+
+func isUnavailable(err error) bool { return errors.As(err, &eval.Unavailable{}) }
+
+// misbehaved is the fault of a provider that broke the protocol's promises.
+func misbehaved(summary string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.New(fault.Remote, summary, "%w.", err).Then("Run again. If it stays so, it is a bug in the provider.")
+}
+
+// Skipped is the outcome of a change that was never started.
+type Skipped struct{ Why error }
+
+func (s Skipped) Error() string { return s.Why.Error() }
+func (s Skipped) Unwrap() error { return s.Why }

@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"encoding/json"
+	"maps"
+
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/eval"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/schema"
+	"fleet.vms/internal/state"
+)
+
+// view returns an evaluation that only reads values, and calls no provider.
+func (w *Work) view(world eval.World, planning bool) *eval.Scope {
+	return w.engine.root(world, planning, true)
+}
+
+// current is the World as it is now. What does not exist is unknown.
+func (w *Work) current(i *eval.Instance) (cty.Value, error) {
+	if v := w.value(i.Addr, i.Block.Used); !v.IsNull() {
+		return v, nil
+	}
+	return cty.DynamicVal, nil
+}
+
+// expected is the World as it will be after the apply.
+func (w *Work) expected(i *eval.Instance) (cty.Value, error) {
+	if _, failed := w.failure(i.Addr); failed {
+		return cty.DynamicVal, nil
+	}
+	if it := w.item(i.Addr); it != nil && !it.After.IsNull() {
+		return mark(it.After, it.marks), nil
+	}
+	return w.current(i)
+}
+
+// required is like current, for a value that a target's arguments may need.
+func (w *Work) required(i *eval.Instance) (cty.Value, error) {
+	if f, failed := w.failure(i.Addr); failed {
+		return cty.DynamicVal, f.err
+	}
+	if v := w.value(i.Addr, i.Block.Used); !v.IsNull() {
+		return v, nil
+	}
+	return cty.DynamicVal, eval.Unavailable{Err: fault.Config(i.Block.Range, "Needed object does not exist yet",
+		"A value of %s is needed, which this run does not make.", i.Addr).Then("Run for its host first, or for both hosts together.")}
+}
+
+// Value returns an instance as it is now, with its marks; null if it does not exist.
+func (w *Work) Value(a addr.Instance) cty.Value { return w.value(a, nil) }
+
+func (w *Work) value(a addr.Instance, used map[string]bool) cty.Value {
+	w.mu.Lock()
+	v, ok := w.now[a.String()]
+	w.mu.Unlock()
+	if ok {
+		return v
+	}
+	o := w.base.Get(a)
+	if o == nil {
+		return cty.NullVal(cty.DynamicPseudoType)
+	}
+	// No provider is installed for the sake of a value that is only looked at.
+	var resource *schema.Resource
+	if get := lookup(w.engine, w.engine.plugins, o.Provider.Provider); get != nil {
+		if p, err := get(); err == nil {
+			resource = p.schema.Resource(a.Resource.Mode, a.Resource.Type)
+		}
+	}
+	return mark(decode(o, resource, used), o.Sensitive)
+}
+
+// decode reads a stored object without its provider's help, so it takes each
+// attribute as it comes: by the schema where that fits, else by its JSON. If
+// used is not nil, only those attributes are read, which is much of a large fleet's time saved.
+func decode(o *state.Object, resource *schema.Resource, used map[string]bool) cty.Value {
+	var raw map[string]json.RawMessage
+	if err := json.Unmarshal(o.Attributes, &raw); err != nil {
+		return cty.DynamicVal
+	}
+	types := map[string]cty.Type{}
+	if resource != nil {
+		types = resource.Block.Type().AttributeTypes()
+	}
+	names := maps.Keys(used)
+	if used == nil && resource != nil {
+		names = maps.Keys(types)
+	} else if used == nil {
+		names = maps.Keys(raw)
+	}
+	values := map[string]cty.Value{}
+	for name := range names {
+		if v, ok := decodeAttribute(raw[name], types[name]); ok {
+			values[name] = v
+		}
+	}
+	return cty.ObjectVal(values)
+}
+
+func decodeAttribute(raw json.RawMessage, t cty.Type) (cty.Value, bool) {
+	if t != cty.NilType {
+		if raw == nil {
+			return cty.NullVal(t), true
+		}
+		if v, err := ctyjson.Unmarshal(raw, t); err == nil {
+			return v, true
+		}
+	}
+	var loose ctyjson.SimpleJSONValue
+	err := loose.UnmarshalJSON(raw)
+	return loose.Value, err == nil
+}
