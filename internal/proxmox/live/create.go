@@ -103,7 +103,6 @@ func (s *subject) findISO(ctx context.Context, uploads map[string]bool) {
 		return
 	}
 	volumes, err := once(s.server, "isos "+node+" "+store, func() ([]api.Volume, error) { return s.server.Content(ctx, node, store, "iso") })
-	const next = "Upload it to that store, or name an ISO that is there."
 	switch {
 	case api.IsDenied(err) || api.IsUnreachable(err):
 		s.answered("the ISO", err)
@@ -115,6 +114,7 @@ func (s *subject) findISO(ctx context.Context, uploads map[string]bool) {
 		for _, v := range volumes {
 			names = append(names, v.ID)
 		}
-		s.refuse(fault.New(fault.Guard, "ISO is missing", "%s needs %s, which node %s does not have.%s", s.name(), iso, node, fault.Hint(iso, names)).Then(next))
+		s.refuse(fault.New(fault.Guard, "ISO is missing", "%s needs %s to start, and node %s does not have it.%s", s.name(), iso, node, fault.Hint(iso, names)).
+			Then("Upload it to that store, or name an ISO that is there."))
 	}
 }

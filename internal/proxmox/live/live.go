@@ -202,7 +202,8 @@ func (s *subject) ask(ctx context.Context, uploads map[string]bool) {
 		s.freeID(ctx)
 		s.freeName(ctx)
 	}
-	if iso := s.after.ISO; iso != "" && (s.creates() || iso != s.before.ISO) {
+	// Proxmox does not start a VM whose ISO is gone, so a restart would leave it down.
+	if iso := s.after.ISO; iso != "" && (s.creates() || iso != s.before.ISO || s.Restarts || s.Owed && s.Running) {
 		s.findISO(ctx, uploads)
 	}
 	if s.failure == nil {
