@@ -9,6 +9,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/plan"
@@ -18,6 +19,8 @@ import (
 // Proxmox locks a store for each volume and gives up after waiting 10 s, so
 // this many are safe while one volume takes up to 2 s.
 const CreatesPerPool = 5
+
+const headStart = 5 * time.Second
 
 // Gate admits changes. It is safe for concurrent use.
 type Gate struct {
@@ -30,6 +33,7 @@ type Gate struct {
 	lost       string // the first guest that did not come back
 	pools      map[string]int
 	allocating map[*plan.Change]bool
+	expected   map[*plan.Change]bool // guests that are down already, and have yet to enter
 }
 
 // NewGate returns a gate that lets maxDown running guests be down at once.
@@ -41,6 +45,28 @@ func NewGate(maxDown int, held func(*plan.Change) bool) *Gate {
 	}
 }
 
+// Expect makes restarts wait for the guests that an earlier run left down in
+// theirs, which would otherwise race them to the gate. Call it just before the apply.
+func (g *Gate) Expect(p *plan.Plan) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.expected = map[*plan.Change]bool{}
+	for _, c := range p.Changes {
+		if isLeftDown(c) {
+			g.expected[c] = true
+		}
+	}
+	// One that does not come at once is skipped, or follows a change that may be waiting here.
+	time.AfterFunc(headStart, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		clear(g.expected)
+		g.wake()
+	})
+}
+
+func isLeftDown(c *plan.Change) bool { return c.Owed && !c.Running }
+
 // Enter waits until c may start. The caller then applies c and calls leave,
 // once, with the outcome. After an error c must be skipped.
 //
@@ -48,9 +74,7 @@ func NewGate(maxDown int, held func(*plan.Change) bool) *Gate {
 // error has a method StillUp that says otherwise.
 func (g *Gate) Enter(ctx context.Context, c *plan.Change) (leave func(err error), err error) {
 	takesDown := c.Restarts && !g.held(c)
-	// An earlier run took this guest down and died. Nothing is gained by making
-	// it wait, but it is down all the same.
-	leftDown := c.Owed && !c.Running
+	leftDown := isLeftDown(c) // nothing is gained by making it wait, but it is down all the same
 	for {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -94,12 +118,13 @@ func (g *Gate) admit(c *plan.Change, takesDown, leftDown bool) (<-chan struct{},
 			Then("Bring %s back, then run again.", g.lost))
 	}
 	full := func(pool string) bool { return g.pools[pool] >= CreatesPerPool }
-	if takesDown && g.down >= g.maxDown || slices.ContainsFunc(c.Pools, full) {
+	if takesDown && g.down+len(g.expected) >= g.maxDown || slices.ContainsFunc(c.Pools, full) {
 		return g.moved, nil
 	}
 	if takesDown || leftDown {
 		g.down++
 	}
+	delete(g.expected, c)
 	g.allocating[c] = true
 	for _, pool := range c.Pools {
 		g.pools[pool]++

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"fleet.vms/internal/fleet/order"
 	"fleet.vms/internal/plan"
@@ -89,6 +90,27 @@ func TestAfterAFailedRestart(t *testing.T) {
 					t.Error("a live change was kept out")
 				}
 			})
+		})
+	}
+}
+
+func TestAGuestThatWasLeftDownGoesFirst(t *testing.T) {
+	for _, comes := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			g, down := order.NewGate(1, noneHeld), change("a", plan.Effect{Owed: true})
+			g.Expect(&plan.Plan{Changes: []*plan.Change{down}})
+			b := enter(t.Context(), g, restart("b"))
+			if b.admitted() {
+				t.Fatal("b went down beside a")
+			}
+			if comes {
+				enter(t.Context(), g, down).leave(nil)
+			} else {
+				time.Sleep(time.Minute)
+			}
+			if !b.admitted() {
+				t.Errorf("b still waits; a came: %v", comes)
+			}
 		})
 	}
 }

@@ -1,0 +1,155 @@
+// Package adapter stands between the engine and the provider's VMs and
+// containers, so that a run may die at any moment and lose nothing. It alters
+// what the provider is sent (a chosen VMID, a skipped agent wait, a held
+// restart, disks paired by interface) and restores what comes back: the state
+// holds what OpenTofu would have stored, and the rest is in the journal.
+package adapter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/engine"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/journal"
+	"fleet.vms/internal/plan"
+	"fleet.vms/internal/provider"
+	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/state"
+)
+
+// Options is what an Adapter needs of its run. All but Clients and the two switches are required.
+type Options struct {
+	Journal *journal.Journal
+	State   *state.State // as the run found it
+	Clients *api.Pool    // to share connections with other callers
+	Adopt   bool         // take an existing guest into the state by name, and create none
+	Check   bool         // write nothing, not even to the journal
+
+	// These three are called only during the apply.
+	Pinned    func(addr.ProviderConfig) []int // the VMIDs that entries ask for, targeted or not
+	Hold      func(*plan.Change) bool         // whether a restart is left owed rather than done
+	Allocated func(*plan.Change)              // told when a create no longer needs its stores
+
+	Progress func(line string)
+}
+
+// Adapter serves one run. It is safe for concurrent use.
+type Adapter struct {
+	opts    Options
+	intents map[string]unsettled // by address, as earlier runs left them
+	debts   map[identity]debt    // likewise
+	owners  func() map[identity]string
+
+	mu       sync.Mutex
+	servers  map[addr.ProviderConfig]*server
+	deferred map[string]api.Ref // by address: guests whose restart this run left owed
+}
+
+// identity names a guest wherever it runs and whatever its address.
+type identity struct {
+	provider string
+	vmid     int
+}
+
+// server is what a run knows of one provider instance's cluster.
+type server struct {
+	*api.Client
+	failing sync.Map // the nodes on which a read was retried in vain
+	vmids   allocator
+	census  census
+}
+
+// New returns the adapter for a run that holds the state's lock.
+func New(opts Options) *Adapter {
+	return &Adapter{
+		opts:     opts,
+		intents:  readIntents(opts.Journal),
+		debts:    readDebts(opts.Journal),
+		owners:   sync.OnceValue(func() map[identity]string { return readOwners(opts.State) }),
+		servers:  map[addr.ProviderConfig]*server{},
+		deferred: map[string]api.Ref{},
+	}
+}
+
+// ByType returns the adapter under each resource type that it serves.
+func (a *Adapter) ByType() map[string]engine.Adapter {
+	return map[string]engine.Adapter{guest.VMType: a, guest.ContainerType: a}
+}
+
+// Apply carries out one step. It returns when a restarted guest is back.
+func (a *Adapter) Apply(ctx context.Context, r *engine.Remote, step engine.Step) (provider.Object, error) {
+	in, err := a.instance(r)
+	switch {
+	case err != nil:
+		return unchanged(step), err
+	case step.Prior.IsNull():
+		return in.create(ctx, step)
+	case step.Planned.Value.IsNull():
+		return in.destroy(ctx, step)
+	}
+	return in.update(ctx, step)
+}
+
+// unchanged is the result of a step that failed. Whatever it did write, the next refresh finds.
+func unchanged(step engine.Step) provider.Object {
+	return provider.Object{Value: step.Prior, Private: step.Planned.Private, Legacy: step.Planned.Legacy}
+}
+
+// instance is one resource instance, with both ways to reach its guest.
+type instance struct {
+	*Adapter
+	remote  *engine.Remote
+	pve     *server
+	address string
+}
+
+func (a *Adapter) instance(r *engine.Remote) (*instance, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.servers[r.Provider] == nil {
+		client, err := cmp.Or(a.opts.Clients, &api.Pool{}).Client(r.Provider, r.Settings)
+		if err != nil {
+			return nil, err
+		}
+		a.servers[r.Provider] = &server{Client: client}
+	}
+	return &instance{Adapter: a, remote: r, pve: a.servers[r.Provider], address: r.Addr.String()}, nil
+}
+
+func (in *instance) guest(v cty.Value) guest.Guest {
+	return guest.Read(in.remote.Addr.Resource.Type, v)
+}
+
+func (in *instance) identity(vmid int) identity { return identity{in.remote.Provider.String(), vmid} }
+
+func (in *instance) none() provider.Object {
+	return provider.Object{Value: cty.NullVal(in.remote.Schema.Type())}
+}
+
+func (in *instance) say(g guest.Guest, format string, args ...any) {
+	in.opts.Progress(cmp.Or(g.Name, in.address) + ": " + fmt.Sprintf(format, args...))
+}
+
+// label names a guest in a sentence.
+func label(g guest.Guest) string {
+	switch {
+	case g.Name == "":
+		return fmt.Sprintf("VMID %d", g.VMID)
+	case g.VMID == 0:
+		return g.Name
+	}
+	return fmt.Sprintf("%s (VMID %d)", g.Name, g.VMID)
+}
+
+// unanswered explains a call of our own that failed.
+func unanswered(g guest.Guest, purpose string, err error) error {
+	return fault.New(fault.Remote, "Proxmox did not answer as needed", "Could not %s %s: %w.", purpose, label(g), err).
+		Then("Check the server, the node and the token, then run again.")
+}

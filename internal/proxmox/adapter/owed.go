@@ -1,0 +1,119 @@
+package adapter
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/plan"
+	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/proxmox/guest"
+)
+
+const (
+	parallelLooks = 8
+	owedFor       = "restart owed for "
+)
+
+// MarkOwed adds to an assessed plan what earlier runs left undone. It sets
+// Owed on each guest that still needs its restart, and strikes the restarts that are no longer needed.
+func (a *Adapter) MarkOwed(ctx context.Context, p *plan.Plan) error {
+	if a.opts.Adopt {
+		return nil // an adoption restarts nothing
+	}
+	var group errgroup.Group
+	group.SetLimit(parallelLooks)
+	for _, c := range p.Changes {
+		if !guest.Is(c.Addr.Resource) || c.Deposed != "" {
+			continue
+		}
+		typ := c.Addr.Resource.Type
+		if u, ok := a.intents[c.Addr.String()]; ok && c.Cause == plan.Vanished && u.is(plan.Delete) && u.VMID == guest.Read(typ, c.Stored).VMID {
+			c.Cause = "" // it did not vanish: a run destroyed it, with consent, and died before it could say so
+		}
+		before := guest.Read(typ, c.Before)
+		if d, ok := a.debts[identity{c.Provider.String(), before.VMID}]; ok && (c.Action == plan.Keep || c.Action == plan.Update) {
+			group.Go(func() error { return a.review(ctx, c, d, before, guest.Read(typ, c.After)) })
+		}
+	}
+	return group.Wait()
+}
+
+func (a *Adapter) review(ctx context.Context, c *plan.Change, d debt, before, after guest.Guest) error {
+	reasons := strings.Join(d.reasons, ", ")
+	switch {
+	case before.Started && !after.Started: // the stop settles it, if it comes to that
+	case !before.Started && after.Started:
+		c.Owed = true
+		c.Reasons = append(c.Reasons, "an earlier run left it down in its restart for "+reasons)
+	case before.Started && !a.server(c).settled(ctx, d, before.Ref()):
+		c.Owed, c.Restarts, c.Impact = true, true, c.Impact.Worse(plan.ImpactRestart)
+		c.Reasons = append(c.Reasons, owedFor+reasons)
+	case !a.opts.Check:
+		return a.opts.Journal.Pay(ctx, d.address)
+	}
+	return nil
+}
+
+// server returns the server of a change whose guest was read in this run.
+func (a *Adapter) server(c *plan.Change) *server {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.servers[c.Provider]
+}
+
+// settled reports whether a running guest demonstrably needs d no more: the
+// write never happened, or the guest was started anew since. In doubt it does.
+func (s *server) settled(ctx context.Context, d debt, ref api.Ref) bool {
+	if s == nil {
+		return false
+	}
+	if d.Digest != "" {
+		if config, err := s.Config(ctx, ref); err == nil && config.Get("digest") == d.Digest {
+			return true
+		}
+	}
+	status, err := s.Status(ctx, ref)
+	if err != nil {
+		return false
+	}
+	pending, err := s.Pending(ctx, ref)
+	return err == nil && d.paidBy(ref.Node, status, len(pending) > 0)
+}
+
+// paidBy reads no clock, since the debt may come from another machine. A
+// live migration also makes a new process, but leaves pending what was pending.
+func (d debt) paidBy(node string, status api.Status, pending bool) bool {
+	anew := int(status.PID) != d.PID || int(status.Uptime) < d.Uptime
+	return status.Running() && anew && !pending && (node == d.Node || d.Pending)
+}
+
+// Deferred reports whether this run applied c and left its restart owed.
+func (a *Adapter) Deferred(c *plan.Change) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	_, ok := a.deferred[c.Addr.String()]
+	return ok
+}
+
+// Reboot sends one reboot for a Deferred change, and does not wait: Proxmox
+// completes it even if that ends this process. It touches no record, so it is
+// for after the state is saved and unlocked. The next run sees the new start and strikes the debt.
+func (a *Adapter) Reboot(ctx context.Context, c *plan.Change) error {
+	a.mu.Lock()
+	ref, ok := a.deferred[c.Addr.String()]
+	a.mu.Unlock()
+	if !ok {
+		return errors.New("no restart was held back for " + c.Addr.String())
+	}
+	if _, err := a.server(c).Reboot(ctx, ref); err != nil {
+		f := fault.New(fault.Remote, "VM was not rebooted", "%s has its new settings, and still needs a restart: %w.",
+			label(guest.Read(c.Addr.Resource.Type, c.Before)), err).Then("Run again, or reboot it in Proxmox.")
+		f.VM, f.Address = c.VM, c.Addr.String()
+		return f
+	}
+	return nil
+}
