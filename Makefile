@@ -1,0 +1,72 @@
+# docs/development.md explains the targets. Each installs the tools that it lacks into .tools.
+
+VERSION   := $(shell sed -n 's/^version: *//p' galaxy.yml)
+PLATFORM   = $(shell go env GOHOSTOS)-$(shell go env GOHOSTARCH)
+PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+LIBEXEC   := libexec
+DIST      := dist
+PACKAGES  := ./...
+
+TOOLS   := $(CURDIR)/.tools
+INSTALL := tests/tools/install.sh go
+SCRIPTS := .ci/run tests/demo/run tests/release/dist.sh tests/tools/install.sh
+
+export PATH := $(PATH):$(TOOLS)/go/bin
+export CGO_ENABLED := 0
+WITH_ANSIBLE := PATH="$(TOOLS)/ansible-2.20/bin:$(TOOLS)/ansible/bin:$$PATH" LC_ALL=C.UTF-8
+
+# Nothing of the machine, its settings or the time goes in, so a rebuild gives the same bytes.
+GO_BUILD = GOOS=$(word 1,$(subst -, ,$(PLATFORM))) GOARCH=$(word 2,$(subst -, ,$(PLATFORM))) \
+	GOFLAGS=-mod=readonly GOAMD64=v1 GOARM64=v8.0 GOWORK=off \
+	go build -trimpath -buildvcs=false -ldflags='-s -w -X main.version=$(VERSION)'
+
+# The suites start programs that Go's test cache cannot see, and spend much of their time waiting for them.
+GO_TEST = go test -count=1 -p 2 -parallel 4 $(TEST_ARGS)
+
+.NOTPARALLEL:
+.PHONY: build binaries tools unit test test-whole lint demo bench dist clean
+
+build:
+	@$(INSTALL)
+	@$(MAKE) -s binaries
+
+binaries:
+	$(GO_BUILD) -o "$(LIBEXEC)/fleet-vms-$(PLATFORM)" ./modules
+	$(GO_BUILD) -o "$(LIBEXEC)/fleet-vms-sim-$(PLATFORM)" ./tests/pvesim/cmd/fleet-vms-sim
+
+tools:
+	@$(INSTALL) tofu-1.11.5 tofu-1.9.1 ansible-2.16 ansible-2.20 mirror postgres
+
+unit:
+	@$(INSTALL)
+	go test -short $(TEST_ARGS) $(PACKAGES)
+
+test: tools
+	$(GO_TEST) -timeout 20m $(PACKAGES)
+
+test-whole: tools
+	FLEET_TEST_WHOLE=1 $(GO_TEST) -timeout 3h $(PACKAGES)
+
+lint:
+	@$(INSTALL) lint ansible-2.20
+	.tools/lint/bin/golangci-lint run --allow-parallel-runners
+	.tools/lint/bin/ruff check
+	.tools/lint/bin/ruff format --check
+	.tools/lint/bin/mypy
+	.tools/lint/bin/shellcheck $(SCRIPTS)
+	$(WITH_ANSIBLE) ansible-lint </dev/null
+
+demo:
+	@$(INSTALL) ansible proxmox
+	@$(WITH_ANSIBLE) tests/demo/run
+
+bench:
+	@$(INSTALL) tofu-1.11.5 ansible-2.20 proxmox postgres
+	go run ./tests/bench $(BENCH_ARGS)
+
+dist:
+	@$(INSTALL) ansible
+	@$(WITH_ANSIBLE) tests/release/dist.sh $(VERSION) "$(DIST)" $(PLATFORMS)
+
+clean:
+	rm -rf libexec dist
