@@ -9,7 +9,7 @@ PACKAGES  := ./...
 
 TOOLS   := $(CURDIR)/.tools
 INSTALL := tests/tools/install.sh go
-SCRIPTS := .ci/run tests/demo/run tests/release/dist.sh tests/tools/install.sh
+SCRIPTS := .ci/run tests/ansible/lint tests/demo/run tests/release/dist.sh tests/tools/install.sh
 
 export PATH := $(PATH):$(TOOLS)/go/bin
 export CGO_ENABLED := 0
@@ -54,7 +54,7 @@ lint:
 	.tools/lint/bin/ruff format --check
 	.tools/lint/bin/mypy
 	.tools/lint/bin/shellcheck $(SCRIPTS)
-	$(WITH_ANSIBLE) ansible-lint </dev/null
+	$(WITH_ANSIBLE) tests/ansible/lint
 
 demo:
 	@$(INSTALL) ansible proxmox
