@@ -15,9 +15,9 @@ import (
 
 // Recorder keeps what an apply does.
 type Recorder interface {
-	Record(context.Context, ...state.Edit) error // lasts once it returns
+	Record(context.Context, ...state.Edit) error // lasts once it returns, even if cancelled
 	Stage(...state.Edit)                         // can be learnt again, and so may wait
-	Err() error                                  // not nil while nothing new may start
+	Ready(context.Context) error                 // fails if nothing new may start
 }
 
 // Hooks is how the caller takes part in an apply. Every field must be set.
@@ -208,7 +208,7 @@ func (a *applier) perform(ctx context.Context, op *operation) error {
 	}
 	started := false
 	err = a.engine.busy(ctx, func() error {
-		if err := a.Recorder.Err(); err != nil {
+		if err := a.Recorder.Ready(ctx); err != nil {
 			return err
 		}
 		if err := a.Begin(ctx, it.Change); err != nil {

@@ -6,6 +6,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -82,11 +83,30 @@ func (e *Engine) Close() {
 	})
 }
 
-// Warm finds a provider and starts n of its processes ahead of need. A fault is told when the provider is used.
-func (e *Engine) Warm(ctx context.Context, source addr.Provider, n int) {
-	if p, err := e.plugin(ctx, source); err == nil {
-		p.Warm(n)
+// Prepare starts the provider instances that the targets will need, as far as
+// that can be told without a state. It is for the time while the state is being
+// opened. A fault is told when the plan meets it.
+func (e *Engine) Prepare(ctx context.Context, targets []addr.Target) {
+	c := e.Program.Config
+	_, needed := newTargetSet(targets).blocks(c)
+	for _, r := range c.Root.Resources {
+		if needed[r.Block()] {
+			targets = append(slices.Clip(targets), addr.Target{Resource: r.Addr})
+		}
 	}
+	root := e.root(eval.Unknown, true, true)
+	seen := map[*eval.Provider]bool{}
+	var wg sync.WaitGroup
+	for _, t := range targets {
+		found, _ := root.Find(t)
+		for _, i := range found {
+			if p, err := i.Provider(); err == nil && !seen[p] && len(p.Block.Reaches()) == 0 {
+				seen[p] = true
+				wg.Go(func() { _, _ = e.connect(ctx, p) })
+			}
+		}
+	}
+	wg.Wait()
 }
 
 // Schema returns a provider's schema.

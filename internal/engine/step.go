@@ -32,16 +32,11 @@ func (a *applier) step(ctx context.Context, op *operation) error {
 	return a.write(ctx, it)
 }
 
-// record must outlive a cancelled run: what a provider did is stored whatever else happens.
-func (a *applier) record(ctx context.Context, edits ...state.Edit) error {
-	return a.Recorder.Record(context.WithoutCancel(ctx), edits...)
-}
-
 func (a *applier) remove(ctx context.Context, it *item, deposed string) error {
 	if deposed == "" {
 		a.know(it.Addr, it.null())
 	}
-	return a.record(ctx, state.Edit{Addr: it.Addr, Deposed: deposed})
+	return a.Recorder.Record(ctx, state.Edit{Addr: it.Addr, Deposed: deposed})
 }
 
 func (a *applier) destroy(ctx context.Context, it *item) error {
@@ -198,7 +193,7 @@ func (a *applier) store(ctx context.Context, it *item, got provider.Object, mark
 		edits = append(edits, state.Edit{Addr: it.Addr, Deposed: it.deposedAs, Object: old.Object})
 	}
 	a.know(it.Addr, mark(got.Value, marks))
-	return a.record(ctx, edits...)
+	return a.Recorder.Record(ctx, edits...)
 }
 
 // recheck checks the conditions that may have been unknown in the plan.

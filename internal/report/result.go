@@ -20,6 +20,8 @@ type Result struct {
 	Hosts   map[string]Host           `json:"hosts"`   // by inventory name
 	Changes []Change                  `json:"changes"`
 
+	Table []string `json:"table"` // Changes as the log shows them
+
 	Errors   fault.List `json:"errors"`   // the run's and the hosts'
 	Warnings []string   `json:"warnings"` // as text
 	Diff     string     `json:"-"`        // a few lines for each change
@@ -57,4 +59,8 @@ type Change struct {
 	Status  Status      `json:"status"`
 
 	NeededBy string `json:"needed_by,omitempty"` // the target that drew it into the plan
+
+	// The whole values, only if the request asks for them.
+	Before any `json:"before,omitempty"`
+	After  any `json:"after,omitempty"`
 }

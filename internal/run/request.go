@@ -44,6 +44,7 @@ type Request struct {
 	RequireApproval bool
 	PlanMaxAge      time.Duration
 	Providers       map[string]string // if not nil, the only providers allowed: source to version constraint
+	Values          bool              // return each change's whole values
 	Outputs         []string          // if not nil, the only outputs returned
 
 	LockTimeout time.Duration

@@ -1,0 +1,163 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/engine"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/fleet/order"
+	"fleet.vms/internal/plan"
+	"fleet.vms/internal/proxmox/impact"
+	"fleet.vms/internal/proxmox/live"
+	"fleet.vms/internal/report"
+)
+
+// judge works out what the plan does to the running VMs, shows it, and returns
+// every reason not to apply it.
+func (r *run) judge(ctx context.Context) error {
+	r.log.doing("checking the plan")
+	p := r.work.Plan
+	r.targets.Label(p)
+	for _, c := range p.Changes {
+		c.Effect = impact.Assess(c)
+	}
+	if err := r.adapter.MarkOwed(ctx, p); err != nil {
+		return err
+	}
+	var v fleet.Verdict
+	v.Refusals, v.Warnings = live.Check(ctx, p, live.Options{Settings: r.engine.Settings, Progress: r.Say, Clients: &r.clients})
+	v.Refusals.Add(r.checkNetwork(r.plannedNetworks()))
+	v.Add(fleet.Guards{
+		Targets: r.targets, Entries: r.entries, Consent: r.consent,
+		RefuseRestart: r.Request.Restart == "refuse", DeferRestart: r.Request.Restart == "defer",
+	}.Check(p))
+	v.Add(r.entries.Duplicates(p))
+	v.Add(r.entries.Undeclared(r.undeclaredFields(), p))
+	v.Add(r.findLast(ctx))
+	v.Add(r.unsettled())
+
+	parts, now := r.digestParts(), time.Now()
+	r.digest = parts.Digest(now)
+	v.Refusals.Add(r.approval.Pass(parts, now, r.ledger.Journal().Spent))
+
+	r.log.warn(slices.Concat(p.Warnings, v.Warnings, r.uncheckedProviders(parts), r.idleTargets())...)
+	r.showPlan()
+	return v.Refusals.Err()
+}
+
+func (r *run) undeclaredFields() []fleet.Field {
+	fields := make([]fleet.Field, len(r.Inputs.Undeclared))
+	for i, f := range r.Inputs.Undeclared {
+		fields[i] = fleet.Field(f)
+	}
+	return fields
+}
+
+func (r *run) findLast(ctx context.Context) (v fleet.Verdict) {
+	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) {
+		var err error
+		r.last, v.Warnings, err = order.Locate(ctx, r.Place.Hosts(), r.Request.Last).Last(r.work.Plan)
+		v.Refusals.Add(err)
+	}
+	return v
+}
+
+func (r *run) digestParts() fleet.Parts {
+	used := map[addr.Provider]bool{}
+	for _, c := range r.work.Plan.Changes {
+		used[c.Provider.Provider] = true
+	}
+	return fleet.Parts{
+		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Place),
+		Providers:     slices.DeleteFunc(r.providers.packages(), func(p fleet.ProviderPackage) bool { return !used[p.Provider] }),
+		Targets:       r.aims, Consent: r.consent, Plan: r.work.Plan,
+		Mode: []string{"state=" + r.Request.State, "restart=" + r.Request.Restart},
+	}
+}
+
+// uncheckedProviders warns of a provider that the impact rules were not checked against, if they were used.
+func (r *run) uncheckedProviders(parts fleet.Parts) (warnings fault.List) {
+	for _, p := range parts.Providers {
+		changes := slices.ContainsFunc(parts.Plan.Changes, func(c *plan.Change) bool { return c.Changes() && c.Provider.Provider == p.Provider })
+		if f := impact.Unchecked(p.Provider, p.Version); f != nil && changes {
+			warnings = append(warnings, f)
+		}
+	}
+	return warnings
+}
+
+// unsettled warns of each change that an earlier run began, unless this run is about to settle it.
+func (r *run) unsettled() (v fleet.Verdict) {
+	intents := r.ledger.Journal().Unsettled()
+	if len(intents) == 0 || (r.mode == engine.Forget && !r.Request.Check) {
+		return v
+	}
+	planned := map[string]*plan.Change{}
+	for _, c := range r.work.Plan.Changes {
+		planned[c.Key()] = c
+	}
+	for _, intent := range intents {
+		f := fault.New(fault.State, "Unsettled change", "%s began to %s %s at %s, and did not record how it ended.",
+			intent.Who, intent.Action, intent.Address, intent.Time.Format(time.RFC3339))
+		switch c := planned[intent.Address]; {
+		case c == nil && r.mode == engine.Destroy && r.aimsAt(intent):
+			v.Refusals.Add(f.Then("It may exist, though the state lacks it. Run with vms_state=present to settle it, and then remove it."))
+		case c == nil || r.Request.Check:
+			v.Warnings.Add(f.Then("A run that targets it, with its entry in the configuration, settles it."))
+		case !c.Guest && c.Action == plan.Create:
+			v.Warnings.Add(f.Then("It is made anew. Look for what the first attempt may have left."))
+		}
+	}
+	return v
+}
+
+// idleTargets tells of the hosts and the extra targets that match nothing.
+func (r *run) idleTargets() (warnings fault.List) {
+	var seen []addr.Instance
+	have := map[string]bool{}
+	for _, c := range r.work.Plan.Changes {
+		seen, have[c.VM] = append(seen, c.Addr), true
+	}
+	for _, f := range r.work.Plan.Failures {
+		seen, have[r.targets.VM(f.Addr.Instance())] = append(seen, f.Addr.Instance()), true
+	}
+	var without []string
+	for _, h := range r.Request.Hosts {
+		if !have[h.VM] {
+			without = append(without, h.VM)
+		}
+	}
+	why := "The configuration has no entry for %s, so no VM is made."
+	if r.mode == engine.Destroy || r.mode == engine.Forget {
+		why = "The state has no VM for %s, so there is nothing to remove."
+	}
+	if len(without) > 0 {
+		r.Say(fmt.Sprintf(why, few(without)))
+	}
+	for _, t := range r.extra {
+		if !slices.ContainsFunc(seen, t.Contains) {
+			warnings.Add(fault.New(fault.Request, "Target matches nothing", "%s is neither in the configuration nor in the state.", t).Then("Check the address."))
+		}
+	}
+	return warnings
+}
+
+// showPlan puts the plan into the log, before anything is done. The command line prints it from the result.
+func (r *run) showPlan() {
+	if r.Request.NoInventory && r.Request.Check {
+		return
+	}
+	var lines []report.Change
+	for _, c := range r.changes() {
+		lines = append(lines, r.describe(c, report.Planned))
+	}
+	for _, line := range report.Table(lines) {
+		r.Say(line)
+	}
+	r.Say("Digest: " + r.digest)
+}

@@ -1,0 +1,87 @@
+package run
+
+import (
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/engine"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/funcs"
+	"fleet.vms/internal/plan"
+	"fleet.vms/internal/proxmox/guest"
+)
+
+// fleetName is the name of the variable that lists the VMs, and of the output that gives their facts.
+const fleetName = "vms"
+
+// fleetVariable returns var.vms with its mark, or null.
+func (p *Project) fleetVariable() cty.Value {
+	v := p.Config.Root.Variables[fleetName]
+	switch {
+	case v == nil:
+		return cty.NullVal(cty.DynamicPseudoType)
+	case v.Sensitive:
+		return p.Inputs.Values[fleetName].Mark(funcs.Sensitive)
+	}
+	return p.Inputs.Values[fleetName]
+}
+
+func (p *Project) readEntries() fleet.Entries {
+	return fleet.ReadEntries(p.fleetVariable(), func(vm string) fault.Place { return p.Inputs.Place(fleetName, vm) })
+}
+
+// declaredNetworks returns the networks that are known before any plan: those
+// in the tfvars of a configuration with the fleet's interface.
+func (r *run) declaredNetworks() map[string]fleet.Network {
+	networks := map[string]fleet.Network{}
+	for vm, network := range r.entries.Networks() {
+		if network.Address != "" && r.Config.Root.Outputs[fleetName] != nil {
+			networks[vm] = network
+		}
+	}
+	return networks
+}
+
+// plannedNetworks returns the networks of the other VMs, from their resources.
+func (r *run) plannedNetworks() map[string]fleet.Network {
+	declared, networks := r.declaredNetworks(), map[string]fleet.Network{}
+	for vm, c := range r.guests() {
+		if _, done := declared[vm]; done || c.Config.IsNull() {
+			continue
+		}
+		g := guest.Read(c.Addr.Resource.Type, c.Config)
+		networks[vm] = fleet.Network{
+			Address: g.Primary().IPv4, Gateway: g.Primary().Gateway4, DNS: g.Nameservers, Place: func() fault.Place { return c.Place },
+			Sensitive: slices.ContainsFunc(c.Sensitive, func(p cty.Path) bool {
+				return p.HasPrefix(cty.GetAttrPath("initialization")) && !slices.Contains(p, cty.PathStep(cty.GetAttrStep{Name: "user_account"}))
+			}),
+		}
+	}
+	return networks
+}
+
+// guests returns the change of each VM's guest, for the VMs that have exactly one in the plan.
+func (r *run) guests() map[string]*plan.Change {
+	found, count := map[string]*plan.Change{}, map[string]int{}
+	for _, c := range r.work.Plan.Changes {
+		if c.VM != "" && c.Deposed == "" && guest.Is(c.Addr.Resource) {
+			if found[c.VM], count[c.VM] = c, count[c.VM]+1; count[c.VM] > 1 {
+				delete(found, c.VM)
+			}
+		}
+	}
+	return found
+}
+
+func (r *run) checkNetwork(networks map[string]fleet.Network) error {
+	if r.Request.NoInventory || r.mode == engine.Destroy || r.mode == engine.Forget {
+		return nil
+	}
+	notes, err := fleet.CheckNetwork(r.Request.Hosts, networks)
+	for _, note := range notes {
+		r.Say(note)
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+package run
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"fleet.vms/internal/fault"
+)
+
+// idle is the error of a run that has, by design, nothing to do.
+type idle struct{ why string }
+
+func (i idle) Error() string { return i.why }
+
+// settleRequest checks the options that say where things are, and makes their paths absolute.
+func (p *Project) settleRequest() error {
+	req := &p.Request
+	var faults fault.List
+	if faults.Add(oneSource(req)); req.Backend != "" {
+		faults.Add(oneOf("vms_backend", req.Backend, "pg", "local"))
+	}
+	if !filepath.IsLocal(req.Env) || strings.ContainsAny(req.Env, `/\`) {
+		faults.Add(fault.New(fault.Request, "Invalid vms_env", "%q can't be part of a file name.", req.Env).Then("Use a plain name, such as prod."))
+	}
+	if req.ProjectDir == "" {
+		req.ProjectDir = path.Join("envs", req.Env)
+	} else if req.ProjectDir = path.Clean(req.ProjectDir); !filepath.IsLocal(req.ProjectDir) {
+		faults.Add(fault.New(fault.Request, "Invalid vms_project_dir", "%q leads out of the configuration.", req.ProjectDir).
+			Then("Give a path inside it, such as envs/prod, or . for its top."))
+	}
+	for _, field := range []*string{&req.ConfigDir, &req.VarFile, &req.InventoryDir, &req.LocalStateDir, &req.LocalCheckout} {
+		faults.Add(absolute(field))
+	}
+	if len(faults) > 0 {
+		return faults.Err()
+	}
+	return settleVarFile(req)
+}
+
+func oneSource(req *Request) error {
+	var set []string
+	for i, isSet := range []bool{req.RepoURL != "", req.ConfigDir != "", req.Starter} {
+		if isSet {
+			set = append(set, []string{"vms_repo_url", "vms_config_dir", "vms_starter"}[i])
+		}
+	}
+	const next = "Set exactly one of vms_repo_url, vms_config_dir and vms_starter."
+	switch len(set) {
+	case 0:
+		return fault.New(fault.Request, "No configuration is named", "Nothing says where the OpenTofu configuration is.").Then(next)
+	case 1:
+		return nil
+	}
+	return fault.New(fault.Request, "More than one configuration is named", "%s are set.", strings.Join(set, " and ")).Then(next)
+}
+
+func absolute(field *string) (err error) {
+	if *field == "~" || strings.HasPrefix(*field, "~/") {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return fault.New(fault.Environment, "HOME is not set", "The path %s needs it.", *field).Then("Set HOME, or give the whole path.")
+		}
+		*field = home + (*field)[1:]
+	}
+	if *field != "" {
+		*field, err = filepath.Abs(*field)
+	}
+	return err
+}
+
+func settleVarFile(req *Request) error {
+	if req.VarFile != "" {
+		if !exists(req.VarFile) {
+			return fault.New(fault.Request, "Variable file not found", "vms_var_file names %s, which does not exist.", req.VarFile).Then("Correct the path.")
+		}
+		return nil
+	}
+	if req.InventoryDir == "" {
+		return nil
+	}
+	usual := filepath.Join(req.InventoryDir, "opentofu", req.Env+".tfvars")
+	for _, file := range []string{usual, usual + ".json"} {
+		if exists(file) {
+			req.VarFile = file
+			return nil
+		}
+	}
+	return idle{"Nothing to do: there is no " + usual + "."}
+}
+
+// exists is true for a file that can't be read or a link that leads nowhere, so that reading it tells why.
+func exists(file string) bool {
+	_, err := os.Lstat(file)
+	return !errors.Is(err, fs.ErrNotExist)
+}

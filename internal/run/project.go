@@ -1,0 +1,153 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/config"
+	"fleet.vms/internal/eval"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/funcs"
+	"fleet.vms/internal/inputs"
+	"fleet.vms/internal/ledger"
+	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/seal"
+	"fleet.vms/internal/store"
+)
+
+// Project is a configuration on disk with its variables, and the way to its state.
+type Project struct {
+	Request Request // with its paths made absolute
+	Commit  string  // "" unless the configuration was cloned
+	Config  *config.Config
+	Inputs  *inputs.Set
+	Seal    *seal.Seal
+	Place   store.Place
+	Masker  *report.Masker
+
+	top       string      // the folder that holds the whole configuration
+	static    *eval.Scope // evaluates what needs no resource
+	log       *log
+	providers providers
+	cleanups  []func()
+}
+
+func newProject(req Request, progress func(string)) *Project {
+	masker := &report.Masker{}
+	masker.Add(api.Secrets(cty.NullVal(cty.DynamicPseudoType))...)
+	return &Project{Request: req, Masker: masker, log: newLog(masker, progress)}
+}
+
+// Open fetches the configuration and reads its variables. It touches neither
+// the state nor a provider. The Project is never nil: after an error it has
+// the fields that were reached, and its Masker. Close it in either case.
+func Open(ctx context.Context, req Request, progress func(string)) (*Project, error) {
+	p := newProject(req, progress)
+	return p, p.open(ctx)
+}
+
+// Close frees the checkout.
+func (p *Project) Close() {
+	for _, cleanup := range slices.Backward(p.cleanups) {
+		cleanup()
+	}
+	p.cleanups = nil
+	p.log.close()
+}
+
+// Say shows a line of progress, with its secrets masked.
+func (p *Project) Say(line string) { p.log.say(line) }
+
+// Warn adds a warning.
+func (p *Project) Warn(f *fault.Fault) { p.log.warn(f) }
+
+// Warnings returns the warnings so far, not yet masked.
+func (p *Project) Warnings() fault.List { return p.log.allWarnings() }
+
+// LedgerOptions returns how to open the state at a place, as the request has it.
+func (p *Project) LedgerOptions(place store.Place) ledger.Options {
+	return ledger.Options{
+		Place: place, Seal: p.Seal, Who: p.Request.Who, LockTimeout: p.Request.LockTimeout, ReadOnly: p.Request.Check,
+		LocalDir: p.Request.LocalStateDir, Progress: p.Say, Warn: p.Warn,
+	}
+}
+
+func (p *Project) open(ctx context.Context) error {
+	if err := p.settleRequest(); err != nil {
+		return err
+	}
+	missing := missingEnv(p.Request.RequiredEnv)
+	if err := p.load(ctx); err != nil {
+		return errors.Join(missing, err)
+	}
+	if err := p.readInputs(); err != nil {
+		return unsetFirst(missing, p.unsetVariables(), err)
+	}
+	var sealErr, placeErr error
+	if p.Seal, sealErr = seal.New(p.Config.Root.Encryption, p.staticContext); sealErr == nil {
+		p.Masker.Add(p.Seal.Secrets()...)
+	}
+	p.Place, placeErr = p.Locate(p.Request.Backend)
+	return unsetFirst(missing, sealErr, placeErr)
+}
+
+func missingEnv(names []string) error {
+	var faults fault.List
+	for _, name := range names {
+		if os.Getenv(name) == "" {
+			faults.Add(fault.New(fault.Environment, name+" is not set", "vms_required_env asks for it.").Then("Set it where ansible-playbook runs."))
+		}
+	}
+	return faults.Err()
+}
+
+// unsetVariables names the missing environment variables where the inputs are too broken to go on.
+func (p *Project) unsetVariables() error {
+	var faults fault.List
+	if _, err := seal.New(p.Config.Root.Encryption, nil); errors.Is(err, seal.ErrNotSet) {
+		faults.Add(err)
+	}
+	if b := p.Config.Root.Backend; b == nil || len(b.Args) == 0 {
+		if _, err := p.Locate(p.Request.Backend); errors.Is(err, store.ErrNoConnection) {
+			faults.Add(err)
+		}
+	}
+	return faults.Err()
+}
+
+// unsetFirst joins errors, and tells only once of a variable that vms_required_env names too.
+func unsetFirst(missing error, errs ...error) error {
+	others := fault.All(errors.Join(errs...))
+	own := slices.DeleteFunc(fault.All(missing), func(f *fault.Fault) bool {
+		return slices.ContainsFunc(others, func(other *fault.Fault) bool { return other.Summary == f.Summary })
+	})
+	return append(own, others...).Err()
+}
+
+func (p *Project) readInputs() (err error) {
+	root := p.Config.Root
+	p.Inputs, err = inputs.Read(root, inputs.Sources{
+		Shown: p.Request.ProjectDir, VarFile: p.Request.VarFile, Values: p.Request.Variables, Raw: p.Request.RawVariables,
+	})
+	for name, value := range p.Inputs.Values {
+		if root.Variables[name].Sensitive {
+			p.Masker.AddValue(value.Mark(funcs.Sensitive))
+		}
+	}
+	if p.log.warn(p.Inputs.Warnings...); err != nil {
+		return err
+	}
+	p.static = p.program().Root(eval.Options{
+		World: eval.Unknown, Functions: funcs.Table(funcs.Options{Dir: root.Dir, Planning: true}), Passive: true,
+	})
+	return p.static.ValidateInputs()
+}
+
+func (p *Project) program() eval.Program {
+	return eval.Program{Config: p.Config, Inputs: p.Inputs.Values, Place: p.Inputs.Place, Workspace: workspace(p.Config.Root.Dir)}
+}

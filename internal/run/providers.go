@@ -1,0 +1,78 @@
+package run
+
+import (
+	"context"
+	"sync"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/engine"
+	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/install"
+	"fleet.vms/internal/provider"
+)
+
+// providers is the provider packages of one run.
+type providers struct {
+	once      sync.Once
+	installer *install.Installer
+	pins      fleet.Pins
+	err       error
+	found     sync.Map // addr.Provider to install.Package
+}
+
+// NewEngine returns an engine for the project. Close it to end its providers.
+func (p *Project) NewEngine() *engine.Engine {
+	return engine.New(engine.Options{Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Masker.AddValue, Plugin: p.plugin})
+}
+
+func (p *Project) plugin(ctx context.Context, source addr.Provider) (provider.Plugin, error) {
+	pkg, err := p.FindProvider(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	return provider.New(pkg.Executable, pkg.Hash, p.Config.Root.Dir), nil
+}
+
+// FindProvider returns a provider's checked package, installing it if need be and if the request allows it.
+func (p *Project) FindProvider(ctx context.Context, source addr.Provider) (install.Package, error) {
+	all := &p.providers
+	all.once.Do(func() {
+		if all.pins, all.err = fleet.ParsePins(p.Request.Providers); all.err != nil {
+			return
+		}
+		if all.installer, all.err = install.New(p.Config.Root.Dir, p.Say); all.err == nil {
+			p.Masker.Add(all.installer.Secrets()...)
+		}
+	})
+	if all.err != nil {
+		return install.Package{}, all.err
+	}
+	constraints := p.Config.Constraints(source)
+	if all.pins != nil {
+		version, err := "", error(nil)
+		if _, pinned := all.pins[source]; pinned {
+			version, err = all.installer.Version(ctx, source, constraints)
+		}
+		if err == nil {
+			err = all.pins.Allow(source, version)
+		}
+		if err != nil {
+			return install.Package{}, err
+		}
+	}
+	pkg, err := all.installer.Find(ctx, source, constraints)
+	if err == nil {
+		all.found.Store(source, pkg)
+	}
+	return pkg, err
+}
+
+// packages returns those that were found so far.
+func (all *providers) packages() []fleet.ProviderPackage {
+	var found []fleet.ProviderPackage
+	for _, value := range all.found.Range {
+		pkg := value.(install.Package)
+		found = append(found, fleet.ProviderPackage{Provider: pkg.Provider, Version: pkg.Version, Hash: pkg.Hash})
+	}
+	return found
+}

@@ -1,0 +1,76 @@
+package run
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"fleet.vms/collection"
+	"fleet.vms/internal/checkout"
+	"fleet.vms/internal/config"
+	"fleet.vms/internal/fault"
+)
+
+// load brings the configuration onto the disk and reads it.
+func (p *Project) load(ctx context.Context) (err error) {
+	p.log.doing("fetching the configuration")
+	switch req := p.Request; {
+	case req.Starter:
+		err = p.unpackStarter()
+	case req.ConfigDir != "":
+		if p.top = req.ConfigDir; !exists(p.top) {
+			err = fault.New(fault.Request, "Configuration not found", "vms_config_dir names %s, which does not exist.", p.top).Then("Correct the path.")
+		}
+	default:
+		var tree *checkout.Tree
+		if tree, err = p.clone(ctx, checkout.Options{URL: req.RepoURL, Version: req.RepoVersion}); err == nil {
+			p.top, p.Commit = tree.Dir, tree.Commit
+			p.Say("Configuration at commit " + tree.Commit)
+		}
+	}
+	if err == nil {
+		p.Config, err = config.Load(filepath.Join(p.top, p.Request.ProjectDir), p.Request.ProjectDir, p.moduleFetcher(ctx))
+	}
+	return err
+}
+
+// unpackStarter gives the starter a folder, since a provider needs one to run in.
+func (p *Project) unpackStarter() (err error) {
+	if p.top, err = os.MkdirTemp("", "fleet-vms-starter-"); err == nil {
+		p.cleanups = append(p.cleanups, func() { _ = os.RemoveAll(p.top) })
+		err = os.CopyFS(p.top, collection.Starter)
+	}
+	if err != nil {
+		return fault.New(fault.Environment, "The starter cannot be unpacked", "%w.", err).Then("Check that TMPDIR can be written to.")
+	}
+	return nil
+}
+
+func (p *Project) clone(ctx context.Context, o checkout.Options) (*checkout.Tree, error) {
+	p.Masker.Add(checkout.Secrets(o.URL)...)
+	o.Dir, o.Progress = p.Request.LocalCheckout, p.Say
+	tree, err := checkout.Clone(ctx, o)
+	if err == nil {
+		p.cleanups = append(p.cleanups, func() { _ = tree.Close() })
+	}
+	return tree, err
+}
+
+func (p *Project) moduleFetcher(ctx context.Context) config.Fetcher {
+	trees := map[[2]string]*checkout.Tree{}
+	return func(source string) (string, error) {
+		url, ref, subdir, ok := checkout.ParseModuleSource(source)
+		if !ok {
+			return "", nil
+		}
+		key := [2]string{url, ref}
+		if trees[key] == nil {
+			tree, err := p.clone(ctx, checkout.Options{URL: url, Version: ref, Home: p.Request.RepoURL})
+			if err != nil {
+				return "", err
+			}
+			trees[key] = tree
+		}
+		return filepath.Join(trees[key].Dir, subdir), nil
+	}
+}
