@@ -61,6 +61,7 @@ func runFlags(a *app, cmd *cobra.Command) *run.Request {
 	f.DurationVar(&req.PlanMaxAge, "plan-max-age", req.PlanMaxAge, "how old an approved plan may be")
 	f.IntVar(&req.Parallelism, "parallelism", req.Parallelism, "how many calls to providers may run at once")
 	f.StringSliceVar(&req.Outputs, "output", nil, "return only the outputs with these `NAMES`")
+	f.BoolVar(&req.Values, "values", false, "with --json, give each change its values before and after")
 	standing(f, "restart", "max-down", "last", "require-approval", "plan-max-age", "parallelism")
 
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
@@ -70,9 +71,13 @@ func runFlags(a *app, cmd *cobra.Command) *run.Request {
 			return usagef("give VM names or --all, not both")
 		case !req.All && len(names) == 0 && len(req.ExtraTargets) == 0:
 			return usagef("name the VMs, or use --all for the whole configuration")
+		case req.MaxDown < 1 || req.Parallelism < 1:
+			return usagef("--max-down and --parallelism must be at least 1")
 		case cmd.Flags().Changed("approve") && strings.TrimSpace(req.Approve) == "":
 			// Most likely a script's variable came out empty. To go on would apply an unread plan.
 			return usagef("--approve has no digest")
+		case req.Values && !a.json:
+			return usagef("--values needs --json")
 		}
 		req.Hosts = hostsNamed(names)
 		return a.planOrApply(cmd.Context(), *req)

@@ -26,6 +26,7 @@ type Guards struct {
 	Entries       Entries // gives faults their place in the tfvars; may be nil
 	Consent       Consent
 	RefuseRestart bool // vms_restart is refuse
+	DeferRestart  bool // vms_restart is defer
 }
 
 // Check judges p, whose changes have their VM and Effect filled in. Nothing is
@@ -182,12 +183,15 @@ func (j *judge) detached(c *plan.Change) {
 }
 
 func (j *judge) downtime(c *plan.Change) {
-	if !j.RefuseRestart || (!c.TakesDown() && (!c.Owed || !c.Running)) {
-		return
+	why := cmp.Or(strings.Join(c.Reasons, "; "), string(c.Impact))
+	switch {
+	case j.RefuseRestart && (c.TakesDown() || (c.Owed && c.Running)):
+		j.refuse(c, fault.New(fault.Guard, "Running VM would go down", "%s would go down (%s), and vms_restart is refuse.", subject(c), why).
+			Then("Run with vms_restart=allow when it may go down, or with vms_restart=defer to put a restart off."))
+	case j.DeferRestart && c.Guest && c.Restarts && c.NeedsOff:
+		j.refuse(c, fault.New(fault.Guard, "Restart can't be deferred", "%s must be off for this change (%s), and vms_restart is defer.", subject(c), why).
+			Then("Run with vms_restart=allow when it may go down."))
 	}
-	j.refuse(c, fault.New(fault.Guard, "Running VM would go down", "%s would go down (%s), and vms_restart is refuse.",
-		subject(c), cmp.Or(strings.Join(c.Reasons, "; "), string(c.Impact))).
-		Then("Run with vms_restart=allow when it may go down, or with vms_restart=defer to put a restart off."))
 }
 
 // strays warns of what other hosts' runs will refuse.

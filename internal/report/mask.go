@@ -150,7 +150,7 @@ func inWord(s string, at int) bool {
 // finds its facts by them. Faults and values are copied, never changed in place.
 func (m *Masker) Result(r *Result) {
 	r.Msg, r.Diff, r.Warnings = m.Text(r.Msg), m.Text(r.Diff), m.texts(r.Warnings)
-	r.Outputs = m.object(r.Outputs)
+	r.Table, r.Outputs = m.texts(r.Table), m.object(r.Outputs)
 	for name, facts := range r.VMs {
 		r.VMs[name] = m.object(facts)
 	}
@@ -161,6 +161,7 @@ func (m *Masker) Result(r *Result) {
 	for i := range r.Changes {
 		c := &r.Changes[i]
 		c.Reasons, c.Notes = m.texts(c.Reasons), m.texts(c.Notes)
+		c.Before, c.After = m.Value(c.Before), m.Value(c.After)
 	}
 	r.Errors = slices.Clone(r.Errors)
 	for i, f := range r.Errors {

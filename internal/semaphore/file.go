@@ -97,11 +97,14 @@ func Load(path string) (*File, error) {
 	}
 	c := checker{path: path, root: root}
 	// A later format may have other keys, so the version is judged before them.
-	if version := child(root, "version"); version == nil || version.Value != formatVersion {
+	switch version := child(root, "version"); {
+	case version == nil:
+		c.fail("version", "is missing, so the file is empty or is no project file. Start from the one that init writes")
+	case version.Value != formatVersion:
 		c.fail("version", "must be %s, the format that this fleet-vms reads. A later one needs a later fleet-vms", formatVersion)
-		return nil, c.faults.Err()
+	default:
+		c.shape(root, reflect.TypeFor[File](), "")
 	}
-	c.shape(root, reflect.TypeFor[File](), "")
 	if len(c.faults) > 0 {
 		return nil, c.faults.Err()
 	}
@@ -153,7 +156,7 @@ func readYAML(path string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return cmp.Or(root, &yaml.Node{Kind: yaml.MappingNode}), nil
 		case err != nil:
-			return nil, yamlFault(path, err)
+			return nil, pasted(data, yamlFault(path, err))
 		case document.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, invalid("The file holds more than one document. Remove the --- between them.")
@@ -169,7 +172,18 @@ func readYAML(path string) (*yaml.Node, error) {
 
 var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
 
-func yamlFault(path string, err error) error {
+// pasted names what came along from a web page, which no editor shows as wrong.
+func pasted(data []byte, f *fault.Fault) *fault.Fault {
+	switch {
+	case bytes.Contains(data, []byte("```")):
+		return f.Then("Remove the lines with ```, which are Markdown.")
+	case bytes.ContainsRune(data, '\u00a0'):
+		return f.Then("The file has a no-break space (U+00A0). Type a plain space in its place.")
+	}
+	return f
+}
+
+func yamlFault(path string, err error) *fault.Fault {
 	place, text := fault.Place{File: path}, strings.TrimPrefix(err.Error(), "yaml: ")
 	if m := yamlLine.FindStringSubmatch(text); m != nil {
 		place.Line, _ = strconv.Atoi(m[1]) // digits

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/plan"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/run"
+)
+
+// typed is what came of a command line whose run returned a given result.
+type typed struct {
+	code           int
+	stdout, stderr string
+	request        *run.Request // nil if nothing was run
+}
+
+func typeLine(t *testing.T, line string, result report.Result) typed {
+	t.Helper()
+	var out typed
+	var stdout, stderr strings.Builder
+	out.code = Main(t.Context(), strings.Fields(line), Options{
+		Version: "1.2.3", Stdout: &stdout, Stderr: &stderr,
+		Run: func(_ context.Context, req run.Request, _ func(string)) *report.Result {
+			out.request = &req
+			return &result
+		},
+	})
+	out.stdout, out.stderr = stdout.String(), stderr.String()
+	return out
+}
+
+func TestEveryFlagReachesTheRequest(t *testing.T) {
+	got := typeLine(t, `apply ID01 id01 --repo-url u --repo-version v --config-dir c --starter --env e --project-dir p --local-checkout l
+		--var-file f --inventory-dir i --var a=["x","y=z"] --required-env A,B --backend pg --local-state-dir s --target t --extra-target a.b["x,y"]
+		--state adopted --check --allow a.b["x,y"]:forget --restart defer --max-down 2 --last x,y --approve d --require-approval --plan-max-age 2h
+		--provider bpg/proxmox=>=1,<2 --provider local --output o --lock-timeout 3s --parallelism 4 --who me --values --json`, report.Result{})
+	want := run.Request{
+		RepoURL: "u", RepoVersion: "v", ConfigDir: "c", Starter: true, Env: "e", ProjectDir: "p", LocalCheckout: "l",
+		VarFile: "f", InventoryDir: "i", RawVariables: map[string]string{"a": `["x","y=z"]`}, RequiredEnv: []string{"A", "B"},
+		Backend: "pg", LocalStateDir: "s", Hosts: []fleet.Host{{Name: "id01", VM: "id01"}}, NoInventory: true, Target: "t",
+		ExtraTargets: []string{`a.b["x,y"]`}, State: "adopted", Check: true, Allow: []string{`a.b["x,y"]:forget`}, Restart: "defer",
+		MaxDown: 2, Last: []string{"x", "y"}, Approve: "d", RequireApproval: true, PlanMaxAge: 2 * time.Hour,
+		Providers: map[string]string{"bpg/proxmox": ">=1,<2", "local": ""}, Outputs: []string{"o"},
+		LockTimeout: 3 * time.Second, Parallelism: 4, Who: "me", Values: true,
+	}
+	if diff := cmp.Diff(&want, got.request); diff != "" {
+		t.Errorf("%s\n%s", got.stderr, diff)
+	}
+	for field, value := range reflect.ValueOf(want).Fields() {
+		if value.IsZero() && !slices.Contains([]string{"Variables", "Serial", "All"}, field.Name) {
+			t.Errorf("no flag sets %s", field.Name)
+		}
+	}
+}
+
+func TestDefaultsFromTheEnvironment(t *testing.T) {
+	for name, value := range map[string]string{"REPO_URL": "u", "ENV": "test", "LAST": "a,b", "ALL": "true", "ALLOW": "a:destroy", "STATE": "absent"} {
+		t.Setenv("FLEET_VMS_"+name, value)
+	}
+	if r := typeLine(t, "plan a", report.Result{}).request; r.RepoURL != "u" || r.Env != "test" || len(r.Last) != 2 || r.All || r.Allow != nil || r.State != "present" {
+		t.Errorf("got %+v", r)
+	}
+	if r := typeLine(t, "plan a --starter --env prod --last c", report.Result{}).request; r.RepoURL != "" || r.Env != "prod" || len(r.Last) != 1 {
+		t.Errorf("the flags did not outrank the environment: %+v", r)
+	}
+	t.Setenv("FLEET_VMS_RESTART", "never")
+	if got := typeLine(t, "plan a", report.Result{}); got.code != 64 || !strings.Contains(got.stderr, "invalid FLEET_VMS_RESTART") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAWrongCommandLineRunsNothing(t *testing.T) {
+	for line, words := range map[string]string{
+		"apply":                 "name the VMs",
+		"apply a --all":         "not both",
+		"apply a --approve=":    "has no digest",
+		"apply a --state gone":  "use one of present",
+		"apply a --var x":       "NAME=VALUE",
+		"apply a --max-down 0":  "at least 1",
+		"plan a --check=false":  "unknown flag",
+		"aply a":                "apply",
+		"semaphore setpu":       "unknown command",
+		"semaphore init":        "tarball",
+		"plan --json --no-such": "unknown flag",
+	} {
+		got := typeLine(t, line, report.Result{})
+		if got.code != 64 || got.request != nil || !strings.Contains(got.stderr, words) || json.Valid([]byte(got.stdout)) != strings.Contains(line, "--json") {
+			t.Errorf("%s: got %+v", line, got)
+		}
+	}
+}
+
+func TestExitCodesAndText(t *testing.T) {
+	changed := report.Result{
+		Changed: true, Msg: "Summed up.", Digest: "d", Warnings: []string{"Mind this"},
+		Changes: []report.Change{{VM: "a", Impact: plan.ImpactRestart, Reasons: []string{"cores 4 -> 8"}}},
+	}
+	oneDown := report.Result{Hosts: map[string]report.Host{"a": {Failed: true}}, Errors: fault.List{{Summary: "Node is down"}}, Msg: "Summed up."}
+	for _, tc := range []struct {
+		line           string
+		result         report.Result
+		code           int
+		stdout, stderr string
+	}{
+		{"plan a", report.Result{Msg: "No changes."}, 0, "No changes.\n", "No inventory was checked"},
+		{"plan a", changed, 2, "a  RESTART  cores 4 -> 8\nSummed up.\nDigest: d\n", "Warning: Mind this"},
+		{"apply a", changed, 0, "a  RESTART  cores 4 -> 8\nSummed up.\n", ""},
+		{"apply a", report.Result{Failed: true, Msg: "Error: No"}, 1, "", "\nError: No\n"},
+		{"apply a b", oneDown, 3, "Summed up.\n", "Error: Node is down"},
+		{"--version", report.Result{}, 0, "fleet-vms 1.2.3\n", ""},
+	} {
+		if got := typeLine(t, tc.line, tc.result); got.code != tc.code || got.stdout != tc.stdout || !strings.Contains(got.stderr, tc.stderr) {
+			t.Errorf("%s: got %+v", tc.line, got)
+		}
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	if got := typeLine(t, "__complete apply --restart d", report.Result{}); !strings.Contains(got.stdout, "defer\n") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestTheManualNamesEveryCommandAndFlag(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	named := func(word string) {
+		if !strings.Contains(string(manual), "`"+word) {
+			t.Errorf("docs/cli.md does not name %s", word)
+		}
+	}
+	a := &app{}
+	for _, cmd := range a.root().Commands() {
+		named(cmd.Name())
+	}
+	for _, cmd := range []*cobra.Command{planCommand(a), applyCommand(a)} {
+		cmd.Flags().VisitAll(func(f *pflag.Flag) { named("--" + f.Name) })
+	}
+}

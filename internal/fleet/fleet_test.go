@@ -1,0 +1,53 @@
+package fleet
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/plan"
+)
+
+const standard = `module.vm["{name}"]`
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// value evaluates HCL in which unknown and secret stand for such strings.
+func value(source string) cty.Value {
+	expr, diags := hclsyntax.ParseExpression([]byte(source), "", hcl.InitialPos)
+	if diags.HasErrors() {
+		panic(diags)
+	}
+	v, diags := expr.Value(&hcl.EvalContext{Variables: map[string]cty.Value{
+		"unknown": cty.UnknownVal(cty.String), "secret": cty.StringVal("192.0.2.99/24").Mark("sensitive"),
+	}})
+	if diags.HasErrors() {
+		panic(diags)
+	}
+	return v
+}
+
+// guest returns a change of a VM at its usual address.
+func guest(vm string, c plan.Change) *plan.Change {
+	c.Addr, c.VM, c.Guest = must(addr.ParseInstance(`module.vm["`+vm+`"].proxmox_virtual_environment_vm.this`)), vm, true
+	return &c
+}
+
+func planOf(changes ...*plan.Change) *plan.Plan { return &plan.Plan{Changes: changes} }
+
+// says fails the test unless err has the words in it; with no words, unless it is nil.
+func says(t *testing.T, err error, words string) {
+	t.Helper()
+	if (err == nil) != (words == "") || (err != nil && !strings.Contains(err.Error(), words)) {
+		t.Errorf("got %v\nwant %q", err, words)
+	}
+}
