@@ -1,0 +1,57 @@
+// Command fleet-vms makes and changes a fleet's Proxmox VMs. It is an Ansible
+// module, the program behind the collection's plugins, and a command line.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"fleet.vms/internal/ansible"
+	"fleet.vms/internal/cli"
+	"fleet.vms/internal/run"
+)
+
+// version is set by the linker in a release.
+var version = "dev"
+
+func main() { os.Exit(start(os.Args[1:])) }
+
+func start(args []string) int {
+	// Every one of these means "start nothing new, save and unlock", and so does
+	// a second one: none may end the process halfway through a save. SIGPIPE is
+	// not among them, as a dropped socket raises it too; see output.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	stdout, stderr := output{os.Stdout, cancel}, output{os.Stderr, cancel}
+
+	engine := ansible.Engine{Run: run.Run, Info: run.Info}
+	switch {
+	case ansible.IsArgsFile(args):
+		return ansible.ModuleMain(ctx, engine, args[0], stdout)
+	case ansible.IsPlugin(args):
+		return ansible.PluginMain(ctx, engine, os.Stdin, stdout, stderr)
+	}
+	return cli.Main(ctx, args, cli.Options{Version: version, Stdout: stdout, Stderr: stderr, Run: run.Run})
+}
+
+// output is stdout or stderr. When its reader has gone, the run stops as on a signal.
+type output struct {
+	*os.File
+	cancel context.CancelFunc
+}
+
+func (o output) Write(p []byte) (int, error) {
+	n, err := o.File.Write(p)
+	if errors.Is(err, syscall.EPIPE) {
+		o.cancel()
+	}
+	return n, err
+}
+
+func (o output) WriteString(s string) (int, error) { return o.Write([]byte(s)) }
