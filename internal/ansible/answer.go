@@ -55,7 +55,7 @@ func filled(r *report.Result) report.Result {
 		out.Changes[i].Reasons = append([]string{}, out.Changes[i].Reasons...)
 	}
 	out.Errors = append(fault.List{}, r.Errors...)
-	out.Warnings = append([]string{}, r.Warnings...)
+	out.Table, out.Warnings = append([]string{}, r.Table...), append([]string{}, r.Warnings...)
 	return out
 }
 

@@ -31,6 +31,8 @@ type call struct {
 	Serial       bool   `json:"serial"`    // the play runs in batches
 	Partial      bool   `json:"partial"`   // the play has hosts that failed earlier, or that a condition leaves out
 	Semaphore    any    `json:"semaphore"` // semaphore_vars.task_details, if the play has it
+
+	VariableNames []string `json:"variable_names"` // of all the play's vms_* variables, less the prefix
 }
 
 // moduleCall reads an arguments file. The name under which the binary lies in
@@ -64,7 +66,9 @@ func (c call) answer(ctx context.Context, engine Engine, progress func(string)) 
 	}
 	switch c.Caller {
 	case role:
-		return roleAnswer(result(engine.Run), args.Hosts, c.Partial)
+		r := result(engine.Run)
+		r.Warnings = append(slips(c.VariableNames), r.Warnings...)
+		return roleAnswer(r, args.Hosts, c.Partial)
 	case inventory:
 		return inventoryAnswer(result(engine.Info))
 	case infoModule:

@@ -2,6 +2,7 @@ package ansible
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -117,6 +118,21 @@ func (c call) arguments() (*arguments, error) {
 			Then("List the hosts in the option hosts."))
 	}
 	return a, faults.Err()
+}
+
+// slips warns of variables that look like the role's, misspelt. They cannot be
+// refused, since a play may have variables of its own with the role's prefix.
+func slips(names []string) []string {
+	known := slices.Collect(maps.Keys(new(arguments).optionsOf(role)))
+	var warnings []string
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		near := fault.Nearest(name, known)
+		alike := near != "" && len(name) > 4 && max(len(name), len(near))-min(len(name), len(near)) <= 2
+		if alike && near != name && near != "hosts" {
+			warnings = append(warnings, fmt.Sprintf("The role does not read vms_%s. Did you mean vms_%s?", name, near))
+		}
+	}
+	return warnings
 }
 
 func unknown(name string, known []string) error {

@@ -135,6 +135,14 @@ func TestRoleDefaultsAreTheBinarys(t *testing.T) {
 	}
 }
 
+func TestMisspeltRoleVariables(t *testing.T) {
+	t.Parallel()
+	got := slips([]string{"restrat", "restart", "name", "vm", "result", "list", "state_backup_dir"})
+	if diff := cmp.Diff([]string{"The role does not read vms_restrat. Did you mean vms_restart?"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestWho(t *testing.T) {
 	for name, tc := range map[string]struct {
 		details   any

@@ -25,7 +25,9 @@ class ActionModule(FleetAction):
         options = {name.removeprefix(PREFIX): value for name, value in self._settings(batch).items()}
         options["hosts"] = [self.describe(variables) for variables in batch.values()]
         lost = len(self.task_vars["ansible_play_hosts"]) < len(self.task_vars["ansible_play_hosts_all"])
-        result = self.ask("role", options, partial=lost or len(batch) < len(self.task_vars["ansible_play_batch"]))
+        partial = lost or len(batch) < len(self.task_vars["ansible_play_batch"])
+        names = [name.removeprefix(PREFIX) for name in map(str, self.task_vars) if name.startswith(PREFIX)]
+        result = self.ask("role", options, partial=partial, variable_names=names)
 
         # Ansible prints no diff for a task that is ok, and this one leaves "changed" to each host.
         if (plan := result.pop("plan", "")) and self._task.diff:

@@ -138,6 +138,11 @@ changes:
       description: How far it got.
       type: str
       choices: [planned, refused, applied, deferred, failed, skipped]
+table:
+  description: The changes as the log shows them, a line each.
+  returned: always
+  type: list
+  elements: str
 digest:
   description: Names this plan, for O(approve).
   returned: always

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -52,7 +53,8 @@ class FleetAction(ActionBase):
             "semaphore": semaphore.get("task_details") if isinstance(semaphore, Mapping) else None,
             **context,
         }
-        env = {**os.environ, **{str(name): str(value) for name, value in task_env.items()}}
+        # Templating turns JSON text, as in TF_VAR_server_api_tokens, into a mapping. This turns it back.
+        env = {**os.environ, **{str(name): json.dumps(value) if isinstance(value, dict | list) else str(value) for name, value in task_env.items()}}
         return ask(request, env, self._loader.get_basedir(), self.say)
 
     def say(self, text: str, color: str | None = None) -> None:
