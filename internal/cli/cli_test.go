@@ -106,7 +106,7 @@ func TestAWrongCommandLineRunsNothing(t *testing.T) {
 
 func TestExitCodesAndText(t *testing.T) {
 	changed := report.Result{
-		Changed: true, Msg: "Summed up.", Digest: "d", Warnings: []string{"Mind this"},
+		Changed: true, Msg: "Summed up.", Digest: "1-2-3", Warnings: []string{"Mind this"},
 		Changes: []report.Change{{VM: "a", Impact: plan.ImpactRestart, Reasons: []string{"cores 4 -> 8"}}},
 	}
 	oneDown := report.Result{Hosts: map[string]report.Host{"a": {Failed: true}}, Errors: fault.List{{Summary: "Node is down"}}, Msg: "Summed up."}
@@ -117,7 +117,7 @@ func TestExitCodesAndText(t *testing.T) {
 		stdout, stderr string
 	}{
 		{"plan a", report.Result{Msg: "No changes."}, 0, "No changes.\n", "No inventory was checked"},
-		{"plan a", changed, 2, "a  RESTART  cores 4 -> 8\nSummed up.\nDigest: d\n", "Warning: Mind this"},
+		{"plan a", changed, 2, "a  RESTART  cores 4 -> 8\nSummed up.\nDigest: 1-2-3\n", "Warning: Mind this"},
 		{"apply a", changed, 0, "a  RESTART  cores 4 -> 8\nSummed up.\n", ""},
 		{"apply a", report.Result{Failed: true, Msg: "Error: No"}, 1, "", "\nError: No\n"},
 		{"apply a b", oneDown, 3, "Summed up.\n", "Error: Node is down"},

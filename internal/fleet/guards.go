@@ -93,9 +93,13 @@ func (j *judge) changedServer(c *plan.Change) bool {
 	if was.Module == now.Module && was.Alias == now.Alias && was.Key == now.Key {
 		return false
 	}
+	// If the very same guest answers there, the server has only been renamed.
+	if macs := valuesNamed(c.Stored, "mac_address"); len(macs) > 0 && slices.Equal(macs, valuesNamed(c.Before, "mac_address")) {
+		return false
+	}
 	j.refuse(c, fault.New(fault.Guard, "VM would change its server",
 		"%s is on %s, but the configuration now puts it on %s. Its disks would not follow.", subject(c), server(was), server(now)).
-		Then("Set the server back. If the VM has really moved, or only the server's name has changed, forget it "+
+		Then("Set the server back. If the VM has really moved, forget it "+
 			"(vms_state=forgotten with vms_allow=%s) and then adopt it (vms_state=adopted).", narrowest(c, forget)))
 	return true
 }
@@ -118,7 +122,8 @@ func (j *judge) loss(c *plan.Change) {
 	case c.Action == plan.Forget && !j.allows(c, forget):
 		j.refuse(c, fault.New(fault.Guard, "Forgetting needs consent", "%s would leave the state, and live on unmanaged.", subject(c)).
 			Then("Consent with vms_allow=%s.", narrowest(c, forget)))
-	case c.Action == plan.Create && c.Cause == plan.Vanished && c.Guest && !j.allows(c, recreate):
+	// A replace that was killed between its two steps comes back as a vanished VM.
+	case c.Action == plan.Create && c.Cause == plan.Vanished && c.Guest && !j.allows(c, recreate) && !j.allows(c, replace):
 		j.refuse(c, fault.New(fault.Guard, "VM has vanished",
 			"%s is in the state, but Proxmox no longer has it. It would be made again with blank disks.", subject(c)).
 			Then("Restore it from a backup, or consent with vms_allow=%s.", narrowest(c, recreate)))

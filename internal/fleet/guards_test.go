@@ -19,7 +19,7 @@ func TestConsentIsRead(t *testing.T) {
 		"id01":                   "is not NAME:ACTION",
 		":destroy":               "is not NAME:ACTION",
 		"a:destroy b:destroy":    "is not NAME:ACTION",
-		"id01:destory":           `Did you mean "destroy"?`,
+		"id01:destroi":           `Did you mean "destroy"?`,
 		"*:destroy":              "wildcard",
 		"module.vm[*]:destroy":   "wildcard",
 		"module.vm[a]:destroy":   "A key needs its quotes",
@@ -33,6 +33,14 @@ func TestConsentIsRead(t *testing.T) {
 
 func on(server string) addr.ProviderConfig {
 	return addr.ProviderConfig{Alias: "server", Key: addr.StringKey(server)}
+}
+
+// onNewServer returns a change of server, where a guest with this MAC was found.
+func onNewServer(mac string) *plan.Change {
+	return guest("id01", plan.Change{
+		Action: plan.Keep, StoredProvider: on("a"), Provider: on("b"),
+		Stored: value(`{net = [{mac_address = "02:00:00:00:00:01"}]}`), Before: value(`{net = [{mac_address = "` + mac + `"}]}`),
+	})
 }
 
 func TestGuards(t *testing.T) {
@@ -78,7 +86,10 @@ func TestGuards(t *testing.T) {
 			guest("id01", plan.Change{Action: plan.Create, Cause: plan.Vanished, StoredProvider: on("a"), Provider: on("b")}),
 			"id01:recreate", `is on server "a", but the configuration now puts it on server "b"`, unused,
 		},
-		"a new VM": {guest("id01", plan.Change{Action: plan.Create, Provider: on("b")}), "", "", ""},
+		"a renamed server":      {onNewServer("02:00:00:00:00:01"), "", "", ""},
+		"a stranger over there": {onNewServer("02:00:00:00:00:02"), "", "would change its server", ""},
+		"a replace, half done":  {guest("id01", vanished), "id01:replace", "", ""},
+		"a new VM":              {guest("id01", plan.Change{Action: plan.Create, Provider: on("b")}), "", "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := Guards{Targets: must(NewTargets(standard, []Host{{VM: "id01"}})), Consent: must(ParseConsent([]string{tc.allow}))}

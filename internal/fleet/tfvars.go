@@ -86,21 +86,28 @@ func vmsWhere(p *plan.Plan, test func(*plan.Change) bool) map[string]bool {
 // entersNetwork reports whether c makes a guest, or gives it another address, bridge or VLAN.
 func entersNetwork(c *plan.Change) bool {
 	if c.Action == plan.Update {
-		return c.Guest && !slices.Equal(attachments(c.Before), attachments(c.After))
+		names := []string{"address", "bridge", "vlan_id"}
+		return c.Guest && !slices.Equal(valuesNamed(c.Before, names...), valuesNamed(c.After, names...))
 	}
 	return c.Guest && (c.Action == plan.Create || c.Action == plan.Replace)
 }
 
-// attachments lists the values, at any depth, that put a guest on a network.
-func attachments(guest cty.Value) []string {
+// valuesNamed lists a guest's attributes, at any depth, that have one of these names and are set.
+func valuesNamed(guest cty.Value, names ...string) []string {
+	if guest == cty.NilVal {
+		return nil
+	}
 	var out []string
 	for path, v := range cty.DeepValues(guest) {
 		if len(path) == 0 {
 			continue
 		}
 		name, _ := plain.StepName(path[len(path)-1])
+		if !slices.Contains(names, name) {
+			continue
+		}
 		// Providers store 0 or "" for what the configuration leaves null.
-		if s := text(v); (name == "address" || name == "bridge" || name == "vlan_id") && s != "" && s != "0" {
+		if s := text(v); s != "" && s != "0" {
 			out = append(out, name+"="+s)
 		}
 	}

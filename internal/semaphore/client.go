@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	tokenVariable  = "SEMAPHORE_API_TOKEN" //nolint:gosec // The variable's name.
+	tokenVariable  = "SEMAPHORE_API_TOKEN"
 	requestTimeout = time.Minute
 	maxAnswerSize  = 64 << 20
 )

@@ -84,12 +84,12 @@ func (d draft) write(dir string) (status string, err error) {
 	case err == nil && !d.overwrite:
 		return "kept", nil
 	}
-	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil { //nolint:gosec // A repo's files hold no secret.
+	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return "", err
 	}
 	temporary := name + ".fleet-vms-new"
 	defer os.Remove(temporary)
-	if err := os.WriteFile(temporary, d.data, 0o644); err != nil { //nolint:gosec // As above.
+	if err := os.WriteFile(temporary, d.data, 0o644); err != nil {
 		return "", err
 	}
 	return "written", os.Rename(temporary, name)

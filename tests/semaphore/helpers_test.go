@@ -107,7 +107,7 @@ func jsonText(v any) string {
 func write(t *testing.T, path, text string) {
 	t.Helper()
 	check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	check(t, os.WriteFile(path, []byte(text), 0o700)) //nolint:gosec // One of them is a script.
+	check(t, os.WriteFile(path, []byte(text), 0o700))
 }
 
 func output(t *testing.T, cmd *exec.Cmd) {
