@@ -40,7 +40,10 @@ type reference struct {
 	Time    time.Time `json:"time"`
 }
 
-func (e entry) known() bool {
+func (e entry) valid() bool {
+	if e.Outcome != nil && slices.ContainsFunc(e.Outcome.Changes, func(c Change) bool { return c.Edit.Addr.Resource.Type == "" }) {
+		return false
+	}
 	return e.Begin != nil || e.Settle != nil || e.Owe != nil || e.Pay != nil || e.Spend != "" || e.Outcome != nil || len(e.Saved) > 0
 }
 
@@ -55,7 +58,7 @@ func decodeBatch(text []byte) (batch, error) {
 		return batch{}, fmt.Errorf("it has format %d, which needs a newer fleet.vms; this one reads format %d", head.Format, format)
 	}
 	var b batch
-	if json.Unmarshal(text, &b) != nil || slices.ContainsFunc(b.Entries, func(e entry) bool { return !e.known() }) {
+	if json.Unmarshal(text, &b) != nil || slices.ContainsFunc(b.Entries, func(e entry) bool { return !e.valid() }) {
 		return batch{}, errors.New("one of its entries is not valid")
 	}
 	return b, nil

@@ -29,7 +29,7 @@ type Backend struct {
 
 // Locate returns the place of the selected workspace. It connects to nothing and creates nothing.
 func Locate(b Backend) (Place, error) {
-	workspace, err := selectedWorkspace(b.Dir)
+	workspace, err := Workspace(b.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,8 @@ func locateFile(b Backend, workspace string) (Place, error) {
 	return File(path), err
 }
 
-func selectedWorkspace(dir string) (string, error) {
+// Workspace returns the workspace that TF_WORKSPACE or the root module in dir selects.
+func Workspace(dir string) (string, error) {
 	name := os.Getenv("TF_WORKSPACE")
 	if name == "" {
 		data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")

@@ -1,0 +1,157 @@
+package ledger_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"fleet.vms/internal/journal"
+	"fleet.vms/internal/ledger"
+	"fleet.vms/internal/state"
+	"fleet.vms/internal/store"
+	"fleet.vms/tests/testkit"
+)
+
+func history(t *testing.T, r *run) []ledger.Version {
+	t.Helper()
+	versions, err := r.History(t.Context())
+	must(t, err)
+	return versions
+}
+
+func TestTheHistoryKeepsFiftyVersionsAndWhatTofuWrote(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, newFile(t))
+	for i := range 50 {
+		n.apply(put("a", fmt.Sprint(i)))
+	}
+	n.apply()
+	n.asTofu(editing(put("a", "tofu")))
+	r := n.start()
+	must(t, r.Record(t.Context(), put("a", "passing")), r.Save(t.Context()), r.Record(t.Context(), put("a", "last")), r.Close(t.Context()))
+
+	r = n.start()
+	versions := history(t, r)
+	if len(versions) != 50 || versions[0].Number != 3 || versions[48].Who != "" || versions[49].Who != "tester" {
+		t.Fatalf("got %+v", versions)
+	}
+	for number, want := range map[int]string{3: "a=2", 51: "a=tofu", 52: "a=last"} {
+		s, err := r.Version(t.Context(), number)
+		must(t, err)
+		wantObjects(t, s, want)
+	}
+}
+
+func TestRestoringMovesTheSerialOnEvenOverADamagedState(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, newFile(t))
+	n.apply(put("a", "1"))
+	lineage := n.apply(put("a", "2")).State().Lineage
+	restore := func(number int, wantSerial uint64, want string) {
+		t.Helper()
+		r := n.start(func(o *ledger.Options) { o.AllowDamaged = true })
+		s, err := r.Version(t.Context(), number)
+		must(t, err, r.Restore(t.Context(), s), r.Close(t.Context()))
+		if wantObjects(t, n.stored(), want); n.stored().Serial != wantSerial || n.stored().Lineage != lineage {
+			t.Fatalf("got serial %d of %s", n.stored().Serial, n.stored().Lineage)
+		}
+	}
+	restore(1, 3, "a=1")
+
+	must(t, os.WriteFile(n.place.String(), []byte(`{"version":4,"seri`), 0o600))
+	_, err := n.try()
+	wantFault(t, err, "state history")
+	restore(2, 4, "a=2")
+	if kept, _ := filepath.Glob(n.place.String() + ".fleet-vms/damaged-*"); len(kept) != 1 {
+		t.Error("the damaged state was not kept")
+	}
+
+	must(t, os.Truncate(n.place.String(), 0))
+	if restore(1, 5, "a=1"); !strings.Contains(n.warned(), "empty, but has a history") {
+		t.Error("an emptied state passed in silence")
+	}
+}
+
+func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {
+	t.Parallel()
+	ctx, n := t.Context(), newNode(t, newFile(t))
+	n.settings = testkit.Encryption
+	r := n.start()
+	must(t, r.Journal().Owe(ctx, journal.Restart{Address: "a"}), r.Record(ctx, put("a", "1")), r.Close(ctx))
+
+	newOnly := strings.NewReplacer("main", "next", "tests alone", "later tests").Replace(testkit.Encryption)
+	old, _, _ := strings.Cut(testkit.Encryption, "state {")
+	n.settings = old + strings.Replace(newOnly, "state {", "state {\n fallback {\n method = method.aes_gcm.main\n }", 1)
+	r = n.start()
+	unreadable, err := r.Rekey(ctx)
+	if must(t, err, r.Close(ctx)); unreadable != nil || !strings.Contains(n.warned(), "sealed by a fallback") {
+		t.Fatalf("got %v, and no warning of the fallback", unreadable)
+	}
+
+	n.settings = newOnly
+	r = n.start()
+	_, err = r.Version(ctx, 1)
+	if must(t, err); len(r.Journal().Owed()) != 1 || summary(r.State()) != "a=1" || r.Seal.Derivations() != 1 {
+		t.Errorf("got %v and %q with %d keys", r.Journal().Owed(), summary(r.State()), r.Seal.Derivations())
+	}
+}
+
+func migrate(t *testing.T, from, to *node) error {
+	t.Helper()
+	source, target := from.start(), to.start(func(o *ledger.Options) { o.AllowRetired = true })
+	return errors.Join(source.Migrate(t.Context(), target.Ledger), target.Close(t.Context()), source.Close(t.Context()))
+}
+
+func TestAMigrationTakesTheRecordsAndRetiresTheSource(t *testing.T) {
+	onBoth(t, func(t *testing.T, there *node) {
+		ctx, here := t.Context(), newNode(t, newFile(t))
+		here.apply(put("a", "1"))
+		r := here.start()
+		must(t, r.Journal().Owe(ctx, journal.Restart{Address: "a"}), r.Record(ctx, put("b", "2")), r.Close(ctx))
+
+		for _, way := range [][2]*node{{here, there}, {there, here}, {here, there}} {
+			must(t, migrate(t, way[0], way[1]))
+			_, err := way[0].try()
+			wantFault(t, err, "was migrated to "+way[1].place.String())
+			r = way[1].start()
+			if wantObjects(t, r.State(), "a=1 b=2"); r.State().Serial != 2 || len(r.Journal().Owed()) != 1 || len(history(t, r)) != 2 {
+				t.Fatalf("got serial %d, %v and %v", r.State().Serial, r.Journal().Owed(), history(t, r))
+			}
+			must(t, r.Close(ctx))
+		}
+
+		here.asTofu(editing(put("c", "3"))) // The mark lapses.
+		wantFault(t, migrate(t, there, here), "newer than the source's 2")
+		there.apply(put("c", "other"))
+		wantFault(t, migrate(t, there, here), "the same serial")
+		here.asTofu(func(s *state.State) { s.Lineage = "another" })
+		wantFault(t, migrate(t, there, here), "they are different states")
+		wantObjects(t, here.stored(), "a=1 b=2 c=3")
+	})
+}
+
+// The files in testdata/format1 were written once and must never be written again: later releases have to open them.
+func TestRecordsInFormatOneOpen(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
+	n := newNode(t, store.File(filepath.Join(dir, "retired.tfstate")))
+	n.settings = testkit.Encryption
+	_, err := n.try()
+	wantFault(t, err, "was migrated to live.tfstate by tester")
+
+	n.place = store.File(filepath.Join(dir, "live.tfstate")) // It is torn, and its journal has every kind of entry.
+	r := n.start()
+	wantObjects(t, r.State(), "a=replayed b=saved")
+	open, owed, versions := r.Journal().Unsettled(), r.Journal().Owed(), history(t, r)
+	if len(open) != 1 || string(open[0].Detail) != `{"vm_id":100}` || len(owed) != 1 || owed[0].Reasons[0] != "cores" || !r.Journal().Spent("digest") {
+		t.Errorf("got %+v and %+v", open, owed)
+	}
+	first, err := r.Version(t.Context(), 1)
+	if must(t, err); summary(first) != "a=1" || versions[0].Who != "tester" || versions[0].Serial != 1 {
+		t.Errorf("got %q and %+v", summary(first), versions)
+	}
+}
