@@ -1,10 +1,7 @@
 package run
 
 import (
-	"cmp"
-	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -67,10 +64,4 @@ func (p *Project) staticContext(traversals []hcl.Traversal) (*hcl.EvalContext, e
 		return nil, err
 	}
 	return p.static.Context(refs)
-}
-
-// workspace returns the selected workspace's name.
-func workspace(dir string) string {
-	selected, _ := os.ReadFile(filepath.Join(dir, ".terraform", "environment"))
-	return cmp.Or(os.Getenv("TF_WORKSPACE"), strings.TrimSpace(string(selected)), "default")
 }

@@ -30,7 +30,8 @@ type Project struct {
 	Place   store.Place
 	Masker  *report.Masker
 
-	top       string      // the folder that holds the whole configuration
+	top       string // the folder that holds the whole configuration
+	workspace string
 	static    *eval.Scope // evaluates what needs no resource
 	log       *log
 	providers providers
@@ -142,6 +143,9 @@ func (p *Project) readInputs() (err error) {
 	if p.log.warn(p.Inputs.Warnings...); err != nil {
 		return err
 	}
+	if p.workspace, err = store.Workspace(root.Dir); err != nil {
+		return err
+	}
 	p.static = p.program().Root(eval.Options{
 		World: eval.Unknown, Functions: funcs.Table(funcs.Options{Dir: root.Dir, Planning: true}), Passive: true,
 	})
@@ -149,5 +153,5 @@ func (p *Project) readInputs() (err error) {
 }
 
 func (p *Project) program() eval.Program {
-	return eval.Program{Config: p.Config, Inputs: p.Inputs.Values, Place: p.Inputs.Place, Workspace: workspace(p.Config.Root.Dir)}
+	return eval.Program{Config: p.Config, Inputs: p.Inputs.Values, Place: p.Inputs.Place, Workspace: p.workspace}
 }
