@@ -1,0 +1,194 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/ledger"
+	"fleet.vms/internal/provider"
+	"fleet.vms/internal/proxmox/impact"
+	"fleet.vms/internal/schema"
+	"fleet.vms/internal/store"
+)
+
+// Health is how one check came out.
+type Health string
+
+// The outcomes of a check.
+const (
+	Healthy   Health = "ok"
+	Doubtful  Health = "warning"
+	Faulty    Health = "failed"
+	Unchecked Health = "skipped" // it needs something that failed
+)
+
+// Finding is one line of the doctor's table.
+type Finding struct {
+	Check  string `json:"check"`
+	Status Health `json:"status"`
+	Detail string `json:"detail"`
+	Next   string `json:"next,omitempty"`
+}
+
+// Doctor checks all that a run needs, going on past faults where it can. It may
+// install a provider, and writes to neither the state nor Proxmox. The findings hold no secret.
+func Doctor(ctx context.Context, req Request, progress func(string)) []Finding {
+	p := newProject(req, progress)
+	defer p.Close()
+	if err := p.settleRequest(); err != nil {
+		return found("options", Faulty, fault.All(err))
+	}
+	err := p.open(ctx)
+	findings := p.examineOpening(fault.All(err))
+	providers, proxmox := p.examineProviders(ctx)
+	findings = slices.Concat(findings, providers, p.examineState(ctx, err == nil), p.examineServers(ctx, proxmox))
+	findings = append(findings, found("run", Doubtful, p.Warnings())...)
+	for i, f := range findings {
+		findings[i].Check, findings[i].Detail, findings[i].Next = p.Masker.Text(f.Check), p.Masker.Text(f.Detail), p.Masker.Text(f.Next)
+	}
+	return findings
+}
+
+func finding(check string, status Health, format string, args ...any) Finding {
+	return Finding{Check: check, Status: status, Detail: fmt.Sprintf(format, args...)}
+}
+
+func (f Finding) then(next string) Finding {
+	f.Next = next
+	return f
+}
+
+// found returns a finding for each fault.
+func found(check string, status Health, faults fault.List) []Finding {
+	var findings []Finding
+	for _, f := range faults {
+		told := *f
+		told.Next = ""
+		findings = append(findings, finding(check, status, "%s", told.Error()).then(cmp.Or(f.Next, "Correct that, and check again.")))
+	}
+	return findings
+}
+
+// examineOpening sorts what Open had to say under the step that it concerns.
+func (p *Project) examineOpening(faults fault.List) []Finding {
+	cloning := p.Request.RepoURL != ""
+	by := map[string]fault.List{}
+	for _, f := range faults {
+		check := "configuration"
+		switch {
+		case strings.HasSuffix(f.Summary, " is not set"):
+			check = "environment"
+		case cloning && p.Commit == "":
+			check = "git"
+		case f.Blame == fault.Environment || f.Blame == fault.State:
+			check = "environment"
+		}
+		by[check] = append(by[check], f)
+	}
+	var findings []Finding
+	tell := func(check string, reached bool, format string, args ...any) {
+		switch {
+		case len(by[check]) > 0:
+			findings = append(findings, found(check, Faulty, by[check])...)
+		case reached:
+			findings = append(findings, finding(check, Healthy, format, args...))
+		default:
+			findings = append(findings, finding(check, Unchecked, "needs the configuration"))
+		}
+	}
+	tell("environment", p.Config != nil, "every variable that is needed is set")
+	if cloning {
+		tell("git", true, "%s is commit %s", p.Request.RepoVersion, p.Commit)
+	}
+	tell("configuration", p.Config != nil, "%s and its variables can be read", p.Request.ProjectDir)
+	return findings
+}
+
+// examineProviders starts each provider once. It returns the provider block's schema of those that speak to Proxmox.
+func (p *Project) examineProviders(ctx context.Context) ([]Finding, map[addr.Provider]*schema.Block) {
+	if p.Config == nil {
+		return []Finding{finding("provider", Unchecked, "needs the configuration")}, nil
+	}
+	var findings []Finding
+	proxmox := map[addr.Provider]*schema.Block{}
+	for _, source := range p.Config.Providers() {
+		if source == addr.Builtin {
+			continue
+		}
+		check := "provider " + source.Short()
+		p.log.doing("checking the " + check)
+		pkg, err := p.FindProvider(ctx, source)
+		var block *schema.Block
+		if err == nil {
+			block, err = tryPlugin(ctx, provider.New(pkg.Executable, pkg.Hash, p.Config.Root.Dir))
+		}
+		if source.Namespace == "bpg" && source.Type == "proxmox" {
+			proxmox[source] = block
+		}
+		if err != nil {
+			findings = append(findings, found(check, Faulty, fault.All(err))...)
+			continue
+		}
+		findings = append(findings, finding(check, Healthy, "%s starts from %s", cmp.Or(pkg.Version, "it"), pkg.Executable))
+		if warning := impact.Unchecked(source, pkg.Version); warning != nil {
+			findings = append(findings, found(check, Doubtful, fault.List{warning})...)
+		}
+	}
+	return findings, proxmox
+}
+
+func tryPlugin(ctx context.Context, plugin provider.Plugin) (*schema.Block, error) {
+	defer plugin.Close()
+	if _, err := plugin.Start(ctx); err != nil {
+		return nil, err
+	}
+	s, err := plugin.Schema(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.Config, nil
+}
+
+func (p *Project) examineState(ctx context.Context, opened bool) []Finding {
+	if p.Place == nil || !opened && p.Seal == nil {
+		return []Finding{finding("state", Unchecked, "needs the environment and the configuration"), finding("lock", Unchecked, "needs the state")}
+	}
+	p.log.doing("checking the state")
+	options := p.LedgerOptions(p.Place)
+	options.NoLock = true
+	l, err := ledger.Open(ctx, options)
+	if err != nil {
+		return append(found("state", Faulty, fault.All(err)), finding("lock", Unchecked, "needs the state"))
+	}
+	findings := []Finding{finding("state", Healthy, "%s; resources: %d", p.Place, ledger.CountResources(l.State()))}
+	for _, intent := range l.Journal().Unsettled() {
+		findings = append(findings, finding("state", Doubtful, "the %s of %s by %s has no outcome yet", intent.Action, intent.Address, intent.Who).
+			then("Unless that run is still going, apply that VM again."))
+	}
+	for _, owed := range l.Journal().Owed() {
+		findings = append(findings, finding("state", Doubtful, "%s is owed a restart", owed.Address).then("Apply that VM when it may go down."))
+	}
+	return slices.Concat(findings, found("state", Faulty, fault.All(l.Close(ctx))), p.examineLock(ctx))
+}
+
+func (p *Project) examineLock(ctx context.Context) []Finding {
+	s, err := p.Place.Try(ctx, store.Access{Who: cmp.Or(p.Request.Who, "fleet-vms doctor"), ReadOnly: true})
+	if held, ok := errors.AsType[*store.HeldError](err); ok {
+		f := finding("lock", Doubtful, "held by %s", cmp.Or(held.Who, "another run"))
+		if !held.Since.IsZero() {
+			f.Detail += " since " + held.Since.UTC().Format(time.RFC3339)
+		}
+		return []Finding{f.then("A run waits for it. The lock ends with its holder.")}
+	} else if err != nil {
+		return found("lock", Faulty, fault.All(err))
+	}
+	s.Close(ctx)
+	return []Finding{finding("lock", Healthy, "free")}
+}

@@ -1,0 +1,158 @@
+package run
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/eval"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/schema"
+)
+
+// The privileges without which no plan can be made, and no VM.
+var (
+	privilegesToPlan   = []string{"VM.Audit", "Datastore.Audit"}
+	privilegesToCreate = []string{"VM.Allocate", "VM.PowerMgmt", "VM.Config.Disk", "VM.Config.Options", "Datastore.AllocateSpace"}
+)
+
+// examineServers checks every instance of the Proxmox providers at once. A nil block is a provider that did not start.
+func (p *Project) examineServers(ctx context.Context, proxmox map[addr.Provider]*schema.Block) []Finding {
+	if p.static == nil || slices.Contains(slices.Collect(maps.Values(proxmox)), nil) {
+		return []Finding{finding("servers", Unchecked, "needs the variables and the provider")}
+	}
+	p.log.doing("checking the servers")
+	instances, err := p.providerInstances()
+	instances = slices.DeleteFunc(instances, func(i *eval.Provider) bool { return proxmox[i.Addr.Provider] == nil })
+	findings := make([][]Finding, len(instances))
+	var all sync.WaitGroup
+	for n, instance := range instances {
+		all.Go(func() { findings[n] = p.examineServer(ctx, instance, proxmox[instance.Addr.Provider]) })
+	}
+	all.Wait()
+	return append(found("servers", Faulty, fault.All(err)), slices.Concat(findings...)...)
+}
+
+// providerInstances returns those that a resource uses, and every key of the
+// root's for_each blocks, since a server may have no VM yet.
+func (p *Project) providerInstances() ([]*eval.Provider, error) {
+	var faults fault.List
+	byAddress := map[string]*eval.Provider{}
+	add := func(instance *eval.Provider, err error) {
+		if faults.Add(err); instance != nil {
+			byAddress[instance.Addr.String()] = instance
+		}
+	}
+	resources, _ := p.static.Find(addr.Target{}) // What only a plan can expand is a plan's to tell.
+	for _, resource := range resources {
+		add(resource.Provider())
+	}
+	for _, block := range p.Config.Root.Providers {
+		if block.ForEach == nil {
+			continue
+		}
+		each, err := p.static.Value(block.ForEach)
+		faults.Add(err)
+		if each, _ = each.UnmarkDeep(); err != nil || !each.IsKnown() || each.IsNull() || !each.CanIterateElements() {
+			continue
+		}
+		for name := range each.Elements() {
+			if key, err := addr.KeyOf(name); err == nil {
+				add(p.static.Provider(addr.ProviderConfig{Provider: block.Source, Alias: block.Alias, Key: key}))
+			}
+		}
+	}
+	var instances []*eval.Provider
+	for _, address := range slices.Sorted(maps.Keys(byAddress)) {
+		instances = append(instances, byAddress[address])
+	}
+	return instances, faults.Err()
+}
+
+func serverName(a addr.ProviderConfig) string {
+	if key, ok := a.Key.AsString(); ok {
+		return key
+	}
+	if a.Alias != "" {
+		return a.Alias
+	}
+	return a.Provider.Type
+}
+
+func (p *Project) examineServer(ctx context.Context, instance *eval.Provider, block *schema.Block) []Finding {
+	name := serverName(instance.Addr)
+	server, certificate, token := "server "+name, "certificate "+name, "token "+name
+	settings, err := instance.Settings(block)
+	if err != nil {
+		return found(server, Faulty, fault.All(err))
+	}
+	p.Masker.AddValue(settings)
+	p.Masker.Add(api.Secrets(settings)...)
+	if !settings.IsWhollyKnown() {
+		return []Finding{finding(server, Unchecked, "its settings come from a resource")}
+	}
+	client, err := api.New(settings)
+	if err != nil {
+		return found(server, Faulty, fault.All(err))
+	}
+	version, err := client.Version(ctx)
+	findings := []Finding{finding(server, Healthy, "%s answers", client.Endpoint()), finding(certificate, Healthy, "trusted")}
+	if client.Insecure() {
+		findings[1] = finding(certificate, Doubtful, "not checked, since insecure is set").then("Trust the server's CA on this machine, and unset insecure.")
+	}
+	switch untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); {
+	case ok:
+		findings[1] = finding(certificate, Faulty, "%v", untrusted.Err).
+			then("Trust the server's CA on this machine, and use a name that the certificate has as the endpoint.")
+		return append(findings, finding(token, Unchecked, "needs the certificate"))
+	case api.Code(err) == http.StatusUnauthorized:
+		return append(findings, finding(token, Faulty, "Proxmox refuses it").then("Check its name and secret, and that it has not expired."))
+	case err != nil:
+		return []Finding{
+			finding(server, Faulty, "%v", err).then("Check the endpoint, the network and that Proxmox is up."),
+			finding(certificate, Unchecked, "needs the server"), finding(token, Unchecked, "needs the server"),
+		}
+	}
+	findings[0].Detail += " as Proxmox VE " + version
+	return slices.Concat(findings, []Finding{examineToken(ctx, token, client)}, examineNodes(ctx, server, client))
+}
+
+func examineToken(ctx context.Context, check string, client *api.Client) Finding {
+	grants, err := client.Grants(ctx)
+	if err != nil {
+		return finding(check, Doubtful, "accepted, but its privileges can't be read: %v", err).then("Make a plan, which tells what it lacks.")
+	}
+	held := api.Privileges{}
+	for _, privileges := range grants {
+		maps.Copy(held, privileges)
+	}
+	lacking := func(wanted []string) string {
+		return strings.Join(slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { _, has := held[name]; return has }), ", ")
+	}
+	const next = "Grant that to the token, and to its user if the token is privilege-separated."
+	if names := lacking(privilegesToPlan); names != "" {
+		return finding(check, Faulty, "accepted, but it lacks %s", names).then(next)
+	}
+	if names := lacking(privilegesToCreate); names != "" {
+		return finding(check, Doubtful, "can plan, but to make a VM it lacks %s", names).then(next)
+	}
+	return finding(check, Healthy, "accepted")
+}
+
+func examineNodes(ctx context.Context, check string, client *api.Client) []Finding {
+	nodes, err := client.Nodes(ctx)
+	findings := found(check, Doubtful, fault.All(err))
+	for _, node := range nodes {
+		if node.Status != "online" {
+			findings = append(findings, finding(check, Doubtful, "node %s is %s", node.Name, node.Status).then("Bring it back: until then the hosts on it fail."))
+		}
+	}
+	return findings
+}
