@@ -61,8 +61,8 @@ demo:
 	@$(WITH_ANSIBLE) tests/demo/run
 
 bench:
-	@$(INSTALL) tofu-1.11.5 ansible-2.20 proxmox postgres
-	go run ./tests/bench $(BENCH_ARGS)
+	@$(INSTALL) tofu-1.11.5 ansible-2.20 mirror postgres
+	go test ./tests/bench -run '^$$' -bench Fleet -benchtime 1x -timeout 3h -v $(BENCH_ARGS)
 
 dist:
 	@$(INSTALL) ansible
