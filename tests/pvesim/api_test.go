@@ -2,6 +2,7 @@ package pvesim_test
 
 import (
 	"testing"
+	"time"
 
 	"fleet.vms/tests/pvesim"
 )
@@ -57,11 +58,19 @@ var stories = map[string]struct {
 		POST VM/status/reboot => task: OK
 		GET VM/pending => {"key":"cores","value":4}`},
 	"memory is hot-plugged only once that is in force": {nil, `
-		PUT VM/config hotplug=memory memory=4096 => 200 OK
+		PUT VM/config hotplug=memory numa=1 memory=4096 => 200 OK
 		GET VM/config current=1 => "memory":"2048"
 		POST VM/status/reboot => task: OK
 		PUT VM/config memory=8192 => 200 OK
 		GET VM/config current=1 => "memory":"8192"`},
+	"memory hot-plug needs NUMA to start": {nil, `
+		PUT VM/config hotplug=memory => 200 OK
+		POST VM/status/stop => task: OK
+		POST VM/status/start => task: NUMA needs to be enabled`},
+	"a reboot ends with the VM running, with no further request": {
+		func(s *pvesim.Server) { s.SetTaskTime(time.Millisecond) }, `
+		POST VM/status/reboot => task: OK
+		GET VM/status/current => "status":"running"`},
 	"a write that fails midway leaves the earlier keys pending": {nil, `
 		PUT VM/config onboot=1 scsi2=local-zfs:vm-100-disk-9 => 500 volume 'local-zfs:vm-100-disk-9' does not exist
 		GET VM/pending => {"key":"onboot","pending":1}`},

@@ -83,17 +83,6 @@ func (s *Server) migrateHA(c *call) (any, error) {
 	if err := s.checkTarget(target); err != nil {
 		return nil, err
 	}
-	s.askHA(g, func() error { return s.migrateTo(g, target, true) })
+	s.later(g, haDelay, func() error { return s.migrateTo(g, target, true) })
 	return object{"sid": c.vars["sid"], "requested-node": target}, nil
-}
-
-// askHA files a request with the HA manager, which acts later and tells the caller nothing.
-func (s *Server) askHA(g *Guest, act func() error) {
-	request := fmt.Sprint("ha request ", s.next())
-	s.held[request] = true
-	s.background(func() {
-		defer delete(s.held, request)
-		s.pause(haDelay + s.options.TaskTime)
-		_ = s.withGuestLock(g, act)
-	})
 }

@@ -3,6 +3,7 @@ package pvesim
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -48,6 +49,10 @@ func (s *Server) hotplug(g *Guest) error {
 			s.commit(g, key)
 		}
 	}
+	if values := g.cloudInitValues(); g.hotplugs("cloudinit") && !maps.Equal(values, g.seed) {
+		g.seed = values
+		s.effect(g, "cloudinit", "")
+	}
 	if len(failures) > 0 {
 		return &refusal{http.StatusBadRequest, "Parameter verification failed.", failures}
 	}
@@ -79,7 +84,7 @@ func (g *Guest) judge(key, old, value string) verdict {
 	case "name", "tags", "description", "onboot", "protection", "startup", "lock", "hookscript", "shares", "cpulimit", "cpuunits":
 		return atOnce
 	case "hotplug":
-		involved := cmp.Or(value, old)
+		involved := old + "," + value
 		return when(!strings.Contains(involved, "cpu") && !strings.Contains(involved, "memory"), atOnce)
 	case "balloon":
 		return when((old == "0") == (value == "0"), atOnce)
@@ -109,7 +114,7 @@ func (g *Guest) judgeDrive(key, old, value string) verdict {
 	case now.isCD():
 		return atOnce
 	case was.file == now.file:
-		return when(!was.differ(now.properties, "aio", "cache", "discard", "iothread", "queues", "ssd", "ro"), atOnce)
+		return when(!was.differ(now.properties, "aio", "cache", "discard", "iothread", "queues", "ssd", "ro", "vendor", "product"), atOnce)
 	}
 	return when(g.hotplugs("disk") && (family(key) == "scsi" || family(key) == "virtio"), replugs)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 )
 
@@ -38,7 +39,11 @@ func (s *Server) powerOn(g *Guest) error {
 	if g.isTemplate() {
 		return errors.New("you can't start a vm if it's a template")
 	}
-	for key, value := range g.wanted() {
+	wanted := g.wanted()
+	if strings.Contains(wanted["hotplug"], "memory") && !isTrue(wanted["numa"]) {
+		return errors.New("NUMA needs to be enabled for memory hotplug")
+	}
+	for key, value := range wanted {
 		if d := parseDrive(value); isDrive(key) && s.stores[d.store()] != nil && s.volume(g.Node, d.file) == nil {
 			return fmt.Errorf("volume '%s' does not exist", d.file)
 		}
@@ -62,7 +67,7 @@ func (s *Server) powerOff(g *Guest, action string) error {
 func (s *Server) powerTask(c *call, g *Guest, verb string, act func() error) (any, error) {
 	if g.HA {
 		return s.spawn(c, job{kind: "ha" + verb, guest: g, do: func() error {
-			s.askHA(g, act)
+			s.later(g, haDelay, act)
 			return nil
 		}})
 	}
@@ -81,7 +86,8 @@ func (s *Server) stop(c *call, g *Guest) (any, error) {
 	return s.powerTask(c, g, "stop", func() error { return s.powerOff(g, "stop") })
 }
 
-// reboot is a shutdown and a start in one task, so it needs no client to finish.
+// reboot's task is only the shutdown. The node itself then starts the guest, so
+// no client is needed for that, and the task can end while the guest is down.
 func (s *Server) reboot(c *call, g *Guest) (any, error) {
 	if !g.Running {
 		return nil, fmt.Errorf("%s %d not running", g.noun(), g.VMID)
@@ -90,7 +96,10 @@ func (s *Server) reboot(c *call, g *Guest) (any, error) {
 		if err := s.powerOff(g, "reboot"); err != nil {
 			return err
 		}
-		s.pause(s.options.TaskTime)
-		return s.powerOn(g)
+		if s.options.TaskTime == 0 || g.Type == Container {
+			return s.powerOn(g)
+		}
+		s.later(g, 0, func() error { return s.powerOn(g) })
+		return nil
 	}})
 }

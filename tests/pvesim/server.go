@@ -55,6 +55,7 @@ type Server struct {
 
 	mu       sync.Mutex // guards all below; released only inside unlocked
 	http     *http.Server
+	listener net.Listener
 	options  Options
 	nodes    map[string]*node
 	stores   map[string]*Store
@@ -147,7 +148,7 @@ func (s *Server) listen() (address string, err error) {
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          log.New(io.Discard, "", 0), // killed clients and refused certificates are everyday here
 	}
-	s.http = server
+	s.http, s.listener = server, listener
 	s.workers.Go(func() { _ = server.Serve(listener) })
 	return listener.Addr().String(), nil
 }
@@ -167,6 +168,7 @@ func (s *Server) SetDown(down bool) {
 	defer s.edit()()
 	switch {
 	case down && s.http != nil:
+		_ = s.listener.Close() // Serve may not have taken it yet
 		_ = s.http.Close()
 		s.http = nil
 	case !down && s.http == nil:

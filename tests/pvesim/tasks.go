@@ -77,6 +77,17 @@ func (s *Server) background(f func()) {
 	})
 }
 
+// later is work that the cluster does by itself, and of which it tells the caller nothing.
+func (s *Server) later(g *Guest, delay time.Duration, act func() error) {
+	request := fmt.Sprint("request ", s.next())
+	s.held[request] = true
+	s.background(func() {
+		defer delete(s.held, request)
+		s.pause(delay + s.options.TaskTime)
+		_ = s.withGuestLock(g, act)
+	})
+}
+
 // withLock runs f holding a lock that the API does not show. A rival waits, and then gives up.
 func (s *Server) withLock(name, timeout string, f func() error) error {
 	for deadline := time.Now().Add(s.options.LockWait); s.held[name]; {

@@ -165,7 +165,7 @@ func (s *Server) stageValue(c *call, g *Guest, key string, values map[string]str
 	if isDrive(key) {
 		s.release(g, replaced, false)
 		g.claim(d.file)
-		if order := bootOrder(g.wanted()); d.isCD() && !d.isCloudInit() && !slices.Contains(order, key) {
+		if order := bootOrder(g.wanted()); d.isCD() && !d.isCloudInit() && len(order) > 0 && !slices.Contains(order, key) {
 			g.Pending["boot"] = printBoot(append(order, key))
 		}
 	}

@@ -117,7 +117,7 @@ func (f *Fleet) Start(args ...string) *Process {
 func (f *Fleet) Module(options Values) *Outcome {
 	f.t.Helper()
 	all := Values{}
-	for _, name := range []string{"config_dir", "var_file", "backend", "local_state_dir"} {
+	for _, name := range []string{"repo_url", "repo_version", "config_dir", "var_file", "backend", "local_state_dir"} {
 		if value, ok := f.Env["FLEET_VMS_"+strings.ToUpper(name)]; ok {
 			all[name] = value
 		}
