@@ -39,7 +39,6 @@ func TestModuleMain(t *testing.T) {
 		"with a BOM":     {"\ufeff" + `{"hosts":["a"]}` + "\r\n", "run", 0},
 		"named as info":  {`{"_ansible_module_name":"vms_info"}`, "info", 0},
 		"info's options": {`{"_ansible_module_name":"vms_info","state":"absent"}`, `no option "state"`, 1},
-		"no hosts":       {`{"starter":true}`, "never widens", 1},
 		"not JSON":       {`token=s3cret`, "not the JSON object", 1},
 		"two objects":    {`{"hosts":["a"]} {}`, "not the JSON object", 1},
 		"too large":      {`{"env":"` + strings.Repeat("x", maxRequest) + `"}`, "more than 32 MB", 1},
@@ -95,7 +94,7 @@ func TestOneHostFailsTheModuleButNotTheRole(t *testing.T) {
 		t.Errorf("the module's answer is %s", pack(m))
 	}
 	r := roleAnswer(result, nil, false)
-	want := map[string]report.Host{"a": {VM: "a", Changed: true, Msg: "update x.a (applied)"}, "b": result.Hosts["b"]}
+	want := map[string]report.Host{"a": {VM: "a", Changed: true, Msg: report.Line(result.Changes[0]) + " (applied)"}, "b": result.Hosts["b"]}
 	if diff := cmp.Diff(want, r.Outcomes); diff != "" || r.failed() || r.Changed {
 		t.Errorf("the role's answer is %s\n%s", pack(r), diff)
 	}

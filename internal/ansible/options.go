@@ -113,10 +113,6 @@ func (c call) arguments() (*arguments, error) {
 			faults.Add(invalid(prefix+name, set(value)))
 		}
 	}
-	if _, given := c.Options["hosts"]; c.Caller == vmsModule && !given && len(a.ExtraTargets) == 0 {
-		faults.Add(fault.New(fault.Request, "No hosts given", "A run never widens to every VM.").
-			Then("List the hosts in the option hosts."))
-	}
 	return a, faults.Err()
 }
 

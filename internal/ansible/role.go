@@ -102,14 +102,14 @@ func (r *roleResult) shareFacts(hosts []fleet.Host, partial bool) {
 func (r *roleResult) setOutcomes(result *report.Result) {
 	lines := map[string][]string{}
 	for _, c := range result.Changes {
-		lines[c.VM] = append(lines[c.VM], fmt.Sprintf("%s %s (%s)", c.Action, c.Address, c.Status))
+		lines[c.VM] = append(lines[c.VM], fmt.Sprintf("%s (%s)", report.Line(c), c.Status))
 	}
 	for name, host := range result.Hosts {
 		if !host.Changed && !host.Failed {
 			continue
 		}
 		if host.Msg == "" {
-			host.Msg = strings.Join(lines[host.VM], ", ")
+			host.Msg = strings.Join(lines[host.VM], "\n")
 		}
 		r.Outcomes[name] = host
 		r.Changed = r.Changed && !host.Changed

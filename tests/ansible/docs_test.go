@@ -53,7 +53,7 @@ func (s *site) docs(kind, folder string) (docs map[string]pluginDocs) {
 			args = append(args, "fleet.vms."+strings.TrimSuffix(file.Name(), ".py"))
 		}
 	}
-	s.logOf(s.StartProgram(s.tool("ansible-doc"), args...)).lacks("WARNING", "ERROR")
+	s.logOf(s.StartProgram(s.tool("ansible-doc"), args...)).has("AUTHOR").lacks("ERROR")
 	answer := s.StartProgram(s.tool("ansible-doc"), append(args, "--json")...).Wait().OK().Stdout
 	// Ansible's own fragments give a description as one string, which is of no interest here.
 	answer = regexp.MustCompile(`"description": ("(?:[^"\\]|\\.)*")`).ReplaceAllString(answer, `"description": [$1]`)

@@ -25,7 +25,7 @@ func TestModule(t *testing.T) {
     group/fleet.vms.vms: {`+options+`}
   tasks:
     - fleet.vms.vms: {hosts: ""}
-      register: none
+      register: nobody
       ignore_errors: true
     - fleet.vms.vms:
       check_mode: true
@@ -37,7 +37,7 @@ func TestModule(t *testing.T) {
       register: info
     - ansible.builtin.assert:
         that:
-          - none.changes == []
+          - nobody is failed and nobody.changes == []
           - plan.changes | map(attribute='status') | list == ['planned', 'planned']
           - plan.diff.prepared is search(inventory_hostname)
           - made.vms[inventory_hostname].vm_id is integer
@@ -135,7 +135,7 @@ keyed_groups: [{key: network_prefix_length | string, prefix: slash}]
   tasks:
     - ansible.builtin.assert:
         that:
-          - ansible_host == '192.0.2.11' and network_dns == ['192.0.2.53'] and vmid == 120
+          - ansible_host == '192.0.2.11' and network_dns == ['192.0.2.53'] and vmid | int == 120
           - vms_result.vms.web01.vm_id == 120
           - hostvars.db01.vms_vm.tags | select('search', '6 . 7') | list | length == 1
 `))).recap("", "")
