@@ -1,6 +1,7 @@
 package funcs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,6 +29,7 @@ func collectionFunctions() table {
 		"map":       retired("tomap({...})"),
 		"matchkeys": matchKeys(),
 		"one":       one(),
+		"signum":    define(cty.Number, params{param("num", cty.Number)}, signum),
 		"sum":       define(cty.Number, params{param("list", anything)}, sum),
 		"transpose": define(listsByKey, params{param("values", listsByKey)}, transpose),
 	}
@@ -239,6 +241,12 @@ func sum(args []cty.Value) (cty.Value, error) {
 		result = n
 	}
 	return result, nil
+}
+
+// signum takes only whole numbers, as it does in OpenTofu; cty's takes any.
+func signum(args []cty.Value) (cty.Value, error) {
+	n, err := whole[int](args, 0)
+	return cty.NumberIntVal(int64(cmp.Compare(n, 0))), err
 }
 
 func transpose(args []cty.Value) (cty.Value, error) {

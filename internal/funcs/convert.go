@@ -27,6 +27,9 @@ func conversionFunctions() table {
 func to(want cty.Type) function.Function {
 	return loose(params{raw("v", cty.DynamicPseudoType)}, nil, func(args []cty.Value) (cty.Value, error) {
 		v, err := convert.Convert(args[0], want)
+		if err == nil && !args[0].IsKnown() {
+			return cty.UnknownVal(want).WithSameMarks(args[0]), nil
+		}
 		if err == nil {
 			return v, nil
 		}

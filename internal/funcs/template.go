@@ -53,6 +53,11 @@ func (r renderer) render(name, text string, vars cty.Value) (cty.Value, error) {
 	scope := (&hcl.EvalContext{Functions: r.functions}).NewChild()
 	scope.Variables, scope.Functions = vars.AsValueMap(), table{}
 	publish(scope.Functions, templateFunctions(r.dir, r.functions, r.depth+1))
+	for name := range scope.Variables {
+		if !hclsyntax.ValidIdentifier(name) {
+			return cty.NilVal, function.NewArgErrorf(1, "%q cannot be the name of a template's variable", name)
+		}
+	}
 	for _, reference := range template.Variables() {
 		if _, given := scope.Variables[reference.RootName()]; !given {
 			return cty.NilVal, function.NewArgErrorf(1, "it lacks %q, which %s uses in line %d",

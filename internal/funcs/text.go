@@ -7,7 +7,6 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
-	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
 
 func textFunctions() table {
@@ -56,13 +55,9 @@ func replace(args []cty.Value) (cty.Value, error) {
 func compareTimes(args []cty.Value) (cty.Value, error) {
 	var times [2]time.Time
 	for i, arg := range args {
-		// cty's reading of RFC 3339 is stricter than Go's, and says what is wrong.
-		_, err := stdlib.TimeAdd(arg, cty.StringVal("0s"))
-		if err == nil {
-			times[i], err = time.Parse(time.RFC3339, arg.AsString())
-		}
-		if err != nil {
-			return cty.NilVal, function.NewArgError(i, err)
+		var err error
+		if times[i], err = time.Parse(time.RFC3339, arg.AsString()); err != nil {
+			return cty.NilVal, function.NewArgErrorf(i, "%q is not a time such as 2026-01-31T12:00:00Z", arg.AsString())
 		}
 	}
 	return cty.NumberIntVal(int64(times[0].Compare(times[1]))), nil
