@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,6 +19,7 @@ type stored struct {
 	current  bool              // sealed with the key that we seal with
 	fallback bool              // sealed with a fallback method
 	damaged  []byte            // the bytes, if they can't be read
+	damage   error             // why not
 	written  bool              // this run has saved
 }
 
@@ -34,7 +34,7 @@ func (l *Ledger) load(ctx context.Context) error {
 		if !l.AllowDamaged {
 			return err
 		}
-		l.saved, l.stored.damaged = state.New(), data
+		l.saved, l.stored.damaged, l.stored.damage = state.New(), data, err
 	}
 	if err := l.refuseRetired(ctx, l.stored.sum); err != nil {
 		return err
@@ -138,16 +138,13 @@ func superseded(edit state.Edit, found *state.Object) *fault.Fault {
 	return f
 }
 
-// identify names an object by the id that nearly every resource type has.
+// identify names an object, or the lack of one, in a message.
 func identify(o *state.Object) string {
 	if o == nil {
 		return "nothing"
 	}
-	var attributes struct {
-		ID string `json:"id"`
+	if id := o.ID(); id != "" {
+		return fmt.Sprintf("the object with id %.100q", id)
 	}
-	if json.Unmarshal(o.Attributes, &attributes) != nil || attributes.ID == "" {
-		return "an object"
-	}
-	return fmt.Sprintf("the object with id %.100q", attributes.ID)
+	return "an object"
 }

@@ -10,11 +10,11 @@ import (
 	"fleet.vms/internal/store"
 )
 
-// Damaged reports whether the stored state can't be read, and was taken as empty.
-func (l *Ledger) Damaged() bool {
+// Damage returns why the stored state can't be read and was taken as empty, or nil.
+func (l *Ledger) Damage() error {
 	l.saving.Lock()
 	defer l.saving.Unlock()
-	return l.stored.damaged != nil
+	return l.stored.damage
 }
 
 // Restore saves the content of s as the next version of the stored state. A
@@ -23,7 +23,7 @@ func (l *Ledger) Restore(ctx context.Context, s *state.State) error {
 	if err := l.Ready(ctx); err != nil {
 		return err
 	}
-	if l.Damaged() {
+	if l.Damage() != nil {
 		record := struct {
 			Format int    `json:"format"`
 			Data   []byte `json:"data"`

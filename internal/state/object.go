@@ -73,6 +73,17 @@ func (o *Object) Fingerprint() string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
+// ID returns the id attribute that nearly every resource type has, or "" if there is none or it is sensitive.
+func (o *Object) ID() string {
+	var attributes struct {
+		ID string `json:"id"`
+	}
+	if slices.ContainsFunc(o.Sensitive, cty.GetAttrPath("id").HasPrefix) || json.Unmarshal(o.Attributes, &attributes) != nil {
+		return ""
+	}
+	return attributes.ID
+}
+
 func asSet(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 
 // encode returns the members of o's JSON object that follow its provider.

@@ -1,0 +1,200 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"fleet.vms/internal/ledger"
+	"fleet.vms/internal/run"
+)
+
+func init() { register(stateCommand) }
+
+func stateCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "state",
+		Short: "Move, migrate, restore or rekey the state",
+		Long: `Work on the state itself. None of these commands asks Proxmox anything, or changes a VM.
+
+Each that changes the state takes --check, which writes nothing and exits with 2 if there is something to do.`,
+		Example: `  fleet-vms state history
+  fleet-vms state mv id01 auth01 --check`,
+	}
+	cmd.AddCommand(moveCommand(a), migrateCommand(a), historyCommand(a), restoreCommand(a), rekeyCommand(a))
+	return cmd
+}
+
+// changingFlags gives cmd the flags of a command that changes the state.
+func changingFlags(cmd *cobra.Command) *run.Request {
+	req := projectFlags(cmd)
+	cmd.Flags().BoolVar(&req.Check, "check", false, "say what would be done, and write nothing")
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	return req
+}
+
+func moveCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "mv FROM TO",
+		Short: "Follow a renamed entry, so that its VM is kept",
+		Long: `Give a VM, a module or a resource another address in the state. Use it when you rename
+a key in the tfvars: the next run then renames the VM instead of making a new one.`,
+		Example: `  fleet-vms state mv id01 auth01
+  fleet-vms state mv 'module.vm["id01"]' 'module.database["id01"]' --check`,
+		Args: cobra.ExactArgs(2),
+	}
+	req := changingFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.tellChange(run.Move(cmd.Context(), *req, args[0], args[1], a.progress), req.Check)
+	}
+	return cmd
+}
+
+func migrateCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "migrate --to pg|local",
+		Short: "Move the state from its file to PostgreSQL, or back",
+		Long: `Move the state, its journal and its history from the file to PostgreSQL, or back.
+
+The copy is read back before the source is marked as retired, and a later run on the source is refused.
+A destination that holds another lineage or a newer serial is never overwritten.`,
+		Example: `  fleet-vms state migrate --to pg --check
+  fleet-vms state migrate --to local --local-state-dir /srv/state`,
+		Args: cobra.NoArgs,
+	}
+	var to string
+	choice(cmd, &to, "to", "the backend to move to", "pg", "local")
+	_ = cmd.MarkFlagRequired("to") // the flag is new
+	req := changingFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.tellChange(run.Migrate(cmd.Context(), *req, to, a.progress), req.Check)
+	}
+	return cmd
+}
+
+func historyCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "history",
+		Short: "List the versions of the state that can be restored",
+		Long: `List the last 50 versions of the state, oldest first. Each run that changed the state left one.
+A version by "(found)" is one that tofu, or a run that died, had written; its time is when a run found it.`,
+		Example: `  fleet-vms state history
+  fleet-vms state history --json`,
+		Args: cobra.NoArgs,
+	}
+	req := projectFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		res := run.History(cmd.Context(), *req, a.progress)
+		return a.tell(res, func() {
+			a.table([]string{"VERSION", "TIME (UTC)", "SERIAL", "RESOURCES", "BY"}, len(res.Versions), func(i int) []any { return versionRow(res.Versions[i]) })
+			a.say(res.Msg)
+		})
+	}
+	return cmd
+}
+
+func versionRow(v ledger.Version) []any {
+	if v.Unreadable != "" {
+		return []any{v.Number, nil, nil, nil, "(" + v.Unreadable + ")"}
+	}
+	if v.Who == "" {
+		v.Who = "(found)"
+	}
+	return []any{v.Number, v.Time.UTC().Format("2006-01-02 15:04:05"), v.Serial, v.Resources, v.Who}
+}
+
+func restoreCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore VERSION",
+		Short: "Make an earlier version the current state",
+		Long: `Make a version from the history, or a copy in a file, the current state. No VM is changed.
+
+What it replaces goes into the history. A VM that the earlier state lacks would live on
+unmanaged, so each of those needs --allow NAME:forget.`,
+		Example: `  fleet-vms state restore 12 --check
+  fleet-vms state restore 12 --allow km01:forget
+  fleet-vms state restore --file prod.tfstate.backup`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	req := changingFlags(cmd)
+	file := cmd.Flags().String("file", "", "restore the state in `FILE`, such as a rescue copy, and not a version")
+	cmd.Flags().StringArrayVar(&req.Allow, "allow", nil, "consent as `NAME:forget`; repeatable")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		version, err := strconv.Atoi(strings.Join(args, ""))
+		if (len(args) == 1) == (*file != "") || (len(args) == 1 && (err != nil || version < 1)) {
+			return usagef("give either a version's number, from fleet-vms state history, or --file")
+		}
+		return a.tellChange(run.Restore(cmd.Context(), *req, version, *file, a.progress), req.Check)
+	}
+	return cmd
+}
+
+func rekeyCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rekey",
+		Short: "Seal the state and its records with a new key",
+		Long: `Seal the state, its journal and its history anew, with the first method and a new salt.
+
+To change the passphrase, add a key provider and a method under new names to TF_ENCRYPTION, make
+the old method the fallback, and run this. After that the old ones can go.`,
+		Example: `  fleet-vms state rekey --check
+  fleet-vms state rekey`,
+		Args: cobra.NoArgs,
+	}
+	req := changingFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.tellChange(run.Rekey(cmd.Context(), *req, a.progress), req.Check)
+	}
+	return cmd
+}
+
+// tell prints a result as JSON, or else its errors, or else calls asText.
+func (a *app) tell(res *run.StateResult, asText func()) error {
+	if a.json {
+		if err := a.printJSON(res); err != nil {
+			return err
+		}
+	} else if a.warn(res.Warnings...); res.Failed {
+		a.printErrors(res.Msg)
+	} else {
+		asText()
+	}
+	if res.Failed {
+		return exitFailed
+	}
+	return nil
+}
+
+func (a *app) tellChange(res *run.StateResult, check bool) error {
+	err := a.tell(res, func() { a.say(append(res.Details, res.Msg)...) })
+	if err == nil && check && res.Changed {
+		return exitChanges
+	}
+	return err
+}
+
+// table prints rows in columns under a head, or nothing if there are none. An empty cell shows as a dash.
+func (a *app) table(head []string, rows int, row func(int) []any) {
+	if rows == 0 {
+		return
+	}
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	lines := []string{strings.Join(head, "\t")}
+	for i := range rows {
+		var cells []string
+		for _, cell := range row(i) {
+			if cell == nil || cell == "" {
+				cell = "-"
+			}
+			cells = append(cells, fmt.Sprint(cell))
+		}
+		lines = append(lines, strings.Join(cells, "\t"))
+	}
+	_, _ = w.Write([]byte(strings.Join(lines, "\n"))) // it writes to memory
+	_ = w.Flush()
+	a.say(text.String())
+}

@@ -1,0 +1,94 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/ledger"
+)
+
+// StateResult is what work on the state itself returns, with its secrets masked.
+// Its JSON names are public. None of that work asks Proxmox anything.
+type StateResult struct {
+	Changed bool     `json:"changed"` // the state changed, or would in check mode
+	Failed  bool     `json:"failed"`
+	Msg     string   `json:"msg"`     // the errors as text if Failed, else one line that sums it up
+	Details []string `json:"details"` // a line for each object or record concerned
+
+	Versions  []ledger.Version `json:"versions,omitzero"`  // from History
+	Resources []Resource       `json:"resources,omitzero"` // from List and Show
+	Outputs   map[string]any   `json:"outputs,omitzero"`   // from Output
+
+	Errors   fault.List `json:"errors"`
+	Warnings []string   `json:"warnings"`
+}
+
+// chore is one piece of work on the state.
+type chore struct {
+	*Project
+	*StateResult
+}
+
+// doChore opens the project for work, and masks what comes of it.
+func doChore(ctx context.Context, req Request, progress func(string), work func(chore) error) *StateResult {
+	p, err := Open(ctx, req, progress)
+	defer p.Close()
+	res := &StateResult{Details: []string{}}
+	if err == nil {
+		err = work(chore{p, res})
+	}
+	common := p.newResult()
+	common.Msg, common.Table, common.Outputs = res.Msg, res.Details, res.Outputs
+	if common = p.finish(common, fault.All(err)); res.Outputs != nil {
+		res.Outputs = common.Outputs
+	}
+	res.Failed, res.Msg, res.Details, res.Errors, res.Warnings = common.Failed, common.Msg, common.Table, common.Errors, common.Warnings
+	return res
+}
+
+// withLedger holds a ledger open for use.
+func withLedger(ctx context.Context, options ledger.Options, use func(*ledger.Ledger) error) error {
+	l, err := ledger.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(l), l.Close(ctx))
+}
+
+// looking returns how to open the state without locking it.
+func (c chore) looking() ledger.Options {
+	options := c.LedgerOptions(c.Place)
+	options.NoLock = true
+	return options
+}
+
+// change makes a change, unless this is a check, and says so. done and planned are the verb's two forms.
+func (c chore) change(done, planned, rest string, do func() error) error {
+	verb := "Would " + planned
+	if !c.Request.Check {
+		if err := do(); err != nil {
+			return err
+		}
+		verb = done
+	}
+	c.Changed, c.Msg = true, verb+" "+rest
+	return nil
+}
+
+func (c chore) detail(format string, args ...any) {
+	c.Details = append(c.Details, fmt.Sprintf(format, args...))
+}
+
+func (c chore) noState(l *ledger.Ledger) error {
+	return fault.New(fault.State, "There is no state", "%s holds none.", l.Place).Then("Check the backend, the environment's name and the workspace.")
+}
+
+// counted returns "1 resource" or "2 resources".
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

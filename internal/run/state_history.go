@@ -1,0 +1,142 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/ledger"
+	"fleet.vms/internal/plan"
+	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/state"
+	"fleet.vms/internal/store"
+)
+
+// History returns the versions that can be restored, oldest first. It takes no
+// lock, and works even if the state itself can't be read.
+func History(ctx context.Context, req Request, progress func(string)) *StateResult {
+	return doChore(ctx, req, progress, func(c chore) error {
+		options := c.looking()
+		options.AllowDamaged, options.AllowRetired = true, true
+		return withLedger(ctx, options, func(l *ledger.Ledger) (err error) {
+			c.Versions, err = l.History(ctx)
+			c.Msg = fmt.Sprintf("%s. The state is at serial %d.", counted(len(c.Versions), "version"), l.State().Serial)
+			if damage := l.Damage(); damage != nil {
+				c.Msg = counted(len(c.Versions), "version") + ". The state itself can't be read."
+				c.Warn(fault.All(damage)[0])
+			}
+			return err
+		})
+	})
+}
+
+// Restore makes an earlier state the current one: a version from the history or,
+// if version is 0, the state in file. What it replaces goes into the history.
+// Each object that would leave the state needs NAME:forget in req.Allow.
+func Restore(ctx context.Context, req Request, version int, file string, progress func(string)) *StateResult {
+	return doChore(ctx, req, progress, func(c chore) error {
+		if (version > 0) == (file != "") || version < 0 {
+			return fault.New(fault.Request, "Nothing to restore", "Exactly one of a version and a file is needed.").Then("fleet-vms state history lists the versions.")
+		}
+		options := c.LedgerOptions(c.Place)
+		options.AllowDamaged = true
+		return withLedger(ctx, options, func(l *ledger.Ledger) error {
+			name, read := fmt.Sprint("version ", version), func() (*state.State, error) { return l.Version(ctx, version) }
+			if file != "" {
+				name, read = file, func() (*state.State, error) { return readStateFile(ctx, l, file) }
+			}
+			earlier, err := read()
+			if err != nil {
+				return err
+			}
+			return c.restore(ctx, l, earlier, name)
+		})
+	})
+}
+
+func readStateFile(ctx context.Context, l *ledger.Ledger, file string) (*state.State, error) {
+	if err := absolute(&file); err != nil {
+		return nil, err
+	}
+	if file == l.Place.String() {
+		return nil, fault.New(fault.Request, "Nothing to restore", "%s is the state itself.", file).Then("Name a copy of it.")
+	}
+	s, err := store.File(file).Try(ctx, store.Access{NoLock: true})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close(ctx)
+	data, err := s.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if data == nil {
+		return nil, fault.New(fault.Request, "Nothing to restore", "%s is missing or empty.", file).Then("Correct the path.")
+	}
+	copied, err := l.Unseal(data, file)
+	if now := l.State(); err == nil && now.Lineage != "" && now.Lineage != copied.Lineage {
+		return nil, fault.New(fault.Guard, "The file holds another state", "It has lineage %s, and the state has %s.", copied.Lineage, now.Lineage).
+			Then("Nothing was changed. To take its VMs into this state, adopt them.")
+	}
+	return copied, err
+}
+
+func (c chore) restore(ctx context.Context, l *ledger.Ledger, earlier *state.State, name string) error {
+	now := l.State()
+	if now.Lineage != "" && !now.Differs(earlier) {
+		c.Msg = "Nothing to restore: the state already holds what " + name + " does."
+		return nil
+	}
+	var leaving []*state.Object
+	for _, edit := range now.Diff(earlier) {
+		switch old := now.At(edit.Addr, edit.Deposed); {
+		case edit.Addr.Resource.Mode != addr.Managed:
+		case old == nil:
+			c.detail("comes back   %s", edit.Addr)
+		case edit.Object == nil:
+			c.detail("is forgotten %s", edit.Addr)
+			leaving = append(leaving, old)
+		case edit.Object.ID() != old.ID():
+			c.detail("is exchanged %s", edit.Addr)
+			leaving = append(leaving, old)
+		default:
+			c.detail("is set back  %s", edit.Addr)
+		}
+	}
+	if err := c.consentToForget(leaving); err != nil {
+		return err
+	}
+	if damage := l.Damage(); damage != nil {
+		c.Warn(fault.New(fault.State, "The state that is replaced can't be read", "%s It is kept beside the state, as a record named damaged-TIME.", fault.All(damage)[0].Detail).
+			Then("Check the next plan, and adopt any VM that it would create."))
+	}
+	return c.change("Restored", "restore", name+". No VM is changed by that.", func() error {
+		err := l.Restore(ctx, earlier)
+		for _, o := range leaving {
+			if err == nil {
+				err = errors.Join(l.Journal().Pay(ctx, o.Addr.String()), l.Journal().Settle(ctx, o.Addr.String()))
+			}
+		}
+		return err
+	})
+}
+
+// consentToForget asks the same guard as a run that forgets.
+func (c chore) consentToForget(objects []*state.Object) error {
+	consent, consentErr := fleet.ParseConsent(c.Request.Allow)
+	targets, targetsErr := fleet.NewTargets(c.Request.Target, nil)
+	if err := errors.Join(consentErr, targetsErr); err != nil {
+		return err
+	}
+	forgetting := &plan.Plan{}
+	for _, o := range objects {
+		forgetting.Changes = append(forgetting.Changes, &plan.Change{Addr: o.Addr, Deposed: o.Deposed, Action: plan.Forget, Effect: plan.Effect{Guest: guest.Is(o.Addr.Resource)}})
+	}
+	targets.Label(forgetting)
+	verdict := fleet.Guards{Targets: targets, Consent: consent}.Check(forgetting)
+	c.log.warn(verdict.Warnings...)
+	return verdict.Refusals.Err()
+}

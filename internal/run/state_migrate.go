@@ -1,0 +1,97 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/ledger"
+	"fleet.vms/internal/store"
+)
+
+// Migrate moves the state, with its journal and history, to the backend "pg" or
+// "local" from the other one. A migration that was already made changes nothing.
+func Migrate(ctx context.Context, req Request, to string, progress func(string)) *StateResult {
+	return doChore(ctx, req, progress, func(c chore) error {
+		source, destination, err := c.migrationPlaces(to)
+		if err != nil {
+			return err
+		}
+		open := func(place store.Place, use func(*ledger.Ledger) error) error {
+			options := c.LedgerOptions(place)
+			options.AllowRetired = true
+			return withLedger(ctx, options, use)
+		}
+		return open(source, func(source *ledger.Ledger) error {
+			return open(destination, func(destination *ledger.Ledger) error { return c.migrate(ctx, source, destination) })
+		})
+	})
+}
+
+// migrationPlaces takes the request's own place for the source, unless that is of the destination's kind.
+func (c chore) migrationPlaces(to string) (source, destination store.Place, err error) {
+	if err := oneOf("destination", to, "pg", "local"); err != nil {
+		return nil, nil, err
+	}
+	source = c.Place
+	var sourceErr error
+	if _, isFile := source.(store.File); isFile && to == "local" {
+		source, sourceErr = c.Locate("pg")
+		return source, c.Place, sourceErr
+	} else if !isFile && to == "pg" {
+		source, sourceErr = c.Locate("local")
+	}
+	destination, err = c.Locate(to)
+	return source, destination, errors.Join(sourceErr, err)
+}
+
+func (c chore) migrate(ctx context.Context, source, destination *ledger.Ledger) error {
+	moving, there := source.State(), destination.State()
+	switch {
+	case moving.Lineage == "":
+		return c.noState(source)
+	case source.Retired() && !destination.Retired() && there.Lineage == moving.Lineage && there.Serial >= moving.Serial:
+		c.Msg = fmt.Sprintf("Nothing to migrate: the state is already in %s.", destination.Place)
+		return nil
+	case source.Retired():
+		c.Warn(fault.New(fault.State, "The source was migrated before", "The state in %s is retired, so it lacks whatever was done since.", source.Place).
+			Then("Check the next plan, and adopt any VM that it would create."))
+	}
+	if err := destination.Accepts(moving); err != nil {
+		return err
+	}
+	c.detail("from %s", source.Place)
+	c.detail("to   %s", destination.Place)
+	what := fmt.Sprintf("%s at serial %d.", counted(ledger.CountResources(moving), "resource"), moving.Serial)
+	return c.change("Migrated", "migrate", what, func() error {
+		if err := source.Migrate(ctx, destination); err != nil {
+			return err
+		}
+		c.detail("The copy was read back, and the source is retired. Use the new backend from now on.")
+		return nil
+	})
+}
+
+// Rekey seals the state, its journal and its history anew, with the first method and a new salt.
+func Rekey(ctx context.Context, req Request, progress func(string)) *StateResult {
+	return doChore(ctx, req, progress, func(c chore) error {
+		return withLedger(ctx, c.LedgerOptions(c.Place), func(l *ledger.Ledger) error {
+			if l.State().Lineage == "" {
+				return c.noState(l)
+			}
+			what := "the state, its journal and its history, sealed with a new key."
+			if !c.Seal.Encrypts() {
+				what = "the state, its journal and its history in clear text, as the encryption settings say."
+			}
+			return c.change("Rewrote", "rewrite", what, func() error {
+				unreadable, err := l.Rekey(ctx)
+				if len(unreadable) > 0 {
+					c.Warn(fault.New(fault.State, "Some records keep their old key", "No method opens %s.", few(unreadable)).
+						Then("They leave the history in time. To keep them usable, add their method as a fallback and rekey again."))
+				}
+				return err
+			})
+		})
+	})
+}

@@ -1,0 +1,181 @@
+package run
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"fleet.vms/internal/addr"
+	"fleet.vms/internal/engine"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/journal"
+	"fleet.vms/internal/ledger"
+	"fleet.vms/internal/plain"
+	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/state"
+)
+
+// Resource is one object as the state has it, or a create that never finished.
+type Resource struct {
+	Address string   `json:"address"`
+	VM      string   `json:"vm,omitempty"`
+	Server  any      `json:"server,omitempty"` // these three are a guest's
+	Node    any      `json:"node_name,omitempty"`
+	VMID    any      `json:"vm_id,omitempty"`
+	Notes   []string `json:"notes"`            // such as "tainted" or "restart owed"
+	Values  any      `json:"values,omitempty"` // from Show, without what is sensitive
+}
+
+// List returns the managed objects in the state: those of the given VMs or
+// addresses, or all. It takes no lock and needs no provider.
+func List(ctx context.Context, req Request, names []string, progress func(string)) *StateResult {
+	return survey(ctx, req, names, progress, false)
+}
+
+// Show is List with each object's values, and data sources too. It reads the
+// providers' schemas, which say what is sensitive.
+func Show(ctx context.Context, req Request, names []string, progress func(string)) *StateResult {
+	return survey(ctx, req, names, progress, true)
+}
+
+func survey(ctx context.Context, req Request, names []string, progress func(string), values bool) *StateResult {
+	return doChore(ctx, req, progress, func(c chore) error {
+		targets, err := fleet.NewTargets(req.Target, nil)
+		if err != nil {
+			return err
+		}
+		return withLedger(ctx, c.looking(), func(l *ledger.Ledger) error {
+			s := surveyor{chore: c, targets: targets, stored: l.State(), journal: l.Journal(), engine: c.NewEngine(), values: values}
+			defer s.engine.Close()
+			return s.survey(ctx, names)
+		})
+	})
+}
+
+type surveyor struct {
+	chore
+	targets *fleet.Targets
+	stored  *state.State
+	journal *journal.Journal
+	engine  *engine.Engine
+	values  bool
+}
+
+func (s surveyor) survey(ctx context.Context, names []string) error {
+	objects, err := s.choose(names)
+	if err != nil {
+		return err
+	}
+	owed := map[string]bool{}
+	for _, restart := range s.journal.Owed() {
+		owed[restart.Address] = true
+	}
+	work := s.engine.Inspect(s.stored)
+	resources := make([]Resource, len(objects))
+	for i, o := range objects {
+		resources[i] = Resource{Address: o.Addr.String(), VM: s.targets.VM(o.Addr), Notes: s.notes(o, owed)}
+		if o.Deposed == "" && s.stored.Get(o.Addr) != nil {
+			if err := s.describe(ctx, work, o, &resources[i]); err != nil {
+				return err
+			}
+		}
+	}
+	s.Resources, s.Msg = resources, counted(len(resources), "object")+" in "+s.Place.String()+"."
+	return nil
+}
+
+// choose returns the objects that the names select. An unfinished create is an object with an address alone.
+func (s surveyor) choose(names []string) ([]*state.Object, error) {
+	all := slices.DeleteFunc(s.stored.Objects(), func(o *state.Object) bool { return !s.values && o.Addr.Resource.Mode != addr.Managed })
+	for _, intent := range s.journal.Unsettled() {
+		if i, err := addr.ParseInstance(intent.Address); err == nil && s.stored.Get(i) == nil {
+			all = append(all, &state.Object{Addr: i})
+		}
+	}
+	if len(names) == 0 {
+		return all, nil
+	}
+	var faults fault.List
+	var wanted []addr.Target
+	for _, name := range names {
+		t, err := s.target(name)
+		if err == nil && !slices.ContainsFunc(all, func(o *state.Object) bool { return t.Contains(o.Addr) }) {
+			err = s.notInState(t, s.stored)
+		}
+		faults.Add(err)
+		wanted = append(wanted, t)
+	}
+	return slices.DeleteFunc(all, func(o *state.Object) bool {
+		return !slices.ContainsFunc(wanted, func(t addr.Target) bool { return t.Contains(o.Addr) })
+	}), faults.Err()
+}
+
+func (s surveyor) notes(o *state.Object, owed map[string]bool) []string {
+	notes := []string{}
+	if o.Deposed != "" {
+		return append(notes, "deposed "+o.Deposed)
+	}
+	if o.Tainted {
+		notes = append(notes, "tainted")
+	}
+	if intent, open := s.journal.Intent(o.Addr.String()); open {
+		notes = append(notes, "unsettled "+intent.Action)
+	}
+	if owed[o.Addr.String()] {
+		notes = append(notes, "restart owed")
+	}
+	return notes
+}
+
+func (s surveyor) describe(ctx context.Context, work *engine.Work, o *state.Object, r *Resource) error {
+	if guest.Is(o.Addr.Resource) {
+		value, _ := work.Value(o.Addr).UnmarkDeep()
+		facts := guest.Read(o.Addr.Resource.Type, value).Facts(o.Provider)
+		r.Server, r.Node, r.VMID = facts["server"], s.Masker.Value(facts["node_name"]), facts["vm_id"]
+	}
+	if !s.values {
+		return nil
+	}
+	// A state from an older release may not say which attributes the provider calls sensitive.
+	schemas, err := s.engine.Schema(ctx, o.Provider.Provider)
+	if err != nil {
+		return err
+	}
+	resource := schemas.Resource(o.Addr.Resource.Mode, o.Addr.Resource.Type)
+	value := work.Value(o.Addr)
+	bare, _ := value.UnmarkDeep()
+	if resource == nil || resource.Version != o.SchemaVersion || bare.Type().TestConformance(resource.Block.Type()) != nil {
+		r.Notes = append(r.Notes, "values not shown: they do not fit this provider's schema, so what is secret is not known")
+		return nil
+	}
+	r.Values = s.Masker.Value(plain.Value(value, resource.Block.SensitivePaths(bare)...))
+	return nil
+}
+
+// Output returns the outputs as the state has them: the named one, or all if name is "". A sensitive one is never shown.
+func Output(ctx context.Context, req Request, name string, progress func(string)) *StateResult {
+	return doChore(ctx, req, progress, func(c chore) error {
+		return withLedger(ctx, c.looking(), func(l *ledger.Ledger) error {
+			stored := l.State().Outputs()
+			if name != "" {
+				switch o, exists := stored[name]; {
+				case !exists:
+					return fault.New(fault.Request, "No such output", "The state has no output %q.%s", name, fault.Hint(name, slices.Sorted(maps.Keys(stored)))).
+						Then("An output is stored by the first apply that gives it a value.")
+				case o.Sensitive:
+					return fault.New(fault.Request, "The output is sensitive", "%q is never shown.", name).Then("If you must see it, use tofu output.")
+				default:
+					stored = map[string]state.Output{name: o}
+				}
+			}
+			c.Outputs, c.Msg = map[string]any{}, counted(len(stored), "output")+"."
+			for name, o := range stored {
+				if c.Outputs[name] = plain.Sensitive; !o.Sensitive {
+					c.Outputs[name] = plain.Value(o.Value)
+				}
+			}
+			return nil
+		})
+	})
+}
