@@ -43,7 +43,7 @@ type Task struct {
 type Outcome struct {
 	ID     int    `json:"task"`
 	Status string `json:"status"`           // success, error or stopped
-	Digest string `json:"digest,omitempty"` // the last one in its log
+	Digest string `json:"digest,omitempty"` // the last one in its log, if it succeeded
 }
 
 // Succeeded reports whether the task did.
@@ -83,7 +83,9 @@ func Run(ctx context.Context, f *File, task Task, log, progress func(string)) (O
 	}
 	progress(fmt.Sprintf("Started task %d (%s).", started.id(), f.name(templates[i].name)))
 	w := watcher{client: c, path: fmt.Sprintf("%s/%d", path, started.id()), log: log, progress: progress, Outcome: Outcome{ID: started.id()}}
-	err = w.follow(ctx)
+	if err = w.follow(ctx); !w.Succeeded() {
+		w.Digest = "" // a script must not go on to approve a plan that was refused
+	}
 	return w.Outcome, err
 }
 

@@ -37,17 +37,17 @@ var (
 // template is one of the project's templates.
 type template struct {
 	name, purpose string
-	state         string // its vms_state
-	check         bool
+	state         string   // its vms_state
+	flags         []string // for ansible-playbook
 	survey        []question
 }
 
 var templates = []template{
-	{"Plan", "Shows what Apply would do, and the digest.", "present", true, []question{askTarget, askAllow, askRestart}},
-	{"Apply", "Applies the plan that has this digest.", "present", false, []question{askTarget, askDigest, askAllow, askRestart}},
-	{"Drift", "Fails on drift or an owed restart.", "present", true, nil},
-	{"Adopt", "Takes existing VMs into the state.", "adopted", false, []question{askTarget, askDryRun}},
-	{"Remove", "Destroys one VM.", "absent", false, []question{askTarget, askConfirm, askDryRun}},
+	{"Plan", "Shows what Apply would do, and the digest.", "present", []string{"--check", "--diff"}, []question{askTarget, askAllow, askRestart}},
+	{"Apply", "Applies the plan that has this digest.", "present", nil, []question{askTarget, askDigest, askAllow, askRestart}},
+	{"Drift", "Fails on drift or an owed restart.", "present", []string{"--check"}, nil},
+	{"Adopt", "Takes existing VMs into the state.", "adopted", nil, []question{askTarget, askDryRun}},
+	{"Remove", "Destroys one VM.", "absent", nil, []question{askTarget, askConfirm, askDryRun}},
 }
 
 // TemplateNames returns the names by which Run knows the templates.
@@ -77,11 +77,7 @@ func (t template) arguments(f *File) []string {
 	if t.survey == nil { // a schedule answers no questions
 		fixed[targetAnswer] = strings.Join(f.Drift.Target, ",")
 	}
-	args := []string{"--extra-vars", jsonText(fixed), "--diff"}
-	if t.check {
-		args = append(args, "--check")
-	}
-	return args
+	return append([]string{"--extra-vars", jsonText(fixed)}, t.flags...)
 }
 
 // questions leaves out the restart question where the file settles it, since the answer would not count.

@@ -1,6 +1,7 @@
 package semaphore
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -49,6 +50,7 @@ func scenario(t *testing.T, ansible string, start func(path string) server) {
 	o.namesBadTargets()
 	o.watchesDrift()
 	o.stopsACreate()
+	o.defersARestart()
 	o.adoptsAndRemoves()
 	o.rotatesAToken()
 }
@@ -234,6 +236,23 @@ func (o *operator) stopsACreate() {
 		o.t.Fatalf("Proxmox has %v", guests)
 	}
 	o.does(0, "run drift")
+}
+
+// defersARestart also shows that the survey's optional answers reach the role.
+func (o *operator) defersARestart() {
+	o.VMs["id01"]["cores"] = 4
+	o.Save()
+	o.commit(o.private)
+	o.Sim.Reset()
+	const answers = "ID01 --restart defer --allow id01:detach"
+	var planned struct{ Digest string }
+	check(o.t, json.Unmarshal([]byte(o.does(0, "run plan --json "+answers, "Nothing in this plan needs id01:detach").Stdout), &planned))
+	o.does(0, "run apply "+answers+" --digest "+planned.Digest)
+	o.does(1, "run drift", "id01  RESTART  restart owed for")
+	if actions := o.Sim.PowerActions("id01"); len(actions) > 0 {
+		o.t.Errorf("id01 was not left alone: %v", actions)
+	}
+	o.Apply("id01").OK()
 }
 
 func (o *operator) adoptsAndRemoves() {
