@@ -1,0 +1,2 @@
+# Never read: fleet.tofu takes the place of this file.
+resource "terraform_data" "shadowed" {}
