@@ -73,7 +73,29 @@ func (v *Variable) Convert(value cty.Value) (cty.Value, error) {
 	if v.Defaults != nil && !value.IsNull() {
 		value = v.Defaults.Apply(value)
 	}
+	if converted, ok := convertEach(value, v.Type); ok {
+		return converted, nil
+	}
 	return convert.Convert(value, v.Type)
+}
+
+// convertEach converts to a map one element at a time. cty compares the type of
+// each element with that of every other, which takes seconds for a large fleet.
+func convertEach(value cty.Value, want cty.Type) (cty.Value, bool) {
+	if !want.IsMapType() || want.HasDynamicTypes() || !value.Type().IsObjectType() || value.IsMarked() || !value.IsKnown() || value.IsNull() {
+		return value, false
+	}
+	elements := value.AsValueMap()
+	for key, element := range elements {
+		var err error
+		if elements[key], err = convert.Convert(element, want.ElementType()); err != nil {
+			return value, false
+		}
+	}
+	if len(elements) == 0 || !cty.CanMapVal(elements) {
+		return value, false
+	}
+	return cty.MapVal(elements), true
 }
 
 // Required reports whether v has no default.

@@ -102,11 +102,13 @@ func (r *Remote) warnAll(warnings fault.List) {
 
 // Read returns the object as the provider finds it, or null if it is gone.
 func (r *Remote) Read(ctx context.Context, prior provider.Object) (provider.Object, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
 	got, warnings, err := r.link.Read(ctx, r.Addr.Resource.Type, prior)
 	if r.warnAll(warnings); err == nil {
 		got.Value = change.Normalize(r.Schema, got.Value)
 	}
-	return got, err
+	return got, overdue(ctx, err)
 }
 
 // Plan returns what the provider would make of prior, given config.

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -59,6 +61,23 @@ func misbehaved(summary string, err error) error {
 		return nil
 	}
 	return fault.New(fault.Remote, summary, "%w.", err).Then("Run again. If it stays so, it is a bug in the provider.")
+}
+
+// readLimit bounds one read. Providers bound their changes, but often not these.
+const readLimit = 5 * time.Minute
+
+var errOverdue = errors.New("the read took too long")
+
+func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, readLimit, errOverdue)
+}
+
+// overdue explains the error of a read that ran into its bound.
+func overdue(ctx context.Context, err error) error {
+	if err == nil || !errors.Is(context.Cause(ctx), errOverdue) {
+		return err
+	}
+	return fault.New(fault.Remote, "No answer", "The provider did not finish reading it within %s.", readLimit).Then("Check that the system behind it answers, and run again.")
 }
 
 // Skipped is the outcome of a change that was never started.

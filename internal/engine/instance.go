@@ -120,13 +120,15 @@ func (w *Work) planData(ctx context.Context, it *item, i *eval.Instance, config 
 
 // read reads a data source into the item.
 func (w *Work) read(ctx context.Context, it *item, config cty.Value, marks []cty.Path) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
 	value, warnings, err := it.link.ReadData(ctx, it.Addr.Resource.Type, config)
 	w.remote(it).warnAll(warnings)
 	if err == nil && (value.IsNull() || !value.IsWhollyKnown()) {
 		err = fault.New(fault.Remote, "Provider returned no data", "Its answer is null or incomplete.").Then("Run again. If it stays so, it is a bug in the provider.")
 	}
 	if err != nil {
-		return it.origin().place(err)
+		return it.origin().place(overdue(ctx, err))
 	}
 	it.prior.Value, it.priorMarks = value, w.engine.sensitive(it.schema.Block, value, marks)
 	it.planned, it.marks = it.prior, it.priorMarks

@@ -66,7 +66,6 @@ func (w *Work) Outputs() (Outputs, error) {
 			continue
 		}
 		if o.Sensitive {
-			w.engine.Secret(v)
 			v, _ = v.UnmarkDeep()
 		}
 		if !v.IsWhollyKnown() {

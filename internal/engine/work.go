@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -170,16 +169,26 @@ func (w *Work) assemble() {
 			w.credit(c, c.Addr.String())
 		}
 	}
+	w.sortFailures()
+	p.Warnings = p.Warnings.Sorted()
+}
+
+// sortFailures puts what failed into the plan. A failed read that spoilt nothing is only a warning.
+func (w *Work) sortFailures() {
+	var reads fault.List
+	told := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(w.failures)) {
 		f := w.failures[key]
-		if f.addr.IsModule() || f.hard || w.targets.contains(f.addr.Instance()) {
-			p.Failures = append(p.Failures, plan.Failure{Addr: f.addr, Err: f.err})
-		} else if !w.foreign(f.addr.Instance()) {
-			p.Warnings.Add(f.err)
+		if !f.hard && !w.targets.contains(f.addr.Instance()) {
+			reads.Add(f.err)
+			continue
+		}
+		w.Plan.Failures = append(w.Plan.Failures, plan.Failure{Addr: f.addr, Err: f.err})
+		for _, cause := range fault.All(f.err) {
+			told[cause.Address] = true
 		}
 	}
-	p.Warnings = p.Warnings.Sorted()
-	slices.SortFunc(p.Strays, func(a, b plan.Stray) int { return cmp.Compare(a.Addr.String(), b.Addr.String()) })
+	w.Plan.Warnings = append(w.Plan.Warnings, slices.DeleteFunc(reads, func(f *fault.Fault) bool { return told[f.Address] })...)
 }
 
 // credit notes on all that c needs which target drew it into the plan.

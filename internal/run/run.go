@@ -46,13 +46,17 @@ type run struct {
 // Cancelling ctx starts nothing new, and saves what was done. The result and
 // the progress lines hold no secret.
 func Run(ctx context.Context, req Request, progress func(line string)) *report.Result {
-	r := &run{Project: newProject(req, progress), outcomes: map[*plan.Change]error{}, rebooted: map[*plan.Change]bool{}}
+	r := newRun(req, progress)
 	defer r.Close()
 	err := r.do(ctx)
 	if ctx.Err() != nil {
 		err = interrupted(err)
 	}
 	return r.result(err)
+}
+
+func newRun(req Request, progress func(string)) *run {
+	return &run{Project: newProject(req, progress), outcomes: map[*plan.Change]error{}, rebooted: map[*plan.Change]bool{}}
 }
 
 func (r *run) do(ctx context.Context) (err error) {
