@@ -49,7 +49,8 @@ type Adapter struct {
 
 	mu       sync.Mutex
 	servers  map[addr.ProviderConfig]*server
-	deferred map[string]api.Ref // by address: guests whose restart this run left owed
+	deferred map[string]*heldBack // by address: the restarts that this run left owed
+	rebooted *heldBack            // the latest that Reboot was called for
 }
 
 // identity names a guest wherever it runs and whatever its address.
@@ -74,7 +75,7 @@ func New(opts Options) *Adapter {
 		debts:    readDebts(opts.Journal),
 		owners:   sync.OnceValue(func() map[identity]string { return readOwners(opts.State) }),
 		servers:  map[addr.ProviderConfig]*server{},
-		deferred: map[string]api.Ref{},
+		deferred: map[string]*heldBack{},
 	}
 }
 

@@ -3,8 +3,10 @@ package adapter
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -14,11 +16,14 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/plan"
 	"fleet.vms/internal/provider"
+	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
 )
 
 // collisions bounds how often a chosen VMID may be snatched before the create reaches Proxmox.
 const collisions = 3
+
+const allocationPoll = 250 * time.Millisecond
 
 // errTaken means that another guest has the VMID.
 var errTaken = errors.New("the VMID is taken")
@@ -32,6 +37,9 @@ func (in *instance) create(ctx context.Context, step engine.Step) (provider.Obje
 	want := in.guest(step.Planned.Value)
 	if err != nil {
 		return made, err
+	}
+	if err := in.opts.Journal.Pay(ctx, in.address); err != nil { // a predecessor's restart
+		return made, whole{err}
 	}
 	if want.Template {
 		made.Value = withFrom(made.Value, step.Planned.Value, "started")
@@ -153,7 +161,9 @@ func (c claim) provenBy(id, name string) bool {
 func (in *instance) make(ctx context.Context, step engine.Step, c claim) (provider.Object, error) {
 	sent, began := step.Planned, time.Now()
 	sent.Value = c.into(sent.Value)
+	stop := in.watchAllocation(ctx, step.Change, in.guest(sent.Value))
 	made, failure := in.remote.Apply(ctx, step.Prior, sent, step.Config)
+	stop()
 	got := in.guest(made.Value)
 	if failure == nil && got.VMID == c.VMID && c.provenBy(got.Value.Get("smbios", "uuid").Text(), got.Name) {
 		if !got.Container && len(blocks(step.Planned.Value, "smbios")) == 0 {
@@ -187,6 +197,26 @@ func (in *instance) make(ctx context.Context, step engine.Step, c claim) (provid
 		return made, failure
 	}
 	return made, nil
+}
+
+// watchAllocation lets the next create at g's stores begin as soon as Proxmox
+// has made g's disks. The provider would notice only at its next poll, up to a second later.
+func (in *instance) watchAllocation(ctx context.Context, c *plan.Change, g guest.Guest) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for isBlank(g) && sleep(ctx, allocationPoll) == nil {
+			var config api.Config
+			if in.pve.Call(ctx, http.MethodGet, g.Ref().Path()+"/config", nil, &config) == nil && config.Get("lock") == "" {
+				in.opts.Allocated(c)
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		watcher.Wait()
+	}
 }
 
 // into returns a planned guest as the provider is to make it.

@@ -2,12 +2,10 @@ package adapter
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"fleet.vms/internal/fault"
 	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
@@ -89,31 +87,4 @@ func (s *server) settled(ctx context.Context, d debt, ref api.Ref) bool {
 func (d debt) paidBy(node string, status api.Status, pending bool) bool {
 	anew := int(status.PID) != d.PID || int(status.Uptime) < d.Uptime
 	return status.Running() && anew && !pending && (node == d.Node || d.Pending)
-}
-
-// Deferred reports whether this run applied c and left its restart owed.
-func (a *Adapter) Deferred(c *plan.Change) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	_, ok := a.deferred[c.Addr.String()]
-	return ok
-}
-
-// Reboot sends one reboot for a Deferred change, and does not wait: Proxmox
-// completes it even if that ends this process. It touches no record, so it is
-// for after the state is saved and unlocked. The next run sees the new start and strikes the debt.
-func (a *Adapter) Reboot(ctx context.Context, c *plan.Change) error {
-	a.mu.Lock()
-	ref, ok := a.deferred[c.Addr.String()]
-	a.mu.Unlock()
-	if !ok {
-		return errors.New("no restart was held back for " + c.Addr.String())
-	}
-	if _, err := a.server(c).Reboot(ctx, ref); err != nil {
-		f := fault.New(fault.Remote, "VM was not rebooted", "%s has its new settings, and still needs a restart: %w.",
-			label(guest.Read(c.Addr.Resource.Type, c.Before)), err).Then("Run again, or reboot it in Proxmox.")
-		f.VM, f.Address = c.VM, c.Addr.String()
-		return f
-	}
-	return nil
 }

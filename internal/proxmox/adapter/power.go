@@ -37,8 +37,12 @@ func (in *instance) restart(ctx context.Context, g guest.Guest) error {
 	in.say(g, "restarting")
 	params := url.Values{"forceStop": {"1"}, "timeout": {strconv.Itoa(int(grace.Seconds()))}}
 	if err := in.power(ctx, g, "shutdown", params, grace+time.Minute); err != nil {
-		return fault.New(fault.Remote, "VM did not shut down", "%s still needs a restart: %w.", label(g), err).
+		f := fault.New(fault.Remote, "VM did not shut down", "%s still needs a restart: %w.", label(g), err).
 			Then("Mend the cause and run again, which restarts it.")
+		if api.IsDenied(err) {
+			return stillUp{f}
+		}
+		return f
 	}
 	return in.start(ctx, g)
 }

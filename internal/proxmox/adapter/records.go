@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"fleet.vms/internal/fault"
 	"fleet.vms/internal/journal"
 	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
@@ -110,14 +109,9 @@ func (in *instance) owe(ctx context.Context, d *debt) error {
 	return err
 }
 
-// mention tells of an unsettled intent: as a warning if this run won't settle it.
+// mention says that an unsettled intent is being dealt with.
 func (in *instance) mention(u unsettled) {
-	g := guest.Guest{Name: u.Name, VMID: u.VMID}
-	when := u.Time.UTC().Format(time.DateTime) + " UTC"
 	if !in.opts.Check {
-		in.say(g, "settling the %s that %s began at %s", u.Action, u.Who, when)
-		return
+		in.say(guest.Guest{Name: u.Name}, "settling the %s that %s began at %s", u.Action, u.Who, u.Time.Format(time.RFC3339))
 	}
-	in.remote.Warn(fault.New(fault.State, "A change is unsettled", "The %s of %s that %s began at %s has no recorded outcome.",
-		u.Action, label(g), u.Who, when).Then("The next run that is not a check settles it."))
 }

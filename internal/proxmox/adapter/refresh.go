@@ -14,6 +14,7 @@ const (
 	readTries    = 3
 	firstRetry   = 250 * time.Millisecond
 	retryReadFor = 2500 * time.Millisecond // less than the 3 s that Proxmox takes to refuse a token
+	hungRead     = 10 * time.Second        // a node that took this long to fail is not asked again
 )
 
 // Refresh reads a guest as it is now. It returns null only if Proxmox proves the guest gone.
@@ -46,10 +47,8 @@ func (in *instance) read(ctx context.Context, prior provider.Object) (provider.O
 		if err == nil {
 			return now, nil
 		}
-		if _, failing := in.pve.failing.Load(g.Node); failing || try > 1 && time.Since(began) > retryReadFor {
-			return now, err
-		}
-		if try == readTries {
+		_, failing := in.pve.failing.Load(g.Node)
+		if took := time.Since(began); failing || try == readTries || took > hungRead || try > 1 && took > retryReadFor {
 			in.pve.failing.Store(g.Node, true)
 			return now, err
 		}

@@ -146,8 +146,8 @@ func (r *revision) finish(ctx context.Context, result provider.Object) (provider
 }
 
 func (r *revision) leaveOwed(ctx context.Context, g guest.Guest) error {
-	if r.step.Change.Action != plan.Keep {
-		// The write may have moved the guest to another node and process.
+	if r.step.Change.Action != plan.Keep || r.debt.Node != g.Node {
+		// A migration gives the guest another node and process.
 		pending, err := r.pve.Pending(ctx, g.Ref())
 		r.debt.Pending, r.debt.Digest = err == nil && len(pending) > 0, ""
 		if err := r.record(ctx, g); err != nil {
@@ -156,7 +156,7 @@ func (r *revision) leaveOwed(ctx context.Context, g guest.Guest) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.deferred[r.address] = g.Ref()
+	r.deferred[r.address] = &heldBack{r.instance, g, *r.debt}
 	return nil
 }
 

@@ -102,6 +102,7 @@ func (r *revision) mend(ctx context.Context, failure error) (provider.Object, er
 	}
 	if now, ok := r.written(ctx, s); ok {
 		r.insist = true
+		r.say(g, "its settings are written, so the change goes on after this fault: %s", strings.ReplaceAll(failure.Error(), "\n", " "))
 		if r.after.Started && !r.guest(now.Value).Started {
 			if err := r.start(ctx, g); err != nil {
 				return now, err
