@@ -4,3 +4,4 @@ action_groups:
   vms:
     - vms
     - vms_info
+    - vms_state

@@ -29,7 +29,7 @@ const pluginFlag = "--ansible-plugin"
 // Runner answers a request, as run.Run and run.Info do.
 type Runner func(ctx context.Context, req run.Request, progress func(line string)) *report.Result
 
-// Engine is what does the work.
+// Engine is what plans, applies and reads a fleet.
 type Engine struct {
 	Run  Runner
 	Info Runner

@@ -39,6 +39,9 @@ func TestModuleMain(t *testing.T) {
 		"with a BOM":     {"\ufeff" + `{"hosts":["a"]}` + "\r\n", "run", 0},
 		"named as info":  {`{"_ansible_module_name":"vms_info"}`, "info", 0},
 		"info's options": {`{"_ansible_module_name":"vms_info","state":"absent"}`, `no option "state"`, 1},
+		"no operation":   {`{"_ansible_module_name":"vms_state"}`, "No operation given", 1},
+		"half a move":    {`{"_ansible_module_name":"vms_state","operation":"move","from":"a"}`, "needs the option to", 1},
+		"stray option":   {`{"_ansible_module_name":"vms_state","operation":"rekey","version":3}`, "takes no option version", 1},
 		"not JSON":       {`token=s3cret`, "not the JSON object", 1},
 		"two objects":    {`{"hosts":["a"]} {}`, "not the JSON object", 1},
 		"too large":      {`{"env":"` + strings.Repeat("x", maxRequest) + `"}`, "more than 32 MB", 1},
@@ -58,7 +61,7 @@ func TestModuleMain(t *testing.T) {
 			if err := json.Unmarshal(out.Bytes(), &got); err != nil {
 				t.Fatal(err)
 			}
-			if code != tc.code || got.Failed != (code != 0) || !strings.Contains(got.Msg, tc.msg) || got.Changes == nil || got.VMs == nil {
+			if code != tc.code || got.Failed != (code != 0) || !strings.Contains(got.Msg, tc.msg) || got.Errors == nil || got.Warnings == nil {
 				t.Errorf("exit code %d, result %s", code, &out)
 			}
 		})
@@ -160,6 +163,10 @@ func FuzzRequest(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, request []byte) {
+		if c := (call{}); decode(bytes.SplitN(request, []byte("\n"), 2)[0], &c) == nil && c.Caller == stateModule {
+			_, _ = c.arguments() // Its work is not the Engine's, and would touch real files.
+			return
+		}
 		check := func(_ context.Context, req run.Request, _ func(string)) *report.Result {
 			if req.All || req.MaxDown < 1 || req.Parallelism < 1 || req.LockTimeout < 0 || req.PlanMaxAge < 0 {
 				t.Errorf("the run was asked %+v", req)

@@ -15,10 +15,11 @@ import (
 type caller string
 
 const (
-	vmsModule  caller = "vms"
-	infoModule caller = "vms_info"
-	role       caller = "role"
-	inventory  caller = "inventory"
+	vmsModule   caller = "vms"
+	infoModule  caller = "vms_info"
+	stateModule caller = "vms_state"
+	role        caller = "role"
+	inventory   caller = "inventory"
 )
 
 // call is what a plugin sends, and what an arguments file amounts to.
@@ -48,8 +49,11 @@ func moduleCall(data []byte) (call, error) {
 			return c, invalid("_ansible_check_mode", err)
 		}
 	}
-	if name, _ := c.Options["_ansible_module_name"].(string); strings.HasSuffix(name, "_info") {
+	switch name, _ := c.Options["_ansible_module_name"].(string); {
+	case strings.HasSuffix(name, "_info"):
 		c.Caller = infoModule
+	case strings.HasSuffix(name, "_state"):
+		c.Caller = stateModule
 	}
 	maps.DeleteFunc(c.Options, func(name string, _ any) bool { return strings.HasPrefix(name, "_ansible_") })
 	return c, nil
@@ -69,6 +73,8 @@ func (c call) answer(ctx context.Context, engine Engine, progress func(string)) 
 		r := result(engine.Run)
 		r.Warnings = append(slips(c.VariableNames), r.Warnings...)
 		return roleAnswer(r, args.Hosts, c.Partial)
+	case stateModule:
+		return stateAnswer(ctx, args, err, progress)
 	case inventory:
 		return inventoryAnswer(result(engine.Info))
 	case infoModule:

@@ -14,6 +14,7 @@ import (
 // arguments is a call's options, read.
 type arguments struct {
 	run.Request
+	chore chore
 }
 
 // options maps each option's name to the function that reads and stores its value.
@@ -82,6 +83,8 @@ func (a *arguments) optionsOf(c caller) options {
 		maps.Copy(all, a.changeOptions())
 	case infoModule:
 		maps.Copy(all, a.factOptions())
+	case stateModule:
+		maps.Copy(all, a.stateOptions())
 	case inventory:
 	default:
 		return nil
@@ -112,6 +115,9 @@ func (c call) arguments() (*arguments, error) {
 		case !blank(value):
 			faults.Add(invalid(prefix+name, set(value)))
 		}
+	}
+	if c.Caller == stateModule && len(faults) == 0 {
+		faults.Add(a.chore.check(c.Options))
 	}
 	return a, faults.Err()
 }

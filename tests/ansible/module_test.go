@@ -48,6 +48,39 @@ func TestModule(t *testing.T) {
 	})
 }
 
+func TestStateModule(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, newest)
+	s.add("web01")
+	s.Apply("web01").OK()
+	s.VMs["www01"] = s.VMs["web01"]
+	delete(s.VMs, "web01")
+	s.Env["PG_CONN_STR"] = testkit.Postgres(t)
+	s.Sim.Reset()
+	s.play(`
+- hosts: all
+  gather_facts: false
+  module_defaults:
+    group/fleet.vms.vms: {`+options+`}
+  tasks:
+    - {fleet.vms.vms_state: {operation: move, from: web01, to: www01}, check_mode: true, register: checked}
+    - {fleet.vms.vms_state: {operation: move, from: web01, to: www01}, register: moved}
+    - {fleet.vms.vms_state: {operation: move, from: web01, to: www01}, register: again}
+    - {fleet.vms.vms_state: {operation: rekey}, register: rekeyed}
+    - {fleet.vms.vms_state: {operation: migrate, to: pg}, register: migrated}
+    - {fleet.vms.vms_info: {backend: pg}, register: before}
+    - {fleet.vms.vms_state: {operation: history, backend: pg}, register: history}
+    - fleet.vms.vms_state: {operation: restore, backend: pg, version: "{{ history.versions[0].version }}", allow: "www01:forget"}
+    - {fleet.vms.vms_info: {backend: pg}, register: after}
+    - ansible.builtin.assert:
+        that:
+          - checked is changed and moved is changed and again is not changed
+          - rekeyed is changed and migrated is changed and history is not changed
+          - before.vms.www01.vm_id is integer and after.vms.www01.vm_id is none
+`).recap("web01", "")
+	s.NoWrites()
+}
+
 func TestModuleOnLocalhostReadsTheNamedHostsVariables(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, newest)

@@ -103,30 +103,41 @@ func (s *site) noFileHolds(secret string) {
 	}))
 }
 
-// Semaphore's Stop button is a SIGKILL of ansible-playbook alone.
-func TestKilledPlaybookLeavesNoProcess(t *testing.T) {
+func TestStoppedPlaybookLeavesNoProcess(t *testing.T) {
 	t.Parallel()
-	onEachCore(t, func(t *testing.T, s *site) {
-		s.add("web01")
-		reached, release := s.holdCreate()
-		p := s.start(usesRole)
-		p.Reaches(reached)
-		if running := s.processes(); len(running) < 3 {
-			t.Fatalf("want Ansible, its worker and the binary, got %v", running)
-		}
-		p.Signal(syscall.SIGKILL)
-		for deadline := time.Now().Add(time.Minute); len(s.processes()) > 0; time.Sleep(100 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatalf("still running: %v", s.processes())
-			}
-		}
-		release()
+	for name, stop := range map[string]func(*testkit.Process){
+		"Semaphore's Stop": func(p *testkit.Process) { p.Signal(syscall.SIGKILL) },
+		"kill":             func(p *testkit.Process) { p.Signal(syscall.SIGTERM) },
+		"Ctrl-C":           func(p *testkit.Process) { _ = syscall.Kill(-p.PID(), syscall.SIGINT) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			onEachCore(t, func(_ *testing.T, s *site) { s.stopInACreate(stop) })
+		})
+	}
+}
 
-		s.Apply("web01", "--lock-timeout", "0s").OK()
-		if guest := s.Guest("web01"); !guest.Running {
-			t.Errorf("the rerun left %+v", guest)
+// stopInACreate fails the test unless all ends soon after stop, and one rerun that waits for no lock finishes the VM.
+func (s *site) stopInACreate(stop func(*testkit.Process)) {
+	s.add("web01")
+	reached, release := s.holdCreate()
+	p := s.start(usesRole)
+	p.Reaches(reached)
+	if running := s.processes(); len(running) < 3 {
+		s.t.Fatalf("want Ansible, its worker and the binary, got %v", running)
+	}
+	stop(p)
+	for deadline := time.Now().Add(time.Minute); len(s.processes()) > 0; time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.t.Fatalf("still running: %v", s.processes())
 		}
-	})
+	}
+	release()
+
+	s.Apply("web01", "--lock-timeout", "0s").OK()
+	if guest := s.Guest("web01"); !guest.Running {
+		s.t.Errorf("the rerun left %+v", guest)
+	}
 }
 
 func TestBinaryThatCannotBeHad(t *testing.T) {

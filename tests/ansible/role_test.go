@@ -44,7 +44,7 @@ func TestCheckCreateRerunUpdate(t *testing.T) {
 		// HA moves a VM. That is no change, and with no change no host has a task of its own.
 		s.Sim.Move(s.Guest("web01").VMID, "pve2")
 		s.Sim.Reset()
-		rerun := s.play(usesRole+printsFacts).recap("", "").has(s.factsOf("web01", "web01")+", changed=False").lacks("WARNING")
+		rerun := s.play(usesRole+printsFacts).recap("", "").has(s.factsOf("web01", "web01") + ", changed=False").lacks("WARNING")
 		if role, _, _ := strings.Cut(rerun.text, "TASK [ansible.builtin.debug]"); strings.Contains(role, "[web01]") || strings.Count(role, "TASK") != 3 {
 			t.Errorf("want three tasks, each for the first host alone:\n%s", role)
 		}

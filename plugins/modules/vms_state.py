@@ -1,0 +1,95 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Documentation only: the action plugin of the same name starts the binary."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: vms_state
+short_description: Move, migrate, restore or rekey a fleet's state
+version_added: 0.1.0
+description:
+  - Works on the state itself, once, on the control node. It changes no VM and does not ask Proxmox.
+  - A move, a migration or a restore that was already made changes nothing.
+author: The fleet.vms contributors
+extends_documentation_fragment:
+  - fleet.vms.options
+attributes:
+  check_mode:
+    description: Says what would be done, and writes nothing.
+    support: full
+  diff_mode:
+    description: RV(details) has the same.
+    support: none
+options:
+  operation:
+    description:
+      - V(move) gives what is at O(from) the address O(to), as after renaming a key.
+      - V(migrate) moves the state to the backend O(to) from the other one, and retires the source.
+      - V(history) lists the versions that V(restore) can bring back.
+      - V(rekey) seals the state and its records anew.
+    type: str
+    required: true
+    choices: [history, migrate, move, rekey, restore]
+  from:
+    description:
+      - For V(move), a VM's name or an address.
+    type: str
+  to:
+    description:
+      - For V(move), a VM's name or an address. For V(migrate), V(pg) or V(local).
+    type: str
+  version:
+    description:
+      - For V(restore), a version from the history.
+    type: int
+  file:
+    description:
+      - For V(restore), a copy of the state, in place of O(version).
+    type: path
+  allow:
+    description:
+      - For V(restore), C(NAME:forget) for each VM that would leave the state.
+    type: list
+    elements: str
+  lock_timeout:
+    description:
+      - How long to wait for the state's lock, in seconds or as in V(30m).
+    type: str
+    default: 10m
+seealso:
+  - module: fleet.vms.vms
+"""
+
+EXAMPLES = r"""
+- name: Follow a renamed key
+  fleet.vms.vms_state:
+    starter: true
+    backend: local
+    operation: move
+    from: web01
+    to: www01
+
+- name: Move the state from its file to Postgres
+  fleet.vms.vms_state:
+    starter: true
+    operation: migrate
+    to: pg
+"""
+
+RETURN = r"""
+details:
+  description: A line for each object or record concerned.
+  returned: always
+  type: list
+  elements: str
+versions:
+  description: The versions that can be restored, oldest first. Each has its C(version), C(time), C(who), C(serial) and C(resources).
+  returned: for V(history)
+  type: list
+  elements: dict
+errors:
+  description: Each fault, as M(fleet.vms.vms) returns them.
+  returned: always
+  type: list
+  elements: dict
+"""
