@@ -3,10 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/eval"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/plan"
@@ -80,68 +78,6 @@ func (w *Work) Apply(ctx context.Context, h Hooks) error {
 		}
 	}
 	return a.root.Validate()
-}
-
-// storeFindings stores what the plan learnt: moves and imports at once, refreshed values with the next save.
-func (a *applier) storeFindings(ctx context.Context) error {
-	var vacated, lasting []state.Edit
-	staged := slices.Clone(a.dropped)
-	for _, c := range a.Plan.Changes {
-		it := a.items[c.Key()]
-		edit, differs, err := it.finding()
-		switch {
-		case err != nil:
-			return it.origin().place(err)
-		case c.MovedFrom != nil:
-			vacated, lasting = append(vacated, state.Edit{Addr: *c.MovedFrom, Deposed: c.Deposed}), append(lasting, edit)
-		case c.ImportID != "":
-			lasting = append(lasting, edit)
-		case differs:
-			staged = append(staged, edit)
-		}
-	}
-	if a.Recorder.Stage(staged...); len(lasting) == 0 {
-		return nil
-	}
-	return a.Recorder.Record(ctx, append(vacated, lasting...)...)
-}
-
-// finding returns what the state should hold for the item before its change is made.
-func (it *item) finding() (edit state.Edit, differs bool, err error) {
-	edit = state.Edit{Addr: it.Addr, Deposed: it.Deposed, Object: it.stored}
-	switch {
-	case it.schema == nil || it.Action == plan.Forget || it.Action == plan.Read:
-		return edit, false, nil
-	case it.prior.Value.IsNull():
-		// An object that vanished stays on record until its successor is made.
-		if it.Action == plan.Keep {
-			edit.Object = nil
-		}
-		return edit, it.Action == plan.Keep, nil
-	case it.unchanged():
-		return edit, false, nil
-	}
-	marks := it.priorMarks
-	if it.Action == plan.Keep {
-		marks = it.marks
-	}
-	edit.Object, err = it.encode(it.prior, marks, it.tainted)
-	if err == nil && it.Action != plan.Keep && it.stored != nil && it.ImportID == "" {
-		// Until the change is made, the object still depends on what it was made with.
-		edit.Object.Dependencies = it.stored.Dependencies
-	}
-	return edit, true, err
-}
-
-// unchanged reports, without encoding anything, whether the state already has the object as it is.
-func (it *item) unchanged() bool {
-	s := it.stored
-	if s == nil || it.Addr.Resource.Mode == addr.Data || it.MovedFrom != nil || it.ImportID != "" {
-		return false
-	}
-	return s.SchemaVersion == it.schema.Version && s.AttributesFlat == nil && state.SameProvider(s.Provider, it.Provider) &&
-		slices.Equal(s.Private, it.prior.Private) && it.Stored.RawEquals(it.prior.Value) &&
-		(it.Action != plan.Keep || (slices.Equal(s.Dependencies, it.block.Dependencies) && s.CreateBeforeDestroy == it.block.CreateFirst))
 }
 
 func (a *applier) run(ctx context.Context, op *operation) {

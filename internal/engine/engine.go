@@ -28,6 +28,8 @@ type Options struct {
 	Parallelism int // how many objects providers work on at once
 	// Secret is shown each sensitive value as soon as it is known, with its marks.
 	Secret func(cty.Value)
+	// Explain may rewrite a fault of a provider instance with those settings.
+	Explain func(*fault.Fault, addr.ProviderConfig, cty.Value)
 }
 
 // Engine owns the provider processes of one run.
@@ -55,6 +57,7 @@ type link struct {
 	schema   *schema.Provider
 	settings cty.Value
 	warnings fault.List
+	explain  func(*fault.Fault)
 }
 
 // A provider that was configured with unknowns for the plan is started again for the apply.
@@ -186,9 +189,11 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 			return nil, err
 		}
 		warnings, err := instance.Configure(ctx, settings)
-		where := origin{address: from.Addr.String(), at: from.Block.Range, body: from.Block.Body}
-		return &link{Provider: instance, addr: from.Addr, schema: p.schema, settings: settings, warnings: fault.All(where.place(warnings.Err()))},
-			unavailable(where.place(err))
+		l := &link{Provider: instance, addr: from.Addr, schema: p.schema, settings: settings}
+		l.explain = func(f *fault.Fault) { e.Explain(f, l.addr, settings) }
+		where := origin{address: from.Addr.String(), at: from.Block.Range, body: from.Block.Body, link: l}
+		l.warnings = fault.All(where.place(warnings.Err()))
+		return l, unavailable(where.place(err))
 	})
 }
 

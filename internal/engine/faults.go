@@ -20,17 +20,21 @@ type origin struct {
 	address string
 	at      hcl.Range
 	body    *config.Body // nil if the block has left the configuration
+	link    *link        // nil before the provider is configured
 }
 
 // place gives each fault in err the address and, if it blames the configuration, the line.
 func (o origin) place(err error) error {
 	faults := fault.All(eval.About(o.address, err))
 	for i, f := range faults {
-		if f.File != "" || f.Blame != fault.Configuration || o.body == nil {
-			continue
-		}
 		placed := *f
-		faults[i] = placed.In(fault.At(o.line(f)))
+		if f.File == "" && f.Blame == fault.Configuration && o.body != nil {
+			placed.Place = fault.At(o.line(f))
+		}
+		if o.link != nil && f.Address == o.address {
+			o.link.explain(&placed)
+		}
+		faults[i] = &placed
 	}
 	return faults.Err()
 }

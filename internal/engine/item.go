@@ -37,7 +37,7 @@ type item struct {
 }
 
 func (it *item) origin() origin {
-	o := origin{address: it.Addr.String()}
+	o := origin{address: it.Addr.String(), link: it.link}
 	if it.block != nil {
 		o.at, o.body = it.block.Range, it.block.Body
 	}

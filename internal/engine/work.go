@@ -205,7 +205,11 @@ func (w *Work) credit(c *plan.Change, target string) {
 func (w *Work) remote(it *item) *Remote {
 	return &Remote{
 		Addr: it.Addr, Provider: it.link.addr, Settings: it.link.settings, Schema: it.schema.Block, link: it.link,
-		warn: func(f *fault.Fault) { w.warning(fault.All(it.origin().place(f))[0]) },
+		warn: func(f *fault.Fault) {
+			where := it.origin()
+			where.link = nil // A warning stays in the provider's words.
+			w.warning(fault.All(where.place(f))[0])
+		},
 	}
 }
 

@@ -126,15 +126,15 @@ func (r *run) idleTargets() (warnings fault.List) {
 	for _, f := range r.work.Plan.Failures {
 		seen, have[r.targets.VM(f.Addr.Instance())] = append(seen, f.Addr.Instance()), true
 	}
-	var without []string
-	for _, h := range r.Request.Hosts {
-		if !have[h.VM] {
-			without = append(without, h.VM)
-		}
-	}
 	why := "The configuration has no entry for %s, so no VM is made."
 	if r.mode == engine.Destroy || r.mode == engine.Forget {
 		why = "The state has no VM for %s, so there is nothing to remove."
+	}
+	var without []string
+	for _, h := range r.Request.Hosts {
+		if !have[h.VM] {
+			without, r.notes[h.VM] = append(without, h.VM), append(r.notes[h.VM], fmt.Sprintf(why, h.VM))
+		}
 	}
 	if len(without) > 0 {
 		r.Say(fmt.Sprintf(why, few(without)))

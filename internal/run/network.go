@@ -83,5 +83,11 @@ func (r *run) checkNetwork(networks map[string]fleet.Network) error {
 	for _, note := range notes {
 		r.Say(note)
 	}
+	if len(notes) > 0 {
+		for _, h := range r.Request.Hosts {
+			own, _ := fleet.CheckNetwork([]fleet.Host{h}, networks)
+			r.notes[h.VM] = append(r.notes[h.VM], own...)
+		}
+	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/install"
 	"fleet.vms/internal/provider"
+	"fleet.vms/internal/proxmox/advice"
 )
 
 // providers is the provider packages of one run.
@@ -22,7 +23,9 @@ type providers struct {
 
 // NewEngine returns an engine for the project. Close it to end its providers.
 func (p *Project) NewEngine() *engine.Engine {
-	return engine.New(engine.Options{Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Masker.AddValue, Plugin: p.plugin})
+	return engine.New(engine.Options{
+		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Masker.AddValue, Explain: advice.Explain, Plugin: p.plugin,
+	})
 }
 
 func (p *Project) plugin(ctx context.Context, source addr.Provider) (provider.Plugin, error) {

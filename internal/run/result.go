@@ -1,8 +1,11 @@
 package run
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"fleet.vms/internal/addr"
 	"fleet.vms/internal/engine"
@@ -76,10 +79,13 @@ func (r *run) result(err error) *report.Result {
 	}
 	for name, h := range res.Hosts {
 		own := byVM[h.VM].Distinct()
-		res.Hosts[name] = report.Host{VM: h.VM, Changed: changed[h.VM], Failed: len(own) > 0, Msg: report.Errors(own)}
+		res.Hosts[name] = report.Host{VM: h.VM, Changed: changed[h.VM], Failed: len(own) > 0, Msg: cmp.Or(report.Errors(own), strings.Join(r.notes[h.VM], "\n"))}
 	}
 	res.Errors = append(fault.List{}, res.Errors.Distinct()...)
 	res.Digest, res.Msg, res.Diff = r.digest, report.Summary(res.Changes), report.Diff(res.Changes)
+	if n := len(r.work.Plan.Failures); n > 0 {
+		res.Msg = fmt.Sprintf("Could not be planned: %d. Of the rest: %s", n, res.Msg)
+	}
 	res.Table = append(res.Table, report.Table(res.Changes)...)
 	if r.passed {
 		r.addFacts(res)

@@ -33,6 +33,7 @@ type run struct {
 	last    order.Last
 	gate    *order.Gate
 
+	notes   map[string][]string // by VM: what the log said of it, for a caller that has no log
 	digest  string
 	outputs engine.Outputs
 	passed  bool // every guard has let the plan through
@@ -56,7 +57,10 @@ func Run(ctx context.Context, req Request, progress func(line string)) *report.R
 }
 
 func newRun(req Request, progress func(string)) *run {
-	return &run{Project: newProject(req, progress), outcomes: map[*plan.Change]error{}, rebooted: map[*plan.Change]bool{}}
+	return &run{
+		Project: newProject(req, progress), notes: map[string][]string{},
+		outcomes: map[*plan.Change]error{}, rebooted: map[*plan.Change]bool{},
+	}
 }
 
 func (r *run) do(ctx context.Context) (err error) {
