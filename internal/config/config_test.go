@@ -38,6 +38,7 @@ func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
 		"provider never passed":  {`resource "t_a" "n" { provider = t.other }`, "t.other, which is neither declared nor passed in"},
 		"provider without a key": {"provider \"t\" {\n alias = \"s\"\n for_each = {}\n}\nresource \"t_a\" \"n\" { provider = t.s }", "needs a key"},
 		"version too new":        {`terraform { required_version = ">= 2" }`, "Unsupported OpenTofu version"},
+		"bare carriage return":   {"\n# note\rlocals { a = 1 }", "bare carriage return (root/main.tf line 2)"},
 		"merge conflict":         {"<<<<<<< ours\n", "merge conflict"},
 		"nested too deeply":      {"locals { a = " + strings.Repeat("[", 100_000), "nested too deeply"},
 		"missing condition":      {"variable \"x\" {\n validation {}\n}", "Missing required argument"},

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -54,11 +55,18 @@ func ReadFile(path, name string) ([]byte, error) {
 	return src, nil
 }
 
+var bareReturn = regexp.MustCompile(`\r[^\r\n]`)
+
 // Parse parses HCL, or JSON if name ends in .json. Only the first syntax error
 // is told, since those after it are mostly its echoes.
 func Parse(src []byte, name string) (hcl.Body, error) {
 	if err := CheckNesting(src, name); err != nil {
 		return nil, err
+	}
+	// An editor shows it as a line's end, but a comment would run on past it.
+	if at := bareReturn.FindIndex(src); at != nil && !bytes.Contains(src, []byte{0}) {
+		return nil, fault.New(fault.Configuration, "Line ends in a bare carriage return", "HCL does not take that as the end of a line.").
+			In(fault.Place{File: name, Line: 1 + bytes.Count(src[:at[0]], []byte("\n"))}).Then("Save the file with LF or CRLF line ends.")
 	}
 	var file *hcl.File
 	var diags hcl.Diagnostics
@@ -78,8 +86,6 @@ func syntaxAdvice(src []byte) string {
 	switch {
 	case bytes.Contains(src, []byte{0}):
 		return "The file seems to be UTF-16 or binary. Save it as UTF-8."
-	case bytes.Contains(src, []byte("\r")) && !bytes.Contains(src, []byte("\n")):
-		return "Its lines end in a bare carriage return. Save it with LF or CRLF line ends."
 	case bytes.Contains(src, []byte("\n<<<<<<< ")) || bytes.HasPrefix(src, []byte("<<<<<<< ")):
 		return "The file holds the marks of a merge conflict. Resolve it and run again."
 	case bytes.ContainsAny(src, "\u00a0\u200b\u202f\ufeff"):
