@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds a release, for `make dist`:  dist.sh VERSION FOLDER OS-ARCH...
-# The tarball holds the files that git tracks, and the binaries in libexec/.
+# The tarball holds the files that git tracks, any new Go files, and in libexec/ the binaries built from just those.
 set -eu
 
 version=$1
@@ -12,14 +12,14 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 trap 'exit 1' INT TERM
 
-git ls-files -z >"$stage/files"
+{ git ls-files -z && git ls-files -z --others --exclude-standard '*.go'; } >"$stage/files"
 mkdir -p "$stage/collection/libexec" "$stage/release"
 tar -cf "$stage/source.tar" --null -T "$stage/files"
 tar -xf "$stage/source.tar" -C "$stage/collection"
 
 for platform; do
 	echo "Building for $platform" >&2
-	make -s binaries PLATFORM="$platform" VERSION="$version" LIBEXEC="$stage/collection/libexec"
+	make -s -C "$stage/collection" binaries PLATFORM="$platform" VERSION="$version" LIBEXEC=libexec
 	cp "$stage/collection/libexec/fleet-vms-$platform" "$stage/release/"
 done
 

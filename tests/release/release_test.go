@@ -172,7 +172,7 @@ func TestTarball(t *testing.T) {
 
 func TestInstallFromGitBuildsOnFirstUse(t *testing.T) {
 	o, repo := newOperator(t), t.TempDir()
-	run(t, testkit.Root(), "sh", "-c", `git ls-files -z | tar -cf - --null -T - | tar -xf - -C "$0"`, repo)
+	run(t, testkit.Root(), "sh", "-c", `git ls-files -z --cached --others --exclude-standard | tar -cf - --null -T - | tar -xf - -C "$0"`, repo)
 	commit(t, repo)
 	for _, program := range []string{"go", "git"} {
 		must(0, os.Symlink(must(exec.LookPath(program)), filepath.Join(o.Env["PATH"], program)))
