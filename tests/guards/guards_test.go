@@ -153,12 +153,8 @@ func TestUpdates(t *testing.T) {
 	refused(t, f, updates, args)
 
 	// Each of these faults belongs to a VM that the run below does not change.
-	warnings := strings.Join(f.Apply("innocent").OK().Warnings, "\n")
-	for _, want := range []string{"memroy_mb", "Entry has left the tfvars"} {
-		if !strings.Contains(warnings, want) {
-			t.Errorf("want a warning with %q in:\n%s", want, warnings)
-		}
-	}
+	f.VMs["twin"] = maps.Clone(f.VMs["innocent"])
+	contains(t, f.Apply("innocent").OK().Warnings, "memroy_mb", "Entry has left the tfvars", "Two entries have one address")
 
 	// Nor does consent to destroy reach a stranger or a protected VM.
 	refused(t, f, []scenario{
@@ -166,7 +162,15 @@ func TestUpdates(t *testing.T) {
 		{name: "protected", summary: "VM is protected", words: []string{"destroy it"}},
 	}, []string{"stranger", "protected", "--state=absent", "--allow=stranger:destroy,protected:destroy"})
 
-	f.Apply("detached", "replaced", "vanished", "--allow=detached:detach,replaced:replace,vanished:recreate").OK()
+	// The ways on that the messages name lead on.
+	f.Apply("stranger", "--state=forgotten", "--allow=stranger:forget").OK()
+	f.VMs["hand-disk"]["extra_disks"] = values{"found": disk("scsi5", 9)}
+	byHand := f.Guest("hand-disk").Volume("scsi5")
+	result := f.Apply("stranger", "hand-disk", "detached", "replaced", "vanished", "--allow=detached:detach,replaced:replace,vanished:recreate").OK()
+	contains(t, result.Change("hand-disk").Notes, "scsi5 is attached already")
+	if f.Guest("hand-disk").Volume("scsi5") != byHand || f.Guest("stranger").VMID == f.Guest("someone-elses").VMID {
+		t.Errorf("a disk or a VM was mistaken for another: %+v", f.Sim.Guests())
+	}
 	if g := f.Guest("detached"); g.Volume("scsi2") != "" || g.Volume("unused0") == "" || f.Guest("replaced").VMID != 900 || !f.Guest("vanished").Running {
 		t.Errorf("consent did not do its work: %+v", f.Sim.Guests())
 	}

@@ -1,6 +1,8 @@
 package impact
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -53,8 +55,9 @@ func (b *bench) compare() {
 			continue
 		}
 		change, was := result.Changes[at], before[i]
+		now, _ := b.Sim.Guest(was.VMID)
 		if said, felt := said(change), b.felt(was); said != r.want || felt != r.want || change.Status != report.Applied {
-			b.t.Errorf("%s: want %q; the plan said %q, and the guest felt %q\n%+v", r.name, r.want, said, felt, change)
+			b.t.Errorf("%s: want %q; the plan said %q, and the guest felt %q\n%+v\nwas %+v\nis  %+v", r.name, r.want, said, felt, change, was, now)
 		}
 		if r.want != "replace" {
 			b.keepsItsData(r, was, volumes)
@@ -132,7 +135,11 @@ func (b *bench) keepsItsData(r row, was pvesim.Guest, volumes []pvesim.Volume) {
 
 func TestWhatIsRefusedAsHopelessDefeatsTofu(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, guest.VMType, baseVM, hopelessRows)
+	newBench(t, guest.VMType, baseVM, hopelessVMRows).despair()
+	newBench(t, guest.ContainerType, baseContainer, hopelessContainerRows).despair()
+}
+
+func (b *bench) despair() {
 	b.write(false)
 	b.Apply(wide...).OK()
 	b.Sim.Reset()
@@ -141,14 +148,14 @@ func TestWhatIsRefusedAsHopelessDefeatsTofu(t *testing.T) {
 	b.NoWrites()
 
 	tofu := b.Tofu(testkit.TofuVersions[0])
-	tofu.Run("apply", "-auto-approve", "-parallelism=64") // some rows fail here, and the others seem to succeed
+	failed := tofu.Run("apply", "-auto-approve", "-parallelism=64").Stderr
 	left := tofu.Run("plan", "-parallelism=64").OK().Stdout
 	for _, r := range b.rows {
 		if !slices.ContainsFunc(refusals, func(f *fault.Fault) bool { return f.Address == b.address(r) && f.Summary == r.want }) {
-			t.Errorf("%s: no refusal says %q", r.name, r.want)
+			b.t.Errorf("%s: no refusal says %q", r.name, r.want)
 		}
-		if !strings.Contains(left, "# "+b.address(r)+" will be updated") {
-			t.Errorf("%s: tofu brings it about, so it need not be refused", r.name)
+		if !strings.Contains(failed, "with "+b.address(r)+",") && !strings.Contains(left, "# "+b.address(r)+" will be updated") {
+			b.t.Errorf("%s: tofu brings it about, so it need not be refused", r.name)
 		}
 	}
 }
@@ -173,6 +180,21 @@ func TestTablesHaveTheProvidersAttributes(t *testing.T) {
 				t.Errorf("%s (- has no rule, + is not in the schema):\n%s", typ, diff)
 			}
 		}
+	}
+}
+
+func TestAnotherReleaseGetsOneWarning(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, guest.VMType, baseVM, vmRows[:2])
+	packages := filepath.Join(addr.DefaultRegistry, "bpg", "proxmox")
+	mirror := filepath.Join(b.Dir, "mirror")
+	b.Env["TF_CLI_CONFIG_FILE"] = b.WriteFile("tofurc", fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror))
+	if err := os.CopyFS(filepath.Join(mirror, packages, "0.999.0"), os.DirFS(filepath.Join(testkit.Mirror(t), packages, impact.Checked[0]))); err != nil {
+		t.Fatal(err)
+	}
+	b.write(false)
+	if warnings := b.Plan("--all").OK().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "this run uses 0.999.0") {
+		t.Errorf("got %q", warnings)
 	}
 }
 

@@ -9,7 +9,7 @@ type row struct {
 	want string
 }
 
-const baseVM = `node_name = "pve1", migrate = true, agent = {enabled = true}, cpu = {cores = 2}, memory = {dedicated = 2048}
+const baseVM = `node_name = "pve1", migrate = true, agent = {enabled = true}, cpu = {cores = 2, numa = true}, memory = {dedicated = 2048}
 	scsi_hardware = "virtio-scsi-single", boot_order = ["scsi0"], disk = [os], network_device = {bridge = "vmbr0"}`
 
 // parts can be named in any row.
@@ -84,6 +84,7 @@ var vmRows = []row{
 	{"memory-hotplug", `hotplug = "memory"`, `memory = {dedicated = 4096}`, "live"},
 	{"memory-hotplug-down", `hotplug = "memory"`, `memory = {dedicated = 1024}`, "restart"},
 	{"memory-hotplug-new", ``, `hotplug = "memory", memory = {dedicated = 4096}`, "live pending"},
+	{"memory-hotplug-one", `hotplug = "1"`, `memory = {dedicated = 4096}`, "live pending"},
 	{"balloon-on-hotplug", `hotplug = "memory"`, `memory = {floating = 1024}`, "live pending"},
 	{"hugepages", `hotplug = "memory"`, `memory = {hugepages = "2"}`, "restart"},
 
@@ -137,7 +138,7 @@ var containerRows = []row{
 	{"ct-timeouts", ``, `timeout_create = 900, wait_for_ip = {ipv4 = true}`, "none"},
 	{"ct-labels", ``, `description = "text", tags = ["a"], protection = true, start_on_boot = false, startup = {order = 2}`, "live"},
 	{"ct-cores", ``, `cpu = {cores = 2}`, "live"},
-	{"ct-grown", ``, `disk = {size = 8}`, "live"},
+	{"ct-grown", ``, `disk = {size = 8}`, "live pending"},
 	{"ct-features", ``, `features = {nesting = true}`, "live pending"},
 	{"ct-memory", ``, `memory = {dedicated = 1024}`, "restart"},
 	{"ct-console", ``, `console = {tty_count = 4}`, "restart"},
@@ -146,19 +147,21 @@ var containerRows = []row{
 	{"ct-stopped", `started = false`, `memory = {dedicated = 1024}`, "live"},
 	{"ct-stop", ``, `started = false`, "stop"},
 	{"ct-start", `started = false`, `started = true`, "start"},
-	{"ct-shrunk", ``, `disk = {size = 2}`, "replace"},
+	{"ct-mount-added", ``, `mount_point = {path = "/a", volume = "local-zfs", size = "2G"}`, "replace"},
+	{"ct-mount-path", `mount_point = {path = "/a", volume = "local-zfs", size = "2G"}`, `mount_point = {path = "/b"}`, "restart"},
+	{"ct-mount-grown", `mount_point = {path = "/a", volume = "local-zfs", size = "2G"}`, `mount_point = {size = "3G"}`, "replace"},
 	{"ct-node", ``, `node_name = "pve2"`, "replace"},
 }
 
-// hopelessRows are refused, each with the summary in want. OpenTofu shows why:
-// after it has applied them, the same change is still to be made.
-var hopelessRows = []row{
+// hopelessVMRows are refused, each with the summary in want. OpenTofu shows why:
+// it fails on them, or has the same change to make again afterwards.
+var hopelessVMRows = []row{
 	{"shrunk", ``, `disk = [merge(os, {size = 10})]`, "Disk would be shrunk"},
 	{"boot-disk", `disk = [os, scsi2]`, `disk = [scsi2]`, "Boot disk would be detached"},
 	{"format", ``, `disk = [merge(os, {file_format = "qcow2"})]`, "Change would never converge"},
 	{"account", `initialization = merge(cloud, {user_account = {username = "ops"}})`, `initialization = {user_account = null}`, "Change would never converge"},
-	{"password", `initialization = merge(cloud, {user_account = {username = "ops", password = "hunter2"}})`,
-		`initialization = {user_account = {password = null}}`, "Change would never converge"},
+	{"password", `initialization = merge(cloud, {user_account = {password = "hunter2"}})`,
+		`initialization = {user_account = null}`, "Change would never converge"},
 	{"keys", `initialization = merge(cloud, {user_account = {username = "ops", keys = ["ssh-ed25519 AAAA"]}})`,
 		`initialization = {user_account = {keys = null}}`, "Change would never converge"},
 	{"ip-config", `initialization = cloud`, `initialization = {ip_config = null}`, "Change would never converge"},
@@ -166,6 +169,9 @@ var hopelessRows = []row{
 	{"shared-memory", `memory = {shared = 64}`, `memory = {shared = null}`, "Change would never converge"},
 	{"efi", `efi_disk = {datastore_id = "local-zfs"}`, `efi_disk = null`, "Change would never converge"},
 	{"rng", `rng = {source = "/dev/urandom"}`, `rng = null`, "Change would never converge"},
+	{"no-numa", `hotplug = "memory"`, `cpu = {numa = false}`, "VM would not start again"},
 	{"template-back", `template = true`, `template = false`, "Template can't become a VM"},
 	{"moved-while-on", `reboot_after_update = false`, `disk = [merge(os, {datastore_id = "local-lvm"})]`, "Change needs the VM switched off"},
 }
+
+var hopelessContainerRows = []row{{"ct-shrunk", ``, `disk = {size = 2}`, "Disk would be shrunk"}}

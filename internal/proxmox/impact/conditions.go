@@ -7,17 +7,19 @@ import (
 	"fleet.vms/internal/proxmox/guest"
 )
 
-// hotplugs reports whether a VM's hotplug setting has a feature. The provider
-// goes by the planned setting, and Proxmox by the one in force.
+// hotplugs reports whether Proxmox takes a VM's hotplug setting to have a feature.
 func hotplugs(g guest.Guest, feature string) bool {
-	switch setting := g.Value.Get("hotplug").Text(); setting {
-	case "":
-		return feature == "network" || feature == "disk" || feature == "usb"
-	case "1":
-		return true
-	default:
-		return slices.Contains(strings.Split(strings.ReplaceAll(setting, " ", ""), ","), feature)
+	setting := strings.ReplaceAll(g.Value.Get("hotplug").Text(), " ", "")
+	if setting == "" || setting == "1" {
+		setting = "network,disk,usb"
 	}
+	return slices.Contains(strings.Split(setting, ","), feature)
+}
+
+// trusts reports whether the provider leaves a change to hotplug. It goes by the
+// planned setting, not by the one in force, and takes 1 to mean every feature.
+func (u *update) trusts(feature string) bool {
+	return hotplugs(u.after, feature) || u.after.Value.Get("hotplug").Text() == "1"
 }
 
 func notYetKnown(_ *update, d *difference, usual way) way {
@@ -46,7 +48,7 @@ func cpuOrMemorySwitched(u *update, _ *difference, usual way) way {
 
 func cpuHotplug(u *update, _ *difference, usual way) way {
 	switch {
-	case !hotplugs(u.after, "cpu"):
+	case !u.trusts("cpu"):
 		return usual
 	case !hotplugs(u.before, "cpu"):
 		return pending
@@ -56,7 +58,7 @@ func cpuHotplug(u *update, _ *difference, usual way) way {
 
 func memoryHotplug(u *update, d *difference, usual way) way {
 	switch {
-	case !hotplugs(u.after, "memory") || d.after.Int() <= d.before.Int():
+	case !u.trusts("memory") || d.after.Int() <= d.before.Int():
 		return usual
 	case d.key() == "memory.dedicated" && hotplugs(u.before, "memory"), d.key() == "memory.floating" && d.before.Int() > 0:
 		return live
@@ -82,7 +84,7 @@ func (u *update) plugs(iface string) bool {
 }
 
 func noDiskHotplug(u *update, _ *difference, usual way) way {
-	if !hotplugs(u.after, "disk") {
+	if !u.trusts("disk") {
 		return reboot
 	}
 	return usual

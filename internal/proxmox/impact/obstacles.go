@@ -19,20 +19,26 @@ var neverCleared = []string{
 	"memory.shared", "efi_disk", "rng",
 }
 
-// Obstacles returns why a VM's update would fail halfway, damage a disk or
-// never converge. No consent lifts these. name is what to call the VM.
+// Obstacles returns why a guest's update would fail halfway, damage a disk or
+// never converge. No consent lifts these. name is what to call the guest.
 func Obstacles(c *plan.Change, name string) fault.List {
-	if c.Action != plan.Update || !guest.IsVM(c.Addr.Resource) {
+	if c.Action != plan.Update || !guest.Is(c.Addr.Resource) {
 		return nil
 	}
-	o := obstacles{update: newUpdate(guest.VMType, c.Before, c.After, secretsOf(c.Sensitive)), name: name}
-	o.config = guest.Read(guest.VMType, c.Config)
+	typ := c.Addr.Resource.Type
+	o := obstacles{update: newUpdate(typ, c.Before, c.After, secretsOf(c.Sensitive)), config: guest.Read(typ, c.Config), name: name}
 	for _, d := range o.differences {
-		if d.names[0] == "disk" {
+		switch {
+		case d.key() == "disk.size" && d.after.Set() && d.after.Int() < d.before.Int():
+			o.refuse("Disk would be shrunk", "Proxmox can't shrink a disk, and the plan for %s has %s.", name, o.secret.reason(d)).
+				Then("Set its size to %s or more.", o.secret.show(d.before, d.names...))
+		case d.names[0] == "disk" && !o.before.Container:
 			o.disk(d)
 		}
 	}
-	o.settings()
+	if !o.before.Container {
+		o.settings()
+	}
 	return o.found
 }
 
@@ -61,9 +67,6 @@ func (o *obstacles) disk(d *difference) {
 	case d.removed() && slices.Contains(o.after.Value.Get("boot_order").Texts(), d.slot):
 		o.refuse("Boot disk would be detached", "%s of %s is still in its boot_order, and the provider fails on that.", d.slot, o.name).
 			Then("Keep the disk, or take it out of boot_order as well.")
-	case key == "disk.size" && d.after.Set() && will.SizeGB < was.SizeGB:
-		o.refuse("Disk would be shrunk", "Proxmox can't shrink a disk, and the plan for %s has %s.", o.name, o.secret.reason(d)).
-			Then("Set its size to %s or more.", o.secret.show(d.before, d.names...))
 	case (key == "disk.size" || key == "disk.datastore_id") && !owns(o.before.VMID, was.Volume):
 		o.refuse("Disk is not the VM's own", "The volume at %s of %s is not named for its VMID, and the provider will neither grow nor move it.", d.slot, o.name).
 			Then("Make that change in Proxmox first, and then in the configuration.")
@@ -103,6 +106,10 @@ func (o *obstacles) settings() {
 	if o.before.Template && !o.after.Template {
 		o.refuse("Template can't become a VM", "%s is a template, and Proxmox does not convert one back.", o.name).
 			Then("Set template back to true, and clone it.")
+	}
+	if numa := o.after.Value.Get("cpu", "numa"); hotplugs(o.after, "memory") && !numa.Bool() && !numa.Unknown() && o.touches("hotplug", "cpu.numa") {
+		o.refuse("VM would not start again", "%s would have memory in its hotplug without NUMA, and Proxmox refuses to start such a VM.", o.name).
+			Then("Set numa = true in its cpu block, or take memory out of hotplug.")
 	}
 	cleared := func(key string) bool {
 		names := strings.Split(key, ".")

@@ -18,9 +18,12 @@ type Drive struct {
 // does to them are in no plan: it detaches those that the state does not track,
 // as a clone's may be, and restarts the VM for any that names no aio mode.
 func Revise(c *plan.Change, drives []Drive) {
-	after := guest.Read(guest.VMType, c.After)
+	before, after := guest.Read(guest.VMType, c.Before), guest.Read(guest.VMType, c.After)
 	for _, d := range drives {
 		_, kept := after.Disk(d.Interface)
+		if _, tracked := before.Disk(d.Interface); kept && !tracked {
+			c.Notes = append(c.Notes, d.Interface+" is attached already, and keeps its volume")
+		}
 		switch {
 		case !kept && !slices.Contains(c.Detaches, d.Interface):
 			c.Detaches = append(c.Detaches, d.Interface)

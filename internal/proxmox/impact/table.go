@@ -75,9 +75,9 @@ var vmRows = []row{
 
 	{"disk", ".", live, diskPlugged},
 	{"disk", "size", live, noDiskHotplug},
-	{"disk", "backup replicate", live, nil},
+	{"disk", "backup replicate serial", live, nil},
 	{"disk.speed", ". read read_burstable write write_burstable iops_read iops_read_burstable iops_write iops_write_burstable", live, nil},
-	{"disk", "cache discard iothread ssd serial", pending, nil},
+	{"disk", "cache discard iothread ssd", pending, nil},
 	{"disk", "aio queues", cycle, nil},
 	{"disk", "datastore_id", offline, nil},
 	{"disk", "file_format import_from", local, nil},        // never applied to a disk that exists
@@ -138,8 +138,8 @@ var containerRows = []row{
 	{"device_passthrough", ". deny_write gid mode path uid", offline, nil},
 	{"idmap", ". container_id host_id size type", offline, nil},
 
-	{"disk", ". size", live, nil}, // the provider replaces a container whose disk shrinks
-	{"disk", "acl quota replicate", live, nil},
+	{"disk", ". size", live, nil},
+	{"disk", "acl quota replicate", pending, nil},
 	{"disk", "mount_options", offline, nil},
 	{"disk", "path_in_datastore", computed, nil},
 	{"disk", "datastore_id", replace, nil},

@@ -159,6 +159,9 @@ func (u *update) notes(e plan.Effect, v Verdict) []string {
 		note(u.where(reboot, cycle), "reboot_after_update is false, so restarting it for ", " is left to you")
 		note(u.filter(func(d *difference) bool { return d.way == pending || d.way == detach && !u.plugs(d.slot) }),
 			"pending in Proxmox until its next restart: ", "")
+		if u.after.Container && v.Resizes {
+			notes = append(notes, "the disk grows at once, but its options are written again, and may be pending in Proxmox until its next restart")
+		}
 		note(u.live("network_device.bridge", "network_device.vlan_id"), "it lands on the other network at once: ", "")
 		note(u.live("network_device.model", "network_device.mac_address", "network_device.mtu", "network_device.queues"),
 			"its network device is unplugged and plugged in again for ", "")
