@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ansible import constants
@@ -12,6 +13,7 @@ from ansible.release import __version__
 from ..plugin_utils.action import FleetAction, Variables
 
 PREFIX = "vms_"
+TEMPLATE = re.compile(r"\{[{%].*[%}]\}", re.DOTALL)
 
 # Before 2.19, Ansible shows a failed task's message only as one line of JSON.
 PRINTS_ERRORS = tuple(map(int, __version__.split(".")[:2])) >= (2, 19)
@@ -40,8 +42,10 @@ class ActionModule(FleetAction):
         """Return the role's variables. One run serves all hosts, so it must not quietly take the first host's."""
         names = [name for name in self._task._role.get_default_vars() if name.startswith(PREFIX)]
         settings = self.render(self.task_vars, names)
+        # Templating for every host is slow, so it is done only where what goes into a value differs.
+        inputs = {name: _inputs(name, self.task_vars) for name in names} if len(batch) > 1 else {}
         for host, variables in batch.items():
-            suspects = [name for name in names if variables.get(name) != self.task_vars.get(name)]
+            suspects = [name for name, words in inputs.items() if any(_differ(variables.get(word), self.task_vars.get(word)) for word in words)]
             theirs = self.render(variables, suspects) if suspects else {}
             if differing := [name for name in suspects if theirs.get(name) != settings.get(name)]:
                 raise AnsibleError(
@@ -49,3 +53,19 @@ class ActionModule(FleetAction):
                     "Give them the same value, or a play each."
                 )
         return settings
+
+
+def _inputs(name: str, variables: Variables) -> set[str]:
+    """Return name and every word in its templates and in theirs: all the variables that its value can depend on."""
+    words, unread = {name}, [name]
+    while unread:
+        value = variables.get(unread.pop())
+        if isinstance(value, str | list | dict) and (template := TEMPLATE.search(str(value))):
+            found = set(re.findall(r"\w+", template[0])) - words
+            words |= found
+            unread += found
+    return words
+
+
+def _differ(one: object, other: object) -> bool:
+    return one is not other and one != other  # Comparing hostvars with itself would read every host.

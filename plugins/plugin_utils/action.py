@@ -97,7 +97,8 @@ class FleetAction(ActionBase):
             _hosts=self.task_vars["ansible_play_batch"],
             _hosts_all=self.task_vars["ansible_play_hosts_all"],
         )
-        return variables
+        loop_var = self.task_vars.get("ansible_loop_var", "")
+        return {**variables, loop_var: self.task_vars[loop_var]} if loop_var in self.task_vars else variables
 
     def render(self, variables: Variables, names: Iterable[str]) -> dict[str, Any]:
         """Return those of the named variables that are set, with their templates filled in for that host."""

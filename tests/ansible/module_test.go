@@ -35,6 +35,9 @@ func TestModule(t *testing.T) {
       register: made
     - fleet.vms.vms_info:
       register: info
+    - fleet.vms.vms_info:
+      loop: [true]
+      when: item
     - ansible.builtin.assert:
         that:
           - nobody is failed and nobody.changes == []

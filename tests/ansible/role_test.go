@@ -170,6 +170,7 @@ func TestRefusedVariables(t *testing.T) {
 		want string
 	}{
 		"hosts disagree":     {testkit.Values{"vms_state": "forgotten"}, nil, "db01 and web01 differ in vms_state"},
+		"templates disagree": {testkit.Values{"stage": "test"}, []string{"-e", `{"vms_env": "{{ place }}", "place": "{{ stage | default('prod') }}"}`}, "differ in vms_env"},
 		"undefined variable": {testkit.Values{"network_gateway": "{{ nope }}"}, nil, "variables of web01: "},
 		"named file missing": {nil, []string{"-e", "vms_var_file=nowhere.tfvars"}, "nowhere.tfvars"},
 		"survey's slip":      {nil, []string{"-e", "vms_max_down=two vms_approve="}, "vms_max_down must be a whole number"},
