@@ -97,17 +97,20 @@ func TestProposed(t *testing.T) {
 
 func TestIgnore(t *testing.T) {
 	for name, c := range map[string][4]string{ // prior, configuration, paths, result
-		"create":          {`null`, `name = "b"`, `name`, `name = "b"`},
-		"attribute":       {`name = "a";node = "m"`, `name = ?;node = "n"`, `name`, `name = "a";node = "n"`},
-		"whole block":     {`disk { size = 1 }`, ``, `disk`, `disk { size = 1 }`},
-		"in a list":       {`disk { size = 1 };disk { size = 1 }`, `disk { size = 2 };disk { size = 2 }`, `disk[1].size`, `disk { size = 2 };disk { size = 1 }`},
-		"beyond the list": {``, `disk { size = 2 }`, `disk[0].size disk[0] disk[9] disk.x`, `disk { size = 2 }`},
-		"key kept":        {`labels = { a = 1, b = 1 }`, `labels = { b = 2 }`, `labels["a"]`, `labels = { a = 1, b = 2 }`},
-		"key of no map":   {`labels = { a = 1 }`, ``, `labels.a`, `labels = { a = 1 }`},
-		"key left out":    {``, `labels = { a = 1 }`, `labels["a"]`, `labels = {}`},
-		"key of neither":  {``, ``, `labels["a"]`, ``},
-		"unknown map":     {`labels = { a = 1 }`, `labels = ?`, `labels["a"]`, `labels = ?`},
-		"all":             {`id = 1;name = "a";node = "n"`, `name = "b"`, ``, `name = "a";node = "n"`},
+		"create":           {`null`, `name = "b"`, `name`, `name = "b"`},
+		"attribute":        {`name = "a";node = "m"`, `name = ?;node = "n"`, `name`, `name = "a";node = "n"`},
+		"whole block":      {`disk { size = 1 }`, ``, `disk`, `disk { size = 1 }`},
+		"in a list":        {`disk { size = 1 };disk { size = 1 }`, `disk { size = 2 };disk { size = 2 }`, `disk[1].size`, `disk { size = 2 };disk { size = 1 }`},
+		"beyond the list":  {``, `disk { size = 2 }`, `disk[0].size disk[0] disk[9] disk.x`, `disk { size = 2 }`},
+		"key kept":         {`labels = { a = 1, b = 1 }`, `labels = { b = 2 }`, `labels["a"]`, `labels = { a = 1, b = 2 }`},
+		"key of no map":    {`labels = { a = 1 }`, ``, `labels["a"]`, `labels = { a = 1 }`},
+		"dot on a map":     {`labels = { a = 1 }`, `labels = { a = 2 }`, `labels.a`, `labels = { a = 2 }`},
+		"dot on an object": {`efi = { size = 1 }`, `efi = { size = 2, path = 2 }`, `efi.size`, `efi = { size = 1, path = 2 }`},
+		"key on an object": {`efi = { size = 1 }`, `efi = { size = 2, path = 2 }`, `efi["size"]`, `efi = { size = 1 }`},
+		"key left out":     {``, `labels = { a = 1 }`, `labels["a"]`, `labels = {}`},
+		"key of neither":   {``, ``, `labels["a"]`, ``},
+		"unknown map":      {`labels = { a = 1 }`, `labels = ?`, `labels["a"]`, `labels = ?`},
+		"all":              {`id = 1;name = "a";node = "n"`, `name = "b"`, ``, `name = "a";node = "n"`},
 	} {
 		same(t, name, change.Ignore(vm, value(t, c[0]), value(t, c[1]), paths(t, c[2]), c[2] == ""), c[3])
 	}

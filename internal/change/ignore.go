@@ -2,7 +2,6 @@ package change
 
 import (
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 
 	"fleet.vms/internal/schema"
 )
@@ -10,6 +9,10 @@ import (
 // Ignore applies ignore_changes: it returns config with the prior value at each
 // of paths, or everywhere if all is set. A path that either side lacks is
 // skipped, except that the last key of a map is added or removed.
+//
+// Steps mean what they do to OpenTofu, or the two would undo each other's work:
+// .a enters only an object, ["a"] only a map, and a last ["a"] on anything but a
+// map stands for all of that value.
 //
 // With all, what only a provider may set comes back null, so that the result is
 // a valid configuration. To hold a planned value instead, pass a nil block.
@@ -54,13 +57,20 @@ func restore(prior, config cty.Value, path cty.Path) cty.Value {
 	if len(path) == 0 {
 		return prior
 	}
-	key := stepKey(path[0], config.Type())
-	if len(path) == 1 && config.Type().IsMapType() && config.IsKnown() && present(key) {
+	step, indexed := path[0].(cty.IndexStep)
+	key := step.Key
+	if !indexed {
+		key = cty.StringVal(path[0].(cty.GetAttrStep).Name)
+	}
+	if indexed && len(path) == 1 && key.Type() == cty.String {
+		if !config.Type().IsMapType() {
+			return prior
+		}
 		return restoreKey(prior, config, key)
 	}
 	before, inPrior := element(prior, key)
 	_, inConfig := element(config, key)
-	if !inPrior || !inConfig {
+	if !inPrior || !inConfig || prior.Type().IsObjectType() == indexed || config.Type().IsObjectType() == indexed {
 		return config
 	}
 	return mapElements(config, func(k, v cty.Value) cty.Value {
@@ -71,28 +81,10 @@ func restore(prior, config cty.Value, path cty.Path) cty.Value {
 	})
 }
 
-// stepKey returns the key that step means in a value of type t, or null. As in
-// an expression, a.b and a["b"] are alike, and so are a[0] and a["0"].
-func stepKey(step cty.PathStep, t cty.Type) cty.Value {
-	var key cty.Value
-	switch step := step.(type) {
-	case cty.GetAttrStep:
-		key = cty.StringVal(step.Name)
-	case cty.IndexStep:
-		key = step.Key
-	}
-	want := cty.String
-	if t.IsListType() || t.IsTupleType() {
-		want = cty.Number
-	}
-	key, err := convert.Convert(key, want)
-	if err != nil {
-		return cty.NullVal(want)
-	}
-	return key
-}
-
 func restoreKey(prior, config, key cty.Value) cty.Value {
+	if !config.IsKnown() {
+		return config
+	}
 	entries := map[string]cty.Value{}
 	if !config.IsNull() && config.LengthInt() > 0 {
 		entries = config.AsValueMap()

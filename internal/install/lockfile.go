@@ -54,7 +54,7 @@ func readLocks(root string) (map[addr.Provider]lock, error) {
 	locks, err := parseLocks(text)
 	faults := fault.All(err)
 	for _, f := range faults {
-		f.Then("Restore the lock file from git, or write it anew with `tofu init`.")
+		f.Next = "Restore the lock file from git, or write it anew with `tofu init`."
 	}
 	return locks, faults.Err()
 }

@@ -40,7 +40,7 @@ func TestTerraformData(t *testing.T) {
 	}
 
 	_, err := p.Validate(ctx, addr.Managed, typ, with(b, map[string]cty.Value{"output": cty.True}))
-	onlyFault(t, err, fault.Configuration)
+	_ = onlyFault(t, err, fault.Configuration)
 	moved := ok(p.Move(ctx, addr.Provider{}, "null_resource", 0, []byte(`{"id":"7","triggers":{"a":"b"}}`), nil, typ))
 	want := with(b, map[string]cty.Value{"id": cty.StringVal("7"), "triggers_replace": cty.ObjectVal(map[string]cty.Value{"a": cty.StringVal("b")})})
 	if !moved.Value.RawEquals(want) {

@@ -91,7 +91,7 @@ func TestLifeOfALocalFileOverProtocol5(t *testing.T) {
 		t.Errorf("upgraded to %#v", got)
 	}
 	_, _, err := p.Upgrade(ctx, typ, 99, json.RawMessage(stored), nil)
-	onlyFault(t, err, fault.State)
+	_ = onlyFault(t, err, fault.State)
 
 	edited := with(b, map[string]cty.Value{"filename": cty.StringVal("note"), "content": cty.StringVal("bye")})
 	again := ok(p.Plan(ctx, typ, made, change.Proposed(b, made.Value, edited), edited))
@@ -112,7 +112,7 @@ func TestImportFromTheRandomProvider(t *testing.T) {
 		t.Errorf("imported %#v", got)
 	}
 	_, _, err := p.Import(t.Context(), "random_integer", "nonsense")
-	onlyFault(t, err, fault.Remote)
+	_ = onlyFault(t, err, fault.Remote)
 }
 
 func TestProxmoxProviderOverProtocol6(t *testing.T) {
