@@ -159,8 +159,8 @@ func TestRebootBringsInWhatIsPending(t *testing.T) {
 	if err := reboot(); err != nil {
 		t.Fatal(err)
 	}
-	if config, err := c.CurrentConfig(t.Context(), vm); err != nil || config.Get("cores") != "7" {
-		t.Errorf("got %v, %v", config, err)
+	if waiting, err := c.Pending(t.Context(), vm); err != nil || len(waiting) > 0 {
+		t.Errorf("got %v, %v", waiting, err)
 	}
 }
 

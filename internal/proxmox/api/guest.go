@@ -75,11 +75,6 @@ func (c *Client) Config(ctx context.Context, r Ref) (Config, error) {
 	return get[Config](ctx, c, r.Path()+"/config", nil)
 }
 
-// CurrentConfig returns the options that are in force.
-func (c *Client) CurrentConfig(ctx context.Context, r Ref) (Config, error) {
-	return get[Config](ctx, c, r.Path()+"/config", url.Values{"current": {"1"}})
-}
-
 // Pending returns the changes that wait for the guest's next start. Cloud-init values are never among them.
 func (c *Client) Pending(ctx context.Context, r Ref) ([]Waiting, error) {
 	rows, err := get[[]Waiting](ctx, c, r.Path()+"/pending", nil)
@@ -97,11 +92,6 @@ func (c *Client) Status(ctx context.Context, r Ref) (Status, error) {
 	return get[Status](ctx, c, r.Path()+"/status/current", nil)
 }
 
-// Ping asks a VM's guest agent, once, whether it is there.
-func (c *Client) Ping(ctx context.Context, r Ref) error {
-	return c.Call(ctx, http.MethodPost, r.Path()+"/agent/ping", nil, nil)
-}
-
 // SetConfig writes options; the parameter "delete" names those to remove.
 func (c *Client) SetConfig(ctx context.Context, r Ref, options url.Values) error {
 	return c.Call(ctx, http.MethodPut, r.Path()+"/config", options, nil)
@@ -110,20 +100,11 @@ func (c *Client) SetConfig(ctx context.Context, r Ref, options url.Values) error
 // Task is the UPID of work that Proxmox goes on with by itself.
 type Task string
 
-// Start asks for a guest to be started.
-func (c *Client) Start(ctx context.Context, r Ref) (Task, error) {
-	return c.power(ctx, r, "start")
-}
-
 // Reboot asks for a guest to be shut down and started, which brings in what
 // is pending. Proxmox completes both even if the caller is gone by then.
 func (c *Client) Reboot(ctx context.Context, r Ref) (Task, error) {
-	return c.power(ctx, r, "reboot")
-}
-
-func (c *Client) power(ctx context.Context, r Ref, verb string) (Task, error) {
 	var task Task
-	err := c.Call(ctx, http.MethodPost, r.Path()+"/status/"+verb, nil, &task)
+	err := c.Call(ctx, http.MethodPost, r.Path()+"/status/reboot", nil, &task)
 	return task, err
 }
 

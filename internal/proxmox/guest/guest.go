@@ -60,14 +60,6 @@ type Disk struct {
 	SizeGB    int
 }
 
-// VolumeID returns the name that Proxmox gives the disk's volume, or "" if it has none yet.
-func (d Disk) VolumeID() string {
-	if d.Volume == "" || d.Store == "" {
-		return d.Volume
-	}
-	return d.Store + ":" + d.Volume
-}
-
 // NIC is a network device, with the addresses that it is configured to take.
 type NIC struct {
 	MAC, Bridge    string // the MAC is in upper case

@@ -30,8 +30,8 @@ func Obstacles(c *plan.Change, name string) fault.List {
 	for _, d := range o.differences {
 		switch {
 		case d.key() == "disk.size" && d.after.Set() && d.after.Int() < d.before.Int():
-			o.refuse("Disk would be shrunk", "Proxmox can't shrink a disk, and the plan for %s has %s.", name, o.secret.reason(d)).
-				Then("Set its size to %s or more.", o.secret.show(d.before, d.names...))
+			o.refuse(fault.New(fault.Guard, "Disk would be shrunk", "Proxmox can't shrink a disk, and the plan for %s has %s.", name, o.secret.reason(d)).
+				Then("Set its size to %s or more.", o.secret.show(d.before, d.names...)))
 		case d.names[0] == "disk" && !o.before.Container:
 			o.disk(d)
 		}
@@ -49,30 +49,26 @@ type obstacles struct {
 	found  fault.List
 }
 
-func (o *obstacles) refuse(summary, format string, args ...any) *fault.Fault {
-	f := fault.New(fault.Guard, summary, format, args...)
-	o.found = append(o.found, f)
-	return f
-}
+func (o *obstacles) refuse(f *fault.Fault) { o.found = append(o.found, f) }
 
 func (o *obstacles) disk(d *difference) {
 	was, _ := o.before.Disk(d.slot)
 	will, _ := o.after.Disk(d.slot)
 	switch key := d.key(); {
 	case d.slot == "":
-		o.refuse("Disks are not known yet", "Which disks %s keeps is only known during the apply, too late to stop one from being detached.", o.name).
-			Then("First apply what the disks depend on, by itself.")
+		o.refuse(fault.New(fault.Guard, "Disks are not known yet", "Which disks %s keeps is only known during the apply, too late to stop one from being detached.", o.name).
+			Then("First apply what the disks depend on, by itself."))
 	case d.added():
 		o.addedDisk(will)
 	case d.removed() && slices.Contains(o.after.Value.Get("boot_order").Texts(), d.slot):
-		o.refuse("Boot disk would be detached", "%s of %s is still in its boot_order, and the provider fails on that.", d.slot, o.name).
-			Then("Keep the disk, or take it out of boot_order as well.")
+		o.refuse(fault.New(fault.Guard, "Boot disk would be detached", "%s of %s is still in its boot_order, and the provider fails on that.", d.slot, o.name).
+			Then("Keep the disk, or take it out of boot_order as well."))
 	case (key == "disk.size" || key == "disk.datastore_id") && !owns(o.before.VMID, was.Volume):
-		o.refuse("Disk is not the VM's own", "The volume at %s of %s is not named for its VMID, and the provider will neither grow nor move it.", d.slot, o.name).
-			Then("Make that change in Proxmox first, and then in the configuration.")
+		o.refuse(fault.New(fault.Guard, "Disk is not the VM's own", "The volume at %s of %s is not named for its VMID, and the provider will neither grow nor move it.", d.slot, o.name).
+			Then("Make that change in Proxmox first, and then in the configuration."))
 	case key == "disk.file_format" && d.before.Text() != "" && d.after.Text() != "" && was.Store == will.Store:
-		o.refuse("Change would never converge", "The provider does not convert a disk, so every run for %s would plan %s again.", o.name, o.secret.reason(d)).
-			Then("Set file_format back, or convert the disk in Proxmox by moving it.")
+		o.refuse(fault.New(fault.Guard, "Change would never converge", "The provider does not convert a disk, so every run for %s would plan %s again.", o.name, o.secret.reason(d)).
+			Then("Set file_format back, or convert the disk in Proxmox by moving it."))
 	}
 }
 
@@ -95,21 +91,21 @@ func (o *obstacles) addedDisk(will guest.Disk) {
 		}
 		_, stays := o.after.Disk(was.Interface)
 		if stays || configured.Volume == "" && (was.SizeGB != will.SizeGB || was.Store != will.Store) {
-			o.refuse("Disk would get another disk's volume", "The new disk %s of %s would be given the volume of %s instead of one of its own.",
+			o.refuse(fault.New(fault.Guard, "Disk would get another disk's volume", "The new disk %s of %s would be given the volume of %s instead of one of its own.",
 				will.Interface, o.name, was.Interface).
-				Then("Add and remove disks in separate runs, and put a new disk after the others.")
+				Then("Add and remove disks in separate runs, and put a new disk after the others."))
 		}
 	}
 }
 
 func (o *obstacles) settings() {
 	if o.before.Template && !o.after.Template {
-		o.refuse("Template can't become a VM", "%s is a template, and Proxmox does not convert one back.", o.name).
-			Then("Set template back to true, and clone it.")
+		o.refuse(fault.New(fault.Guard, "Template can't become a VM", "%s is a template, and Proxmox does not convert one back.", o.name).
+			Then("Set template back to true, and clone it."))
 	}
 	if numa := o.after.Value.Get("cpu", "numa"); hotplugs(o.after, "memory") && !numa.Bool() && !numa.Unknown() && o.touches("hotplug", "cpu.numa") {
-		o.refuse("VM would not start again", "%s would have memory in its hotplug without NUMA, and Proxmox refuses to start such a VM.", o.name).
-			Then("Set numa = true in its cpu block, or take memory out of hotplug.")
+		o.refuse(fault.New(fault.Guard, "VM would not start again", "%s would have memory in its hotplug without NUMA, and Proxmox refuses to start such a VM.", o.name).
+			Then("Set numa = true in its cpu block, or take memory out of hotplug."))
 	}
 	cleared := func(key string) bool {
 		names := strings.Split(key, ".")
@@ -122,13 +118,13 @@ func (o *obstacles) settings() {
 	}
 	for _, key := range keys {
 		if cleared(key) {
-			o.refuse("Change would never converge", "The provider never removes %s from a VM, so every run would restart %s for it again.", key, o.name).
-				Then("Put it back, or remove it from the VM in Proxmox first.")
+			o.refuse(fault.New(fault.Guard, "Change would never converge", "The provider never removes %s from a VM, so every run would restart %s for it again.", key, o.name).
+				Then("Put it back, or remove it from the VM in Proxmox first."))
 		}
 	}
 	if o.before.Started && !mayRestart(o.after) && (o.goes(offline) || o.goes(cycle) && o.touches("disk.size")) {
-		o.refuse("Change needs the VM switched off", "With reboot_after_update = false the provider fails halfway through this change to %s, which runs: %s.",
+		o.refuse(fault.New(fault.Guard, "Change needs the VM switched off", "With reboot_after_update = false the provider fails halfway through this change to %s, which runs: %s.",
 			o.name, strings.Join(o.secret.reasons(o.where(cycle, offline)), "; ")).
-			Then("Stop the VM first, or set reboot_after_update = true. A disk can also be grown in a run of its own.")
+			Then("Stop the VM first, or set reboot_after_update = true. A disk can also be grown in a run of its own."))
 	}
 }

@@ -61,9 +61,7 @@ func (u *update) touches(keys ...string) bool {
 type Verdict struct {
 	Inert    bool     // nothing in Proxmox changes
 	Restart  bool     // it takes a restart, or may: no rule covers it
-	Cycles   bool     // the provider, left alone, restarts it; it does for an agent's timeout, which needs no restart
 	NeedsOff bool     // it can't be written while the guest runs
-	Resizes  bool     // a disk changes size, which the provider will not do beside a restart that is held back
 	Keys     []string // the attributes and blocks that change in Proxmox, as in cpu.cores, sorted
 
 	LeavesDevices bool // it changes its node, and loses or swaps a device of the old one
@@ -80,7 +78,7 @@ func (v Verdict) Touches(key string) bool {
 }
 
 func (u *update) verdict() Verdict {
-	v := Verdict{Restart: u.goes(reboot, cycle, offline, unruled), Resizes: u.touches("disk.size")}
+	v := Verdict{Restart: u.goes(reboot, cycle, offline, unruled)}
 	for _, d := range u.differences {
 		if d.way != local {
 			v.Keys = append(v.Keys, d.key())
@@ -89,7 +87,6 @@ func (u *update) verdict() Verdict {
 	slices.Sort(v.Keys)
 	v.Keys = slices.Compact(v.Keys)
 	v.Inert = len(v.Keys) == 0
-	v.Cycles = v.Restart || u.touches("agent")
 	v.NeedsOff = u.goes(offline)
 	v.LeavesDevices = slices.ContainsFunc(u.where(offline), func(d *difference) bool {
 		return slices.Contains([]string{"hostpci", "usb", "numa"}, d.names[0])
@@ -159,7 +156,7 @@ func (u *update) notes(e plan.Effect, v Verdict) []string {
 		note(u.where(reboot, cycle), "reboot_after_update is false, so restarting it for ", " is left to you")
 		note(u.filter(func(d *difference) bool { return d.way == pending || d.way == detach && !u.plugs(d.slot) }),
 			"pending in Proxmox until its next restart: ", "")
-		if u.after.Container && v.Resizes {
+		if u.after.Container && v.Touches("disk.size") {
 			notes = append(notes, "the disk grows at once, but its options are written again, and may be pending in Proxmox until its next restart")
 		}
 		note(u.live("network_device.bridge", "network_device.vlan_id"), "it lands on the other network at once: ", "")
