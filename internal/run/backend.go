@@ -46,7 +46,7 @@ func (p *Project) checkOutside(place store.Place, b store.Backend) error {
 	inside := err == nil && filepath.IsLocal(rel)
 	// A relative path that leaves a clone still ends in our cache.
 	adrift := p.Request.ConfigDir == "" && p.Request.Backend == "" && !isAbsolute(b.Arguments["path"])
-	if !isFile || !(inside || adrift) || (p.Request.ConfigDir != "" && b.Type == "local") {
+	if !isFile || (!inside && !adrift) || (p.Request.ConfigDir != "" && b.Type == "local") {
 		return nil
 	}
 	return fault.New(fault.Configuration, "The state would lie inside the configuration",

@@ -21,8 +21,9 @@ import (
 // Info returns the facts of every VM from the tfvars and the state alone. It
 // takes no lock, writes nothing and does not ask Proxmox.
 func Info(ctx context.Context, req Request, progress func(line string)) *report.Result {
-	p, err := Open(ctx, req, progress)
+	p := newProject(req, progress)
 	defer p.Close()
+	err := p.open(ctx)
 	res := p.newResult()
 	if err == nil {
 		err = p.inform(ctx, res)
