@@ -109,7 +109,7 @@ func (c *client) refused(request string, resp *http.Response, answer []byte) err
 	case code < http.StatusBadRequest:
 		return f.Then("Redirects are not followed. Set url in the project file to the address that Semaphore itself answers at.")
 	}
-	return f.Then("Check the project file, then try again.")
+	return f.Then("Semaphore's own log says why.")
 }
 
 // find returns the one object in a list whose field has this value, or nil.

@@ -69,7 +69,7 @@ func newOperator(t *testing.T, ansible string, start func(path string) server) *
 	f := testkit.NewFleet(t, testkit.FleetOptions{Database: testkit.Postgres(t)})
 	o := &operator{Fleet: f, t: t, playbooks: filepath.Join(f.Dir, "playbooks"), private: filepath.Join(f.Dir, "private")}
 	o.semaphore = start(bin + string(os.PathListSeparator) + os.Getenv("PATH"))
-	f.Env["SEMAPHORE_API_TOKEN"] = o.semaphore.token
+	f.Env["SEMAPHORE_API_TOKEN"], f.Env["GIT_TOKEN"] = o.semaphore.token, "the-git-token"
 
 	hosts := object{}
 	for _, name := range []string{"id01", "km01"} {
@@ -117,7 +117,7 @@ func (o *operator) fillIn() {
 		"\nurl: \"\"", "\nurl: "+o.semaphore.url,
 		`semaphore_vm: ""`, "semaphore_vm: sem01",
 		`  url: ""`, "  url: file://"+o.playbooks,
-		`  path: ""`, "  repository: {url: 'file://"+o.private+"'}\n  path: hosts.yml",
+		`  path: ""`, "  repository: {url: 'file://"+o.private+"', login: git, password_env: GIT_TOKEN}\n  path: hosts.yml",
 		"variables: {}", "variables: "+jsonText(object{"vms_config_dir": o.ConfigDir}),
 		"environment: {}", "environment: "+jsonText(object{"TF_CLI_CONFIG_FILE": o.Env["TF_CLI_CONFIG_FILE"], "TMPDIR": o.Env["TMPDIR"]}),
 		`"0 6 * * *"`, `"0 6 29 2 *"`,
@@ -145,7 +145,7 @@ func (o *operator) does(code int, command string, words ...string) *testkit.Outc
 	outcome := ends(o.t, o.start(strings.Fields(command)...).Wait(), code, words...)
 	o.t.Log(outcome)
 	_, tokenSecret, _ := strings.Cut(o.Sim.Token(), "=")
-	for _, secret := range []string{o.semaphore.token, tokenSecret, "a passphrase for tests alone", "\x1b["} {
+	for _, secret := range []string{o.semaphore.token, tokenSecret, o.Env["GIT_TOKEN"], "a passphrase for tests alone", "\x1b["} {
 		if strings.Contains(outcome.Stdout+outcome.Stderr, secret) {
 			o.t.Errorf("%q is in %v", secret, outcome)
 		}
@@ -275,6 +275,6 @@ func (o *operator) rotatesAToken() {
 	o.Sim.SetToken(token, pvesim.ACL{"/": o.Sim.Privileges()})
 	o.Sim.SetToken(o.Sim.Token(), pvesim.ACL{})
 	o.SetToken("pve", token)
-	o.does(0, "setup --update-secrets", "secret TF_VAR_server_api_tokens")
+	o.does(0, "setup --update-secrets", "secret TF_VAR_server_api_tokens", `update key "fleet.vms inventory": secret`)
 	o.plans("ID01", "No changes")
 }
