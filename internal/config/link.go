@@ -5,7 +5,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
 )
 
@@ -65,6 +64,7 @@ func (l *linker) module(m *Module) {
 		l.call(m.Calls[name])
 	}
 	l.checkRemovals(m)
+	l.checkMoves(m)
 }
 
 // member makes n a part of its module: it waits for the module's call, and the module is whole only with it.
@@ -164,32 +164,6 @@ func (l *linker) checkSingle(p *Provider) {
 		if len(call.exprs()) > 0 || len(call.DependsOn) > 0 {
 			l.faults.Add(fault.Config(p.Range, "Provider block in a repeated module", "%s has count, for_each, enabled or depends_on, so it can't configure a provider.", call.label).
 				Then("Configure the provider in the root module and pass it in."))
-		}
-	}
-}
-
-func (l *linker) checkRemovals(m *Module) {
-	for _, removal := range m.Removals {
-		inner := l.config.Module(slices.Concat(m.Path, removal.From.Module))
-		if inner != nil && (removal.From.IsModule() || inner.Resources[removal.From.Resource] != nil) {
-			l.faults.Add(fault.Config(removal.Range, "Removed object is still declared", "%s is still in the configuration.", removal.From).
-				Then("Delete its block, or this one."))
-		}
-	}
-}
-
-func (l *linker) imports() {
-	for _, imp := range l.config.Root.Imports {
-		r := l.config.Resource(addr.Instance{Module: imp.To.Module, Resource: imp.To.Resource})
-		if r == nil {
-			l.faults.Add(fault.Config(imp.Range, "Import has no resource block", "%s is not declared.", imp.To.Module.Join(imp.To.Resource.String())).
-				Then("Write its block first."))
-			continue
-		}
-		r.Imports = append(r.Imports, imp)
-		l.refer(&r.Node, l.config.Root, slices.Concat(imp.ID.Refs, imp.To.Refs), Repeat{ForEach: imp.ForEach}.locals())
-		if imp.ForEach != nil {
-			l.refer(&r.Node, l.config.Root, imp.ForEach.Refs, nil)
 		}
 	}
 }

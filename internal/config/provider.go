@@ -33,8 +33,8 @@ func (d *decoder) provider(b *hcl.Block) {
 	if p.ForEach != nil && p.Alias == "" {
 		d.fail(b.DefRange, "Missing alias", "A provider block with for_each needs an alias.")
 	}
-	// In a child module an empty block only says that the caller passes the provider in.
-	if d.module.Call == nil || len(body.ByName) > 0 || p.ForEach != nil {
+	// An empty block gives way to a provider that the caller passes in.
+	if call := d.module.Call; call == nil || call.providers[ref.String()].name == "" || len(body.ByName) > 0 || p.ForEach != nil {
 		declare(d, d.module.Providers, ref.String(), p)
 	}
 }
@@ -64,7 +64,7 @@ func (d *decoder) passedProviders(attr *hcl.Attribute) map[string]providerRef {
 	d.note(diags)
 	passed := map[string]providerRef{}
 	for _, pair := range pairs {
-		passed[d.providerRef(hcl.UnwrapExpression(pair.Key)).String()] = d.providerRef(pair.Value)
+		passed[d.providerRef(pair.Key).String()] = d.providerRef(pair.Value)
 	}
 	return passed
 }

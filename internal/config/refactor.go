@@ -2,13 +2,15 @@ package config
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"fleet.vms/internal/addr"
+	"fleet.vms/internal/fault"
 )
 
-// This file decodes the blocks that speak of the state: moved, removed and import.
+// This file decodes and checks the blocks that speak of the state: moved, removed and import.
 
 var (
 	movedSchema            = schemaOf([]string{"from!", "to!"})
@@ -82,4 +84,62 @@ func (d *decoder) importBlock(b *hcl.Block) {
 		d.fail(to.Range, "Invalid import block", "to must name an instance of a managed resource.")
 	}
 	d.module.Imports = append(d.module.Imports, &Import{To: to, ID: d.expr(attrs["id"]), ForEach: d.expr(attrs["for_each"]), Range: b.DefRange})
+}
+
+// declares reports whether the configuration has the block that t names from within m.
+func (l *linker) declares(m *Module, t addr.Target) bool {
+	inner := l.config.Module(slices.Concat(m.Path, t.Module))
+	return inner != nil && (t.IsModule() || inner.Resources[t.Resource] != nil)
+}
+
+// checkMoves refuses what needs no evaluation to tell. The engine checks the moves of single instances.
+func (l *linker) checkMoves(m *Module) {
+	next := map[string]string{}
+	for _, move := range m.Moves {
+		next[move.From.String()] = move.To.String()
+	}
+	for _, move := range m.Moves {
+		keyless := !strings.Contains(move.From.String()+move.To.String(), "[")
+		if keyless && l.declares(m, move.From) {
+			l.faults.Add(move.StillDeclared())
+		}
+		at := move.To.String()
+		for range m.Moves {
+			if at = next[at]; at == move.To.String() {
+				l.faults.Add(fault.Config(move.Range, "Cycle in moved blocks", "They lead from %s back to it.", move.To).Then("Remove one of them."))
+				break
+			}
+		}
+	}
+}
+
+// StillDeclared is the fault of a move from an address that the configuration still has.
+func (m Move) StillDeclared() error {
+	return fault.Config(m.Range, "Moved object still exists", "This block moves %s to %s, but the configuration still has it.", m.From, m.To).
+		Then("Remove the old declaration, or this block.")
+}
+
+func (l *linker) checkRemovals(m *Module) {
+	for _, removal := range m.Removals {
+		if l.declares(m, removal.From) {
+			l.faults.Add(fault.Config(removal.Range, "Removed object is still declared", "%s is still in the configuration.", removal.From).
+				Then("Delete its block, or this one."))
+		}
+	}
+}
+
+func (l *linker) imports() {
+	for _, imp := range l.config.Root.Imports {
+		r := l.config.Resource(addr.Instance{Module: imp.To.Module, Resource: imp.To.Resource})
+		if r == nil {
+			l.faults.Add(fault.Config(imp.Range, "Import has no resource block", "%s is not declared.", imp.To.Module.Join(imp.To.Resource.String())).
+				Then("Write its block first."))
+			continue
+		}
+		r.Imports = append(r.Imports, imp)
+		l.refer(&r.Node, l.config.Root, slices.Concat(imp.ID.Refs, imp.To.Refs), Repeat{ForEach: imp.ForEach}.locals())
+		if imp.ForEach != nil {
+			l.refer(&r.Node, l.config.Root, imp.ForEach.Refs, nil)
+		}
+	}
 }

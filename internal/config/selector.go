@@ -39,6 +39,8 @@ func partsOf(e hcl.Expression) []Part {
 		if parts, tr = partsOf(e.Source), e.Traversal; parts == nil {
 			return nil
 		}
+	case *hclsyntax.ObjectConsKeyExpr:
+		return partsOf(e.Wrapped)
 	case *hclsyntax.IndexExpr:
 		if parts = partsOf(e.Collection); parts != nil {
 			parts = append(parts, Part{Key: e.Key})

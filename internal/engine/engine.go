@@ -183,7 +183,8 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 		return nil, err
 	}
 	return shared(e, e.links, linkKey{from.Addr, marked.IsWhollyKnown()}, func() (*link, error) {
-		settings, _ := e.unmark(p.schema.Config, marked)
+		settings, marks := unmark(marked)
+		e.sensitive(p.schema.Config, settings, marks)
 		instance, err := p.Start(ctx)
 		if err != nil {
 			return nil, err

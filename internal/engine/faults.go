@@ -23,16 +23,16 @@ type origin struct {
 	link    *link        // nil before the provider is configured
 }
 
-// place gives each fault in err the address and, if it blames the configuration, the line.
+// place gives each fault in err the address, and the line unless its cause is known to lie elsewhere.
 func (o origin) place(err error) error {
 	faults := fault.All(eval.About(o.address, err))
 	for i, f := range faults {
 		placed := *f
-		if f.File == "" && f.Blame == fault.Configuration && o.body != nil {
-			placed.Place = fault.At(o.line(f))
-		}
 		if o.link != nil && f.Address == o.address {
 			o.link.explain(&placed)
+		}
+		if f.File == "" && o.body != nil && (f.Blame == fault.Configuration || placed.Next == "") {
+			placed.Place = fault.At(o.line(f))
 		}
 		faults[i] = &placed
 	}

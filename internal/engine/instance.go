@@ -74,7 +74,8 @@ func (w *Work) configure(ctx context.Context, it *item, i *eval.Instance) (cty.V
 	if err := w.failedUpstream(i); err != nil {
 		return cty.NilVal, nil, err
 	}
-	config, marks := w.engine.unmark(it.schema.Block, marked)
+	config, marks := unmark(marked)
+	it.configMarks, marks = marks, w.engine.sensitive(it.schema.Block, config, marks)
 	if paths := it.schema.Block.WriteOnlyPaths(config); len(paths) > 0 {
 		f := fault.New(fault.Configuration, "Not supported", "The write-only argument %s is not supported by fleet.vms.", change.Format(paths[0]))
 		f.Cause = provider.PathError{Path: paths[0]}

@@ -26,12 +26,13 @@ type item struct {
 	adapter  Adapter
 	upstream []*eval.Instance
 
-	stored     *state.Object   // nil if the state lacks it
-	prior      provider.Object // as refreshed
-	priorMarks []cty.Path
-	tainted    bool
-	planned    provider.Object
-	marks      []cty.Path // of planned
+	stored      *state.Object   // nil if the state lacks it
+	prior       provider.Object // as refreshed
+	priorMarks  []cty.Path
+	tainted     bool
+	planned     provider.Object
+	marks       []cty.Path // of planned
+	configMarks []cty.Path
 
 	deposedAs string // the key under which a create_before_destroy put the old object
 }
@@ -87,15 +88,17 @@ func (it *item) encode(o provider.Object, marks []cty.Path, tainted bool) (*stat
 	}
 	out.Addr, out.Deposed, out.Provider, out.Tainted = it.Addr, it.Deposed, it.Provider, tainted
 	out.SchemaVersion, out.Attributes, out.AttributesFlat, out.Private = it.schema.Version, attributes, nil, o.Private
-	out.Sensitive = marks
+	if out.Sensitive = marks; it.Addr.Resource.Mode == addr.Data {
+		out.Sensitive = it.configMarks // OpenTofu leaves out the schema's.
+	}
 	if it.block != nil && it.Addr.Resource.Mode == addr.Managed && it.Deposed == "" {
 		out.Dependencies, out.CreateBeforeDestroy = it.block.Dependencies, it.block.CreateFirst
 	}
 	return &out, nil
 }
 
-// unmark returns v without marks, and every path that is sensitive by a mark or by the schema.
-func (e *Engine) unmark(b *schema.Block, v cty.Value) (cty.Value, []cty.Path) {
+// unmark returns v without marks, and the paths that had one.
+func unmark(v cty.Value) (cty.Value, []cty.Path) {
 	var paths []cty.Path
 	if v.ContainsMarked() {
 		var marked []cty.PathValueMarks
@@ -104,7 +107,7 @@ func (e *Engine) unmark(b *schema.Block, v cty.Value) (cty.Value, []cty.Path) {
 			paths = append(paths, m.Path)
 		}
 	}
-	return v, e.sensitive(b, v, paths)
+	return v, paths
 }
 
 // sensitive adds to paths those that the schema calls sensitive in v, and tells the run of the secrets there.

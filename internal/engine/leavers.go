@@ -97,6 +97,9 @@ func (w *Work) planLeaver(ctx context.Context, it *item) error {
 	if it.Action == plan.Forget {
 		return w.planForget(ctx, it)
 	}
+	if it.block != nil && it.block.Unsupported != nil {
+		return it.block.Unsupported
+	}
 	from, err := w.root.Provider(it.Provider)
 	if err != nil {
 		return err

@@ -130,12 +130,24 @@ func (w *Work) decide(ctx context.Context, it *item, config cty.Value, marks []c
 	case !same(prior.Value, planned.Value):
 		it.Action = plan.Update
 	}
+	if it.Action == plan.Keep || it.Action == plan.Update {
+		marks = it.ignoreMarks(marks)
+	}
 	it.Config, it.planned = sent, planned.Object
 	it.marks = w.engine.sensitive(it.schema.Block, planned.Value, marks)
 	if it.Action == plan.Keep && it.ImportID == "" && !samePaths(it.priorMarks, it.marks) {
 		it.Action = plan.Update
 	}
 	return nil
+}
+
+// ignoreMarks gives the values that ignore_changes keeps the sensitivity that they had.
+func (it *item) ignoreMarks(marks []cty.Path) []cty.Path {
+	ignored := func(path cty.Path) bool {
+		return it.block.IgnoreAll || slices.ContainsFunc(it.block.Ignore, path.HasPrefix)
+	}
+	kept := slices.DeleteFunc(slices.Clone(it.priorMarks), func(path cty.Path) bool { return !ignored(path) })
+	return union(kept, slices.DeleteFunc(slices.Clone(marks), ignored))
 }
 
 // propose returns the provider's plan, and the configuration that it was sent once ignore_changes had its say.

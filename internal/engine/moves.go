@@ -113,10 +113,15 @@ func impliedMove(c *config.Config, a addr.Instance) addr.Instance {
 // checkMoves refuses a move from an address that the configuration still has.
 func (w *Work) checkMoves(after *eval.Scope) error {
 	var faults fault.List
-	for to, from := range w.moved {
-		if i, _ := after.Instance(from); i != nil {
-			faults.Add(fault.Config(i.Block.Range, "Moved object is still declared", "A moved block takes %s to %s, but the configuration still has it.", from, to).
-				Then("Remove the old declaration, or the moved block."))
+	for _, m := range w.engine.Program.Config.Modules {
+		for _, move := range m.Moves {
+			found, _ := after.Find(addr.Target{Module: slices.Concat(m.Path, move.From.Module), Resource: move.From.Resource, Key: move.From.Key})
+			if slices.ContainsFunc(found, func(i *eval.Instance) bool {
+				_, moves := moveOnce(m.Path, move, i.Addr)
+				return moves
+			}) {
+				faults.Add(move.StillDeclared())
+			}
 		}
 	}
 	return faults.Err()

@@ -136,7 +136,9 @@ func (a *applier) replan(ctx context.Context, it *item, s *Step) ([]cty.Path, er
 			err = errors.New(change.Format(forcing[0]) + " now forces a replacement")
 		}
 	}
-	s.Planned, s.Config = planned.Object, sent
+	if s.Planned, s.Config = planned.Object, sent; !s.Prior.IsNull() {
+		marks = it.ignoreMarks(marks)
+	}
 	return marks, misbehaved("The change is no longer the one that was planned", err)
 }
 

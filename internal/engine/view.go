@@ -71,7 +71,13 @@ func (w *Work) value(a addr.Instance, used map[string]bool) cty.Value {
 			resource = p.schema.Resource(a.Resource.Mode, a.Resource.Type)
 		}
 	}
-	return mark(decode(o, resource, used), o.Sensitive)
+	if a.Resource.Mode == addr.Managed || resource == nil {
+		return mark(decode(o, resource, used), o.Sensitive)
+	}
+	if v = decode(o, resource, nil); v.Type().TestConformance(resource.Block.Type()) != nil {
+		return mark(v, o.Sensitive)
+	}
+	return mark(v, union(o.Sensitive, resource.Block.SensitivePaths(v)))
 }
 
 // decode reads a stored object without its provider's help, so it takes each

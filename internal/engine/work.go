@@ -67,7 +67,7 @@ func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
 		w.root = w.view(w.current, true)
 	} else {
 		w.root = e.root(func(i *eval.Instance) (cty.Value, error) { return w.planInstance(ctx, i) }, true, false)
-		err = w.planTargets()
+		err = w.planTargets(ctx)
 	}
 	after := w.view(w.expected, true)
 	if err == nil {
@@ -88,7 +88,7 @@ func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
 }
 
 // planTargets pulls every targeted instance, and so all that they depend on.
-func (w *Work) planTargets() error {
+func (w *Work) planTargets(ctx context.Context) error {
 	err := eval.Each(w.goal.Targets, func(_ int, t addr.Target) error {
 		found, err := w.root.Find(t)
 		if isUnavailable(err) {
@@ -101,7 +101,7 @@ func (w *Work) planTargets() error {
 		}))
 	})
 	if err == nil && w.targets.everything() {
-		err = errors.Join(w.root.Complete(), w.checkImports())
+		err = errors.Join(w.root.Complete(), w.checkImports(), w.checkUnused(ctx))
 	}
 	return errors.Join(err, w.root.Validate())
 }
