@@ -38,6 +38,9 @@ func TestAMistakeGivesAShortErrorAndChangesNothing(t *testing.T) {
 		"wrong type in the tfvars": {func(_ *testing.T, f *testkit.Fleet) {
 			f.VMs["id01"]["cores"] = "four"
 		}, []string{"prod.tfvars line", "cores", "number"}},
+		"null server in the tfvars": {func(_ *testing.T, f *testkit.Fleet) {
+			f.VMs["id01"]["server"] = nil
+		}, []string{"prod.tfvars line", "id01", "server"}},
 		"unknown server in the tfvars": {func(_ *testing.T, f *testkit.Fleet) {
 			f.VMs["id01"]["server"] = "pvee"
 		}, []string{"id01", "server"}},
@@ -50,7 +53,6 @@ func TestAMistakeGivesAShortErrorAndChangesNothing(t *testing.T) {
 			mistake.make(t, f)
 
 			o := f.Module(values{"hosts": "id01"}).Refused(mistake.cause...)
-			t.Log(o.Msg)
 			if len(o.Errors) != 1 || o.Errors[0].Next == "" {
 				t.Errorf("want one error with a next step, got %+v", o.Errors)
 			}

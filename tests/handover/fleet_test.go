@@ -4,6 +4,7 @@ package handover
 
 import (
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -60,15 +61,27 @@ func files(dir string) map[string]string {
 	return found
 }
 
-// frozen returns a check that neither Proxmox nor anything in the state's folder has been written to since.
+// stored returns the state and the records beside it: a folder's files, or the rows of each table.
+func stored(t *testing.T, f *testkit.Fleet) map[string]string {
+	if f.Database == "" {
+		return files(filepath.Dir(f.StateFile))
+	}
+	tables := map[string]string{}
+	for _, table := range testkit.PostgresQuery(t, f.Database, "select format('%I.%I', schemaname, relname) from pg_stat_user_tables") {
+		tables[table] = strings.Join(testkit.PostgresQuery(t, f.Database, "select r::text from "+table+" r order by 1"), "\n")
+	}
+	maps.DeleteFunc(tables, func(_, rows string) bool { return rows == "" })
+	return tables
+}
+
+// frozen returns a check that neither Proxmox nor what is stored has been changed since.
 func frozen(t *testing.T, f *testkit.Fleet) func() {
 	f.Sim.Reset()
-	dir := filepath.Dir(f.StateFile)
-	before := files(dir)
+	before := stored(t, f)
 	return func() {
 		t.Helper()
 		f.NoWrites()
-		after := files(dir)
+		after := stored(t, f)
 		for path := range before {
 			if after[path] != before[path] {
 				t.Errorf("%s was changed", path)

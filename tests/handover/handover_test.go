@@ -2,6 +2,7 @@ package handover
 
 import (
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"os"
 	"strings"
@@ -80,8 +81,9 @@ func TestTofuTakesAStateThatWeBegan(t *testing.T) {
 		addEntries(f)
 		f.Apply("plain", "full").OK()
 		f.Tofu(version).PlansNoChange()
-		if stored, _ := os.ReadFile(f.StateFile); backend == "file" {
-			wantIn(t, string(stored), "encrypted_data")
+		kept := fmt.Sprint(stored(t, f))
+		if !strings.Contains(kept, "encrypted_data") || strings.Contains(kept, "192.0.2.") {
+			t.Errorf("want only sealed data in:\n%s", kept)
 		}
 	})
 }

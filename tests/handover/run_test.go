@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"fleet.vms/internal/fault"
 	"fleet.vms/tests/pvesim"
 	"fleet.vms/tests/testkit"
 )
@@ -84,9 +85,11 @@ func TestWhatIsDownFailsItsOwnHostsAlone(t *testing.T) {
 			f.VMs["near"]["tags"] = []string{"new"}
 			f.AddVM("unmade", values{"server": "far", "node_name": "pve2"})
 			o := f.Apply("near", "moved", "unmade")
-			t.Log(o.Hosts)
 			if o.Failed || !slices.Equal(o.FailedHosts(), []string{"moved", "unmade"}) || !o.Hosts["near"].Changed || o.Hosts["moved"].Changed {
 				t.Fatalf("want near changed, and the two others failed, from %v", o)
+			}
+			if i := slices.IndexFunc(o.Errors, func(e *fault.Fault) bool { return e.Next == "" }); i >= 0 {
+				t.Errorf("no next step for: %v", o.Errors[i])
 			}
 			wantOption(t, f, "near", "tags", "new;nixos;tofu")
 			f.Apply("near").Unchanged()
@@ -159,8 +162,12 @@ func TestVMsAreMadeSideBySideAndStoredAsTheyFinish(t *testing.T) {
 			listed = f.Module(values{"_ansible_module_name": "vms_info"}).OK()
 		}
 	}
+	run.WaitFor("Still ")
 	done()
-	run.Wait().OK()
+	lines := strings.Split(run.Wait().OK().Stderr, "\n")
+	if !slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "Still ") && strings.Contains(line, "held") }) {
+		t.Errorf("no heartbeat names the VM that was waited for: %q", lines)
+	}
 }
 
 func TestAProvidersWarningIsShown(t *testing.T) {

@@ -74,7 +74,7 @@ func keepBuild(cache, latest string) (string, error) {
 	}
 	others, _ := filepath.Glob(filepath.Join(cache, "*", "fleet-vms"))
 	for _, other := range others {
-		if info, err := os.Stat(other); err == nil && time.Since(info.ModTime()) > 6*time.Hour {
+		if info, err := os.Stat(other); err == nil && time.Since(info.ModTime()) > 2*time.Hour {
 			_ = os.RemoveAll(filepath.Dir(other))
 		}
 	}

@@ -49,8 +49,8 @@ variable "vms" {
   default = {}
 
   validation {
-    condition     = alltrue([for vm in var.vms : contains(keys(var.servers), vm.server)])
-    error_message = "The server of these VMs is not a key of servers: ${join(", ", [for name, vm in var.vms : name if !contains(keys(var.servers), vm.server)])}."
+    condition     = alltrue([for vm in var.vms : can(var.servers[vm.server])])
+    error_message = "The server of these VMs is not a key of servers: ${join(", ", [for name, vm in var.vms : name if !can(var.servers[vm.server])])}."
   }
 
   validation {
