@@ -18,6 +18,7 @@ const parts = `
 	scsi2 = {interface = "scsi2", size = 5, datastore_id = "local-zfs"}
 	scsi3 = {interface = "scsi3", size = 7, datastore_id = "local-zfs"}
 	sata0 = {interface = "sata0", size = 5, datastore_id = "local-zfs"}
+	tray  = {interface = "ide2", file_id = "none"}
 	cloud = {interface = "ide0", datastore_id = "local-zfs", dns = {servers = ["192.0.2.53"]}, ip_config = {ipv4 = {address = "dhcp"}}}`
 
 var vmRows = []row{
@@ -72,7 +73,7 @@ var vmRows = []row{
 	{"watchdog", ``, `watchdog = {enabled = true}`, "restart"},
 	{"hostpci", ``, `hostpci = {device = "hostpci0", id = "0000:01:00"}`, "restart"},
 	{"usb", ``, `usb = {host = "1-2"}`, "restart"},
-	{"numa-node", ``, `numa = {device = "numa0", cpus = "0-1", memory = 2048}`, "restart"},
+	{"numa-node", ``, `numa = {device = "numa0", cpus = "0-1", memory = 2048, hostnodes = "0"}`, "restart"},
 	{"sev-added", ``, `amd_sev = {type = "std"}`, "replace"},
 	{"sev-changed", `amd_sev = {type = "std"}`, `amd_sev = {no_debug = true}`, "restart"},
 
@@ -106,8 +107,9 @@ var vmRows = []row{
 	{"disk-queues", ``, `disk = [merge(os, {queues = 2})]`, "restart"},
 	{"disk-moved", ``, `disk = [merge(os, {datastore_id = "local-lvm"})]`, "restart"},
 	{"disk-import", ``, `disk = [merge(os, {import_from = "local:import/a.qcow2"})]`, "none"},
-	{"iso", `cdrom = {interface = "ide2", file_id = "none"}`, `cdrom = {file_id = "nfs:iso/fleet-nixos-installer.iso"}`, "live"},
-	{"cd-drive", ``, `cdrom = {interface = "ide2", file_id = "none"}`, "live pending"},
+	{"iso", `cdrom = tray, boot_order = ["scsi0", "ide2"]`, `cdrom = {file_id = "nfs:iso/fleet-nixos-installer.iso"}`, "live"},
+	{"iso-not-booted", `cdrom = tray`, `cdrom = {file_id = "nfs:iso/fleet-nixos-installer.iso"}, boot_order = null`, "live pending"},
+	{"cd-drive", ``, `cdrom = tray, boot_order = null`, "live pending"},
 	{"efi-added", ``, `efi_disk = {datastore_id = "local-zfs"}`, "restart"},
 	{"efi-moved", `efi_disk = {datastore_id = "local-zfs"}`, `efi_disk = {datastore_id = "local-lvm"}`, "restart"},
 	{"efi-type", `efi_disk = {datastore_id = "local-zfs"}`, `efi_disk = {type = "4m"}`, "replace"},
@@ -170,6 +172,7 @@ var hopelessVMRows = []row{
 	{"efi", `efi_disk = {datastore_id = "local-zfs"}`, `efi_disk = null`, "Change would never converge"},
 	{"rng", `rng = {source = "/dev/urandom"}`, `rng = null`, "Change would never converge"},
 	{"no-numa", `hotplug = "memory"`, `cpu = {numa = false}`, "VM would not start again"},
+	{"numa-node", ``, `numa = {device = "numa0", cpus = "0-1", memory = 2048}`, "Change would never converge"},
 	{"template-back", `template = true`, `template = false`, "Template can't become a VM"},
 	{"moved-while-on", `reboot_after_update = false`, `disk = [merge(os, {datastore_id = "local-lvm"})]`, "Change needs the VM switched off"},
 }

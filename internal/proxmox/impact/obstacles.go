@@ -38,6 +38,7 @@ func Obstacles(c *plan.Change, name string) fault.List {
 	}
 	if !o.before.Container {
 		o.settings()
+		o.removals()
 	}
 	return o.found
 }
@@ -107,6 +108,19 @@ func (o *obstacles) settings() {
 		o.refuse(fault.New(fault.Guard, "VM would not start again", "%s would have memory in its hotplug without NUMA, and Proxmox refuses to start such a VM.", o.name).
 			Then("Set numa = true in its cpu block, or take memory out of hotplug."))
 	}
+	if o.touches("numa") && slices.ContainsFunc(o.after.Value.Get("numa").List(), func(node guest.Value) bool { return blank(node.Get("hostnodes")) }) {
+		o.refuse(fault.New(fault.Guard, "Change would never converge",
+			"The provider does not read back a numa block that has no hostnodes, so every run would restart %s to add it again.", o.name).
+			Then("Set hostnodes in each numa block."))
+	}
+	if o.before.Started && !mayRestart(o.after) && (o.goes(offline) || o.goes(cycle) && o.touches("disk.size")) {
+		o.refuse(fault.New(fault.Guard, "Change needs the VM switched off", "With reboot_after_update = false the provider fails halfway through this change to %s, which runs: %s.",
+			o.name, strings.Join(o.secret.reasons(o.where(cycle, offline)), "; ")).
+			Then("Stop the VM first, or set reboot_after_update = true. A disk can also be grown in a run of its own."))
+	}
+}
+
+func (o *obstacles) removals() {
 	cleared := func(key string) bool {
 		names := strings.Split(key, ".")
 		before, after := o.before.Value.Get(names...), o.after.Value.Get(names...)
@@ -121,10 +135,5 @@ func (o *obstacles) settings() {
 			o.refuse(fault.New(fault.Guard, "Change would never converge", "The provider never removes %s from a VM, so every run would restart %s for it again.", key, o.name).
 				Then("Put it back, or remove it from the VM in Proxmox first."))
 		}
-	}
-	if o.before.Started && !mayRestart(o.after) && (o.goes(offline) || o.goes(cycle) && o.touches("disk.size")) {
-		o.refuse(fault.New(fault.Guard, "Change needs the VM switched off", "With reboot_after_update = false the provider fails halfway through this change to %s, which runs: %s.",
-			o.name, strings.Join(o.secret.reasons(o.where(cycle, offline)), "; ")).
-			Then("Stop the VM first, or set reboot_after_update = true. A disk can also be grown in a run of its own."))
 	}
 }

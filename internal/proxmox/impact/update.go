@@ -156,6 +156,11 @@ func (u *update) notes(e plan.Effect, v Verdict) []string {
 		note(u.where(reboot, cycle), "reboot_after_update is false, so restarting it for ", " is left to you")
 		note(u.filter(func(d *difference) bool { return d.way == pending || d.way == detach && !u.plugs(d.slot) }),
 			"pending in Proxmox until its next restart: ", "")
+		if drive := u.after.Value.Get("cdrom", "interface").Text(); v.Touches("cdrom") && drive != "" &&
+			!slices.Contains(u.after.Value.Get("boot_order").Texts(), drive) {
+			notes = append(notes, drive+" joins its boot order, pending in Proxmox until its next restart; "+
+				"if the configuration sets boot_order, the next run restarts it to undo that")
+		}
 		if u.after.Container && v.Touches("disk.size") {
 			notes = append(notes, "the disk grows at once, but its options are written again, and may be pending in Proxmox until its next restart")
 		}
