@@ -41,7 +41,8 @@ func (l *Ledger) Save(ctx context.Context) error {
 		return nil
 	}
 	var toldAt time.Time
-	for tries := 1; ; tries++ {
+	for {
+		known := l.troubled()
 		err := l.use(ctx, func(ctx context.Context) error {
 			_, err := l.catchUp(ctx)
 			return err
@@ -54,8 +55,8 @@ func (l *Ledger) Save(ctx context.Context) error {
 			return nil
 		case errors.Is(err, errDiverged) || time.Now().After(deadline):
 			return err
-		case tries == 1:
-			continue // The first try may only have found the connection dead.
+		case known == nil:
+			continue // That try only found the trouble.
 		}
 		l.remind(&toldAt)
 		select {
@@ -69,13 +70,11 @@ func (l *Ledger) Save(ctx context.Context) error {
 }
 
 func (l *Ledger) tidy(ctx context.Context) error {
-	if l.shelf.isLost() && !l.stored.written {
+	if l.shelf.isLost() && !l.changedState {
 		return nil
 	}
-	if l.stored.written {
-		if err := l.keepVersion(ctx, l.saved, l.Who); err != nil {
-			return err
-		}
+	if err := l.keepResult(ctx); err != nil {
+		return err
 	}
 	compact := l.journal.Compact
 	if l.staleJournal {

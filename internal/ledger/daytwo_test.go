@@ -45,6 +45,21 @@ func TestTheHistoryKeepsFiftyVersionsAndWhatTofuWrote(t *testing.T) {
 	}
 }
 
+func TestARefreshAloneAddsNoVersion(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, newFile(t))
+	n.apply(put("a", "1"))
+	for _, address := range []string{"veth1", "veth2"} {
+		r := n.start()
+		r.Stage(put("a", address))
+		must(t, r.Close(t.Context()))
+	}
+	n.apply(put("b", "2"))
+	if versions := history(t, n.start()); len(versions) != 2 || versions[1].Serial != 4 {
+		t.Errorf("got %+v", versions)
+	}
+}
+
 func TestRestoringMovesTheSerialOnEvenOverADamagedState(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, newFile(t))
@@ -73,6 +88,27 @@ func TestRestoringMovesTheSerialOnEvenOverADamagedState(t *testing.T) {
 	if restore(1, 5, "a=1"); !strings.Contains(n.warned(), "empty, but has a history") {
 		t.Error("an emptied state passed in silence")
 	}
+}
+
+func TestADamagedStateAndItsJournalWaitForARestore(t *testing.T) {
+	t.Parallel()
+	ctx, n := t.Context(), newNode(t, newFile(t))
+	n.apply(put("a", "1"))
+	n.set(func() { n.noSaves = true })
+	r := n.start()
+	must(t, r.Record(ctx, put("b", "unsaved")))
+	r.die()
+	must(t, os.WriteFile(n.place.String(), []byte("garbage"), 0o600))
+
+	n = n.other()
+	allowDamaged := func(o *ledger.Options) { o.AllowDamaged = true }
+	if must(t, n.start(allowDamaged).Close(ctx)); n.written() != nil {
+		t.Fatal("a restore that never happened wrote")
+	}
+	r = n.start(allowDamaged)
+	s, err := r.Version(ctx, 1)
+	must(t, err, r.Restore(ctx, s), r.Close(ctx))
+	wantObjects(t, n.stored(), "a=1 b=unsaved")
 }
 
 func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {

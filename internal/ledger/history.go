@@ -39,6 +39,11 @@ type Version struct {
 	Unreadable string    `json:"unreadable,omitempty"` // why nothing but the number is known
 }
 
+// recordHead is what every record but the journal starts with.
+type recordHead struct {
+	Format int `json:"format"`
+}
+
 type versionRecord struct {
 	Format int `json:"format"`
 	Version
@@ -64,22 +69,47 @@ func versionNumber(name string) int {
 	return number
 }
 
+// inHistory reports whether s is a version, or differs from one by a refresh alone.
+func (l *Ledger) inHistory(s *state.State) bool {
+	tag := versionTag(Version{Serial: s.Serial, Lineage: s.Lineage})
+	return slices.ContainsFunc(l.shelf.list(""), func(name string) bool { return tagOf(name) == tag })
+}
+
 // keepPrevious puts the state that a run found into the history before the run's
-// first save, unless it is there already. A failure must not hold up that save.
-func (l *Ledger) keepPrevious(ctx context.Context, found *state.State) {
-	if l.stored.written || found.Lineage == "" {
+// first change is saved, unless it is there already. A failure must not hold up that save.
+func (l *Ledger) keepPrevious(ctx context.Context) {
+	if l.changedState || l.found.Lineage == "" || l.inHistory(l.found) {
 		return
 	}
-	if err := l.keepVersion(ctx, found, ""); err != nil && !errors.Is(err, store.ErrLost) {
-		l.stored.written = true // Say it once, however often the save is tried.
+	if err := l.keepVersion(ctx, l.found, ""); err != nil && !errors.Is(err, store.ErrLost) {
 		l.Warn(fault.New(fault.State, "The previous state is not in the history", "%s", describe(err)).Then("Check that the records beside %s can be written.", l.Place))
 	}
 }
 
-// keepVersion adds s to the history, unless it is the newest version there.
+// keepResult adds what a run has saved to the history. A run that only refreshed
+// leaves a mark instead: a guest's addresses change so often that they would crowd out all else.
+func (l *Ledger) keepResult(ctx context.Context) (err error) {
+	if l.saved == l.found {
+		return nil
+	}
+	marks := l.shelf.list(refreshedPrefix)
+	if l.changedState {
+		err = l.keepVersion(ctx, l.saved, l.Who)
+	} else if l.inHistory(l.found) {
+		err = l.putRecord(ctx, refreshedPrefix+versionTag(Version{Serial: l.saved.Serial, Lineage: l.saved.Lineage}), recordHead{recordFormat})
+	}
+	for _, name := range marks {
+		if err == nil {
+			err = l.putRecord(ctx, name, nil)
+		}
+	}
+	return err
+}
+
+// keepVersion adds s to the history, unless it is there.
 func (l *Ledger) keepVersion(ctx context.Context, s *state.State, who string) error {
 	v := Version{Time: time.Now().UTC(), Who: who, Serial: s.Serial, Lineage: s.Lineage, Resources: CountResources(s)}
-	if names := l.shelf.list(historyPrefix); len(names) > 0 && tagOf(names[len(names)-1]) == versionTag(v) {
+	if slices.ContainsFunc(l.shelf.list(historyPrefix), func(name string) bool { return tagOf(name) == versionTag(v) }) {
 		return nil
 	}
 	packed, err := pack(s)
@@ -196,9 +226,7 @@ func (l *Ledger) getRecord(ctx context.Context, name string, into any) error {
 	if err != nil {
 		return err
 	}
-	var head struct {
-		Format int `json:"format"`
-	}
+	var head recordHead
 	if json.Unmarshal(opened.Plain, &head) != nil || head.Format != recordFormat || json.Unmarshal(opened.Plain, into) != nil {
 		return fault.New(fault.State, "Unreadable record", "The record in %s is not in format %d.", e.where, recordFormat).Then("If a newer fleet.vms wrote it, use that.")
 	}

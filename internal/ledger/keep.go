@@ -144,14 +144,19 @@ func (l *Ledger) unsaved() bool { return l.rewrite || l.current.Differs(l.saved)
 // save writes the state if a resource or an output differs, and returns its size.
 func (l *Ledger) save(ctx context.Context) (int, error) {
 	l.mu.Lock()
-	outcomes, old := l.journal.Outcomes(), l.saved
+	if l.stored.damage != nil && !l.rewrite { // Only a restore writes over it, or uses up the outcomes.
+		l.mu.Unlock()
+		return 0, nil
+	}
+	outcomes := l.journal.Outcomes()
+	changes := len(outcomes) > 0 || l.rewrite
 	var next *state.State
 	if l.unsaved() {
 		if l.current.Lineage == "" {
 			l.current.Lineage = uuid.NewString()
 		}
 		next = l.current.Clone()
-		next.Serial = max(next.Serial, old.Serial+1)
+		next.Serial = max(next.Serial, l.saved.Serial+1)
 		l.sending = next
 	}
 	l.mu.Unlock()
@@ -162,7 +167,10 @@ func (l *Ledger) save(ctx context.Context) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		l.keepPrevious(ctx, old)
+		if changes {
+			l.keepPrevious(ctx)
+			l.changedState = true
+		}
 		l.stored.sent, size = sha256.Sum256(data), len(data)
 		if err := l.use(ctx, func(ctx context.Context) error { return l.shelf.write(ctx, data) }); err != nil {
 			return 0, err
@@ -174,7 +182,7 @@ func (l *Ledger) save(ctx context.Context) (int, error) {
 
 // arrived notes that the store holds what was being sent.
 func (l *Ledger) arrived() {
-	l.stored = stored{sum: l.stored.sent, current: true, written: true}
+	l.stored = stored{sum: l.stored.sent, current: true}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.saved, l.sending, l.rewrite = l.sending, nil, false

@@ -46,9 +46,11 @@ type Ledger struct {
 	shelf       *shelf
 	interrupted <-chan struct{} // closed once the run is told to stop
 
-	saving       sync.Mutex // held for a whole save or reconnection
-	stored       stored     // guarded by saving
-	staleJournal bool       // likewise: the journal was spilled, or has another key than the state
+	saving       sync.Mutex   // held for a whole save or reconnection
+	stored       stored       // guarded by saving
+	found        *state.State // likewise: the stored state as it was last read
+	changedState bool         // likewise: this run has saved more than a refresh
+	staleJournal bool         // likewise: the journal was spilled, or has another key than the state
 
 	mu       sync.Mutex
 	saved    *state.State    // what the store holds; never changed
@@ -123,7 +125,7 @@ func (l *Ledger) State() *state.State {
 
 // Record makes the edits, all or none. They are durable on return, even if ctx is
 // cancelled: beside the state or, while that is out of reach, on this machine.
-// It fails if they are nowhere, or if another run has written the same address.
+// It fails if they are nowhere, or if another run has stored another object at their address.
 func (l *Ledger) Record(ctx context.Context, edits ...state.Edit) error {
 	l.mu.Lock()
 	wait, err := l.note(edits)
@@ -140,18 +142,24 @@ func (l *Ledger) Record(ctx context.Context, edits ...state.Edit) error {
 func (l *Ledger) Stage(edits ...state.Edit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	edits = slices.DeleteFunc(slices.Clone(edits), func(e state.Edit) bool { return l.foreign[e.Addr.String()] })
+	edits = slices.DeleteFunc(slices.Clone(edits), l.isForeign)
 	// An intent may be all that leads to an object, and is about to be settled.
 	if slices.ContainsFunc(edits, l.hasIntent) {
 		_, _ = l.note(edits) // It fails only for foreign addresses.
 		return
 	}
 	for _, edit := range edits {
-		if !l.current.At(edit.Addr, edit.Deposed).Equal(edit.Placed()) {
+		if alters(edit, l.current) {
 			l.current.Apply(edit)
 		}
 	}
 }
+
+func alters(edit state.Edit, s *state.State) bool {
+	return !s.At(edit.Addr, edit.Deposed).Equal(edit.Placed())
+}
+
+func (l *Ledger) isForeign(edit state.Edit) bool { return l.foreign[edit.Addr.String()] }
 
 func (l *Ledger) hasIntent(edit state.Edit) bool {
 	_, open := l.journal.Intent(edit.Addr.String())
@@ -160,15 +168,14 @@ func (l *Ledger) hasIntent(edit state.Edit) bool {
 
 // note applies the edits and queues them for the journal. It returns no function if there is nothing to wait for.
 func (l *Ledger) note(edits []state.Edit) (wait func(context.Context) error, err error) {
-	needed := false
 	for _, e := range edits {
-		same := l.current.At(e.Addr, e.Deposed).Equal(e.Placed())
-		if !same && l.foreign[e.Addr.String()] {
-			return nil, superseded(e, l.current.At(e.Addr, e.Deposed))
+		// Where the other run stored the very object that we did, its values stay and the next refresh settles them.
+		if theirs := l.current.At(e.Addr, e.Deposed); l.isForeign(e) && identify(theirs) != identify(e.Object) {
+			return nil, superseded(e, theirs)
 		}
-		needed = needed || !same || !l.saved.At(e.Addr, e.Deposed).Equal(e.Placed())
 	}
-	if !needed {
+	edits = slices.DeleteFunc(slices.Clone(edits), l.isForeign)
+	if !slices.ContainsFunc(edits, func(e state.Edit) bool { return alters(e, l.current) || alters(e, l.saved) }) {
 		return nil, nil
 	}
 	outcome := journal.Outcome{Lineage: l.saved.Lineage}

@@ -9,6 +9,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/journal"
+	"fleet.vms/internal/seal"
 	"fleet.vms/internal/state"
 )
 
@@ -20,7 +21,6 @@ type stored struct {
 	fallback bool              // sealed with a fallback method
 	damaged  []byte            // the bytes, if they can't be read
 	damage   error             // why not
-	written  bool              // this run has saved
 }
 
 // load reads the state and its records for the first time.
@@ -31,7 +31,7 @@ func (l *Ledger) load(ctx context.Context) error {
 	}
 	l.stored.sum = sha256.Sum256(data)
 	if l.saved, err = l.open(data); err != nil {
-		if !l.AllowDamaged {
+		if !l.AllowDamaged || errors.Is(err, seal.ErrNoMethod) || errors.Is(err, seal.ErrNotSet) {
 			return err
 		}
 		l.saved, l.stored.damaged, l.stored.damage = state.New(), data, err
@@ -42,8 +42,10 @@ func (l *Ledger) load(ctx context.Context) error {
 	if _, err := l.loadJournal(ctx); err != nil {
 		return err
 	}
-	l.current = l.saved.Clone()
-	l.announce(l.replay(l.current, l.journal.Outcomes()), data == nil)
+	l.found, l.current = l.saved, l.saved.Clone()
+	if l.stored.damage == nil {
+		l.announce(l.replay(l.current, l.journal.Outcomes()), data == nil)
+	}
 	return nil
 }
 

@@ -13,12 +13,13 @@ import (
 
 // The names of our records, or how they start.
 const (
-	journalName   = "journal"
-	spillPrefix   = "spill-" // a batch of the journal, kept locally while the lock was lost
-	rescuePrefix  = "rescue-"
-	historyPrefix = "history-"
-	retiredPrefix = "retired-"
-	damagedPrefix = "damaged-"
+	journalName     = "journal"
+	spillPrefix     = "spill-" // a batch of the journal, kept locally while the lock was lost
+	rescuePrefix    = "rescue-"
+	historyPrefix   = "history-"
+	refreshedPrefix = "refreshed-"
+	retiredPrefix   = "retired-"
+	damagedPrefix   = "damaged-"
 )
 
 // stamp names a local file so that files sort by age and no two runs share one.

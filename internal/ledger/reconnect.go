@@ -102,7 +102,7 @@ func (l *Ledger) merge(theirs *state.State) {
 				l.foreign[e.Addr.String()] = true
 			}
 		}
-		l.saved, l.sending, l.stored.sent = theirs, nil, l.stored.sum
+		l.found, l.saved, l.sending, l.stored.sent = theirs, theirs, nil, l.stored.sum
 	}
 	l.current, l.rewrite = l.saved.Clone(), false
 	l.replay(l.current, l.journal.Outcomes())

@@ -156,6 +156,11 @@ func TestAfterAnotherRunOnlyOurOwnResultsAreMerged(t *testing.T) {
 		wantFault(t, r.Journal().Begin(ctx, journal.Intent{Address: "new"}), "Another run came in between")
 		wantFault(t, r.Record(ctx, put("contested", "ours")), `left the object with id "ours"`)
 		r.Stage(put("shared", "stale"))
+		sameObject := put("contested", "theirs")
+		sameObject.Object.Tainted = true
+		if must(t, r.Record(ctx, sameObject)); r.State().Get(sameObject.Addr).Tainted {
+			t.Error("our values replaced newer ones")
+		}
 		must(t, r.Record(ctx, put("late", "ours")), r.Close(ctx))
 		wantObjects(t, n.stored(), "contested=theirs early=ours late=ours shared=theirs")
 	})

@@ -23,35 +23,39 @@ func (l *Ledger) Restore(ctx context.Context, s *state.State) error {
 	if err := l.Ready(ctx); err != nil {
 		return err
 	}
+	next := s.Clone()
 	if l.Damage() != nil {
 		record := struct {
-			Format int    `json:"format"`
-			Data   []byte `json:"data"`
-		}{recordFormat, l.stored.damaged}
+			recordHead
+			Data []byte `json:"data"`
+		}{recordHead{recordFormat}, l.stored.damaged}
 		if err := l.putRecord(ctx, damagedPrefix+l.stamp(), record); err != nil {
 			return err
 		}
+		l.replay(next, l.journal.Outcomes())
 	} else if err := l.Save(ctx); err != nil { // What was recovered goes into the history, not over s.
 		return err
 	}
-	next := s.Clone()
-	if now := l.State(); now.Lineage != "" {
-		next.Lineage, next.Serial = now.Lineage, now.Serial
-		if err := l.keepVersion(ctx, now, ""); err != nil {
-			return err
-		}
-	}
-	versions, err := l.History(ctx)
-	if err != nil {
+	if err := l.succeed(ctx, next); err != nil {
 		return err
 	}
+	return l.replace(ctx, next)
+}
+
+// succeed gives next the stored state's lineage and the serial after its own. With no stored state, the history has the last serial.
+func (l *Ledger) succeed(ctx context.Context, next *state.State) error {
+	if now := l.State(); now.Lineage != "" {
+		next.Lineage, next.Serial = now.Lineage, now.Serial+1
+		return l.keepVersion(ctx, now, "")
+	}
+	versions, err := l.History(ctx)
 	for _, v := range versions {
 		if v.Lineage == next.Lineage {
 			next.Serial = max(next.Serial, v.Serial)
 		}
 	}
 	next.Serial++
-	return l.replace(ctx, next)
+	return err
 }
 
 // replace saves s whole, with its own lineage, and its own serial if that is higher than the stored one.

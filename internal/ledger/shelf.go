@@ -186,7 +186,7 @@ func (s *shelf) add(ctx context.Context, name string, data []byte) error {
 			return s.addLocally(ctx, name, data)
 		}
 		err := s.store.Append(ctx, name, data)
-		if s.fallsBack(err) {
+		if s.fallsBack(name, err) {
 			return s.addLocally(ctx, name, data)
 		}
 		s.beside[name] = true
@@ -208,7 +208,7 @@ func (s *shelf) put(ctx context.Context, name string, data []byte) error {
 		if data != nil || s.beside[name] {
 			err = s.store.Put(ctx, name, data)
 		}
-		if s.fallsBack(err) {
+		if s.fallsBack(name, err) {
 			s.locally[name] = true
 			return s.local.Put(ctx, name, data)
 		}
@@ -227,11 +227,11 @@ func (s *shelf) put(ctx context.Context, name string, data []byte) error {
 }
 
 // fallsBack reports whether err means that a record is to be kept locally, and says so once.
-func (s *shelf) fallsBack(err error) bool {
+func (s *shelf) fallsBack(name string, err error) bool {
 	if !errors.Is(err, store.ErrNoRecords) || s.local == "" {
 		return false
 	}
-	if !s.told {
+	if !s.told && !strings.HasPrefix(name, refreshedPrefix) {
 		s.told = true
 		s.warn(fault.New(fault.State, "The journal is kept on this machine", "%s It is in %s, with the history, so only this machine can finish the work of a run that dies.", describe(err), s.local).
 			Then("To keep them beside the state, run once as a role that may create tables in the schema, and grant this role SELECT, INSERT and DELETE on the new table."))

@@ -52,12 +52,6 @@ func Parse(bodies []hcl.Body, text string, scope Scope) (*Seal, error) {
 	return s, nil
 }
 
-// Needs reports whether the encryption blocks are incomplete without TF_ENCRYPTION, set or not.
-func Needs(bodies []hcl.Body) bool {
-	_, err := Parse(bodies, "", nil)
-	return errors.Is(err, ErrNotSet)
-}
-
 // builder evaluates the blocks that the state's chain of methods reaches, and no others.
 type builder struct {
 	*settings

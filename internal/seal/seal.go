@@ -21,6 +21,9 @@ import (
 // envelopeVersion is the only version of OpenTofu's envelope.
 const envelopeVersion = "v0"
 
+// ErrNoMethod is the cause of a fault that says nothing of the data: the settings have no method to try on it.
+var ErrNoMethod = errors.New("no method for this envelope")
+
 // Seal holds a chain of methods: the first seals, and each in turn may open.
 // It is safe for concurrent use. The zero Seal encrypts nothing.
 type Seal struct {
@@ -150,8 +153,9 @@ func noKey(what string) error {
 	if environment() == "" {
 		return notSet(what + " is encrypted, and the configuration alone gives no key.")
 	}
-	return fault.New(fault.State, "No method decrypts", "%s is encrypted, and the encryption settings name no aes_gcm method for the state.", what).
-		Then("Name the method that sealed it in the state block of %s, or in its fallback.", Variable)
+	f := fault.New(fault.State, "No method decrypts", "%s is encrypted, and the encryption settings name no aes_gcm method for the state.", what)
+	f.Cause = ErrNoMethod
+	return f.Then("Name the method that sealed it in the state block of %s, or in its fallback.", Variable)
 }
 
 func otherProvider(what string, e *envelope) error {
@@ -159,6 +163,7 @@ func otherProvider(what string, e *envelope) error {
 	for _, name := range slices.Sorted(maps.Keys(e.Meta)) {
 		names = append(names, strconv.Quote(name))
 	}
-	return fault.New(fault.State, "Sealed by another key provider", "%s was sealed by [%.200s], which no method of the state block uses.", what, strings.Join(names, ", ")).
-		Then("Give the key provider that name again in %s, or set its encrypted_metadata_alias to it.", Variable)
+	f := fault.New(fault.State, "Sealed by another key provider", "%s was sealed by [%.200s], which no method of the state block uses.", what, strings.Join(names, ", "))
+	f.Cause = ErrNoMethod
+	return f.Then("Give the key provider that name again in %s, or set its encrypted_metadata_alias to it.", Variable)
 }

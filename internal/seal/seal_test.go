@@ -199,7 +199,7 @@ func TestAMissingVariableIsNamed(t *testing.T) {
 		"": false,
 	} {
 		_, err := seal.New(bodies(t, config), scope)
-		if seal.Needs(bodies(t, config)) != needs || errors.Is(err, seal.ErrNotSet) != needs {
+		if errors.Is(err, seal.ErrNotSet) != needs {
 			t.Errorf("%s: got %v, want %t", config, err, needs)
 		}
 	}
