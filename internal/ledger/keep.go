@@ -139,7 +139,10 @@ func (l *Ledger) use(ctx context.Context, call func(context.Context) error) erro
 }
 
 // unsaved reports whether the state must be written. It is called with mu held.
-func (l *Ledger) unsaved() bool { return l.rewrite || l.current.Differs(l.saved) }
+func (l *Ledger) unsaved() bool {
+	// A data source that waited for a change is read after that change may have been saved.
+	return l.rewrite || l.current.Differs(l.saved) || (l.recorded && len(l.saved.Diff(l.current)) > 0)
+}
 
 // save writes the state if a resource or an output differs, and returns its size.
 func (l *Ledger) save(ctx context.Context) (int, error) {

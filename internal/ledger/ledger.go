@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/journal"
 	"fleet.vms/internal/seal"
@@ -57,6 +58,7 @@ type Ledger struct {
 	sending  *state.State    // what a save is writing, or may have written before it failed; never changed
 	current  *state.State    // saved, with our edits
 	foreign  map[string]bool // the addresses that another wrote while our lock was lost
+	recorded bool            // this run has changed a managed object
 	rewrite  bool            // save even if nothing differs
 	trouble  error           // why saves fail at the moment
 	since    time.Time       // when that began
@@ -138,7 +140,7 @@ func (l *Ledger) Record(ctx context.Context, edits ...state.Edit) error {
 }
 
 // Stage makes edits that need not survive a crash, such as refreshed values.
-// They go out with the next save. Data sources alone never cause one.
+// They go out with the next save. Data sources cause one only in a run that has recorded a change.
 func (l *Ledger) Stage(edits ...state.Edit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -180,6 +182,7 @@ func (l *Ledger) note(edits []state.Edit) (wait func(context.Context) error, err
 	}
 	outcome := journal.Outcome{Lineage: l.saved.Lineage}
 	for _, edit := range edits {
+		l.recorded = l.recorded || edit.Addr.Resource.Mode == addr.Managed
 		outcome.Changes = append(outcome.Changes, journal.Change{Edit: edit, Over: l.fingerprints(edit)})
 	}
 	l.current.Apply(edits...)

@@ -47,6 +47,18 @@ func TestOnlyAResourceOrAnOutputCausesAWrite(t *testing.T) {
 	})
 }
 
+func TestADataSourceReadAfterASavedChangeIsSavedToo(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, newFile(t))
+	source := put("source", "late")
+	source.Addr.Resource.Mode = addr.Data
+	r := n.start()
+	must(t, r.Record(t.Context(), put("a", "1")), r.Save(t.Context()))
+	r.Stage(source)
+	must(t, r.Close(t.Context()))
+	wantObjects(t, n.stored(), "source=late a=1")
+}
+
 func TestCheckModeSeesWhatIsUnsettledAndWritesNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, n *node) {
 		ctx := t.Context()

@@ -33,9 +33,9 @@ type chore struct {
 
 // doChore opens the project for work, and masks what comes of it.
 func doChore(ctx context.Context, req Request, progress func(string), work func(chore) error) *StateResult {
-	p, err := Open(ctx, req, progress)
+	p, res := newProject(req, progress), &StateResult{Details: []string{}}
 	defer p.Close()
-	res := &StateResult{Details: []string{}}
+	err := p.open(ctx)
 	if err == nil {
 		err = work(chore{p, res})
 	}
