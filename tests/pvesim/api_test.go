@@ -49,6 +49,15 @@ var stories = map[string]struct {
 		PUT VM/config args=-x => 500 only root can set 'args' config
 		PUT VM/config cores=4 digest=0 => 500 checksum mismatch
 		GET /no/such/thing => 501 Method 'GET /no/such/thing' not implemented`},
+	"a parameter may repeat the path": {nil, `
+		PUT VM/config vmid=100 node=pve1 cores=4 => 200 OK
+		PUT VM/config vmid=101 cores=4 => conflicting values`},
+	"a pool is named in the path or by a parameter": {
+		func(s *pvesim.Server) { s.AddPool("fleet") }, `
+		PUT /pools poolid=fleet vms=100 => 200 OK
+		GET /pools poolid=fleet => "vmid":100
+		PUT /pools/fleet vms=100 delete=1 => 200 OK
+		GET /pools/fleet => "members":[]`},
 	"what cannot be hot-plugged waits for a reboot": {nil, `
 		PUT VM/config cores=4 tags=now => 200 OK
 		GET VM/config => "cores":4

@@ -13,7 +13,7 @@ func (s *Server) createContainer(c *call) (any, error) {
 	if err := s.needVolume(c, template); err != nil {
 		return nil, err
 	}
-	options := without(c.Params, "vmid", "pool", "start", "storage", "ostemplate", "password", "ssh-public-keys", "unique", "bwlimit")
+	options := without(c.Params, "node", "vmid", "pool", "start", "storage", "ostemplate", "password", "ssh-public-keys", "unique", "bwlimit")
 	defaults := map[string]string{
 		"rootfs": cmp.Or(c.Params["storage"], "local") + ":4", "hostname": "CT" + c.Params["vmid"],
 		"arch": "amd64", "ostype": "debian", "memory": "512", "swap": "512",

@@ -23,7 +23,7 @@ func without(params map[string]string, names ...string) map[string]string {
 }
 
 func (s *Server) createVM(c *call) (any, error) {
-	return s.create(c, VM, without(c.Params, "vmid", "pool", "start", "storage", "unique", "bwlimit"), nil)
+	return s.create(c, VM, without(c.Params, "node", "vmid", "pool", "start", "storage", "unique", "bwlimit"), nil)
 }
 
 // create takes the VMID at once, with a configuration that holds only a lock,

@@ -1,6 +1,7 @@
 package pvesim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,7 +50,10 @@ func (s *Server) describePool(c *call, name string) (object, error) {
 }
 
 func (s *Server) updatePool(c *call) (any, error) {
-	name := c.vars["pool"]
+	name := cmp.Or(c.vars["pool"], c.Params["poolid"])
+	if name == "" {
+		return nil, badParam("poolid", "property is missing and it is not optional")
+	}
 	if err := firstError(s.need(c, "/pool/"+name, "Pool.Allocate"), s.checkPool(name)); err != nil {
 		return nil, err
 	}

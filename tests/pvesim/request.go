@@ -88,7 +88,7 @@ func (s *Server) handleWithFault(c *call, handle handler, r *http.Request) (any,
 			return nil, errAuthentication
 		}
 	}
-	if err := s.reach(c.vars["node"]); err != nil {
+	if err := firstError(c.checkRepeats(), s.reach(c.vars["node"])); err != nil {
 		return nil, err
 	}
 	data, err := handle(s, c)
@@ -97,6 +97,18 @@ func (s *Server) handleWithFault(c *call, handle handler, r *http.Request) (any,
 	}
 	return data, err
 }
+
+// checkRepeats lets a parameter say again what the path says, but nothing else.
+func (c *call) checkRepeats() error {
+	for _, name := range pathParams {
+		if value, sent := c.Params[name]; sent && c.vars[name] != "" && value != c.vars[name] {
+			return badParam(name, "duplicate parameter (already defined in URI) with conflicting values!")
+		}
+	}
+	return nil
+}
+
+var pathParams = []string{"node", "vmid"}
 
 // readParams merges the query with a form or JSON body. A repeated name becomes a list.
 func readParams(r *http.Request) (map[string]string, error) {

@@ -22,6 +22,7 @@ var routes = slices.Concat([]route{
 	on("POST", "/cluster/ha/resources/{sid}/migrate", (*Server).migrateHA),
 	on("GET", "/pools", (*Server).listPools),
 	on("GET", "/pools/{pool}", (*Server).readPool),
+	on("PUT", "/pools", (*Server).updatePool),
 	on("PUT", "/pools/{pool}", (*Server).updatePool),
 	on("GET", "/nodes", (*Server).listNodes),
 	on("GET", "/nodes/{node}/version", (*Server).version),

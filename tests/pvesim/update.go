@@ -18,7 +18,7 @@ type update struct {
 // readUpdate makes the checks that come before the guest's file lock.
 func (s *Server) readUpdate(c *call, g *Guest) (update, error) {
 	u := update{
-		values:  without(c.Params, "delete", "revert", "force", "digest", "skiplock", "background_delay"),
+		values:  without(c.Params, "node", "vmid", "delete", "revert", "force", "digest", "skiplock", "background_delay"),
 		deletes: splitList(c.Params["delete"]), reverts: splitList(c.Params["revert"]), force: isTrue(c.Params["force"]),
 	}
 	if err := checkOptions(g.Type, u.values); err != nil {
