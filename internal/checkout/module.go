@@ -24,7 +24,7 @@ func ParseModuleSource(source string) (repository, ref, subdir string, ok bool) 
 	case len(parts) >= 3 && (parts[0] == "github.com" || parts[0] == "bitbucket.org"):
 		repository = "https://" + strings.TrimSuffix(path.Join(parts[:3]...), ".git") + ".git"
 		subdir = path.Join(append(parts[3:], subdir)...)
-	case !forced && !(strings.HasPrefix(repository, "git@") && scpStyle.MatchString(repository)):
+	case !forced && (!strings.HasPrefix(repository, "git@") || !scpStyle.MatchString(repository)):
 		return "", "", "", false
 	}
 	if subdir = path.Clean(subdir); subdir == "." {
