@@ -87,7 +87,7 @@ func alike(a, b cty.Value) bool {
 		return false
 	case t.IsCollectionType() && empty(a) && empty(b):
 		return true
-	case a.IsNull() || b.IsNull() || !(t.IsObjectType() || t.IsListType()):
+	case a.IsNull() || b.IsNull() || (!t.IsObjectType() && !t.IsListType()):
 		return a.RawEquals(b)
 	}
 	return slices.EqualFunc(a.AsValueSlice(), b.AsValueSlice(), alike)

@@ -80,7 +80,7 @@ func (f *Fault) In(p Place) *Fault {
 func (f *Fault) Error() string {
 	head := f.Summary
 	if f.File != "" {
-		head += " (" + f.Place.String() + ")"
+		head += " (" + f.String() + ")"
 	}
 	lines := slices.DeleteFunc([]string{head, f.Detail, f.Next}, func(s string) bool { return s == "" })
 	return strings.Join(lines, "\n")

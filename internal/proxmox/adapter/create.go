@@ -58,7 +58,7 @@ type whole struct{ error }
 
 func (w whole) Unwrap() error { return w.error }
 
-func (w whole) Is(target error) bool { return target == engine.ErrWhole } //nolint:errorlint // This is the comparison that errors.Is asks for.
+func (w whole) Is(target error) bool { return target == engine.ErrWhole }
 
 func (in *instance) allocate(ctx context.Context, step engine.Step) (provider.Object, error) {
 	want := in.guest(step.Planned.Value)
