@@ -112,7 +112,7 @@ func (builtin) Plan(_ context.Context, _ string, prior Object, proposed, _ cty.V
 	case prior.Value.IsNull() || differs("triggers_replace"):
 		fields["id"], fields["output"] = cty.UnknownVal(cty.String).RefineNotNull(), cty.UnknownVal(input.Type())
 		if input.IsNull() {
-			fields["output"] = cty.NullVal(cty.DynamicPseudoType)
+			fields["output"] = input
 		}
 		if !prior.Value.IsNull() {
 			planned.RequiresReplace = []cty.Path{cty.GetAttrPath("triggers_replace")}
