@@ -44,7 +44,7 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 	if it.prior.Value.IsNull() {
 		return a.remove(ctx, it, deposed)
 	}
-	if !it.link.settings.IsWhollyKnown() {
+	if it.LateProvider {
 		from, err := a.root.Provider(it.Provider)
 		if err == nil {
 			err = a.attach(ctx, it, from)
@@ -69,7 +69,7 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 
 // stale reports whether the item was planned on values that the apply has since settled or changed.
 func (it *item) stale() bool {
-	return !it.Config.IsWhollyKnown() || !it.link.settings.IsWhollyKnown() ||
+	return !it.Config.IsWhollyKnown() || it.LateProvider ||
 		slices.ContainsFunc(it.Needs, func(c *plan.Change) bool { return c.Action != plan.Keep })
 }
 
@@ -166,6 +166,9 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 		err = misbehaved("Provider returned an incomplete object", errors.New("a value is still unknown"))
 	} else if err == nil && !got.Legacy && !s.Planned.Legacy {
 		err = misbehaved("Provider departed from its plan", change.CheckKept(it.schema.Block, s.Planned.Value, got.Value))
+	}
+	if err != nil && same(s.Prior, got.Value) {
+		got.Private = it.prior.Private // The plan's belongs to a change that was not made.
 	}
 	// Store before looking at err: a create that fails halfway can still
 	// return an object, and the next run must know that it exists.

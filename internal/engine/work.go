@@ -226,6 +226,7 @@ func (w *Work) attach(ctx context.Context, it *item, from *eval.Provider) (err e
 	}
 	it.Provider = from.Addr
 	if it.schema == nil {
+		it.LateProvider = !it.link.settings.IsWhollyKnown()
 		return it.use(it.link.schema, from.Addr.Provider)
 	}
 	return nil

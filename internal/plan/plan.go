@@ -52,6 +52,7 @@ type Change struct {
 
 	Provider       addr.ProviderConfig // where the configuration puts it
 	StoredProvider addr.ProviderConfig // where the state has it; zero if it is not there
+	LateProvider   bool                // the provider's settings are not known before the apply
 
 	Stored    cty.Value  // as the state has it; null if it is not there
 	Before    cty.Value  // as it is now; null if it does not exist

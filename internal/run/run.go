@@ -16,6 +16,7 @@ import (
 	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/adapter"
 	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/proxmox/live"
 	"fleet.vms/internal/report"
 )
 
@@ -126,7 +127,7 @@ func (r *run) plan(ctx context.Context) error {
 		Pinned: func(addr.ProviderConfig) []int { return pinned() }, Hold: r.holds, Allocated: r.gate.Allocated, Progress: r.Say,
 	})
 	work, err := r.engine.Plan(ctx, engine.Goal{
-		State: stored, Mode: r.mode, Targets: r.aims, Adapters: r.adapter.ByType(),
+		State: stored, Mode: r.mode, Targets: r.aims, Adapters: live.Guarded(r.adapter.ByType(), &r.clients),
 		Foreign: func(i addr.Instance) bool { return r.targets.VM(i) != "" },
 	})
 	if err == nil {

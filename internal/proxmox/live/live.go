@@ -50,7 +50,9 @@ func Check(ctx context.Context, p *plan.Plan, o Options) (refusals, warnings fau
 		for _, f := range impact.Obstacles(c, s.name()) {
 			s.refuse(f)
 		}
-		if s.unwantedMove(p); s.failure == nil && (c.Action != plan.Keep || c.Owed && c.Running) {
+		if waits(c) {
+			c.Notes = append(c.Notes, "Proxmox is asked about it only during the apply, once its provider's settings are known")
+		} else if s.unwantedMove(p); s.failure == nil && (c.Action != plan.Keep || c.Owed && c.Running) {
 			asking = append(asking, s)
 		}
 	}
