@@ -49,6 +49,19 @@ func findCycle(n *Node, path []*Node, done map[*Node]bool) []*Node {
 	return nil
 }
 
+// Sources splits what n depends on: the blocks that it names itself, and all that it reaches through a local or a module.
+func (n *Node) Sources() (named, behind []*Resource) {
+	var others Node
+	for _, dep := range n.deps {
+		if dep.resource != nil {
+			named = append(named, dep.resource)
+		} else {
+			others.deps = append(others.deps, dep)
+		}
+	}
+	return named, others.Reaches()
+}
+
 // Reaches returns every resource and data block that n depends on, however indirectly.
 func (n *Node) Reaches() []*Resource {
 	var found []*Resource

@@ -121,6 +121,17 @@ func (e *Engine) Schema(ctx context.Context, source addr.Provider) (*schema.Prov
 	return p.schema, nil
 }
 
+// loaded returns a resource's schema if its provider is in use, else nil. None
+// is installed for the sake of a value that is only looked at.
+func (e *Engine) loaded(source addr.Provider, r addr.Resource) *schema.Resource {
+	if get := lookup(e, e.plugins, source); get != nil {
+		if p, err := get(); err == nil {
+			return p.schema.Resource(r.Mode, r.Type)
+		}
+	}
+	return nil
+}
+
 // Settings returns the arguments that a provider instance was configured with, or null if it was not.
 func (e *Engine) Settings(a addr.ProviderConfig) cty.Value {
 	for _, final := range []bool{true, false} {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -17,19 +18,34 @@ type Outputs struct {
 	Store  map[string]state.Output // the complete set for the state
 }
 
-// covers reports whether the run has looked at all that an output depends on.
-// Only then is it stored, as OpenTofu has it.
+func (w *Work) untouched(r *config.Resource) bool { return !w.own[r.Block()] && !w.needed[r.Block()] }
+
+// covers reports whether the run has looked at all that an output depends on, and so answers for its faults.
 func (w *Work) covers(o *config.Output) bool {
 	if w.targets.everything() {
 		return true
 	}
 	reached := o.Reaches()
-	for _, r := range reached {
-		if !w.own[r.Block()] && !w.needed[r.Block()] {
-			return false
+	return len(reached) > 0 && len(w.items) > 0 && !slices.ContainsFunc(reached, w.untouched)
+}
+
+// stores picks the outputs that OpenTofu's apply would store. It overlooks an
+// untouched block that outputs only name, but not one behind a local or a module.
+func (w *Work) stores(outputs map[string]*config.Output) map[string]bool {
+	sources, held := map[string][]*config.Resource{}, map[*config.Resource]bool{}
+	for name, o := range outputs {
+		named, behind := o.Sources()
+		sources[name] = append(named, behind...)
+		for _, r := range behind {
+			held[r] = true
 		}
 	}
-	return len(reached) > 0 && len(w.items) > 0
+	stores := map[string]bool{}
+	for name, blocks := range sources {
+		blocks = slices.DeleteFunc(blocks, func(r *config.Resource) bool { return w.untouched(r) && !held[r] })
+		stores[name] = w.targets.everything() || (len(blocks) > 0 && len(w.items) > 0 && !slices.ContainsFunc(blocks, w.untouched))
+	}
+	return stores
 }
 
 // checkOutputs finds, before the apply, the faults that the outputs would have after it.
@@ -53,14 +69,14 @@ func (w *Work) Outputs() (Outputs, error) {
 		maps.DeleteFunc(out.Store, func(name string, _ state.Output) bool { return now.Module.Outputs[name] == nil })
 	}
 	var faults fault.List
+	stores := w.stores(now.Module.Outputs)
 	for name, o := range now.Module.Outputs {
 		v, err := now.Output(name)
-		covered := w.covers(o)
 		if err != nil {
 			if old, ok := stored[name]; ok && !old.Sensitive {
 				out.Values[name] = old.Value
 			}
-			if covered {
+			if w.covers(o) {
 				faults.Add(err)
 			}
 			continue
@@ -74,9 +90,9 @@ func (w *Work) Outputs() (Outputs, error) {
 		if out.Values[name] = v; o.Sensitive {
 			out.Values[name] = mark(v, []cty.Path{{}})
 		}
-		if covered && v.IsNull() {
+		if stores[name] && v.IsNull() {
 			delete(out.Store, name)
-		} else if covered {
+		} else if stores[name] {
 			out.Store[name] = state.Output{Value: v, Sensitive: o.Sensitive}
 		}
 	}

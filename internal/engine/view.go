@@ -24,6 +24,9 @@ func (w *Work) current(i *eval.Instance) (cty.Value, error) {
 	if v := w.value(i.Addr, i.Block.Used); !v.IsNull() {
 		return v, nil
 	}
+	if resource := w.engine.loaded(i.Block.Binding.Provider.Source, i.Addr.Resource); resource != nil {
+		return cty.UnknownVal(resource.Block.Type()), nil
+	}
 	return cty.DynamicVal, nil
 }
 
@@ -64,13 +67,7 @@ func (w *Work) value(a addr.Instance, used map[string]bool) cty.Value {
 	if o == nil {
 		return cty.NullVal(cty.DynamicPseudoType)
 	}
-	// No provider is installed for the sake of a value that is only looked at.
-	var resource *schema.Resource
-	if get := lookup(w.engine, w.engine.plugins, o.Provider.Provider); get != nil {
-		if p, err := get(); err == nil {
-			resource = p.schema.Resource(a.Resource.Mode, a.Resource.Type)
-		}
-	}
+	resource := w.engine.loaded(o.Provider.Provider, a.Resource)
 	if a.Resource.Mode == addr.Managed || resource == nil {
 		return mark(decode(o, resource, used), o.Sensitive)
 	}

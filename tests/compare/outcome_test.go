@@ -52,6 +52,35 @@ func (w *world) outcome(withData bool) object {
 	return w.neutral(found).(object)
 }
 
+// emptyAsNull turns each empty collection in the stored attributes into a null.
+func emptyAsNull(outcome object) {
+	var walk func(any) any
+	walk = func(v any) any {
+		switch v := v.(type) {
+		case object:
+			for key := range v {
+				v[key] = walk(v[key])
+			}
+			if len(v) == 0 {
+				return nil
+			}
+		case []any:
+			for i := range v {
+				v[i] = walk(v[i])
+			}
+			if len(v) == 0 {
+				return nil
+			}
+		}
+		return v
+	}
+	for _, part := range outcome {
+		if instance, ok := part.(object); ok {
+			walk(instance["attributes"])
+		}
+	}
+}
+
 // drawn names the attributes that a provider draws at random, or derives from what may be random.
 var drawn = regexp.MustCompile(`^(terraform_data\.id|random_\w+\.(id|result|bcrypt_hash|hex|dec|b64_std|b64_url|base64)|` +
 	`local_\w*file\.(id|content_(md5|sha\d+|base64sha\d+))|proxmox_virtual_environment_vms\.id)$`)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -64,12 +65,21 @@ func (w *world) planFile() string { return filepath.Join(w.home, "plan") }
 
 var needsInit = regexp.MustCompile(`tofu\s+init|unavailable\s+provider`)
 
+// init takes no -state, so it is shown a copy, for the providers that only the state still names.
+func (w *world) init() exit {
+	if state := w.storedState(); state != "" {
+		must(w.t, os.WriteFile(filepath.Join(w.dir, "terraform.tfstate"), []byte(state), 0o600))
+		defer w.do("rm", []string{"terraform.tfstate"})
+	}
+	return w.tofu("init", "-input=false")
+}
+
 func (w *world) tofuPlan(o options) tofuPlan {
 	args := append([]string{"plan", "-input=false", "-state=" + w.state, "-out=" + w.planFile()}, o.tofu...)
 	e := w.tofu(args...)
 	// An init costs as much as a plan, so it is run only when tofu asks for one.
 	if needsInit.MatchString(e.stderr) {
-		if e = w.tofu("init", "-input=false"); e.code == 0 {
+		if e = w.init(); e.code == 0 {
 			e = w.tofu(args...)
 		}
 	}

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -61,6 +62,8 @@ func play(t *testing.T, archive *txtar.Archive) {
 			m.theirs, m.ours = m.ours, m.theirs
 		case "unsupported":
 			m.unsupported(readOptions(words[1:]))
+		case "stored":
+			m.stored(words[1:])
 		case "differ":
 			m.differ(readOptions(words[1:]))
 		default:
@@ -74,6 +77,7 @@ func play(t *testing.T, archive *txtar.Archive) {
 type options struct {
 	tofu, ours []string // flags
 	targeted   bool
+	unlike     string // the address whose values differ on purpose
 	words      []string
 }
 
@@ -90,6 +94,8 @@ func readOptions(words []string) options {
 			o.tofu, o.ours = append(o.tofu, "-target="+address), append(o.ours, name)
 		case "-allow":
 			o.ours = append(o.ours, "--allow", value)
+		case "-unlike":
+			o.unlike = value
 		default:
 			o.words = append(o.words, word)
 		}
@@ -117,7 +123,10 @@ func (m *match) step(verb string, o options) {
 		t.Fatalf("tofu plans it, but we refuse:\n%v", ourPlan.Errors.Err())
 	}
 	secrets := leaves(m.theirs.neutral(plan.secrets()))
-	m.equal("planned changes", hideCopies(m.theirs.neutral(plan.changes()), secrets), hideCopies(m.ours.neutral(plannedChanges(ourPlan)), secrets))
+	theirChanges, ourChanges := plan.changes(), plannedChanges(ourPlan)
+	shown := func(w *world, changes []change) any { return hideCopies(w.neutral(changes), secrets) }
+	plannedAlike := o.unlike == "" || cmp.Equal(shown(m.theirs, theirChanges), shown(m.ours, ourChanges))
+	m.equal("planned changes", shown(m.theirs, o.alike(theirChanges)), shown(m.ours, o.alike(ourChanges)))
 	m.equal("state after our plan", before, m.ours.storedState())
 
 	applied, result := m.theirs.tofu("apply", "-state="+m.theirs.state, "-backup=-", m.theirs.planFile()), m.ours.fleetVMs("apply", o.ours)
@@ -127,13 +136,38 @@ func (m *match) step(verb string, o options) {
 		t.Fatalf("only one apply failed\ntofu: %s\nours: %v", applied.stderr, result.Errors.Err())
 	}
 	m.mentions(result.Errors, o.words)
-	// We never save a state for the sake of its data sources alone.
-	withData := m.ours.storedState() != before
-	theirs, ours := m.theirs.outcome(withData), m.ours.outcome(withData)
+	// We never save a state just for its data sources, or for a null that has become an empty collection.
+	saved := m.ours.storedState() != before
+	theirs, ours := m.theirs.outcome(saved), m.ours.outcome(saved)
+	if !saved {
+		emptyAsNull(theirs)
+		emptyAsNull(ours)
+	}
 	for _, c := range plan.changes() {
 		allowEarlyFlag(theirs[c.Address], ours[c.Address])
 	}
+	if o.unlike != "" && plannedAlike {
+		if theirs[o.unlike] == nil || ours[o.unlike] == nil || cmp.Equal(theirs[o.unlike], ours[o.unlike]) {
+			t.Fatalf("%s must be planned or stored differently", o.unlike)
+		}
+		theirs[o.unlike] = ours[o.unlike]
+	}
 	m.equal("outcome", theirs, ours)
+}
+
+// alike leaves only the action of the change whose values differ on purpose.
+func (o options) alike(changes []change) []change {
+	for i, c := range changes {
+		if c.Address == o.unlike {
+			changes[i].Before, changes[i].After = nil, nil
+		}
+	}
+	return changes
+}
+
+// stored checks the state that we wrote in the last step, after which the worlds have swapped.
+func (m *match) stored(words []string) {
+	m.has("our state", m.theirs.compactState(), words)
 }
 
 // allowEarlyFlag covers an object that a step has just written. tofu may leave
@@ -202,12 +236,15 @@ func (m *match) differ(o options) {
 	}
 }
 
-// mentions checks the words of a step. One that starts with ! must be absent.
 func (m *match) mentions(errs fault.List, words []string) {
+	m.has("our error", fmt.Sprint(errs.Err()), words)
+}
+
+// has checks the words of a step. One that starts with ! must be absent.
+func (m *match) has(what, text string, words []string) {
 	for _, word := range words {
-		word, absent := strings.CutPrefix(word, "!")
-		if text := errs.Err().Error(); strings.Contains(text, word) == absent {
-			m.t.Fatalf("our error is wrong about %q:\n%s", word, text)
+		if word, absent := strings.CutPrefix(word, "!"); strings.Contains(text, word) == absent {
+			m.t.Fatalf("%s is wrong about %q:\n%s", what, word, text)
 		}
 	}
 }

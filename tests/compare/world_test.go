@@ -85,9 +85,7 @@ func (w *world) do(verb string, args []string) {
 	case "env":
 		w.env = append(w.env, args...)
 	case "state":
-		var compact bytes.Buffer
-		must(w.t, json.Compact(&compact, []byte(w.storedState())))
-		must(w.t, os.WriteFile(w.state, compact.Bytes(), 0o600))
+		must(w.t, os.WriteFile(w.state, []byte(w.compactState()), 0o600))
 		w.edit(w.state, args[0], args[1])
 	case "taint":
 		w.mustTofu("init")
@@ -147,6 +145,12 @@ func (w *world) simulate(verb string, args []string) {
 func (w *world) storedState() string {
 	text, _ := os.ReadFile(w.state) // there is none before the first apply
 	return string(text)
+}
+
+func (w *world) compactState() string {
+	var compact bytes.Buffer
+	must(w.t, json.Compact(&compact, []byte(w.storedState())))
+	return compact.String()
 }
 
 func (w *world) fleetVMs(command string, args []string) *report.Result {
