@@ -51,7 +51,7 @@ func TestEveryFlagReachesTheRequest(t *testing.T) {
 	want := run.Request{
 		RepoURL: "u", RepoVersion: "v", ConfigDir: "c", Starter: true, Env: "e", ProjectDir: "p", LocalCheckout: "l",
 		VarFile: "f", InventoryDir: "i", RawVariables: map[string]string{"a": `["x","y=z"]`}, RequiredEnv: []string{"A", "B"},
-		Backend: "pg", LocalStateDir: "s", Hosts: []fleet.Host{{Name: "id01", VM: "id01"}}, NoInventory: true, Target: "t",
+		Backend: "pg", LocalStateDir: "s", Hosts: []fleet.Host{{Name: "id01", VM: "id01"}}, NoInventory: true, CommandLine: true, Target: "t",
 		ExtraTargets: []string{`a.b["x,y"]`}, State: "adopted", Check: true, Allow: []string{`a.b["x,y"]:forget`}, Restart: "defer",
 		MaxDown: 2, Last: []string{"x", "y"}, Approve: "d", RequireApproval: true, PlanMaxAge: 2 * time.Hour,
 		Providers: map[string]string{"bpg/proxmox": ">=1,<2", "local": ""}, Outputs: []string{"o"},

@@ -23,7 +23,7 @@ var sourceFlags = []string{"repo-url", "config-dir", "starter"}
 // its state. The request is filled in by the time cmd runs.
 func projectFlags(cmd *cobra.Command) *run.Request {
 	req := run.Defaults()
-	req.NoInventory = true
+	req.NoInventory, req.CommandLine = true, true
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringVar(&req.RepoURL, "repo-url", "", "the configuration's git `URL`")

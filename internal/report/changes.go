@@ -67,7 +67,11 @@ func Diff(changes []Change) string {
 	var out strings.Builder
 	for i, name := range rowNames(changes) {
 		c := changes[i]
-		fmt.Fprintf(&out, "%s: %s (%s)\n", name, c.Action, c.Impact)
+		what := strings.ToLower(label(c))
+		if c.Action == string(plan.Update) {
+			what = "update (" + what + ")"
+		}
+		fmt.Fprintf(&out, "%s: %s\n", name, what)
 		for _, reason := range c.Reasons {
 			if what, values, _ := strings.Cut(reason, " "); strings.Contains(values, " -> ") && !strings.Contains(reason, ": ") {
 				reason = what + ": " + values

@@ -97,14 +97,14 @@ func TestChangesAsText(t *testing.T) {
 		{Address: "a.b[0]", Action: "create", Impact: plan.ImpactCreate, NeededBy: "c.d", Status: Failed},
 		ChangeOf(&plan.Change{VM: "km01", Action: plan.Keep, ImportID: "pve1/100"}, Applied),
 	}
-	got := append(Table(changes), Line(changes[0]), Diff(changes[:1]), Summary(changes), Summary(nil))
+	got := append(Table(changes), Line(changes[0]), Diff(changes), Summary(changes), Summary(nil))
 	want := []string{
 		"id01    RESTART  cores 4 -> 8",
 		"        note: memory is pending",
 		"a.b[0]  CREATE   needed by c.d [failed]",
 		"km01    IMPORT",
 		"id01  RESTART  cores 4 -> 8",
-		"id01: update (restart)\n  cores: 4 -> 8\n  note: memory is pending\n",
+		"id01: update (restart)\n  cores: 4 -> 8\n  note: memory is pending\na.b[0]: create\n  needed by c.d\nkm01: import\n",
 		"Applied: 1 import, 1 restart. Failed: 1 create.",
 		"No changes.",
 	}

@@ -14,7 +14,6 @@ import (
 	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/impact"
 	"fleet.vms/internal/proxmox/live"
-	"fleet.vms/internal/report"
 )
 
 // judge works out what the plan does to the running VMs, shows it, and returns
@@ -40,13 +39,14 @@ func (r *run) judge(ctx context.Context) error {
 	v.Add(r.entries.Undeclared(r.undeclaredFields(), p))
 	v.Add(r.findLast(ctx))
 	v.Add(r.unsettled())
+	v.Add(r.idleTargets())
 
 	parts, now := r.digestParts(), time.Now()
 	r.digest = parts.Digest(now)
 	v.Refusals.Add(r.approval.Pass(parts, now, r.ledger.Journal().Spent))
 
-	r.log.warn(slices.Concat(p.Warnings, v.Warnings, r.uncheckedProviders(parts), r.idleTargets())...)
-	r.showPlan()
+	r.log.warn(slices.Concat(p.Warnings, v.Warnings, r.uncheckedProviders(parts))...)
+	r.showPlan(len(v.Refusals) > 0)
 	return v.Refusals.Err()
 }
 
@@ -114,50 +114,4 @@ func (r *run) unsettled() (v fleet.Verdict) {
 		}
 	}
 	return v
-}
-
-// idleTargets tells of the hosts and the extra targets that match nothing.
-func (r *run) idleTargets() (warnings fault.List) {
-	var seen []addr.Instance
-	have := map[string]bool{}
-	for _, c := range r.work.Plan.Changes {
-		seen, have[c.VM] = append(seen, c.Addr), true
-	}
-	for _, f := range r.work.Plan.Failures {
-		seen, have[r.targets.VM(f.Addr.Instance())] = append(seen, f.Addr.Instance()), true
-	}
-	why := "The configuration has no entry for %s, so no VM is made."
-	if r.mode == engine.Destroy || r.mode == engine.Forget {
-		why = "The state has no VM for %s, so there is nothing to remove."
-	}
-	var without []string
-	for _, h := range r.Request.Hosts {
-		if !have[h.VM] {
-			without, r.notes[h.VM] = append(without, h.VM), append(r.notes[h.VM], fmt.Sprintf(why, h.VM))
-		}
-	}
-	if len(without) > 0 {
-		r.Say(fmt.Sprintf(why, few(without)))
-	}
-	for _, t := range r.extra {
-		if !slices.ContainsFunc(seen, t.Contains) {
-			warnings.Add(fault.New(fault.Request, "Target matches nothing", "%s is neither in the configuration nor in the state.", t).Then("Check the address."))
-		}
-	}
-	return warnings
-}
-
-// showPlan puts the plan into the log, before anything is done. The command line prints it from the result.
-func (r *run) showPlan() {
-	if r.Request.NoInventory && r.Request.Check {
-		return
-	}
-	var lines []report.Change
-	for _, c := range r.changes() {
-		lines = append(lines, r.describe(c, report.Planned))
-	}
-	for _, line := range report.Table(lines) {
-		r.Say(line)
-	}
-	r.Say("Digest: " + r.digest)
 }

@@ -89,6 +89,9 @@ func settleVarFile(req *Request) error {
 			return nil
 		}
 	}
+	if req.CommandLine {
+		return fault.New(fault.Request, "Variable file not found", "There is no %s.", usual).Then("Correct --inventory-dir or --env, or name the file with --var-file.")
+	}
 	return idle{"Nothing to do: there is no " + usual + "."}
 }
 

@@ -28,6 +28,7 @@ type Request struct {
 
 	Hosts        []fleet.Host
 	NoInventory  bool   // the hosts are bare VM names, so no network is compared
+	CommandLine  bool   // a person typed the names and paths, so one that leads to nothing is an error
 	Serial       bool   // the play runs in batches, so Hosts is a part of it
 	Target       string // a host's address, with {name} for its VM
 	ExtraTargets []string

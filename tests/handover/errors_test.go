@@ -113,7 +113,22 @@ func TestWhatIsNoNetworkMismatch(t *testing.T) {
 	if len(f.Sim.Guests()) != 3 || !o.Hosts["typed.example.com"].Changed || o.Hosts["laptop"].Changed || o.VMs["laptop"] != nil {
 		t.Errorf("want three VMs and none for the laptop from %v", o)
 	}
-	wantIn(t, f.Apply("laptop").Unchanged().String(), "no entry")
+	wantIn(t, o.Hosts["laptop"].Msg, "no entry")
+}
+
+func TestASlipOnTheCommandLineIsRefused(t *testing.T) {
+	t.Parallel()
+	f := testkit.NewFleet(t, testkit.FleetOptions{})
+	f.AddVM("id01")
+	f.AddVM("km01")
+	o := f.Apply("km01", "idd01").Refused("No such VM", `Did you mean "id01"?`)
+	if o.Digest == "" || strings.Contains(o.Stderr, o.Digest) {
+		t.Errorf("want the digest of a refused plan returned but not printed, from %v", o)
+	}
+	f.Apply("idd01", "--state", "absent", "--allow", "idd01:destroy").Refused("No such VM")
+	f.Apply("id01", "--state", "absent", "--allow", "id01:destroy").Unchanged()
+	f.Apply("id01", "--var-file=", "--inventory-dir", f.Dir).Refused("Variable file not found")
+	f.NoWrites()
 }
 
 const wouldDestroy = "Aborting command because it would destroy some resources"
