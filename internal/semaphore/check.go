@@ -18,7 +18,9 @@ import (
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // alwaysSecret are the variables that must not be written into a repo.
-var alwaysSecret = []string{"TF_ENCRYPTION", "PG_CONN_STR", "TF_VAR_server_api_tokens", "PROXMOX_VE_API_TOKEN", "PROXMOX_VE_PASSWORD", "PGPASSWORD"}
+var alwaysSecret = []string{
+	"TF_ENCRYPTION", "PG_CONN_STR", "TF_VAR_server_api_tokens", "PROXMOX_VE_API_TOKEN", "PROXMOX_VE_PASSWORD", "PGPASSWORD", "FLEET_VMS_GIT_TOKEN",
+}
 
 // perRun are the variables that a template or its survey sets. In the variable
 // group they would outrank the survey's answer, for every run.
@@ -119,10 +121,8 @@ func (c *checker) repository(key string, r Repository) {
 	if r.URL == "" {
 		c.fail(key+".url", "must be the git URL from which Semaphore clones")
 	}
-	if u, err := url.Parse(r.URL); err == nil && u.User != nil {
-		if _, hasPassword := u.User.Password(); hasPassword || strings.HasPrefix(u.Scheme, "http") {
-			c.fail(key+".url", "must hold no login or password. Use login and password_env")
-		}
+	if holdsLogin(r.URL) {
+		c.fail(key+".url", "must hold no login or password. Use login and password_env")
 	}
 	if len(slices.DeleteFunc([]string{r.SSHKeyEnv, r.PasswordEnv, r.Key}, func(s string) bool { return s == "" })) > 1 {
 		c.fail(key, "may have only one of ssh_key_env, password_env and key")
@@ -134,7 +134,21 @@ func (c *checker) repository(key string, r Repository) {
 	}
 }
 
+// holdsLogin reports whether a git URL has a password, or a user that may be a token.
+func holdsLogin(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil || u.User == nil {
+		return false
+	}
+	_, hasPassword := u.User.Password()
+	return hasPassword || strings.HasPrefix(u.Scheme, "http")
+}
+
 func (c *checker) variables(f *File) {
+	// Semaphore puts these variables on Ansible's command line.
+	if text, _ := f.Variables["vms_repo_url"].(string); holdsLogin(text) {
+		c.fail("variables.vms_repo_url", "must hold no login or password. List FLEET_VMS_GIT_TOKEN under secrets")
+	}
 	for _, name := range slices.Sorted(maps.Keys(f.Variables)) {
 		switch _, err := json.Marshal(f.Variables[name]); {
 		case slices.Contains(perRun, name):

@@ -5,6 +5,7 @@ package semaphore
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -109,12 +111,27 @@ func Load(path string) (*File, error) {
 		return nil, c.faults.Err()
 	}
 	var f File
+	keepAsTyped(root)
 	if err := root.Decode(&f); err != nil {
 		return nil, yamlFault(path, err)
 	}
 	f.tidy()
 	c.values(&f)
 	return &f, c.faults.Err()
+}
+
+// keepAsTyped makes text of each date or number that would reach the role spelt otherwise,
+// such as the tag 1.10 or the commit 0123456.
+func keepAsTyped(node *yaml.Node) {
+	for _, inner := range node.Content {
+		keepAsTyped(inner)
+	}
+	var value any
+	if slices.Contains([]string{"!!int", "!!float", "!!timestamp"}, node.Tag) && node.Decode(&value) == nil {
+		if sent, _ := json.Marshal(value); string(sent) != node.Value {
+			node.Tag = "!!str"
+		}
+	}
 }
 
 // tidy fills in the defaults, and drops the spaces that come with pasted text.

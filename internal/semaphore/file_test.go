@@ -70,6 +70,15 @@ func TestVersion1AsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestAVersionThatLooksLikeANumberStaysAsTyped(t *testing.T) {
+	for _, version := range []string{"1.0", "1.10", "2026-01-05", "0123456", "1234e56"} {
+		f, err := load(t, strings.Replace(read(t, "testdata/version-1.yml"), "vms_max_down: 2", "vms_repo_version: "+version, 1))
+		if err != nil || f.Variables["vms_repo_version"] != version {
+			t.Errorf("%s: got %+v, %v", version, f, err)
+		}
+	}
+}
+
 func TestFaultsInTheFile(t *testing.T) {
 	text := read(t, "testdata/version-1.yml")
 	for _, tc := range []struct{ old, new, want string }{
@@ -85,6 +94,7 @@ func TestFaultsInTheFile(t *testing.T) {
 		{"semaphore_vm: sem01", "semaphore_vm:", "semaphore_vm must name"},
 		{"https://semaphore", "semaphore", "url must be Semaphore's address"},
 		{"https://git.example.com/fleet/inv", "https://hunter2@git.example.com/inv", "must hold no login or password"},
+		{"https://git.example.com/fleet/open", "https://me:hunter2@git.example.com/open", "List FLEET_VMS_GIT_TOKEN under secrets"},
 		{"FLEET_GIT_TOKEN", "hunter2!", "not its value"},
 		{`key: ""`, "key: deploy", "only one of"},
 		{"prod/hosts.yml", "../hosts.yml", "inventory.path must be a path within the repo"},
