@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -66,6 +67,9 @@ func TestARunWithNothingToDoCostsTheLeast(t *testing.T) {
 		}
 		if derived, started := r.Seal.Derivations(), starts()-startsBefore; derived != 1 || started != 1 {
 			t.Errorf("%d hosts: %d key derivations and %d provider starts, want one of each", hosts, derived, started)
+		}
+		if hints, _ := filepath.Glob(filepath.Join(f.Env["HOME"], ".cache", "fleet-vms", "salts", "*")); runtime.GOOS == "linux" && len(hints) != 1 {
+			t.Errorf("%d hosts: the next run finds %d salts to begin with, want one", hosts, len(hints))
 		}
 		if f.NoWrites(); len(rowsBefore) == 0 || !slices.Equal(rows(), rowsBefore) {
 			t.Errorf("%d hosts: the database was written to", hosts)

@@ -82,6 +82,7 @@ func (p *Project) open(ctx context.Context) error {
 	if err := p.settleRequest(); err != nil {
 		return err
 	}
+	early := p.guessKey()
 	missing := missingEnv(p.Request.RequiredEnv)
 	if err := p.load(ctx); err != nil {
 		return errors.Join(missing, err)
@@ -92,6 +93,7 @@ func (p *Project) open(ctx context.Context) error {
 	var sealErr, placeErr error
 	if p.Seal, sealErr = seal.New(p.Config.Root.Encryption, p.staticContext); sealErr == nil {
 		p.Masker.Add(p.Seal.Secrets()...)
+		p.Seal.Join(early)
 	}
 	p.Place, placeErr = p.Locate(p.Request.Backend)
 	return unsetFirst(missing, sealErr, placeErr)

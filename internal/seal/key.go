@@ -67,6 +67,9 @@ func (p parameters) check(saltLength, maxIterations int) error {
 func (s *Seal) Derivations() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.early != nil {
+		return len(s.keys) + 1
+	}
 	return len(s.keys)
 }
 
@@ -130,7 +133,7 @@ func (s *Seal) derive(m *method, p parameters) (*key, error) {
 	}
 	id := keyID{m.passphrase, string(p.Salt), p.cost}
 	if s.keys[id] == nil {
-		aead, err := newAEAD(m.passphrase, p)
+		aead, err := s.compute(id, p)
 		if err != nil {
 			return nil, err
 		}

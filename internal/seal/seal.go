@@ -21,8 +21,12 @@ import (
 // envelopeVersion is the only version of OpenTofu's envelope.
 const envelopeVersion = "v0"
 
-// ErrNoMethod is the cause of a fault that says nothing of the data: the settings have no method to try on it.
-var ErrNoMethod = errors.New("no method for this envelope")
+var (
+	// ErrNoMethod is the cause of a fault that says nothing of the data: the settings have no method to try on it.
+	ErrNoMethod = errors.New("no method for this envelope")
+	// ErrWrongKey is the cause of a fault that may lie in the passphrase or in the data.
+	ErrWrongKey = errors.New("the key does not open this envelope")
+)
 
 // Seal holds a chain of methods: the first seals, and each in turn may open.
 // It is safe for concurrent use. The zero Seal encrypts nothing.
@@ -32,6 +36,7 @@ type Seal struct {
 
 	mu      sync.Mutex
 	keys    map[keyID]cipher.AEAD // every key that was derived
+	early   *HeadStart            // nil once its key is among them
 	sealing *key                  // nil until a payload is opened that the first method could have sealed, or one is sealed
 }
 
@@ -113,8 +118,7 @@ func (s *Seal) Open(data []byte, what string) (Opened, error) {
 	if !tried {
 		return Opened{}, otherProvider(what, e)
 	}
-	return Opened{}, fault.New(fault.State, "Wrong passphrase", "%s can't be decrypted: the passphrase is not the one that sealed it, or the data is damaged.", what).
-		Then("Check the passphrase in %s. If it was changed on purpose, give the old one as a fallback and run fleet-vms state rekey.", Variable)
+	return Opened{}, wrongKey(what, e)
 }
 
 func (s *Seal) openPlain(data []byte, what string) (Opened, error) {
@@ -158,12 +162,24 @@ func noKey(what string) error {
 	return f.Then("Name the method that sealed it in the state block of %s, or in its fallback.", Variable)
 }
 
-func otherProvider(what string, e *envelope) error {
+// sealers returns the names of the key providers that sealed e, for a message.
+func (e *envelope) sealers() string {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(e.Meta)) {
 		names = append(names, strconv.Quote(name))
 	}
-	f := fault.New(fault.State, "Sealed by another key provider", "%s was sealed by [%.200s], which no method of the state block uses.", what, strings.Join(names, ", "))
+	return fmt.Sprintf("%.200s", strings.Join(names, ", "))
+}
+
+func wrongKey(what string, e *envelope) error {
+	f := fault.New(fault.State, "Wrong passphrase", "%s can't be decrypted: the passphrase is not the one that sealed it, or the data is damaged.", what)
+	f.Cause = ErrWrongKey
+	return f.Then("Check the passphrase of %s in %s. To change it, leave the old one under that name as the fallback, "+
+		"give the new one another name, and run fleet-vms state rekey.", e.sealers(), Variable)
+}
+
+func otherProvider(what string, e *envelope) error {
+	f := fault.New(fault.State, "Sealed by another key provider", "%s was sealed by [%s], which no method of the state block uses.", what, e.sealers())
 	f.Cause = ErrNoMethod
 	return f.Then("Give the key provider that name again in %s, or set its encrypted_metadata_alias to it.", Variable)
 }

@@ -1,0 +1,36 @@
+package run
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"fleet.vms/internal/seal"
+)
+
+// guessKey starts the run's one key derivation before the clone, with the salt
+// that the last such run ended with, and has Close note this run's for the next.
+// The file is a cache: if it is missing, stale or torn, the key is derived later.
+func (p *Project) guessKey() *seal.HeadStart {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil
+	}
+	req := p.Request
+	// The repository's URL stays out of the name, as it may hold a token.
+	name := sha256.Sum256([]byte(strings.Join([]string{req.ConfigDir, req.ProjectDir, req.Env, req.VarFile, req.Backend, req.LocalStateDir}, "\x00")))
+	file := filepath.Join(cache, "fleet-vms", "salts", fmt.Sprintf("%x", name))
+	last, _ := os.ReadFile(file)
+	p.cleanups = append(p.cleanups, func() {
+		if p.Seal == nil {
+			return
+		}
+		if hint := p.Seal.Hint(); hint != nil && !bytes.Equal(hint, last) && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
+			_ = os.WriteFile(file, hint, 0o600)
+		}
+	})
+	return seal.Guess(last)
+}
