@@ -183,7 +183,7 @@ func whyReplaced(c *plan.Change) string {
 func (j *judge) detached(c *plan.Change) {
 	if c.Action == plan.Update && len(c.Detaches) > 0 && !j.allows(c, detach) {
 		j.refuse(c, fault.New(fault.Guard, "Disk would be detached", "%s would lose %s.", subject(c), and(c.Detaches)).
-			Then("Put the disk back into the entry, or consent with vms_allow=%s.", narrowest(c, detach)))
+			Then("To keep it, have the entry or the configuration name it. Otherwise consent with vms_allow=%s.", narrowest(c, detach)))
 	}
 }
 

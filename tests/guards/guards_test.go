@@ -84,6 +84,7 @@ func TestCreates(t *testing.T) {
 			v.AddServer("bare", pvesim.Options{}).RemoveVolume(pvesim.InstallerISO)
 		}, "ISO is missing", []string{pvesim.InstallerISO, "Upload it"}},
 		{"no-node", values{"node_name": "pve22"}, func(victim) {}, "No such node", []string{`Did you mean "pve2"?`}},
+		{"cd-interface", values{"extra_disks": values{"data": disk("ide2", 5)}}, func(victim) {}, "Two drives have one interface", []string{"the CD drive"}},
 		{"misspelt", values{"memory": 8192}, func(victim) {}, "Unknown field", []string{`"memory_mb"`, "prod.tfvars line"}},
 		{"same-address", nil, func(v victim) {
 			v.VMs["z-other"] = maps.Clone(v.entry)
@@ -109,6 +110,14 @@ var updates = []scenario{
 		v.Sim.Set(v.vmid, map[string]string{"scsi5": "local-zfs:9"})
 		v.entry["os_disk_gb"] = 30
 	}, "Disk would be detached", []string{"scsi5"}},
+	{"disk-for-cd", nil, func(v victim) {
+		v.Sim.SetRunning(v.vmid, false)
+		v.Sim.Set(v.vmid, map[string]string{"ide2": "local-zfs:9"})
+	}, "Disk would be detached", []string{"ide2", "disk-for-cd:detach"}},
+	{"one-interface", withData(), func(v victim) {
+		v.entry["extra_disks"].(values)["more"] = disk("scsi2", 200)
+	}, "Two drives have one interface", []string{"scsi2", "another disk"}},
+	{"no-store", nil, func(v victim) { v.entry["datastore_id"] = "local-zsf" }, "No such store", []string{`Did you mean "local-zfs"?`}},
 	{"shrunk", nil, func(v victim) { v.entry["docker_disk_gb"] = 10 }, "Disk would be shrunk", []string{"scsi1 40G -> 10G", "40 or more"}},
 	{"replaced", nil, func(v victim) { v.entry["vm_id"] = 900 }, aborting, []string{"vm_id", "replaced:replace"}},
 	{"vanished", nil, func(v victim) { v.Sim.Remove(v.vmid) }, "VM has vanished", []string{"vanished:recreate"}},
@@ -167,7 +176,7 @@ func TestUpdates(t *testing.T) {
 	f.VMs["hand-disk"]["extra_disks"] = values{"found": disk("scsi5", 9)}
 	byHand := f.Guest("hand-disk").Volume("scsi5")
 	result := f.Apply("stranger", "hand-disk", "detached", "replaced", "vanished", "--allow=detached:detach,replaced:replace,vanished:recreate").OK()
-	contains(t, result.Change("hand-disk").Notes, "scsi5 is attached already")
+	contains(t, result.Change("hand-disk").Notes, "scsi5 is attached already (9G, local-zfs)")
 	if f.Guest("hand-disk").Volume("scsi5") != byHand || f.Guest("stranger").VMID == f.Guest("someone-elses").VMID {
 		t.Errorf("a disk or a VM was mistaken for another: %+v", f.Sim.Guests())
 	}

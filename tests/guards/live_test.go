@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"fleet.vms/internal/plan"
 	"fleet.vms/tests/pvesim"
@@ -24,7 +25,7 @@ func contains(t *testing.T, lines []string, words ...string) {
 func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 	t.Parallel()
 	f := testkit.NewFleet(t, testkit.FleetOptions{})
-	for _, name := range []string{"pending", "no-aio", "renamed", "new-mac", "doomed"} {
+	for _, name := range []string{"pending", "no-aio", "renamed", "new-mac", "unplugged", "doomed"} {
 		f.AddVM(name, withData())
 	}
 	f.Apply(run(f)...).OK()
@@ -36,6 +37,7 @@ func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 	f.VMs["pending"]["cores"] = 4
 	edit("no-aio", func(c map[string]string) { c["scsi1"] = strings.Replace(c["scsi1"], ",aio=io_uring", "", 1) })
 	f.VMs["no-aio"]["os_disk_gb"] = 30
+	f.Sim.Set(f.Guest("unplugged").VMID, map[string]string{"scsi2": ""})
 	// One of name and MAC is drift, and no stranger.
 	edit("renamed", func(c map[string]string) { c["name"] = "by-hand" })
 	mac := f.Guest("new-mac").MAC("net0")
@@ -44,6 +46,7 @@ func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 	f.Sim.Reset()
 	result := f.Apply(run(f)...).OK()
 	contains(t, result.Change("pending").Notes, "pending in Proxmox already: localtime")
+	contains(t, result.Change("unplugged").Notes, "scsi2 was detached in Proxmox, and gets a new, blank disk")
 	contains(t, result.Change("renamed").Reasons, "name by-hand -> renamed")
 	if c, felt := result.Change("no-aio"), f.Sim.PowerActions("no-aio"); c.Impact != plan.ImpactRestart || len(felt) == 0 {
 		t.Errorf("the plan said %+v, and the VM felt %v", c, felt)
@@ -62,6 +65,34 @@ func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 	if len(erased) != len(notes) {
 		t.Errorf("told of %q, but Proxmox erased %v", notes, erased)
 	}
+}
+
+const lateName = `
+terraform {
+  required_providers {
+    proxmox = { source = "bpg/proxmox" }
+  }
+}
+variable "servers" {}
+variable "vms" {}
+variable "server_api_tokens" { type = map(string) }
+provider "proxmox" {
+  endpoint  = var.servers.pve.endpoint
+  api_token = var.server_api_tokens.pve
+  insecure  = true
+}
+resource "terraform_data" "name" { input = "twin" }
+resource "proxmox_virtual_environment_vm" "this" {
+  name      = terraform_data.name.output
+  node_name = "pve1"
+}`
+
+func TestANameThatTheApplyComputesIsCheckedToo(t *testing.T) {
+	t.Parallel()
+	f := testkit.NewFleet(t, testkit.FleetOptions{Config: fstest.MapFS{"envs/prod/main.tf": {Data: []byte(lateName)}}})
+	f.Sim.AddVM(100, "twin")
+	f.Apply("--all").Refused("Name is taken", `"twin" (VMID 100)`)
+	f.NoWrites()
 }
 
 func TestMissingPrivilegesComeInOneWarning(t *testing.T) {

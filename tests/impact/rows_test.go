@@ -114,6 +114,7 @@ var vmRows = []row{
 	{"efi-moved", `efi_disk = {datastore_id = "local-zfs"}`, `efi_disk = {datastore_id = "local-lvm"}`, "restart"},
 	{"efi-type", `efi_disk = {datastore_id = "local-zfs"}`, `efi_disk = {type = "4m"}`, "replace"},
 	{"tpm-added", ``, `tpm_state = {datastore_id = "local-zfs"}`, "restart"},
+	{"tpm-removed", `tpm_state = {datastore_id = "local-zfs"}`, `tpm_state = null`, "detach"},
 	{"tpm-version", `tpm_state = {datastore_id = "local-zfs"}`, `tpm_state = {version = "v1.2"}`, "replace"},
 
 	{"bridge", ``, `network_device = {bridge = "vmbr1", vlan_id = 7, firewall = true, rate_limit = 10}`, "live"},

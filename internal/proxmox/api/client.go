@@ -59,7 +59,8 @@ func New(block cty.Value) (*Client, error) {
 		err = s.check()
 	}
 	if block != cty.NilVal && !block.IsWhollyKnown() {
-		err = errors.New("its arguments are not known before the apply")
+		return nil, fault.New(fault.Configuration, "Can't connect to Proxmox", "The provider's arguments are not known before the apply.").
+			Then("First apply what the provider block depends on, with vms_extra_targets and no host.")
 	}
 	if err != nil {
 		return nil, fault.New(fault.Configuration, "Can't connect to Proxmox", "The provider's settings are of no use: %w.", err).

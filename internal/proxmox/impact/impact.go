@@ -13,6 +13,7 @@ import (
 
 const (
 	onlyRecord   = "only the state's record of it changes"
+	pendingNote  = "pending in Proxmox until its next restart: "
 	hardStopNote = "its guest agent is off, so the provider cuts the power instead of shutting it down"
 )
 
@@ -61,6 +62,7 @@ func Assess(c *plan.Change) plan.Effect {
 	case plan.Update:
 		if ruled {
 			newUpdate(typ, c.Before, c.After, secret).assess(&e)
+			e.Notes = append(e.Notes, blanks(guest.Read(typ, c.Stored), before, after)...)
 		} else {
 			assessUnruled(c, secret, &e)
 		}
@@ -72,6 +74,17 @@ func Assess(c *plan.Change) plan.Effect {
 		e.Reasons = append([]string{cause}, e.Reasons...)
 	}
 	return e
+}
+
+// blanks tells of each disk that was detached behind our back, and now only seems to be added.
+func blanks(stored, before, after guest.Guest) (notes []string) {
+	for _, d := range stored.Disks {
+		_, attached := before.Disk(d.Interface)
+		if will, wanted := after.Disk(d.Interface); wanted && !attached && will.Volume == "" {
+			notes = append(notes, d.Interface+" was detached in Proxmox, and gets a new, blank disk; to keep the old one, attach it again first")
+		}
+	}
+	return notes
 }
 
 func assessUnruled(c *plan.Change, secret secrets, e *plan.Effect) {

@@ -137,6 +137,23 @@ func TestObstacles(t *testing.T) {
 	}
 }
 
+func TestAttainable(t *testing.T) {
+	drives := func(ssd, iothread bool) string {
+		return fmt.Sprintf(`disk = [{interface = "scsi0", ssd = true, iothread = true},
+			{interface = "virtio0", ssd = %t, iothread = true}, {interface = "sata0", ssd = true, iothread = %t}]`, ssd, iothread)
+	}
+	for name, test := range map[string]struct{ prior, config, want string }{
+		"tags as Proxmox spells them": {`tags = ["a", "db"]`, `tags = ["DB", "a"]`, `tags = ["a", "db"]`},
+		"a new tag":                   {`tags = ["a"]`, `tags = ["DB", "a"]`, `tags = ["DB", "a"]`},
+		"options that a bus lacks":    {drives(false, false), drives(true, true), drives(false, false)},
+		"new disks":                   {`disk = []`, drives(true, true), drives(true, true)},
+	} {
+		if got := Attainable(guesttest.Value(t, test.prior), guesttest.Value(t, test.config)); !got.RawEquals(guesttest.Value(t, test.want)) {
+			t.Errorf("%s: got %#v", name, got)
+		}
+	}
+}
+
 func TestUncheckedVersion(t *testing.T) {
 	bpg := addr.Provider{Namespace: "bpg", Type: "proxmox"}
 	if Unchecked(bpg, Checked[0]) != nil || Unchecked(addr.Builtin, "1.0.0") != nil || Unchecked(bpg, "0.113.1") == nil {

@@ -19,13 +19,16 @@ var neverCleared = []string{
 	"memory.shared", "efi_disk", "rng",
 }
 
-// Obstacles returns why a guest's update would fail halfway, damage a disk or
+// Obstacles returns why a guest's change would fail halfway, damage a disk or
 // never converge. No consent lifts these. name is what to call the guest.
 func Obstacles(c *plan.Change, name string) fault.List {
-	if c.Action != plan.Update || !guest.Is(c.Addr.Resource) {
+	if !guest.Is(c.Addr.Resource) {
 		return nil
 	}
 	typ := c.Addr.Resource.Type
+	if crowded := sharedInterfaces(guest.Read(typ, c.Config), name); len(crowded) > 0 || c.Action != plan.Update {
+		return crowded
+	}
 	o := obstacles{update: newUpdate(typ, c.Before, c.After, secretsOf(c.Sensitive)), config: guest.Read(typ, c.Config), name: name}
 	for _, d := range o.differences {
 		switch {
@@ -41,6 +44,23 @@ func Obstacles(c *plan.Change, name string) fault.List {
 		o.removals()
 	}
 	return o.found
+}
+
+// sharedInterfaces goes by the configuration, since a plan may show nothing of it. Given two disks
+// at one interface, the provider grows the one that is there; given one at a CD's, it restarts the VM on every run.
+func sharedInterfaces(config guest.Guest, name string) (found fault.List) {
+	holders := map[string]string{}
+	for iface, drive := range otherDrives(config) {
+		holders[iface] = drive.name
+	}
+	for _, d := range config.Disks {
+		if holder := holders[d.Interface]; holder != "" && d.Interface != "" {
+			found = append(found, fault.New(fault.Guard, "Two drives have one interface", "%s has a disk at %s, and %s is there too.", name, d.Interface, holder).
+				Then("Give the new disk a free interface."))
+		}
+		holders[d.Interface] = "another disk"
+	}
+	return found
 }
 
 type obstacles struct {
@@ -133,7 +153,7 @@ func (o *obstacles) removals() {
 	for _, key := range keys {
 		if cleared(key) {
 			o.refuse(fault.New(fault.Guard, "Change would never converge", "The provider never removes %s from a VM, so every run would restart %s for it again.", key, o.name).
-				Then("Put it back, or remove it from the VM in Proxmox first."))
+				Then("Have the configuration set it, or remove it from the VM in Proxmox first."))
 		}
 	}
 }

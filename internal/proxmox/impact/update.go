@@ -57,6 +57,11 @@ func (u *update) touches(keys ...string) bool {
 	})
 }
 
+// loses reports whether the guest has such a block, and will have none.
+func (u *update) loses(block string) bool {
+	return !blank(u.before.Value.Get(block)) && blank(u.after.Value.Get(block))
+}
+
 // Verdict is what an update asks of a guest, were it running and meant to stay so.
 type Verdict struct {
 	Inert    bool     // nothing in Proxmox changes
@@ -106,6 +111,9 @@ func (u *update) assess(e *plan.Effect) {
 	for _, d := range u.where(detach) {
 		e.Detaches = append(e.Detaches, d.slot)
 	}
+	if u.loses("tpm_state") { // the keys to an encrypted disk may be in it
+		e.Detaches = append(e.Detaches, "tpmstate0")
+	}
 	for impact, applies := range map[plan.Impact]bool{
 		plan.ImpactLive:    !v.Inert,
 		plan.ImpactStart:   !u.before.Started && u.after.Started,
@@ -139,14 +147,14 @@ func (u *update) notes(e plan.Effect, v Verdict) []string {
 		}
 	}
 	note(u.where(unruled), "no rule covers ", "")
-	for _, d := range u.where(detach) {
-		notes = append(notes, u.fate(d.slot))
+	for _, slot := range e.Detaches {
+		notes = append(notes, u.fate(slot))
 	}
 	hardStop := !u.after.Container && (!u.after.Agent || u.goes(offline) && !u.before.Agent)
 	if e.TakesDown() && hardStop {
 		notes = append(notes, hardStopNote)
 	}
-	if e.Restarts && (v.Touches("disk.datastore_id") || v.Touches("efi_disk.datastore_id")) {
+	if e.Restarts && slices.ContainsFunc(u.where(offline), func(d *difference) bool { return strings.HasSuffix(d.key(), "disk.datastore_id") }) {
 		notes = append(notes, "it stays off for as long as its disks take to copy")
 	}
 	switch {
@@ -155,7 +163,7 @@ func (u *update) notes(e plan.Effect, v Verdict) []string {
 	case u.before.Started && !e.TakesDown():
 		note(u.where(reboot, cycle), "reboot_after_update is false, so restarting it for ", " is left to you")
 		note(u.filter(func(d *difference) bool { return d.way == pending || d.way == detach && !u.plugs(d.slot) }),
-			"pending in Proxmox until its next restart: ", "")
+			pendingNote, "")
 		if drive := u.after.Value.Get("cdrom", "interface").Text(); v.Touches("cdrom") && drive != "" &&
 			!slices.Contains(u.after.Value.Get("boot_order").Texts(), drive) {
 			notes = append(notes, drive+" joins its boot order, pending in Proxmox until its next restart; "+

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/impact"
 )
@@ -29,13 +30,14 @@ func (s *subject) existing(ctx context.Context) {
 		s.refuse(fault.New(fault.Guard, "VM is locked", "%s (VMID %d) has the lock %q, under which Proxmox refuses any change.", s.name(), s.before.VMID, lock).
 			Then("Wait for that task to end. If none runs, root can lift the lock on node %s with `%s unlock %d`.", s.before.Node, s.tool(), s.before.VMID))
 	}
-	if s.verdict.Touches("disk") && !s.before.Container {
-		impact.Revise(s.Change, drives(config))
+	if s.Action == plan.Update && !s.before.Container {
+		impact.Revise(s.Change, s.verdict, drives(config))
 	}
 	if config.Get("protection") == "1" {
 		s.protected()
 	}
 	s.managedByHA(ctx)
+	s.findStores(ctx)
 	if s.verdict.Touches("node_name") {
 		s.localISO(ctx, config)
 	}
@@ -62,7 +64,8 @@ func drives(config api.Config) []impact.Drive {
 	var list []impact.Drive
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if driveKey.MatchString(key) && config.Part(key, "media") != "cdrom" && !strings.Contains(volumeAt(config, key), "-cloudinit") {
-			list = append(list, impact.Drive{Interface: key, HasAIO: config.Part(key, "aio") != ""})
+			store, _, _ := strings.Cut(volumeAt(config, key), ":")
+			list = append(list, impact.Drive{Interface: key, Store: store, Size: config.Part(key, "size"), HasAIO: config.Part(key, "aio") != ""})
 		}
 	}
 	return list
@@ -84,8 +87,6 @@ func (s *subject) protected() {
 		loss = "remove its cloud-init drive, to make it anew"
 	case removes("cdrom", "interface"):
 		loss = "remove its CD drive"
-	case removes("tpm_state", "version"):
-		loss = "remove its TPM"
 	default:
 		return
 	}
@@ -107,6 +108,53 @@ func (s *subject) managedByHA(ctx context.Context) {
 	if status, err := s.server.Status(ctx, s.before.Ref()); s.answered("HA", err) && status.HA.Managed != 0 {
 		s.refuse(fault.New(fault.Guard, "VM is managed by HA", "%s is under HA, so it can't %s.", s.name(), what).Then("%s", next))
 	}
+}
+
+// findStores refuses a store that can't take the guest's new volumes. The provider finds that out
+// only after it has shut the guest down, erased its cloud-init drive or, in a replace, destroyed it.
+func (s *subject) findStores(ctx context.Context) {
+	wanted := s.newStores()
+	makesStore := func(c *plan.Change) bool { return c.Changes() && strings.Contains(c.Addr.Resource.Type, "storage") }
+	if len(wanted) == 0 || s.after.Node == "" || slices.ContainsFunc(s.Needs, makesStore) {
+		return
+	}
+	stores, err := s.server.stores(ctx, s.after.Node)
+	if !s.answered("the stores", err) {
+		return
+	}
+	content := "images"
+	if s.after.Container {
+		content = "rootdir"
+	}
+	var usable []string
+	for _, store := range stores {
+		if store.Active != 0 && strings.Contains(store.Content, content) {
+			usable = append(usable, store.Name)
+		}
+	}
+	for _, name := range wanted {
+		if !slices.Contains(usable, name) {
+			s.refuse(fault.New(fault.Guard, "No such store", "%s needs the store %q, but the active stores for disks that the token sees on node %s are: %s.%s",
+				s.name(), name, s.after.Node, cmp.Or(some(usable), "none"), fault.Hint(name, usable)).
+				Then("Correct its datastore_id, or make that store available to the node and the token."))
+		}
+	}
+}
+
+// newStores returns the stores in which the change makes a volume.
+func (s *subject) newStores() []string {
+	var stores []string
+	for _, d := range s.after.Disks {
+		if was, _ := s.before.Disk(d.Interface); s.creates() || was.Store != d.Store {
+			stores = append(stores, d.Store)
+		}
+	}
+	for _, block := range []string{"initialization", "efi_disk", "tpm_state"} {
+		if s.creates() || s.verdict.Touches(block+".datastore_id") {
+			stores = append(stores, s.after.Value.Get(block, "datastore_id").Text())
+		}
+	}
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(stores))), func(name string) bool { return name == "" })
 }
 
 // localISO refuses a migration that Proxmox would abort. The provider migrates

@@ -11,10 +11,18 @@ import (
 	"fleet.vms/internal/plan"
 	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/proxmox/guest"
 )
 
 // waits reports whether c's server can't be asked before the apply.
 func waits(c *plan.Change) bool { return c.LateProvider && c.Action == plan.Create }
+
+// nameless reports whether c creates a guest whose name or VMID is only known during the apply.
+func nameless(c *plan.Change) bool {
+	config := guest.Of(c.Config)
+	return c.Action == plan.Create &&
+		(config.Get("name").Unknown() || config.Get("vm_id").Unknown() || config.Get("initialization", "hostname").Unknown())
+}
 
 // Guarded returns the adapters with the checks that Check has to put off, which
 // then come just before the create. What they refuse fails that guest alone.
@@ -32,7 +40,7 @@ type late struct {
 }
 
 func (l late) Apply(ctx context.Context, r *engine.Remote, step engine.Step) (provider.Object, error) {
-	if waits(step.Change) {
+	if waits(step.Change) || nameless(step.Change) {
 		settled := *step.Change
 		settled.LateProvider, settled.After, settled.Notes = false, step.Planned.Value, nil
 		p := &plan.Plan{Changes: []*plan.Change{&settled}}
