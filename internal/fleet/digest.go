@@ -49,6 +49,7 @@ type Parts struct {
 	Consent       Consent
 	Mode          []string // each other option that bears on what an apply does, as in "restart=defer"
 	Plan          *plan.Plan
+	Servers       map[addr.ProviderConfig]string // where the changes are made, which the tfvars may decide
 }
 
 // Digest returns the short text that stands for this plan, made at the given time.
@@ -67,7 +68,7 @@ func (p Parts) hashes() partHashes {
 	changes := map[string]any{}
 	for _, c := range p.Plan.Changes {
 		if c.Changes() {
-			changes[c.Key()] = essence(c)
+			changes[c.Key()] = []any{p.Servers[c.Provider], essence(c)}
 		}
 	}
 	var out partHashes
@@ -109,9 +110,13 @@ func essence(c *plan.Change) any {
 	if c.MovedFrom != nil {
 		movedFrom = c.MovedFrom.String()
 	}
+	var erased []string // a guest's notes name the volumes that go with it, which its values may not
+	if c.Destroys() {
+		erased = c.Notes
+	}
 	return []any{
 		c.Action, c.Cause, c.CreateFirst, c.Provider.String(), movedFrom, c.ImportID, before["id"], differences,
-		c.Impact, c.Restarts, c.Stops, c.Owed, set(c.Detaches),
+		c.Impact, c.Restarts, c.Stops, c.Owed, set(c.Detaches), set(erased),
 	}
 }
 

@@ -49,6 +49,7 @@ func TestWhatADigestCovers(t *testing.T) {
 		"a new value":         {func(_ *Parts, c *plan.Change) { with(&c.After, "cores", "8") }, changes},
 		"an old value":        {func(_ *Parts, c *plan.Change) { with(&c.Before, "cores", "1") }, changes},
 		"the impact":          {func(_ *Parts, c *plan.Change) { c.Restarts = true }, changes},
+		"a note of no loss":   {func(_ *Parts, c *plan.Change) { c.Notes = []string{"goes last"} }, ""},
 		"which VM":            {func(_ *Parts, c *plan.Change) { with(&c.Before, "id", `"7"`); with(&c.After, "id", `"7"`) }, changes},
 		"a secret that stays": {func(_ *Parts, c *plan.Change) { with(&c.After, "password", `"one"`) }, changes},
 		"a pinned VMID":       {func(_ *Parts, c *plan.Change) { with(&c.Config, "vm_id", "7"); with(&c.After, "vm_id", "7") }, changes},

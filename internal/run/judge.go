@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/fleet/order"
 	"fleet.vms/internal/plan"
+	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/proxmox/impact"
 	"fleet.vms/internal/proxmox/live"
 )
@@ -60,22 +63,42 @@ func (r *run) undeclaredFields() []fleet.Field {
 
 func (r *run) findLast(ctx context.Context) (v fleet.Verdict) {
 	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) {
+		home := order.Locate(ctx, r.Place.Hosts(), r.Request.Last)
+		home.Fleet = r.fleetNames()
 		var err error
-		r.last, v.Warnings, err = order.Locate(ctx, r.Place.Hosts(), r.Request.Last).Last(r.work.Plan)
+		r.last, v.Warnings, err = home.Last(r.work.Plan)
 		v.Refusals.Add(err)
 	}
 	return v
 }
 
+// fleetNames returns all that the state and the tfvars call a guest, each with the address that its entry gives.
+func (r *run) fleetNames() map[string]string {
+	names := map[string]string{}
+	for _, o := range r.ledger.State().Objects() {
+		if guest.Is(o.Addr.Resource) {
+			names[o.Addr.String()], names[cmp.Or(r.targets.VM(o.Addr), o.Addr.String())] = "", ""
+		}
+	}
+	for name, entry := range r.entries {
+		names[name] = entry.Address
+	}
+	return names
+}
+
 func (r *run) digestParts() fleet.Parts {
 	used := map[addr.Provider]bool{}
+	servers := map[addr.ProviderConfig]string{}
 	for _, c := range r.work.Plan.Changes {
 		used[c.Provider.Provider] = true
+		if guest.Is(c.Addr.Resource) && c.Changes() && c.Action != plan.Forget {
+			servers[c.Provider] = api.Origin(r.engine.Settings(c.Provider))
+		}
 	}
 	return fleet.Parts{
 		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Place),
 		Providers:     slices.DeleteFunc(r.providers.packages(), func(p fleet.ProviderPackage) bool { return !used[p.Provider] }),
-		Targets:       r.aims, Consent: r.consent, Plan: r.work.Plan,
+		Targets:       r.aims, Consent: r.consent, Plan: r.work.Plan, Servers: servers,
 		Mode: []string{"state=" + r.Request.State, "restart=" + r.Request.Restart},
 	}
 }

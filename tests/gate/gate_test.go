@@ -71,6 +71,22 @@ func TestAChangeByHandSpoilsADigest(t *testing.T) {
 	f.NoWrites()
 }
 
+func TestADigestHoldsForOneServerAndWhatItErases(t *testing.T) {
+	t.Parallel()
+	f, _ := pending(t, testkit.FleetOptions{})
+	destroy := []string{"id01", "--state=absent", "--allow=id01:destroy"}
+	digest := f.Plan(destroy...).OK().Digest
+	f.Sim.Set(f.Guest("id01").VMID, map[string]string{"scsi5": "local-zfs:9"})
+	f.Apply(append(destroy, "--approve", digest)...).Refused("What differs: the changes.")
+
+	digest = f.Plan("km01").OK().Digest
+	other := f.AddServer("pve", pvesim.Options{})
+	f.Apply("km01", "--approve", digest).Refused("What differs: the changes.")
+	if f.NoWrites(); len(other.Writes()) > 0 {
+		t.Errorf("the other server was written to: %v", other.Writes())
+	}
+}
+
 func TestWhatDoesNotSpoilADigest(t *testing.T) {
 	t.Parallel()
 	f, update := pending(t, testkit.FleetOptions{Database: testkit.Postgres(t)})

@@ -3,6 +3,7 @@ package order
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -18,6 +19,8 @@ type Home struct {
 	Machine  []netip.Addr // the control node's addresses
 	Database []netip.Addr // the state database's
 	Names    []string     // vms_last: VM names or resource addresses
+	// Fleet has every name that vms_last may hold, in this plan or not, with its configured address if there is one.
+	Fleet map[string]string
 }
 
 // Locate returns the run's home. database holds the hosts of the state
@@ -53,7 +56,7 @@ func (l Last) Has(c *plan.Change) bool { return l[c] != "" }
 // off, and warns if a restart is planned while no such guest is known.
 func (h Home) Last(p *plan.Plan) (last Last, warnings fault.List, err error) {
 	last = Last{}
-	known, restarts := len(h.Names) > 0, false
+	known, restarts := len(h.Names) > 0 || h.inFleet(), false
 	var refusals fault.List
 	for _, c := range p.Changes {
 		restarts = restarts || c.Restarts
@@ -71,11 +74,37 @@ func (h Home) Last(p *plan.Plan) (last Last, warnings fault.List, err error) {
 	}
 	if restarts && !known {
 		warnings = append(warnings, fault.New(fault.Request, "The VM that runs this is not known",
-			"A restart is planned, and no VM of this run has an address of this machine or of the state database. "+
+			"A restart is planned, and no VM of this fleet has an address of this machine or of the state database. "+
 				"If either lives on one of them, as a container would, the run may switch itself off halfway.").
 			Then("If so, name that VM in vms_last."))
 	}
+	if restarts {
+		warnings = append(warnings, h.misnamed(p)...)
+	}
 	return last, warnings, refusals.Err()
+}
+
+// inFleet reports whether some VM of the fleet has one of the run's addresses.
+func (h Home) inFleet() bool {
+	_, ok := shared(slices.Collect(maps.Values(h.Fleet)), slices.Concat(h.Machine, h.Database))
+	return ok
+}
+
+// misnamed warns of each name in vms_last that spares no guest.
+func (h Home) misnamed(p *plan.Plan) (warnings fault.List) {
+	names := slices.Sorted(maps.Keys(h.Fleet))
+	for _, c := range p.Changes {
+		if c.Guest {
+			names = append(names, c.VM, c.Addr.String())
+		}
+	}
+	for _, name := range h.Names {
+		if !slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) }) {
+			warnings.Add(fault.New(fault.Request, "vms_last names no VM", "A restart is planned, and %q is no VM of this fleet, so nothing goes last for it.%s",
+				name, fault.Hint(name, names)).Then("Give the VM's name as the tfvars have it, or its resource's whole address."))
+		}
+	}
+	return warnings
 }
 
 // holds returns what of the run lives on c's guest, or "". Nothing lives on a guest that does not run.

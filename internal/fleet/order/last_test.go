@@ -24,6 +24,7 @@ func TestLast(t *testing.T) {
 	}
 	for name, tc := range map[string]struct {
 		names         []string
+		neighbour     string // the address of vm2, which is not in the plan
 		effect        plan.Effect
 		last, warned  bool
 		refusedSaying string
@@ -33,6 +34,8 @@ func TestLast(t *testing.T) {
 		"the database":                 {effect: restarts("192.0.2.2"), last: true},
 		"by name":                      {names: []string{"VM1"}, effect: restarts(), last: true},
 		"another VM is named":          {names: []string{"vm2"}, effect: restarts()},
+		"a name that is no VM's":       {names: []string{"vn1"}, effect: restarts(), warned: true},
+		"another host's VM is home":    {neighbour: "192.0.2.1/24", effect: restarts()},
 		"a longer address is no match": {effect: restarts("192.0.2.10"), warned: true},
 		"addresses that all have":      {effect: restarts("127.0.0.1", "fe80::1"), warned: true},
 		"no restart, no warning":       {effect: plan.Effect{Running: true}},
@@ -48,7 +51,7 @@ func TestLast(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			home, c := home, change("vm1", tc.effect)
-			home.Names = tc.names
+			home.Names, home.Fleet = tc.names, map[string]string{"vm2": tc.neighbour}
 			last, warnings, err := home.Last(&plan.Plan{Changes: []*plan.Change{c}})
 			if last.Has(c) != tc.last || len(warnings) > 0 != tc.warned {
 				t.Errorf("last: %v; warnings: %v", last.Has(c), warnings)

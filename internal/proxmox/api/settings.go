@@ -81,6 +81,12 @@ func variable(name string) string {
 	return os.Getenv("PM_VE_" + name)
 }
 
+// Origin returns the server that a provider block and the environment point at, or "" if they name none.
+func Origin(block cty.Value) string {
+	origin, _ := readSettings(block).origin()
+	return origin
+}
+
 // origin returns the endpoint's scheme and host; the provider drops the rest.
 func (s settings) origin() (string, error) {
 	if s.endpoint == "" {
