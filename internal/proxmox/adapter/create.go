@@ -238,8 +238,10 @@ func (in *instance) firstStart(ctx context.Context, made provider.Object) (provi
 		return made, err
 	}
 	made.Value = with(made.Value, attributes{"started": cty.True})
-	if g.Container {
-		return in.reread(ctx, made)
+	if g.Container { // A read would also turn null collections into empty ones, which a create does not.
+		now, err := in.reread(ctx, made)
+		made.Value = withFrom(made.Value, now.Value, "ipv4", "ipv6")
+		return made, err
 	}
 	var err error
 	if g.Value.Get("reboot").Bool() {
