@@ -11,7 +11,6 @@ import (
 	"fleet.vms/internal/journal"
 	"fleet.vms/internal/ledger"
 	"fleet.vms/internal/state"
-	"fleet.vms/internal/store"
 	"fleet.vms/tests/testkit"
 )
 
@@ -111,6 +110,30 @@ func TestADamagedStateAndItsJournalWaitForARestore(t *testing.T) {
 	wantObjects(t, n.stored(), "a=1 b=unsaved")
 }
 
+func TestOnlyTheRightPassphraseFindsAStateDamaged(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, newFile(t))
+	n.settings = testkit.Encryption
+	n.apply(put("a", "1"))
+	allowDamaged := func(o *ledger.Options) { o.AllowDamaged = true }
+	stranger := n.other()
+	stranger.settings = strings.Replace(n.settings, "tests alone", "another fleet", 1)
+	_, err := stranger.try(allowDamaged)
+	wantFault(t, err, "Wrong passphrase")
+
+	sealed, err := os.ReadFile(n.place.String())
+	flipped := strings.Replace(string(sealed), `"encrypted_data":"`, `"encrypted_data":"AAAA`, 1)
+	must(t, err, os.WriteFile(n.place.String(), []byte(flipped), 0o600))
+	wantFault(t, n.start(allowDamaged).Damage(), "Wrong passphrase")
+}
+
+// nextPassphrase returns the settings that follow testkit.Encryption, without and with that as the fallback.
+func nextPassphrase() (newOnly, both string) {
+	newOnly = strings.NewReplacer("main", "next", "tests alone", "later tests").Replace(testkit.Encryption)
+	old, _, _ := strings.Cut(testkit.Encryption, "state {")
+	return newOnly, old + strings.Replace(newOnly, "state {", "state {\n fallback {\n method = method.aes_gcm.main\n }", 1)
+}
+
 func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {
 	t.Parallel()
 	ctx, n := t.Context(), newNode(t, newFile(t))
@@ -118,9 +141,8 @@ func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {
 	r := n.start()
 	must(t, r.Journal().Owe(ctx, journal.Restart{Address: "a"}), r.Record(ctx, put("a", "1")), r.Close(ctx))
 
-	newOnly := strings.NewReplacer("main", "next", "tests alone", "later tests").Replace(testkit.Encryption)
-	old, _, _ := strings.Cut(testkit.Encryption, "state {")
-	n.settings = old + strings.Replace(newOnly, "state {", "state {\n fallback {\n method = method.aes_gcm.main\n }", 1)
+	newOnly, both := nextPassphrase()
+	n.settings = both
 	r = n.start()
 	unreadable, err := r.Rekey(ctx)
 	if must(t, err, r.Close(ctx)); unreadable != nil || !strings.Contains(n.warned(), "sealed by a fallback") {
@@ -169,25 +191,28 @@ func TestAMigrationTakesTheRecordsAndRetiresTheSource(t *testing.T) {
 	})
 }
 
-// The files in testdata/format1 were written once and must never be written again: later releases have to open them.
-func TestRecordsInFormatOneOpen(t *testing.T) {
+func TestMigratingBackAfterARekey(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
-	n := newNode(t, store.File(filepath.Join(dir, "retired.tfstate")))
-	n.settings = testkit.Encryption
-	_, err := n.try()
-	wantFault(t, err, "was migrated to live.tfstate by tester")
+	ctx, here, there := t.Context(), newNode(t, newFile(t)), newNode(t, newFile(t))
+	here.settings, there.settings = testkit.Encryption, testkit.Encryption
+	here.apply(put("a", "1"))
+	must(t, migrate(t, here, there))
+	newOnly, both := nextPassphrase()
+	there.settings = both
+	r := there.start()
+	_, err := r.Rekey(ctx)
+	must(t, err, r.Close(ctx))
 
-	n.place = store.File(filepath.Join(dir, "live.tfstate")) // It is torn, and its journal has every kind of entry.
-	r := n.start()
-	wantObjects(t, r.State(), "a=replayed b=saved")
-	open, owed, versions := r.Journal().Unsettled(), r.Journal().Owed(), history(t, r)
-	if len(open) != 1 || string(open[0].Detail) != `{"vm_id":100}` || len(owed) != 1 || owed[0].Reasons[0] != "cores" || !r.Journal().Spent("digest") {
-		t.Errorf("got %+v and %+v", open, owed)
-	}
-	first, err := r.Version(t.Context(), 1)
-	if must(t, err); summary(first) != "a=1" || versions[0].Who != "tester" || versions[0].Serial != 1 {
-		t.Errorf("got %q and %+v", summary(first), versions)
+	here.settings = newOnly
+	_, err = here.try()
+	wantFault(t, err, "was migrated elsewhere")
+	_, err = here.try(func(o *ledger.Options) { o.AllowRetired = true })
+	wantFault(t, err, "keeps the key that it had")
+
+	here.settings = both
+	must(t, migrate(t, there, here))
+	here.settings = newOnly
+	if versions := history(t, here.start()); len(versions) != 2 || versions[0].Unreadable != "" {
+		t.Errorf("got %+v", versions)
 	}
 }

@@ -69,6 +69,16 @@ func versionNumber(name string) int {
 	return number
 }
 
+// versionTagged returns the name of the version with this tag, or "".
+func (l *Ledger) versionTagged(tag string) string {
+	for _, name := range l.shelf.list(historyPrefix) {
+		if tagOf(name) == tag {
+			return name
+		}
+	}
+	return ""
+}
+
 // inHistory reports whether s is a version, or differs from one by a refresh alone.
 func (l *Ledger) inHistory(s *state.State) bool {
 	tag := versionTag(Version{Serial: s.Serial, Lineage: s.Lineage})
@@ -109,7 +119,7 @@ func (l *Ledger) keepResult(ctx context.Context) (err error) {
 // keepVersion adds s to the history, unless it is there.
 func (l *Ledger) keepVersion(ctx context.Context, s *state.State, who string) error {
 	v := Version{Time: time.Now().UTC(), Who: who, Serial: s.Serial, Lineage: s.Lineage, Resources: CountResources(s)}
-	if slices.ContainsFunc(l.shelf.list(historyPrefix), func(name string) bool { return tagOf(name) == versionTag(v) }) {
+	if l.versionTagged(versionTag(v)) != "" {
 		return nil
 	}
 	packed, err := pack(s)

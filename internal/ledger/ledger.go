@@ -33,6 +33,7 @@ type Options struct {
 
 	AllowRetired bool // open a state that was migrated away
 	AllowDamaged bool // take a state that can't be read as empty, so that a version can be restored over it
+	Resealing    bool // the state is about to be sealed anew, so a fallback is no cause for a warning
 
 	Progress func(line string)  // may be nil; may be called from any goroutine until Close returns
 	Warn     func(*fault.Fault) // likewise

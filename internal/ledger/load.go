@@ -30,14 +30,14 @@ func (l *Ledger) load(ctx context.Context) error {
 		return err
 	}
 	l.stored.sum = sha256.Sum256(data)
-	if l.saved, err = l.open(data); err != nil {
-		if !l.AllowDamaged || errors.Is(err, seal.ErrNoMethod) || errors.Is(err, seal.ErrNotSet) {
-			return err
-		}
-		l.saved, l.stored.damaged, l.stored.damage = state.New(), data, err
-	}
 	if err := l.refuseRetired(ctx, l.stored.sum); err != nil {
 		return err
+	}
+	if l.saved, err = l.open(data); err != nil {
+		if !l.AllowDamaged || !l.isDamage(ctx, err) {
+			return l.adviseIfRetired(err)
+		}
+		l.saved, l.stored.damaged, l.stored.damage = state.New(), data, err
 	}
 	if _, err := l.loadJournal(ctx); err != nil {
 		return err
@@ -49,14 +49,21 @@ func (l *Ledger) load(ctx context.Context) error {
 	return nil
 }
 
+// isDamage reports whether a state fails to open by its own fault, rather than by that of the encryption settings.
+func (l *Ledger) isDamage(ctx context.Context, err error) bool {
+	if versions := l.shelf.list(historyPrefix); errors.Is(err, seal.ErrWrongKey) && len(versions) > 0 {
+		return !errors.Is(l.getRecord(ctx, versions[len(versions)-1], &recordHead{}), seal.ErrWrongKey)
+	}
+	return !errors.Is(err, seal.ErrNoMethod) && !errors.Is(err, seal.ErrNotSet)
+}
+
 func (l *Ledger) announce(recovered []string, empty bool) {
-	if l.NoLock {
-		return
+	if !l.NoLock { // Else their run may still be going.
+		for _, address := range recovered {
+			l.Progress("Recovered " + address + " from the journal: an earlier run ended before it could save the state")
+		}
 	}
-	for _, address := range recovered {
-		l.Progress("Recovered " + address + " from the journal: an earlier run ended before it could save the state")
-	}
-	if l.stored.fallback {
+	if l.stored.fallback && !l.Resealing {
 		l.Warn(fault.New(fault.State, "The state is sealed by a fallback method", "It stays so until it is next saved.").
 			Then("Run fleet-vms state rekey before you remove the fallback."))
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/seal"
 )
 
 // ErrRetired is the cause of the fault that opening a migrated state gives.
@@ -41,7 +42,15 @@ func (l *Ledger) refuseRetired(ctx context.Context, sum [sha256.Size]byte) error
 		f.Detail = fmt.Sprintf("The state in %s was migrated to %s by %s on %s.", l.Place, r.To, r.Who, r.Time.Format("2006-01-02 15:04 UTC"))
 	}
 	f.Cause = ErrRetired
-	return f.Then("Choose that backend, with vms_backend or --backend. To come back here, run fleet-vms state migrate the other way.")
+	return f.Then("Choose the other backend, with vms_backend or --backend. To come back here, run fleet-vms state migrate the other way.")
+}
+
+// adviseIfRetired explains why a retired state does not open: no rekey reaches it.
+func (l *Ledger) adviseIfRetired(err error) error {
+	if !l.Retired() || !errors.Is(err, seal.ErrWrongKey) && !errors.Is(err, seal.ErrNoMethod) {
+		return err
+	}
+	return fault.All(err)[0].Then("That state is retired, and keeps the key that it had when it was migrated. Give that as a fallback, for this one command.")
 }
 
 // retire marks the stored state as moved to another place or, with "", removes every mark.

@@ -112,7 +112,7 @@ func (l *Ledger) Accepts(s *state.State) error {
 	here := l.State()
 	refuse := func(format string, args ...any) error {
 		return fault.New(fault.Guard, "The destination holds another state", "%s "+format, append([]any{l.Place}, args...)...).
-			Then("Nothing was changed. Check the direction and both places; compare them with fleet-vms list.")
+			Then("Nothing was changed. Check the direction and both places; compare them with fleet-vms list. If the destination's state is of no use, back it up and remove it.")
 	}
 	switch {
 	case here.Lineage == "" && CountResources(here) == 0:
@@ -160,22 +160,21 @@ func (l *Ledger) Migrate(ctx context.Context, to *Ledger) error {
 	return l.journal.Clear(ctx)
 }
 
-// takeHistory adds the other ledger's versions that this one lacks, oldest first, under numbers of its own.
+// takeHistory adds the other ledger's versions, oldest first, under numbers of its
+// own. One that it has is written again, as the key may have changed since.
 func (l *Ledger) takeHistory(ctx context.Context, from *Ledger) error {
-	have := map[string]bool{}
-	for _, name := range l.shelf.list(historyPrefix) {
-		have[tagOf(name)] = true
-	}
 	for _, name := range from.shelf.list(historyPrefix) {
-		if have[tagOf(name)] {
-			continue
-		}
 		var record versionRecord
 		err := from.getRecord(ctx, name, &record)
-		if err == nil {
-			err = l.addVersion(ctx, record)
-		} else if !errors.Is(err, store.ErrLost) {
+		switch own := l.versionTagged(tagOf(name)); {
+		case errors.Is(err, store.ErrLost):
+		case err != nil:
 			continue // It stays at the source, as unreadable as it was.
+		case own == "":
+			err = l.addVersion(ctx, record)
+		default:
+			record.Number = versionNumber(own)
+			err = l.putRecord(ctx, own, record)
 		}
 		if err != nil {
 			return err

@@ -162,12 +162,14 @@ func (p *Project) examineState(ctx context.Context, opened bool) []Finding {
 	}
 	p.log.doing("checking the state")
 	options := p.LedgerOptions(p.Place)
-	options.NoLock = true
+	var warnings fault.List // A ledger that only looks warns before Open returns.
+	options.NoLock, options.Warn = true, func(f *fault.Fault) { warnings = append(warnings, f) }
 	l, err := ledger.Open(ctx, options)
 	if err != nil {
 		return append(found("state", Faulty, fault.All(err)), finding("lock", Unchecked, "needs the state"))
 	}
 	findings := []Finding{finding("state", Healthy, "%s; resources: %d", p.Place, ledger.CountResources(l.State()))}
+	findings = append(findings, found("state", Doubtful, warnings)...)
 	for _, intent := range l.Journal().Unsettled() {
 		findings = append(findings, finding("state", Doubtful, "the %s of %s by %s has no outcome yet", intent.Action, intent.Address, intent.Who).
 			then("Unless that run is still going, apply that VM again."))

@@ -20,7 +20,7 @@ func Migrate(ctx context.Context, req Request, to string, progress func(string))
 		}
 		open := func(place store.Place, use func(*ledger.Ledger) error) error {
 			options := c.LedgerOptions(place)
-			options.AllowRetired = true
+			options.AllowRetired, options.Resealing = true, place == destination
 			return withLedger(ctx, options, use)
 		}
 		return open(source, func(source *ledger.Ledger) error {
@@ -76,7 +76,9 @@ func (c chore) migrate(ctx context.Context, source, destination *ledger.Ledger) 
 // Rekey seals the state, its journal and its history anew, with the first method and a new salt.
 func Rekey(ctx context.Context, req Request, progress func(string)) *StateResult {
 	return doChore(ctx, req, progress, func(c chore) error {
-		return withLedger(ctx, c.LedgerOptions(c.Place), func(l *ledger.Ledger) error {
+		options := c.LedgerOptions(c.Place)
+		options.Resealing = true
+		return withLedger(ctx, options, func(l *ledger.Ledger) error {
 			if l.State().Lineage == "" {
 				return c.noState(l)
 			}

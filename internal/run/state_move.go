@@ -161,9 +161,23 @@ func (m move) record(ctx context.Context, l *ledger.Ledger, edits []state.Edit) 
 }
 
 func (c chore) notInState(t addr.Target, stored *state.State) error {
-	var known []string
-	for _, o := range stored.Objects() {
-		known = append(known, o.Addr.String(), o.Addr.Module.String())
+	targets, err := fleet.NewTargets(c.Request.Target, nil)
+	if err != nil {
+		return err
 	}
-	return fault.New(fault.Request, "Not in the state", "The state has nothing at %s.%s", t, fault.Hint(t.String(), known)).Then("fleet-vms list shows what it has.")
+	var vms, addresses []string
+	for _, o := range stored.Objects() {
+		if vm := targets.VM(o.Addr); vm != "" {
+			vms = append(vms, vm)
+		}
+		addresses = append(addresses, o.Addr.String(), o.Addr.Module.String())
+	}
+	f := fault.New(fault.Request, "Not in the state", "The state has nothing at %s.", t)
+	// The addresses of any two VMs are alike, so only their names tell a slip.
+	if vm := targets.VM(t.Instance()); vm != "" && !slices.Contains(vms, vm) {
+		f.Detail += fault.Hint(vm, vms)
+	} else if nearest := fault.Nearest(t.String(), addresses); nearest != "" {
+		f.Detail += " Did you mean " + nearest + "?"
+	}
+	return f.Then("fleet-vms list shows what it has.")
 }

@@ -144,6 +144,9 @@ func TestFallbacksOpenButNeverSeal(t *testing.T) {
 	}
 	_, err := old.Open(sealed(t, both), "It")
 	wantFault(t, err, `sealed by ["key_provider.pbkdf2.new"]`)
+	swapped := parse(t, method("main", secret+"2")+method("old", secret)+withFallback("aes_gcm.main", "aes_gcm.old"))
+	_, err = swapped.Open(sealed(t, old), "It")
+	wantFault(t, err, `passphrase of "key_provider.pbkdf2.main" in TF_ENCRYPTION. To change it, leave the old one under that name`)
 	_, err = both.Open([]byte(plain), "It")
 	wantFault(t, err, "in clear text")
 

@@ -27,6 +27,7 @@ var (
 // Place is where one workspace's state is kept.
 type Place interface {
 	// String names the place for people. It holds no secret, and differs between places.
+	// A control node finds its local records by it, so its wording must not change.
 	String() string
 	// Secrets returns the texts that must never be shown.
 	Secrets() []string

@@ -43,7 +43,8 @@ func TestARenamedKeyKeepsItsVMAndItsOwedRestart(t *testing.T) {
 	delete(f.VMs, "a")
 
 	refuses(t, f, "The new address is taken", "state", "mv", "a", "b")
-	refuses(t, f, "Not in the state", "state", "mv", "x", "y")
+	refuses(t, f, `nothing at module.vm["bb"]. Did you mean "b"?`, "state", "mv", "bb", "y")
+	refuses(t, f, "nothing at module.vm[\"mail\"].\n", "state", "mv", "mail", "y")
 	refuses(t, f, "not of the same kind", "state", "mv", "a", "local_file.a")
 	refuses(t, f, "single quotes", "state", "mv", "module.vm[a]", "auth")
 	says(t, strings.Join(stateResult(t, f, 2, "state", "mv", "a", "atuh", "--check").Warnings, ""), "not declared")
@@ -128,6 +129,11 @@ func TestRestoringOverADamagedStateAndFromAFile(t *testing.T) {
 	f.Apply("a").OK()
 	good, err := os.ReadFile(f.StateFile)
 	must(t, err)
+	f.Env["TF_ENCRYPTION"] = strings.Replace(testkit.Encryption, "tests alone", "another fleet", 1)
+	refuses(t, f, "Wrong passphrase", "state", "history")
+	f.Env["TF_ENCRYPTION"] = testkit.Encryption
+	f.WriteFile(f.StateFile, "")
+	says(t, f.CLI("doctor").OK().Stdout, "empty, but has a history")
 	f.WriteFile(f.StateFile, string(good[:100]))
 	says(t, stateResult(t, f, 0, "state", "history").Msg, "1 version", "can't be read")
 	checkThenDo(t, f, "state", "restore", "1")
@@ -148,7 +154,8 @@ func TestChangingThePassphrase(t *testing.T) {
 	f.Env["TF_ENCRYPTION"] = next
 	refuses(t, f, "Sealed by another key provider", "state", "rekey")
 	f.Env["TF_ENCRYPTION"] = old + strings.Replace(next, "state {", "state {\n fallback {\n method = method.aes_gcm.main\n }", 1)
-	checkThenDo(t, f, "state", "rekey")
+	says(t, f.CLI("doctor").OK().Stdout, "sealed by a fallback")
+	equal(t, len(checkThenDo(t, f, "state", "rekey").Warnings), 0)
 
 	f.Env["TF_ENCRYPTION"] = testkit.Encryption
 	refuses(t, f, "Sealed by another key provider", "list")
