@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"fleet.vms/internal/fault"
@@ -24,8 +25,8 @@ const (
 // app is what every command shares. Answers go to stdout; progress, warnings and errors to stderr.
 type app struct {
 	Options
-	json    bool // --json
-	started bool // the command line was understood
+	json  bool           // --json
+	flags *pflag.FlagSet // the command's, once the command line is understood
 
 	stderrLock sync.Mutex
 }
@@ -62,6 +63,9 @@ func (a *app) warn(texts ...string) {
 // printErrors prints the text of report.Errors on stderr.
 func (a *app) printErrors(text string) {
 	a.progress(strings.ReplaceAll("\n"+text, "\nError:", "\n"+paint(a.Stderr, red, "Error:"))[1:])
+	if pairs := flagsFor(text, a.flags); len(pairs) > 0 {
+		a.progress("On the command line, " + strings.Join(pairs, ", ") + ".")
+	}
 }
 
 // fail tells of the faults that ended a command. They must be masked already.
@@ -71,6 +75,17 @@ func (a *app) fail(faults fault.List) {
 	if a.json {
 		_ = a.printJSON(map[string]any{"failed": true, "msg": text, "errors": faults}) // stderr has it too
 	}
+}
+
+// sameFile reports whether two streams have one reader, as on a terminal or after 2>&1.
+func sameFile(one, other io.Writer) bool {
+	stat := func(w io.Writer) (info os.FileInfo) {
+		if f, isFile := w.(interface{ Stat() (os.FileInfo, error) }); isFile {
+			info, _ = f.Stat() // nil is the same as no file
+		}
+		return info
+	}
+	return os.SameFile(stat(one), stat(other))
 }
 
 // takesColour reports whether w is a terminal whose user has not asked for no colour.

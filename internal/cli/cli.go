@@ -61,7 +61,7 @@ func Main(ctx context.Context, args []string, options Options) int {
 		return int(exitOK)
 	case errors.As(err, &code):
 		return int(code)
-	case !a.started || errors.As(err, new(usageError)):
+	case a.flags == nil || errors.As(err, new(usageError)):
 		a.fail(fault.List{{Summary: err.Error(), Blame: fault.Request, Next: fmt.Sprintf("See %s --help.", cmd.CommandPath())}})
 		return int(exitUsage)
 	}
@@ -95,7 +95,7 @@ Exit codes:
 			if err := errors.Join(applyEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
 				return err
 			}
-			a.started = true
+			a.flags = cmd.Flags()
 			return nil
 		},
 	}

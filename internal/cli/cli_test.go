@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -44,7 +45,7 @@ func typeLine(t *testing.T, line string, result report.Result) typed {
 }
 
 func TestEveryFlagReachesTheRequest(t *testing.T) {
-	got := typeLine(t, `apply ID01 id01 --repo-url u --repo-version v --config-dir c --starter --env e --project-dir p --local-checkout l
+	got := typeLine(t, `apply ID01,id01, id01 --repo-url u --repo-version v --config-dir c --starter --env e --project-dir p --local-checkout l
 		--var-file f --inventory-dir i --var a=["x","y=z"] --required-env A,B --backend pg --local-state-dir s --target t --extra-target a.b["x,y"]
 		--state adopted --check --allow a.b["x,y"]:forget --restart defer --max-down 2 --last x,y --approve d --require-approval --plan-max-age 2h
 		--provider bpg/proxmox=>=1,<2 --provider local --output o --lock-timeout 3s --parallelism 4 --who me --values --json`, report.Result{})
@@ -86,6 +87,7 @@ func TestDefaultsFromTheEnvironment(t *testing.T) {
 func TestAWrongCommandLineRunsNothing(t *testing.T) {
 	for line, words := range map[string]string{
 		"apply":                 "name the VMs",
+		"apply ,":               "name the VMs",
 		"apply a --all":         "not both",
 		"apply a --approve=":    "has no digest",
 		"apply a --state gone":  "use one of present",
@@ -116,16 +118,37 @@ func TestExitCodesAndText(t *testing.T) {
 		code           int
 		stdout, stderr string
 	}{
-		{"plan a", report.Result{Msg: "No changes."}, 0, "No changes.\n", "No inventory was checked"},
+		{"plan a", report.Result{Msg: "No changes.", Digest: "1-2-3"}, 0, "No changes.\nDigest: 1-2-3\n", "No inventory was checked"},
 		{"plan a", changed, 2, "a  RESTART  cores 4 -> 8\nSummed up.\nDigest: 1-2-3\n", "Warning: Mind this"},
 		{"apply a", changed, 0, "a  RESTART  cores 4 -> 8\nSummed up.\n", ""},
 		{"apply a", report.Result{Failed: true, Msg: "Error: No"}, 1, "", "\nError: No\n"},
+		{"apply a", report.Result{Failed: true, Msg: "Use vms_allow=a:forget, vms_variables, vms_x, vms_allow"}, 1, "", "line, vms_allow is --allow, vms_variables is --var.\n"},
 		{"apply a b", oneDown, 3, "Summed up.\n", "Error: Node is down"},
 		{"--version", report.Result{}, 0, "fleet-vms 1.2.3\n", ""},
 	} {
 		if got := typeLine(t, tc.line, tc.result); got.code != tc.code || got.stdout != tc.stdout || !strings.Contains(got.stderr, tc.stderr) {
 			t.Errorf("%s: got %+v", tc.line, got)
 		}
+	}
+}
+
+func TestOneReaderSeesAnAppliedChangeOnce(t *testing.T) {
+	screen, err := os.Create(filepath.Join(t.TempDir(), "screen"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer screen.Close()
+	Main(t.Context(), []string{"apply", "a", "b"}, Options{
+		Stdout: screen, Stderr: screen,
+		Run: func(_ context.Context, _ run.Request, progress func(string)) *report.Result {
+			progress("a  LIVE\nb  LIVE")
+			return &report.Result{Msg: "Summed up.", Changes: []report.Change{
+				{VM: "a", Impact: plan.ImpactLive, Status: report.Applied}, {VM: "b", Impact: plan.ImpactLive, Status: report.Skipped},
+			}}
+		},
+	})
+	if got, _ := os.ReadFile(screen.Name()); !strings.HasSuffix(string(got), ".\na  LIVE\nb  LIVE\nb  LIVE  [skipped]\nSummed up.\n") {
+		t.Errorf("got %s", got)
 	}
 }
 

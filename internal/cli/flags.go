@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -78,6 +80,22 @@ func applyEnvironment(f *pflag.FlagSet) error {
 		}
 	})
 	return errors.Join(errs...)
+}
+
+var (
+	roleVariable = regexp.MustCompile(`\bvms_[a-z_]+`)
+	singular     = map[string]string{"vms_variables": "var", "vms_extra_targets": "extra-target", "vms_providers": "provider", "vms_outputs": "output"}
+)
+
+// flagsFor says which of f's flags stands for each of the role's variables that a message names.
+func flagsFor(message string, f *pflag.FlagSet) (pairs []string) {
+	for _, variable := range roleVariable.FindAllString(message, -1) {
+		flag := cmp.Or(singular[variable], strings.ReplaceAll(strings.TrimPrefix(variable, "vms_"), "_", "-"))
+		if pair := variable + " is --" + flag; f != nil && f.Lookup(flag) != nil && !slices.Contains(pairs, pair) {
+			pairs = append(pairs, pair)
+		}
+	}
+	return pairs
 }
 
 // choice gives cmd a flag that takes, and completes to, one of a few words.

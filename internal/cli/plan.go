@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"slices"
 	"strings"
 
@@ -66,10 +67,10 @@ func runFlags(a *app, cmd *cobra.Command) *run.Request {
 
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		switch {
+		switch req.Hosts = hostsNamed(names); {
 		case req.All && len(names) > 0:
 			return usagef("give VM names or --all, not both")
-		case !req.All && len(names) == 0 && len(req.ExtraTargets) == 0:
+		case !req.All && len(req.Hosts) == 0 && len(req.ExtraTargets) == 0:
 			return usagef("name the VMs, or use --all for the whole configuration")
 		case req.MaxDown < 1 || req.Parallelism < 1:
 			return usagef("--max-down and --parallelism must be at least 1")
@@ -79,18 +80,17 @@ func runFlags(a *app, cmd *cobra.Command) *run.Request {
 		case req.Values && !a.json:
 			return usagef("--values needs --json")
 		}
-		req.Hosts = hostsNamed(names)
 		return a.planOrApply(cmd.Context(), *req)
 	}
 	return req
 }
 
-// hostsNamed returns a host for each VM name, once however often it is typed.
+// hostsNamed returns a host for each VM name, once however often it is typed. Commas part names, as in Ansible's --limit.
 func hostsNamed(names []string) []fleet.Host {
 	var hosts []fleet.Host
 	seen := map[string]bool{}
-	for _, name := range names {
-		if vm := strings.ToLower(name); !seen[vm] {
+	for name := range strings.SplitSeq(strings.Join(names, ","), ",") {
+		if vm := strings.ToLower(strings.TrimSpace(name)); vm != "" && !seen[vm] {
 			seen[vm] = true
 			hosts = append(hosts, fleet.Host{Name: vm, VM: vm})
 		}
@@ -100,7 +100,7 @@ func hostsNamed(names []string) []fleet.Host {
 
 func (a *app) planOrApply(ctx context.Context, req run.Request) error {
 	a.progress("No inventory was checked: the command line does not compare the VMs' networks with one.")
-	result := a.Run(ctx, req, a.progress)
+	result := a.Run(ctx, req, func(line string) { a.progress(paintImpact(a.Stderr, line)) })
 	if a.json {
 		if err := a.printJSON(result); err != nil {
 			return err
@@ -125,8 +125,13 @@ func (a *app) planOrApply(ctx context.Context, req run.Request) error {
 
 func (a *app) printResult(r *report.Result, check bool) {
 	a.warn(r.Warnings...)
-	for _, line := range report.Table(r.Changes) {
-		a.say(a.paintImpact(line))
+	changes := r.Changes
+	if !check && sameFile(a.Stdout, a.Stderr) {
+		// The reader saw the plan among the progress lines, so only what went otherwise is news.
+		changes = slices.DeleteFunc(slices.Clone(changes), func(c report.Change) bool { return c.Status == report.Applied })
+	}
+	for _, line := range report.Table(changes) {
+		a.say(paintImpact(a.Stdout, line))
 	}
 	if r.Failed {
 		a.printErrors(r.Msg)
@@ -136,7 +141,7 @@ func (a *app) printResult(r *report.Result, check bool) {
 		a.printErrors(report.Errors(r.Errors))
 	}
 	a.say(r.Msg)
-	if check && r.Changed && r.Digest != "" && !strings.Contains(r.Msg, r.Digest) {
+	if check && r.Digest != "" {
 		a.say("Digest: " + r.Digest)
 	}
 }
@@ -149,11 +154,11 @@ var impactColours = map[string][]plan.Impact{
 }
 
 // paintImpact colours the second column of a line of the table.
-func (a *app) paintImpact(line string) string {
+func paintImpact(w io.Writer, line string) string {
 	columns := strings.Fields(line)
 	for colour, impacts := range impactColours {
 		if len(columns) > 1 && slices.Contains(impacts, plan.Impact(strings.ToLower(columns[1]))) {
-			return strings.Replace(line, "  "+columns[1], "  "+paint(a.Stdout, colour, columns[1]), 1)
+			return strings.Replace(line, "  "+columns[1], "  "+paint(w, colour, columns[1]), 1)
 		}
 	}
 	return line
