@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Any
 
@@ -23,13 +24,24 @@ class ActionModule(FleetAction):
     def answer(self) -> dict[str, Any]:
         if self._task._role is None:
             raise AnsibleError("fleet.vms.vms_role is a part of the role fleet.vms.vms. In a task, use the module fleet.vms.vms.")
+        try:
+            return self._run()
+        except AnsibleError as error:
+            # A play that ignores errors goes on to the role's other tasks, and then tests vms_result.failed.
+            failure = {"changed": False, "failed": True, "msg": error.message}
+            return {**failure, "shared_facts": "result.yml", "result": json.dumps(failure)}
+
+    def _run(self) -> dict[str, Any]:
         batch = self.batch()
+        if len(batch) > 1 and any(include.run_once for include in self.includes()):
+            raise AnsibleError("Remove run_once from the include of fleet.vms.vms. The role runs once by itself, and each host must learn whether its VM failed.")
         options = {name.removeprefix(PREFIX): value for name, value in self._settings(batch).items()}
         options["hosts"] = [self.describe(variables) for variables in batch.values()]
         lost = len(self.task_vars["ansible_play_hosts"]) < len(self.task_vars["ansible_play_hosts_all"])
         partial = lost or len(batch) < len(self.task_vars["ansible_play_batch"])
         names = [name.removeprefix(PREFIX) for name in map(str, self.task_vars) if name.startswith(PREFIX)]
         result = self.ask("role", options, partial=partial, variable_names=names)
+        self._keep_earlier_facts(result, batch)
 
         # Ansible prints no diff for a task that is ok, and this one leaves "changed" to each host.
         if (plan := result.pop("plan", "")) and self._task.diff:
@@ -37,6 +49,14 @@ class ActionModule(FleetAction):
         if result.get("refusal") and not PRINTS_ERRORS:
             self.say(result["refusal"], color=constants.COLOR_ERROR)
         return result
+
+    def _keep_earlier_facts(self, result: dict[str, Any], batch: dict[str, Variables]) -> None:
+        """Carry over the facts of the hosts that a condition left out, since Ansible registers this result for them too."""
+        for host in set(self.task_vars["ansible_play_batch"]) - set(batch):
+            earlier = self.variables_of(host).get("__vms_run", {})
+            for kind in ("names", "entries"):
+                if host in earlier.get(kind, {}):
+                    result.setdefault(kind, {})[host] = earlier[kind][host]
 
     def _settings(self, batch: dict[str, Variables]) -> dict[str, Any]:
         """Return the role's variables. One run serves all hosts, so it must not quietly take the first host's."""

@@ -6,7 +6,8 @@ from __future__ import annotations
 import functools
 import json
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ansible import constants
@@ -77,9 +78,22 @@ class FleetAction(ActionBase):
         return {**options, "hosts": hosts}
 
     def batch(self) -> dict[str, Variables]:
-        """Return the variables of each host in the batch for which the task's condition holds."""
+        """Return the variables of each host in the batch for which the conditions of the task and of its includes hold."""
+        first = self.task_vars["inventory_hostname"]
         hosts = {name: self.variables_of(name) for name in self.task_vars["ansible_play_batch"]}
-        return {name: variables for name, variables in hosts.items() if variables is self.task_vars or self._wanted(variables)}
+        guarded = [include for include in self.includes() if include.when]
+        if len(hosts) > 1 and not all(self._holds(include, self.task_vars) for include in guarded):
+            raise AnsibleError(
+                f"The when of an include let {first} in, but is false by now, so it does not tell which hosts are meant. Choose them with hosts or --limit."
+            )
+        return {name: variables for name, variables in hosts.items() if name == first or all(self._holds(task, variables) for task in (*guarded, self._task))}
+
+    def includes(self) -> Iterator[Any]:
+        """Yield each include_role and include_tasks that led to this task. It inherits none of their keywords."""
+        parent = self._task
+        while (parent := parent._parent) is not None:
+            if not getattr(parent, "statically_loaded", True):
+                yield parent
 
     def describe(self, variables: Variables) -> dict[str, Any]:
         """Return what the binary needs to know of one host."""
@@ -87,7 +101,8 @@ class FleetAction(ActionBase):
 
     def variables_of(self, name: str) -> Variables:
         """Return a host's variables as this task would see them. hostvars would miss those of the play."""
-        if name == self.task_vars["inventory_hostname"]:
+        # Under delegate_to, Ansible fills a missing ansible_host in task_vars with the delegate's.
+        if name == self.task_vars["inventory_hostname"] and not self._task.delegate_to:
             return self.task_vars
         manager = self._task.get_variable_manager()
         variables: Variables = manager.get_vars(
@@ -103,20 +118,25 @@ class FleetAction(ActionBase):
     def render(self, variables: Variables, names: Iterable[str]) -> dict[str, Any]:
         """Return those of the named variables that are set, with their templates filled in for that host."""
         self._host_templar.available_variables = variables
-        try:
-            values = self._host_templar.template({name: variables[name] for name in names if name in variables})
-        except AnsibleError as error:
-            raise AnsibleError(f"Cannot read the variables of {variables['inventory_hostname']}: {error}") from None
+        values = {}
+        for name in filter(variables.__contains__, names):
+            try:
+                values[name] = self._host_templar.template(variables[name])
+            except AnsibleError as error:
+                # Ansible's own message may quote the whole value, vaulted parts and all.
+                missing = re.search(r"'\w+' is undefined|has no attribute '\w+'", str(error))
+                why = missing[0] if missing else "a template in it fails; the debug module shows why"
+                raise AnsibleError(f"Cannot read {name} of {variables['inventory_hostname']}: {why}.") from None
         omitted = variables.get("omit")
         return {name: value for name, value in values.items() if value is not None and value != omitted}
 
-    def _wanted(self, variables: Variables) -> bool:
+    def _holds(self, task: Any, variables: Variables) -> bool:
         """Ansible judges the condition of a task that runs once for its first host alone; this judges it for another."""
         templar = self._host_templar
         templar.available_variables = variables
         if hasattr(templar, "evaluate_conditional"):
-            return all(templar.evaluate_conditional(condition) for condition in self._task.when)
-        return bool(self._task.evaluate_conditional(templar, variables))
+            return all(templar.evaluate_conditional(condition) for condition in task.when)
+        return bool(task.evaluate_conditional(templar, variables))
 
     @functools.cached_property
     def _host_templar(self) -> Any:

@@ -131,8 +131,15 @@ func TestOneVMsFaultFailsItsHostAlone(t *testing.T) {
 	onEachCore(t, func(_ *testing.T, s *site) {
 		s.add("db01", "web01")
 		s.AddServer("far", pvesim.Options{}).SetDown(true)
-		s.VMs["db01"]["server"] = "far"
-		s.play(usesRole+printsFacts).recap("web01", "db01").has(s.factsOf("web01", "web01")).lacks("db01 is db01")
+		s.VMs["web01"]["server"] = "far"
+		// The keywords are those that a tofu-based role needed, and ansible_host is left to its default.
+		s.hosts["192.0.2.11"] = testkit.Values{"serverHostname": "db01", "network_gateway": "192.0.2.1"}
+		delete(s.hosts, "db01")
+		s.play(`
+- hosts: all
+  gather_facts: false
+  roles: [{role: fleet.vms.vms, run_once: true, delegate_to: localhost}]
+`+printsFacts).recap("192.0.2.11", "web01").has(s.factsOf("192.0.2.11", "db01")).lacks("web01 is web01", "not compared")
 	})
 }
 
@@ -149,17 +156,35 @@ func TestRefusalStopsEveryHost(t *testing.T) {
 func TestHostsThatAConditionLeavesOut(t *testing.T) {
 	t.Parallel()
 	onEachCore(t, func(_ *testing.T, s *site) {
-		s.add("db01", "web01")
+		s.add("app01", "db01", "mail01", "web01")
+		s.WriteFile("vms.yml", `[{import_role: {name: fleet.vms.vms}, when: "inventory_hostname != 'web01'"}]`)
 		s.play(`
 - hosts: all
   gather_facts: false
-  roles:
-    - {role: fleet.vms.vms, when: "inventory_hostname != 'web01'"}
   tasks:
+    - include_tasks: vms.yml
+      when: inventory_hostname not in ['app01', 'mail01']
     - ansible.builtin.assert:
-        that: (vms_vm is defined) == (inventory_hostname == 'db01')
-`, "--check").recap("db01", "")
+        that:
+          - (vms_vm is defined) == (inventory_hostname == 'db01')
+          - hostvars.db01.vms_result.hosts | list == ['db01']
+    - include_role: {name: fleet.vms.vms}
+      when: inventory_hostname == 'mail01'
+    - ansible.builtin.assert:
+        that: (vms_vm is defined) == (inventory_hostname in ['db01', 'mail01'])
+`, "--check").recap("db01 mail01", "")
 	})
+}
+
+func TestIncludesThatHideWhichHostsAreMeant(t *testing.T) {
+	t.Parallel()
+	for keyword, want := range map[string]string{"run_once: true": "Remove run_once", "when: done is undefined": "is false by now"} {
+		s := newSite(t, oldest)
+		s.add("db01", "web01")
+		s.WriteFile("vms.yml", `[{set_fact: {done: true}}, {include_role: {name: fleet.vms.vms}}]`)
+		s.play("- {hosts: all, gather_facts: false, tasks: [{include_tasks: vms.yml, "+keyword+"}]}").recap("", "db01").has(want)
+		s.NoWrites()
+	}
 }
 
 func TestRefusedVariables(t *testing.T) {
@@ -171,7 +196,7 @@ func TestRefusedVariables(t *testing.T) {
 	}{
 		"hosts disagree":     {testkit.Values{"vms_state": "forgotten"}, nil, "db01 and web01 differ in vms_state"},
 		"templates disagree": {testkit.Values{"stage": "test"}, []string{"-e", `{"vms_env": "{{ place }}", "place": "{{ stage | default('prod') }}"}`}, "differ in vms_env"},
-		"undefined variable": {testkit.Values{"network_gateway": "{{ nope }}"}, nil, "variables of web01: "},
+		"undefined variable": {testkit.Values{"network_gateway": "{{ nope }}"}, nil, "network_gateway of web01: 'nope' is undefined"},
 		"named file missing": {nil, []string{"-e", "vms_var_file=nowhere.tfvars"}, "nowhere.tfvars"},
 		"survey's slip":      {nil, []string{"-e", "vms_max_down=two vms_approve="}, "vms_max_down must be a whole number"},
 	} {
@@ -184,6 +209,21 @@ func TestRefusedVariables(t *testing.T) {
 			s.NoWrites()
 		})
 	}
+}
+
+func TestABrokenTemplateIsNotQuoted(t *testing.T) {
+	t.Parallel()
+	onEachCore(t, func(_ *testing.T, s *site) {
+		s.add("web01")
+		s.vars["vms_variables"], s.vars["private"] = "{{ private }}", testkit.Values{"password": "hunter2", "other": "{{ nope }}"}
+		s.play(`
+- hosts: all
+  gather_facts: false
+  roles: [{role: fleet.vms.vms, ignore_errors: true}]
+  tasks:
+    - ansible.builtin.assert: {that: vms_result.failed}
+`, "-vvvv").recap("", "").has("vms_variables of web01: 'nope' is undefined", "ignored=1").lacks("hunter2")
+	})
 }
 
 func TestMissingDefaultVarFileDoesNothing(t *testing.T) {
