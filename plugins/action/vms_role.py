@@ -34,7 +34,9 @@ class ActionModule(FleetAction):
     def _run(self) -> dict[str, Any]:
         batch = self.batch()
         if len(batch) > 1 and any(include.run_once for include in self.includes()):
-            raise AnsibleError("Remove run_once from the include of fleet.vms.vms. The role runs once by itself, and each host must learn whether its VM failed.")
+            raise AnsibleError(
+                "Remove run_once from the include of fleet.vms.vms. The role runs once by itself, and each host must learn whether its VM failed."
+            )
         options = {name.removeprefix(PREFIX): value for name, value in self._settings(batch).items()}
         options["hosts"] = [self.describe(variables) for variables in batch.values()]
         lost = len(self.task_vars["ansible_play_hosts"]) < len(self.task_vars["ansible_play_hosts_all"])

@@ -6,6 +6,7 @@
     - fleet.vms.vms
 
 # The VMs are simulated, so a role here can read their facts but cannot log in to them.
+# Its tasks run on this machine.
 - name: Use their facts
   hosts: fleet
   connection: local
