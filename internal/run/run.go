@@ -100,6 +100,9 @@ func (r *run) do(ctx context.Context) (err error) {
 }
 
 func (r *run) underLock(ctx context.Context) (err error) {
+	if err := r.strikeMoot(ctx); err != nil {
+		return err
+	}
 	if err := r.plan(ctx); err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func (r *run) idleTargets() (v fleet.Verdict) {
 	for _, h := range r.Request.Hosts {
 		switch {
 		case have[h.VM]:
-		case r.Request.CommandLine && !slices.Contains(known, h.VM):
+		case r.Request.CommandLine && !slices.Contains(known, h.VM) && !r.mayRemove(h.VM):
 			v.Refusals.Add(fault.New(fault.Request, "No such VM", "%q is neither in the tfvars nor in the state.%s", h.VM, fault.Hint(h.VM, known)).
 				Then("Correct the name, or give the VM an entry."))
 		default:
@@ -50,6 +50,12 @@ func (r *run) idleTargets() (v fleet.Verdict) {
 		}
 	}
 	return v
+}
+
+// mayRemove reports whether the run has consent to take a VM out of the state. That it is gone is then no slip: a run that died may have done it.
+func (r *run) mayRemove(vm string) bool {
+	grants := r.consent.List()
+	return slices.Contains(grants, vm+":destroy") || slices.Contains(grants, vm+":forget")
 }
 
 // knownVMs returns the names in the tfvars, in the state and in the journal's unsettled changes.

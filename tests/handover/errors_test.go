@@ -125,7 +125,7 @@ func TestASlipOnTheCommandLineIsRefused(t *testing.T) {
 	if o.Digest == "" || strings.Contains(o.Stderr, o.Digest) {
 		t.Errorf("want the digest of a refused plan returned but not printed, from %v", o)
 	}
-	f.Apply("idd01", "--state", "absent", "--allow", "idd01:destroy").Refused("No such VM")
+	f.Apply("idd01", "--state", "absent").Refused("No such VM")
 	f.Apply("id01", "--state", "absent", "--allow", "id01:destroy").Unchanged()
 	f.Apply("id01", "--var-file=", "--inventory-dir", f.Dir).Refused("Variable file not found")
 	f.NoWrites()
