@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +27,7 @@ const headStart = 5 * time.Second
 type Gate struct {
 	maxDown int
 	held    func(*plan.Change) bool
+	lines   sync.Map // by what a change needs: a channel with room for the first in line
 
 	mu         sync.Mutex
 	moved      chan struct{} // closed and made anew whenever room may have come free
@@ -75,6 +77,14 @@ func isLeftDown(c *plan.Change) bool { return c.Owed && !c.Running }
 func (g *Gate) Enter(ctx context.Context, c *plan.Change) (leave func(err error), err error) {
 	takesDown := c.Restarts && !g.held(c)
 	leftDown := isLeftDown(c) // nothing is gained by making it wait, but it is down all the same
+	// Changes with the same needs stand in line, so that freed room wakes one of them and not thousands.
+	stored, _ := g.lines.LoadOrStore(fmt.Sprint(takesDown, leftDown, c.Pools), make(chan struct{}, 1))
+	line := stored.(chan struct{})
+	select {
+	case line <- struct{}{}:
+		defer func() { <-line }()
+	case <-ctx.Done():
+	}
 	for {
 		if err := ctx.Err(); err != nil {
 			return nil, err
