@@ -114,6 +114,14 @@ var updates = []scenario{
 		v.Sim.SetRunning(v.vmid, false)
 		v.Sim.Set(v.vmid, map[string]string{"ide2": "local-zfs:9"})
 	}, "Disk would be detached", []string{"ide2", "disk-for-cd:detach"}},
+	{"cd-for-disk", nil, func(v victim) {
+		v.Sim.Set(v.vmid, map[string]string{"scsi2": "none,media=cdrom"})
+		maps.Copy(v.entry, withData())
+	}, "Two drives have one interface", []string{"scsi2", "a CD"}},
+	{"second-iso", nil, func(v victim) {
+		v.Sim.Edit(v.vmid, func(g *pvesim.Guest) { g.Config["ide3"] = "local:iso/gone.iso,media=cdrom" })
+		v.entry["cores"] = 4
+	}, "ISO is missing", []string{"gone.iso", "eject it"}},
 	{"one-interface", withData(), func(v victim) {
 		v.entry["extra_disks"].(values)["more"] = disk("scsi2", 200)
 	}, "Two drives have one interface", []string{"scsi2", "another disk"}},

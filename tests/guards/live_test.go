@@ -35,7 +35,7 @@ func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 
 	f.Sim.Set(f.Guest("pending").VMID, map[string]string{"localtime": "1"})
 	f.VMs["pending"]["cores"] = 4
-	edit("no-aio", func(c map[string]string) { c["scsi1"] = strings.Replace(c["scsi1"], ",aio=io_uring", "", 1) })
+	edit("no-aio", func(c map[string]string) { c["scsi1"] = strings.Replace(c["scsi1"], ",aio=io_uring", ",ro=1", 1) })
 	f.VMs["no-aio"]["os_disk_gb"] = 30
 	f.Sim.Set(f.Guest("unplugged").VMID, map[string]string{"scsi2": ""})
 	// One of name and MAC is drift, and no stranger.
@@ -47,6 +47,7 @@ func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 	result := f.Apply(run(f)...).OK()
 	contains(t, result.Change("pending").Notes, "pending in Proxmox already: localtime")
 	contains(t, result.Change("unplugged").Notes, "scsi2 was detached in Proxmox, and gets a new, blank disk")
+	contains(t, result.Change("no-aio").Notes, "scsi1 loses its option ro")
 	contains(t, result.Change("renamed").Reasons, "name by-hand -> renamed")
 	if c, felt := result.Change("no-aio"), f.Sim.PowerActions("no-aio"); c.Impact != plan.ImpactRestart || len(felt) == 0 {
 		t.Errorf("the plan said %+v, and the VM felt %v", c, felt)

@@ -96,8 +96,8 @@ func uploadsTo(p *plan.Plan) map[string]bool {
 	return stores
 }
 
-func (s *subject) findISO(ctx context.Context, uploads map[string]bool) {
-	iso, node := s.after.ISO, s.after.Node
+func (s *subject) findISO(ctx context.Context, iso string, uploads map[string]bool, next string) {
+	node := s.after.Node
 	store, _, _ := strings.Cut(iso, ":")
 	if s.failure != nil || node == "" || uploads[store] || uploads[""] {
 		return
@@ -115,6 +115,6 @@ func (s *subject) findISO(ctx context.Context, uploads map[string]bool) {
 			names = append(names, v.ID)
 		}
 		s.refuse(fault.New(fault.Guard, "ISO is missing", "%s needs %s to start, and node %s does not have it.%s", s.name(), iso, node, fault.Hint(iso, names)).
-			Then("Upload it to that store, or name an ISO that is there."))
+			Then("%s", next))
 	}
 }

@@ -1,7 +1,6 @@
 package live
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -15,13 +14,10 @@ import (
 	"fleet.vms/internal/proxmox/impact"
 )
 
-var (
-	driveKey  = regexp.MustCompile(`^(ide|sata|scsi|virtio)\d+$`)
-	volumeKey = regexp.MustCompile(`^((ide|sata|scsi|virtio|unused|efidisk|tpmstate|mp)\d+|rootfs|vmstate)$`)
-)
+var volumeKey = regexp.MustCompile(`^((ide|sata|scsi|virtio|unused|efidisk|tpmstate|mp)\d+|rootfs|vmstate)$`)
 
 // existing checks a guest that the plan changes, destroys or restarts.
-func (s *subject) existing(ctx context.Context) {
+func (s *subject) existing(ctx context.Context, uploads map[string]bool) {
 	config, err := s.server.Config(ctx, s.before.Ref())
 	if !s.answered("the lock", err) {
 		return
@@ -32,12 +28,18 @@ func (s *subject) existing(ctx context.Context) {
 	}
 	if s.Action == plan.Update && !s.before.Container {
 		impact.Revise(s.Change, s.verdict, drives(config))
+		s.unplannedDrives(config)
 	}
 	if config.Get("protection") == "1" {
 		s.protected()
 	}
 	s.managedByHA(ctx)
 	s.findStores(ctx)
+	if s.Restarts {
+		for _, iso := range s.otherISOs(config) {
+			s.findISO(ctx, iso, uploads, "Upload it to that store, or eject it in Proxmox.")
+		}
+	}
 	if s.verdict.Touches("node_name") {
 		s.localISO(ctx, config)
 	}
@@ -53,22 +55,6 @@ func (s *subject) tool() string {
 		return "pct"
 	}
 	return "qm"
-}
-
-func volumeAt(config api.Config, key string) string {
-	return cmp.Or(config.Part(key, ""), config.Part(key, "file"), config.Part(key, "volume"))
-}
-
-// drives returns a VM's disks as Proxmox has them, without CDs and the cloud-init drive.
-func drives(config api.Config) []impact.Drive {
-	var list []impact.Drive
-	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if driveKey.MatchString(key) && config.Part(key, "media") != "cdrom" && !strings.Contains(volumeAt(config, key), "-cloudinit") {
-			store, _, _ := strings.Cut(volumeAt(config, key), ":")
-			list = append(list, impact.Drive{Interface: key, Store: store, Size: config.Part(key, "size"), HasAIO: config.Part(key, "aio") != ""})
-		}
-	}
-	return list
 }
 
 // protected refuses what Proxmox would, but only after the provider had shut the guest down.
@@ -110,71 +96,6 @@ func (s *subject) managedByHA(ctx context.Context) {
 	}
 }
 
-// findStores refuses a store that can't take the guest's new volumes. The provider finds that out
-// only after it has shut the guest down, erased its cloud-init drive or, in a replace, destroyed it.
-func (s *subject) findStores(ctx context.Context) {
-	wanted := s.newStores()
-	makesStore := func(c *plan.Change) bool { return c.Changes() && strings.Contains(c.Addr.Resource.Type, "storage") }
-	if len(wanted) == 0 || s.after.Node == "" || slices.ContainsFunc(s.Needs, makesStore) {
-		return
-	}
-	stores, err := s.server.stores(ctx, s.after.Node)
-	if !s.answered("the stores", err) {
-		return
-	}
-	content := "images"
-	if s.after.Container {
-		content = "rootdir"
-	}
-	var usable []string
-	for _, store := range stores {
-		if store.Active != 0 && strings.Contains(store.Content, content) {
-			usable = append(usable, store.Name)
-		}
-	}
-	for _, name := range wanted {
-		if !slices.Contains(usable, name) {
-			s.refuse(fault.New(fault.Guard, "No such store", "%s needs the store %q, but the active stores for disks that the token sees on node %s are: %s.%s",
-				s.name(), name, s.after.Node, cmp.Or(some(usable), "none"), fault.Hint(name, usable)).
-				Then("Correct its datastore_id, or make that store available to the node and the token."))
-		}
-	}
-}
-
-// newStores returns the stores in which the change makes a volume.
-func (s *subject) newStores() []string {
-	var stores []string
-	for _, d := range s.after.Disks {
-		if was, _ := s.before.Disk(d.Interface); s.creates() || was.Store != d.Store {
-			stores = append(stores, d.Store)
-		}
-	}
-	for _, block := range []string{"initialization", "efi_disk", "tpm_state"} {
-		if s.creates() || s.verdict.Touches(block+".datastore_id") {
-			stores = append(stores, s.after.Value.Get(block, "datastore_id").Text())
-		}
-	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(stores))), func(name string) bool { return name == "" })
-}
-
-// localISO refuses a migration that Proxmox would abort. The provider migrates
-// before it writes anything else, so it is the present ISO that counts.
-func (s *subject) localISO(ctx context.Context, config api.Config) {
-	for _, key := range slices.Sorted(maps.Keys(config)) {
-		iso := volumeAt(config, key)
-		name, _, isISO := strings.Cut(iso, ":iso/")
-		if !driveKey.MatchString(key) || !isISO {
-			continue
-		}
-		stores, err := s.server.stores(ctx, s.before.Node)
-		if s.answered("the stores", err) && slices.ContainsFunc(stores, func(st api.Store) bool { return st.Name == name && st.Shared == 0 }) {
-			s.refuse(fault.New(fault.Guard, "VM can't migrate with a local ISO", "%s would move from node %s to %s, but Proxmox refuses that while %s is in its drive.",
-				s.name(), s.before.Node, s.after.Node, iso).
-				Then("In a run of its own, give it an ISO on a shared store. Or eject the ISO in Proxmox, and run again."))
-		}
-	}
-}
-
 func (s *subject) notePending(ctx context.Context) {
 	waiting, err := s.server.Pending(ctx, s.before.Ref())
 	if !s.answered("what is pending", err) || len(waiting) == 0 {
@@ -182,6 +103,9 @@ func (s *subject) notePending(ctx context.Context) {
 	}
 	var keys []string // without values, which may be secret
 	for _, w := range waiting {
+		if w.Delete != 0 {
+			w.Key += " (removed)"
+		}
 		keys = append(keys, w.Key)
 	}
 	s.Notes = append(s.Notes, "going down also brings in what is pending in Proxmox already: "+some(keys))

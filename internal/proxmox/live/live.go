@@ -198,7 +198,7 @@ func (s *subject) ask(ctx context.Context, uploads map[string]bool) {
 		return
 	}
 	if s.before.Exists {
-		s.existing(ctx)
+		s.existing(ctx, uploads)
 	}
 	if s.creates() {
 		s.freeID(ctx)
@@ -206,7 +206,7 @@ func (s *subject) ask(ctx context.Context, uploads map[string]bool) {
 	}
 	// Proxmox does not start a VM whose ISO is gone, so a restart would leave it down.
 	if iso := s.after.ISO; iso != "" && (s.creates() || iso != s.before.ISO || s.Restarts || s.Owed && s.Running) {
-		s.findISO(ctx, uploads)
+		s.findISO(ctx, iso, uploads, "Upload it to that store, or name an ISO that is there.")
 	}
 	if s.failure == nil {
 		s.privileges(ctx)
