@@ -24,7 +24,8 @@ func (r *run) idleTargets() (v fleet.Verdict) {
 		seen, have[r.targets.VM(f.Addr.Instance())] = append(seen, f.Addr.Instance()), true
 	}
 	why := "The configuration has no entry for %s, so no VM is made."
-	if r.mode == engine.Destroy || r.mode == engine.Forget {
+	removing := r.mode == engine.Destroy || r.mode == engine.Forget
+	if removing {
 		why = "The state has no VM for %s, so there is nothing to remove."
 	}
 	var known, without []string
@@ -32,8 +33,13 @@ func (r *run) idleTargets() (v fleet.Verdict) {
 		known = r.knownVMs()
 	}
 	for _, h := range r.Request.Hosts {
-		switch {
+		switch _, entered := r.entries[h.VM]; {
 		case have[h.VM]:
+		case entered && !removing:
+			// The configuration may leave an entry out on purpose, so this is no refusal.
+			f := fault.New(fault.Request, "Target matches nothing", "There is an entry in the tfvars, but the configuration has nothing at its %s. No VM is made.", r.Request.Target)
+			f.VM = h.VM
+			v.Warnings.Add(f.Then("Check vms_target against the configuration."))
 		case r.Request.CommandLine && !slices.Contains(known, h.VM) && !r.mayRemove(h.VM):
 			v.Refusals.Add(fault.New(fault.Request, "No such VM", "%q is neither in the tfvars nor in the state.%s", h.VM, fault.Hint(h.VM, known)).
 				Then("Correct the name, or give the VM an entry."))
