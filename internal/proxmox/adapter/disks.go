@@ -13,6 +13,7 @@ import (
 	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/proxmox/impact"
 )
 
 // The provider keeps disks in a list, and a volume's name stays with its
@@ -20,8 +21,9 @@ import (
 // So the provider only ever sees lists in which no disk moves: those that stay
 // come first, in one order on both sides.
 
-// Plan plans a change with each disk paired to the one at the same interface.
+// Plan plans a change with each disk paired to the one at the same interface, and none that Proxmox would not keep.
 func (a *Adapter) Plan(ctx context.Context, r *engine.Remote, prior provider.Object, config cty.Value) (provider.Planned, error) {
+	config = impact.Attainable(prior.Value, config)
 	was, want := interfaces(prior.Value), interfaces(config)
 	if !guest.IsVM(r.Addr.Resource) || len(was) == 0 || len(want) == 0 || slices.Equal(was, want) || slices.Contains(want, "") {
 		return r.Plan(ctx, prior, config)

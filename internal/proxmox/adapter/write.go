@@ -30,8 +30,11 @@ func (r *revision) write(ctx context.Context) (provider.Object, error) {
 		if prior, err = r.grow(ctx, prior); err != nil {
 			return r.none(), err
 		}
-		planned = with(planned, attributes{"reboot_after_update": cty.False})
 		remote = remote.Without(func(f *fault.Fault) bool { return strings.Contains(f.Summary+f.Detail, "reboot_after_update") })
+	}
+	// Even where the plan foresaw no restart: another release of the provider may want one, and then warns instead.
+	if r.hold || r.before.Started && r.after.Started && r.opts.Hold(r.step.Change) {
+		planned = with(planned, attributes{"reboot_after_update": cty.False})
 	}
 	sent.Value = hushed(planned)
 	result, err := remote.Apply(ctx, hushed(prior), sent, r.step.Config)
