@@ -64,6 +64,15 @@ func (e Entries) Networks() map[string]Network {
 	return out
 }
 
+// Locate gives each fault that is about a VM, and has no place, that of the VM's entry.
+func (e Entries) Locate(faults fault.List) {
+	for _, f := range faults {
+		if f.Place == (fault.Place{}) {
+			f.Place = e[f.VM].place()
+		}
+	}
+}
+
 // PinnedIDs returns, in order, every VMID that an entry asks for. A VMID that
 // we choose must avoid them all, since two servers may be one cluster.
 func (e Entries) PinnedIDs() []int {

@@ -29,9 +29,10 @@ type Guards struct {
 	DeferRestart  bool // vms_restart is defer
 }
 
-// Check judges p, whose changes have their VM and Effect filled in. Nothing is
-// destroyed, replaced or forgotten without consent, so prevent_destroy adds
-// nothing here, and consent lifts it for that name alone.
+// Check judges p, whose changes have their VM and Effect filled in, and notes
+// the restarts that are deferred. Nothing is destroyed, replaced or forgotten
+// without consent, so prevent_destroy adds nothing here, and consent lifts it
+// for that name alone.
 func (g Guards) Check(p *plan.Plan) Verdict {
 	j := judge{Guards: g, used: map[string]bool{}}
 	for _, c := range p.Changes {
@@ -135,25 +136,28 @@ func (j *judge) deleted(c *plan.Change) {
 	// A lost line in the tfvars must not destroy a host's VM, even if old consent lingers.
 	if c.Cause == plan.Unconfigured && isVM(c) && j.Targets.Has(c.VM) {
 		j.refuse(c, fault.New(fault.Guard, aborting, "%s is in the state, but its entry has left the tfvars.", subject(c)).
-			Then("Put the entry back. %s", removal(c.VM)))
+			Then("%s", waysBack(c.VM)))
 		return
 	}
 	if allowed {
 		return
 	}
-	why := ""
+	why, rename := "", ""
 	switch {
 	case c.Deposed != "":
 		why = ": an earlier replacement left it behind"
 	case c.Cause == plan.Unconfigured:
 		why = ": it has left the configuration"
+		rename = " If it was only renamed, first move it with `fleet-vms state mv`."
 	}
 	j.refuse(c, fault.New(fault.Guard, aborting, "%s would be destroyed%s%s.", subject(c), withDisks(c), why).
-		Then("If that is what you want, consent with vms_allow=%s.", narrowest(c, destroy)))
+		Then("If that is what you want, consent with vms_allow=%s.%s", narrowest(c, destroy), rename))
 }
 
-func removal(vm string) string {
-	return fmt.Sprintf("To destroy the VM, run with vms_state=absent and vms_allow=%[1]s:destroy; "+
+// waysBack is the advice for a VM whose entry is gone.
+func waysBack(vm string) string {
+	return fmt.Sprintf("Put the entry back, or if it was renamed run `fleet-vms state mv %[1]s NEW-NAME`. "+
+		"To destroy the VM, run with vms_state=absent and vms_allow=%[1]s:destroy; "+
 		"to keep it unmanaged, with vms_state=forgotten and vms_allow=%[1]s:forget.", vm)
 }
 
@@ -196,6 +200,8 @@ func (j *judge) downtime(c *plan.Change) {
 	case j.DeferRestart && c.Guest && c.Restarts && c.NeedsOff:
 		j.refuse(c, fault.New(fault.Guard, "Restart can't be deferred", "%s must be off for this change (%s), and vms_restart is defer.", subject(c), why).
 			Then("Run with vms_restart=allow when it may go down."))
+	case j.DeferRestart && c.Restarts:
+		c.Notes = append(c.Notes, "vms_restart is defer, so it stays up and the restart is owed")
 	}
 }
 
@@ -231,7 +237,7 @@ func (j *judge) left(s plan.Stray, vm string) *fault.Fault {
 		return f
 	}
 	f := fault.New(fault.Configuration, "Entry has left the tfvars", "VM %q is still in the state. This run leaves it alone.", vm).
-		Then("Put the entry back. %s", removal(vm))
+		Then("%s", waysBack(vm))
 	f.VM = vm
 	return f
 }

@@ -35,9 +35,8 @@ func (e Entries) Duplicates(p *plan.Plan) Verdict {
 	}
 	for _, name := range slices.Sorted(maps.Keys(e)) {
 		entry := e[name]
-		bare, _, _ := strings.Cut(entry.Address, "/")
-		if a, ok := parseAddress(bare); ok {
-			hold(clash{entry.Server, entry.Bridge, entry.VLAN, "address", a.String()}, name)
+		if k, ok := entry.address(); ok {
+			hold(k, name)
 		}
 		if entry.VMID > 0 {
 			hold(clash{server: entry.Server, kind: "VMID", value: strconv.Itoa(entry.VMID)}, name)
@@ -70,6 +69,37 @@ func (e Entries) duplicate(k clash, names []string, culprit string) *fault.Fault
 		In(e[culprit].place()).Then("Give each its own %s.", field)
 	f.VM = culprit
 	return f
+}
+
+// Twins refuses to give a VM the address of one in left: those that run, and are still in the state though their
+// entries are gone. That is what renaming a key looks like. p must be labelled.
+func (e Entries) Twins(left Entries, p *plan.Plan) (v Verdict) {
+	if len(left) == 0 {
+		return v
+	}
+	holders := map[clash]string{}
+	for _, name := range slices.Sorted(maps.Keys(left)) {
+		if k, ok := left[name].address(); ok {
+			holders[k] = name
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(vmsWhere(p, entersNetwork))) {
+		if k, _ := e[name].address(); holders[k] != "" {
+			f := fault.New(fault.Guard, "Address is taken", "VM %q would get the address %s of %q, whose entry has left the tfvars while its VM runs on.",
+				name, e[name].show(k.value), holders[k]).In(e[name].place()).
+				Then("If the entry was only renamed, first run `fleet-vms state mv %[1]s %[2]s`. Otherwise give it another address, or remove %[1]s first.", holders[k], name)
+			f.VM = name
+			v.file(f, true)
+		}
+	}
+	return v
+}
+
+// address returns the entry's static address on its network, if it has one.
+func (e Entry) address() (clash, bool) {
+	bare, _, _ := strings.Cut(e.Address, "/")
+	a, ok := parseAddress(bare)
+	return clash{e.Server, e.Bridge, e.VLAN, "address", a.String()}, ok
 }
 
 // vmsWhere returns the VMs that have a change for which test holds.

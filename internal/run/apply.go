@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"fleet.vms/internal/addr"
@@ -25,9 +26,22 @@ func (r *run) apply(ctx context.Context) error {
 		}
 	}
 	r.gate.Expect(r.work.Plan)
+	var leaving sync.Map // a restart leaves the gate only once the log has its end, or two would seem to be down at once
 	err := r.work.Apply(ctx, engine.Hooks{
-		Recorder: r.ledger, Enter: r.gate.Enter, Last: r.last.Has, Begin: r.begin, Warn: r.Warn,
-		Done: func(c *plan.Change, err error) { r.done(ctx, c, err) },
+		Recorder: r.ledger, Last: r.last.Has, Begin: r.begin, Warn: r.Warn,
+		Enter: func(ctx context.Context, c *plan.Change) (func(error), error) {
+			leave, err := r.gate.Enter(ctx, c)
+			if err != nil || !c.Restarts {
+				return leave, err
+			}
+			return func(err error) { leaving.Store(c, func() { leave(err) }) }, nil
+		},
+		Done: func(c *plan.Change, err error) {
+			r.done(ctx, c, err)
+			if leave, ok := leaving.Load(c); ok {
+				leave.(func())()
+			}
+		},
 	})
 	if err == nil && r.mode == engine.Forget {
 		err = r.forgetIntents(ctx)
@@ -38,7 +52,7 @@ func (r *run) apply(ctx context.Context) error {
 
 // begin records the intent of a change, unless the adapter records a fuller one.
 func (r *run) begin(ctx context.Context, c *plan.Change) error {
-	if r.log.begin(nameOf(c)) {
+	if stillOwed := c.Action == plan.Keep && c.Restarts && r.holds(c); !stillOwed && r.log.begin(nameOf(c)) {
 		r.Say(fmt.Sprintf("%s: %s begun", nameOf(c), r.describe(c, report.Planned).Action))
 	}
 	if guest.Is(c.Addr.Resource) || c.Action == plan.Read || c.Action == plan.Forget {

@@ -33,12 +33,14 @@ func (r *run) judge(ctx context.Context) error {
 	}
 	var v fleet.Verdict
 	v.Refusals, v.Warnings = live.Check(ctx, p, live.Options{Settings: r.engine.Settings, Progress: r.Say, Clients: &r.clients})
+	r.entries.Locate(v.Refusals)
 	v.Refusals.Add(r.checkNetwork(r.plannedNetworks()))
 	v.Add(fleet.Guards{
 		Targets: r.targets, Entries: r.entries, Consent: r.consent,
 		RefuseRestart: r.Request.Restart == "refuse", DeferRestart: r.Request.Restart == "defer",
 	}.Check(p))
 	v.Add(r.entries.Duplicates(p))
+	v.Add(r.entries.Twins(r.leftRunning(), p))
 	v.Add(r.entries.Undeclared(r.undeclaredFields(), p))
 	v.Add(r.findLast(ctx))
 	v.Add(r.unsettled())
@@ -61,6 +63,27 @@ func (r *run) undeclaredFields() []fleet.Field {
 	return fields
 }
 
+// leftRunning returns the networks of the VMs whose entries are gone, and which ran when the state last saw them.
+func (r *run) leftRunning() fleet.Entries {
+	left := fleet.Entries{}
+	if len(r.work.Plan.Strays) == 0 {
+		return left
+	}
+	stored := r.ledger.State()
+	for _, s := range r.work.Plan.Strays {
+		vm, o := r.targets.VM(s.Addr), stored.Get(s.Addr)
+		if s.Configured || vm == "" || o == nil || !guest.Is(s.Addr.Resource) {
+			continue
+		}
+		if g := guest.Stored(s.Addr.Resource.Type, o.Attributes); g.Started {
+			server, _ := s.Provider.Key.AsString()
+			nic := g.Primary()
+			left[vm] = fleet.Entry{Server: server, Bridge: nic.Bridge, VLAN: nic.VLAN, Network: fleet.Network{Address: nic.IPv4}}
+		}
+	}
+	return left
+}
+
 func (r *run) findLast(ctx context.Context) (v fleet.Verdict) {
 	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) {
 		home := order.Locate(ctx, r.Place.Hosts(), r.Request.Last)
@@ -68,6 +91,9 @@ func (r *run) findLast(ctx context.Context) (v fleet.Verdict) {
 		var err error
 		r.last, v.Warnings, err = home.Last(r.work.Plan)
 		v.Refusals.Add(err)
+	}
+	if r.Request.Restart != "allow" {
+		v.Warnings = nil // nothing restarts
 	}
 	return v
 }

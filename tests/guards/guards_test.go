@@ -126,7 +126,7 @@ var updates = []scenario{
 		v.entry["extra_disks"].(values)["more"] = disk("scsi2", 200)
 	}, "Two drives have one interface", []string{"scsi2", "another disk"}},
 	{"no-store", nil, func(v victim) { v.entry["datastore_id"] = "local-zsf" }, "No such store", []string{`Did you mean "local-zfs"?`}},
-	{"shrunk", nil, func(v victim) { v.entry["docker_disk_gb"] = 10 }, "Disk would be shrunk", []string{"scsi1 40G -> 10G", "40 or more"}},
+	{"shrunk", nil, func(v victim) { v.entry["docker_disk_gb"] = 10 }, "Disk would be shrunk", []string{"scsi1 40G -> 10G", "40 or more", "prod.tfvars line"}},
 	{"replaced", nil, func(v victim) { v.entry["vm_id"] = 900 }, aborting, []string{"vm_id", "replaced:replace"}},
 	{"vanished", nil, func(v victim) { v.Sim.Remove(v.vmid) }, "VM has vanished", []string{"vanished:recreate"}},
 	{"dropped", nil, func(v victim) { delete(v.VMs, v.name) }, aborting, []string{"left the tfvars"}},
@@ -191,6 +191,27 @@ func TestUpdates(t *testing.T) {
 	if g := f.Guest("detached"); g.Volume("scsi2") != "" || g.Volume("unused0") == "" || f.Guest("replaced").VMID != 900 || !f.Guest("vanished").Running {
 		t.Errorf("consent did not do its work: %+v", f.Sim.Guests())
 	}
+}
+
+func TestARenamedEntryMakesNoTwin(t *testing.T) {
+	t.Parallel()
+	f := testkit.NewFleet(t, testkit.FleetOptions{})
+	entry := f.AddVM("web01")
+	f.Apply("web01").OK()
+	f.VMs = map[string]values{"auth01": entry}
+	refused(t, f, []scenario{{name: "auth01", summary: "Address is taken", words: []string{"state mv web01 auth01"}}}, run(f))
+	f.CLI("state", "mv", "web01", "auth01").OK()
+	contains(t, f.Plan("auth01").OK().Change("auth01").Reasons, "name web01 -> auth01")
+}
+
+func TestWhatProxmoxSpellsOtherwiseConverges(t *testing.T) {
+	t.Parallel()
+	f := testkit.NewFleet(t, testkit.FleetOptions{})
+	entry := f.AddVM("id01", values{"extra_disks": values{"a": disk("virtio0", 5), "b": disk("sata0", 5)}})
+	f.Apply("id01").OK()
+	entry["tags"] = []string{"DB"}
+	f.Apply("id01").OK()
+	f.Apply("id01").Unchanged()
 }
 
 func TestTwoHostsWithOneVMName(t *testing.T) {

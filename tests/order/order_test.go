@@ -137,8 +137,9 @@ func TestRefuseAndDefer(t *testing.T) {
 
 	for range 2 { // the second has nothing to write, and still reports
 		o := f.Apply("--all", "--restart=defer").OK()
-		if statuses(o)[report.Deferred] != 3 || strings.Contains(o.Stdout, "reboot_after_update") {
-			t.Errorf("want three deferred, and nothing of how, from %v", o)
+		if statuses(o)[report.Deferred] != 3 || strings.Contains(o.Stdout, "reboot_after_update") ||
+			!strings.Contains(o.Stdout, "so it stays up") || len(o.Warnings) > 0 {
+			t.Errorf("want three deferred, a note of that, and nothing of how, from %v", o)
 		}
 	}
 	disk, _ := f.Sim.Disk(f.Guest("a").VMID, "scsi0")

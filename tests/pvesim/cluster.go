@@ -62,7 +62,7 @@ func (s *Server) version(*call) (any, error) {
 func (s *Server) listNodes(*call) (any, error) {
 	rows := []object{}
 	for _, name := range s.options.Nodes {
-		rows = append(rows, object{"node": name, "id": "node/" + name, "type": "node", "status": s.nodes[name].status()})
+		rows = append(rows, object{"node": name, "id": "node/" + name, "type": "node", "status": s.nodes[name].status(), "ssl_fingerprint": s.fingerprint()})
 	}
 	return rows, nil
 }

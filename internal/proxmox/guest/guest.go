@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"fleet.vms/internal/addr"
 	"fleet.vms/internal/proxmox/api"
@@ -97,6 +98,15 @@ func Read(typ string, v cty.Value) Guest {
 	}
 	g.NICs = nics(value, "network_device")
 	return g
+}
+
+// Stored returns the guest that a state's attributes describe, read with no schema. If they are unreadable it does not exist.
+func Stored(typ string, attributes []byte) Guest {
+	var v ctyjson.SimpleJSONValue
+	if err := v.UnmarshalJSON(attributes); err != nil {
+		return Guest{}
+	}
+	return Read(typ, v.Value)
 }
 
 func readDisk(iface string, d Value) Disk {
