@@ -1,6 +1,6 @@
 // Package config reads an OpenTofu configuration into a tree of modules whose
 // references are checked and free of cycles. It evaluates nothing but
-// constants, and needs no provider.
+// constants and the modules' sources, and needs no provider.
 package config
 
 import (
@@ -131,6 +131,7 @@ type Resource struct {
 	PreventDestroy bool
 	IgnoreAll      bool
 	Ignore         []cty.Path
+	IgnoreRange    hcl.Range
 	Triggers       []*Selector
 	Preconditions  []Condition
 	Postconditions []Condition
@@ -140,6 +141,8 @@ type Resource struct {
 	Dependencies []string
 	// Used is the attributes that the configuration reads; nil if it may read any.
 	Used map[string]bool
+	// Reads is the references that lead into an instance, for a schema to check.
+	Reads []Ref
 
 	provider providerRef
 }
@@ -152,12 +155,12 @@ type Call struct {
 	Node
 	Repeat
 	Name      string
-	Source    string
 	Child     *Module // nil if Unsupported
 	Args      map[string]*Expr
 	DependsOn []Ref
 
-	providers map[string]providerRef // by the child's NAME or NAME.ALIAS
+	source, version *Expr
+	providers       map[string]providerRef // by the child's NAME or NAME.ALIAS
 }
 
 // Provider is a provider block, or the empty one that stands in where none is written.
@@ -211,6 +214,8 @@ type Import struct {
 	ID      *Expr
 	ForEach *Expr
 	Range   hcl.Range
+
+	provider providerRef // zero unless it names one
 }
 
 // Module returns the module of which m is an instance, or nil.

@@ -13,8 +13,9 @@ import (
 
 // decoder turns the blocks of one module into its fields, gathering every fault on the way.
 type decoder struct {
-	module *Module
-	faults fault.List
+	module   *Module
+	faults   fault.List
+	required *hcl.Block // the module's required_providers
 }
 
 // schemaOf builds a schema. An argument that ends in ! is required; a block is
@@ -99,6 +100,14 @@ func (d *decoder) text(attr *hcl.Attribute) string {
 	return ""
 }
 
+// description is never shown, but OpenTofu takes only a constant.
+func (d *decoder) description(attr *hcl.Attribute) {
+	if attr != nil {
+		_, diags := attr.Expr.Value(nil)
+		d.note(diags)
+	}
+}
+
 func (d *decoder) flag(attr *hcl.Attribute, otherwise bool) bool {
 	if v := d.constant(attr, cty.Bool); v != cty.NilVal {
 		return v.True()
@@ -135,7 +144,10 @@ func (d *decoder) dependsOn(attr *hcl.Attribute) []Ref {
 		}
 	}
 	refs := d.refs(u)
-	for i := range refs {
+	for i, ref := range refs {
+		if ref.Kind == RefResource && len(ref.Path) > 0 {
+			d.fail(ref.Range, "Invalid depends_on", "It takes a whole resource, as in %s, and no attribute.", ref.Resource)
+		}
 		refs[i].Attr = ""
 	}
 	return refs
@@ -147,7 +159,11 @@ func (d *decoder) conditions(blocks hcl.Blocks, blockType string) []Condition {
 	var out []Condition
 	for _, b := range blocks.OfType(blockType) {
 		attrs := d.content(b.Body, conditionSchema).Attributes
-		out = append(out, Condition{Test: d.expr(attrs["condition"]), Message: d.expr(attrs["error_message"])})
+		c := Condition{Test: d.expr(attrs["condition"]), Message: d.expr(attrs["error_message"])}
+		if c.Test != nil && len(c.Test.Variables()) == 0 && blockType != "validation" {
+			d.fail(c.Test.Range(), "Invalid condition", "It refers to nothing, so it checks nothing.")
+		}
+		out = append(out, c)
 	}
 	return out
 }

@@ -117,8 +117,12 @@ func (l *linker) variable(v *Variable) {
 	if arg := call.Args[v.Name]; arg != nil {
 		l.refer(&v.Node, call.Module, arg.Refs, call.locals())
 	} else if v.Required() {
-		l.faults.Add(fault.Config(call.Range, "Missing required argument", "%s needs a value for %s.", call.label, v.Name))
+		l.faults.Add(missingArgument(v))
 	}
+}
+
+func missingArgument(v *Variable) error {
+	return fault.Config(v.Module.Call.Range, "Missing required argument", "%s needs a value for %s.", v.Module.Call.label, v.Name)
 }
 
 func (l *linker) call(c *Call) {
@@ -194,7 +198,11 @@ func depend[V interface{ node() *Node }](l *linker, from *Node, among map[string
 		from.deps = append(from.deps, v.node())
 		return
 	}
-	l.faults.Add(fault.Config(at, "Reference to an undeclared "+what, "There is no %s %q.%s", what, name, fault.Hint(name, Names(among))))
+	l.faults.Add(undeclared(what, name, Names(among), at))
+}
+
+func undeclared(what, name string, declared []string, at hcl.Range) error {
+	return fault.Config(at, "Reference to an undeclared "+what, "There is no %s %q.%s", what, name, fault.Hint(name, declared))
 }
 
 func (l *linker) referToCall(from *Node, m *Module, ref Ref) {
@@ -202,9 +210,9 @@ func (l *linker) referToCall(from *Node, m *Module, ref Ref) {
 	call := m.Calls[ref.Name]
 	switch {
 	case call == nil || call.Child == nil:
-	case call.Child.Outputs[ref.Attr] != nil || (ref.Attr != "" && call.ForEach == nil):
+	case call.Child.Outputs[ref.Attr] != nil || (ref.Attr != "" && call.ForEach == nil && !ref.Optional):
 		depend(l, from, call.Child.Outputs, ref.Attr, "output", ref.Range)
-	default: // All of it; or, as in module.vm.id01, an instance that is named with a dot.
+	default: // All of it; or, as in module.vm.id01, an instance that is named with a dot; or an output that may be absent.
 		from.deps = append(from.deps, &call.Child.whole)
 	}
 }
@@ -220,6 +228,13 @@ func (l *linker) referToResource(from *Node, m *Module, ref Ref) {
 		return
 	}
 	from.deps = append(from.deps, &r.Node)
+	switch repeated := r.Count != nil || r.ForEach != nil; {
+	case len(ref.Path) == 0:
+	case ref.Keyed == repeated:
+		r.Reads = append(r.Reads, ref)
+	case r.Count != nil:
+		l.faults.Add(fault.Config(ref.Range, "Missing instance key", "%s has count, so an attribute needs an index before it, as in %s[0].", r.Addr, r.Addr))
+	}
 	if ref.Attr == "" || r.ForEach != nil {
 		r.Used = nil
 	} else if r.Used != nil {

@@ -9,8 +9,10 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
@@ -24,6 +26,7 @@ type Fetcher func(source string) (dir string, err error)
 
 type loader struct {
 	fetch  Fetcher
+	early  early
 	config *Config
 	hash   hash.Hash
 	size   int
@@ -31,13 +34,16 @@ type loader struct {
 
 // Load reads the root module in dir and all that it calls. Faults name its
 // files as lying in shown, a slash path.
-func Load(dir, shown string, fetch Fetcher) (*Config, error) {
+func Load(dir, shown string, fetch Fetcher, inputs Inputs) (*Config, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{fetch: fetch, config: &Config{}, hash: sha256.New()}
-	l.config.Root = &Module{Dir: dir, Rel: "."}
+	root := &Module{Dir: dir, Rel: "."}
+	l := &loader{fetch: fetch, config: &Config{Root: root}, hash: sha256.New(), early: early{
+		root: root, locals: map[*Local]*cty.Value{},
+		inputs: sync.OnceValues(func() (map[string]cty.Value, error) { return inputs(root) }),
+	}}
 	if err := l.module(l.config.Root, shown); err != nil {
 		return nil, err
 	}
@@ -59,9 +65,7 @@ func (l *loader) module(m *Module, shown string) error {
 	}
 	var faults fault.List
 	for _, name := range Names(m.Calls) {
-		if call := m.Calls[name]; call.Unsupported == nil {
-			faults.Add(l.child(call, shown))
-		}
+		faults.Add(l.child(m.Calls[name], shown))
 	}
 	return faults.Err()
 }
@@ -120,13 +124,17 @@ func (l *loader) files(m *Module, shown string, names []string) (hcl.Blocks, err
 }
 
 func (l *loader) child(call *Call, shown string) error {
+	written, err := l.early.source(call)
+	if err != nil {
+		return err
+	}
 	parent := call.Module
 	child := &Module{Path: parent.Path.Child(call.Name, addr.Key{}), Call: call}
-	if source := strings.ReplaceAll(call.Source, `\`, "/"); strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
+	if source := strings.ReplaceAll(written, `\`, "/"); strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
 		child.Dir, child.Rel = filepath.Join(parent.Dir, source), path.Join(parent.Rel, source)
 		shown = path.Join(shown, source)
 	} else {
-		dir, err := l.fetch(call.Source)
+		dir, err := l.fetch(written)
 		if err != nil {
 			faults := fault.All(err)
 			for _, f := range faults {
@@ -139,6 +147,11 @@ func (l *loader) child(call *Call, shown string) error {
 			return nil
 		}
 		child.Dir, child.Rel, shown = dir, filepath.ToSlash(dir), child.Path.String()
+	}
+	if call.version != nil {
+		if v, err := l.early.value(call.version, parent); err != nil || !v.IsNull() {
+			return fault.Config(call.version.Range(), "Invalid version", "Only a registry module has one.").Then("Remove it. A git source takes ?ref=TAG.")
+		}
 	}
 	for up := call; up != nil; up = up.Module.Call {
 		if up.Module.Dir == child.Dir {

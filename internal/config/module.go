@@ -85,6 +85,7 @@ func (d *decoder) output(b *hcl.Block) {
 		DependsOn:     d.dependsOn(content.Attributes["depends_on"]),
 		Preconditions: d.conditions(content.Blocks, "precondition"),
 	}
+	d.description(content.Attributes["description"])
 	if d.flag(content.Attributes["ephemeral"], false) {
 		o.Unsupported = unsupported(b.DefRange, "An ephemeral output", "Make it sensitive instead.")
 	}
@@ -103,12 +104,8 @@ func (d *decoder) call(b *hcl.Block) {
 		Repeat:    d.repeat(b.DefRange, content.Attributes, d.lifecycle(content.Blocks, callLifecycleSchema).Attributes),
 		DependsOn: d.dependsOn(content.Attributes["depends_on"]),
 		Args:      map[string]*Expr{},
+		source:    d.expr(content.Attributes["source"]), version: d.expr(content.Attributes["version"]),
 		providers: d.passedProviders(content.Attributes["providers"]),
-	}
-	if source := content.Attributes["source"]; source != nil && len(source.Expr.Variables()) > 0 {
-		c.Unsupported = unsupported(source.Range, "A module source that uses variables or locals", "Write the source out.")
-	} else {
-		c.Source = d.text(source)
 	}
 	for name, attr := range d.content(rest, schemaOf(Names(rest.ByName))).Attributes {
 		c.Args[name] = &Expr{Expression: attr.Expr, Refs: rest.ByName[name]}

@@ -12,6 +12,7 @@ type providerRef struct {
 	name, alias string
 	key         *Expr
 	at          hcl.Range
+	implied     bool // by the resource's type
 }
 
 func (p providerRef) String() string {
@@ -82,6 +83,21 @@ func (m *Module) ProviderBlock(source addr.Provider, alias string) *Provider {
 	for _, name := range Names(m.Providers) {
 		if p := m.Providers[name]; p.Source == source && p.Alias == alias {
 			return p
+		}
+	}
+	return nil
+}
+
+// Unrequired returns a fault if r's module names no source for its provider, while another module names one elsewhere.
+func (c *Config) Unrequired(r *Resource) error {
+	name, got := r.provider.name, r.Binding.Provider.Source
+	if _, required := r.Module.Required[name]; required {
+		return nil
+	}
+	for _, m := range c.Modules {
+		if meant := m.source(name); meant != got {
+			return fault.Config(r.Range, "Provider has no source here", "This module does not require %s, so the name means %s.", name, got.Short()).
+				Then("Add %s = { source = %q } to its required_providers. A module does not inherit that.", name, meant.Short())
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/addr"
 )
@@ -31,7 +32,10 @@ type Ref struct {
 	Root     string // the first word as written
 	Name     string // the word after the root
 	Resource addr.Resource
-	Attr     string // the attribute of a resource, or the output of a call; "" if all of it may be used
+	Attr     string   // the attribute of a resource, or the output of a call; "" if all of it may be used
+	Keyed    bool     // a key in brackets follows the resource's name
+	Path     cty.Path // what follows the resource's name and key
+	Optional bool     // it stands where a failure may go unnoticed, as in try
 	Range    hcl.Range
 	Err      error // why a RefUnsupported is refused
 }
@@ -58,6 +62,7 @@ func (d *decoder) refs(u uses) []Ref {
 	var refs []Ref
 	for _, tr := range u.traversals {
 		if ref, ok := d.ref(tr); ok {
+			ref.Optional = slices.ContainsFunc(u.forgiving, ref.Range.Overlaps)
 			refs = append(refs, ref)
 		}
 	}
@@ -77,6 +82,8 @@ func (d *decoder) ref(tr hcl.Traversal) (Ref, bool) {
 		return ref, true
 	case ref.Root == "ephemeral":
 		ref.Kind, ref.Err = RefUnsupported, unsupported(ref.Range, "An ephemeral resource", "Use a sensitive variable or a data source.")
+	case kind == RefWorkspace && ref.Name == "applying":
+		ref.Kind, ref.Err = RefUnsupported, unsupported(ref.Range, "The ephemeral value "+ref.Root+".applying", "Use the same value for the plan and the apply.")
 	case known:
 		ref.Kind, ref.Attr = kind, attrAfter(tr, 2)
 		if names := fixedNames[kind]; names != nil && !slices.Contains(names, ref.Name) {
@@ -84,17 +91,26 @@ func (d *decoder) ref(tr hcl.Traversal) (Ref, bool) {
 			return ref, false
 		}
 	case ref.Root == "data":
-		ref.Kind, ref.Resource, ref.Attr = RefResource, addr.Resource{Mode: addr.Data, Type: ref.Name, Name: nameAt(tr, 2)}, attrAfter(tr, 3)
+		ref.setResource(addr.Data, ref.Name, tr, 2)
 	case ref.Root == "resource":
-		ref.Kind, ref.Resource, ref.Attr = RefResource, addr.Resource{Mode: addr.Managed, Type: ref.Name, Name: nameAt(tr, 2)}, attrAfter(tr, 3)
+		ref.setResource(addr.Managed, ref.Name, tr, 2)
 	default:
-		ref.Kind, ref.Resource, ref.Attr = RefResource, addr.Resource{Mode: addr.Managed, Type: ref.Root, Name: ref.Name}, attrAfter(tr, 2)
+		ref.setResource(addr.Managed, ref.Root, tr, 1)
 	}
 	if ref.Name == "" || (ref.Kind == RefResource && ref.Resource.Name == "") {
 		d.fail(ref.Range, "Invalid reference", "%s must be followed by a dot and a name. If it is meant as text, put it in quotes.", ref.Root)
 		return ref, false
 	}
 	return ref, true
+}
+
+// setResource makes ref one to the resource whose name is at i.
+func (ref *Ref) setResource(mode addr.Mode, typ string, tr hcl.Traversal, i int) {
+	ref.Kind, ref.Resource, ref.Attr = RefResource, addr.Resource{Mode: mode, Type: typ, Name: nameAt(tr, i)}, attrAfter(tr, i+1)
+	ref.Path = pathOf(tr[min(i+1, len(tr)):])
+	if ref.Keyed = len(ref.Path) > 0 && nameAt(tr, i+1) == ""; ref.Keyed {
+		ref.Path = ref.Path[1:]
+	}
 }
 
 func nameAt(tr hcl.Traversal, i int) string {

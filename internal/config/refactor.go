@@ -83,7 +83,11 @@ func (d *decoder) importBlock(b *hcl.Block) {
 	if to.Resource.Mode != addr.Managed || len(to.Rest) > 0 {
 		d.fail(to.Range, "Invalid import block", "to must name an instance of a managed resource.")
 	}
-	d.module.Imports = append(d.module.Imports, &Import{To: to, ID: d.expr(attrs["id"]), ForEach: d.expr(attrs["for_each"]), Range: b.DefRange})
+	imp := &Import{To: to, ID: d.expr(attrs["id"]), ForEach: d.expr(attrs["for_each"]), Range: b.DefRange}
+	if attr := attrs["provider"]; attr != nil {
+		imp.provider = d.providerRef(attr.Expr)
+	}
+	d.module.Imports = append(d.module.Imports, imp)
 }
 
 // declares reports whether the configuration has the block that t names from within m.
@@ -135,6 +139,10 @@ func (l *linker) imports() {
 			l.faults.Add(fault.Config(imp.Range, "Import has no resource block", "%s is not declared.", imp.To.Module.Join(imp.To.Resource.String())).
 				Then("Write its block first."))
 			continue
+		}
+		if named := imp.provider; named.name != "" && (r.provider.implied || named.String() != r.provider.String()) {
+			l.faults.Add(fault.Config(named.at, "Invalid import block", "It names the provider %s, and the block of %s does not.", named, r.Block()).
+				Then("Set the provider in the resource's block, which alone decides."))
 		}
 		r.Imports = append(r.Imports, imp)
 		l.refer(&r.Node, l.config.Root, slices.Concat(imp.ID.Refs, imp.To.Refs), Repeat{ForEach: imp.ForEach}.locals())

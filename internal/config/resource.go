@@ -41,7 +41,7 @@ func (d *decoder) resource(b *hcl.Block, mode addr.Mode) {
 		r.provider = d.providerRef(attr.Expr)
 	} else {
 		name, _, _ := strings.Cut(address.Type, "_")
-		r.provider = providerRef{name: name, at: b.DefRange}
+		r.provider = providerRef{name: name, at: b.DefRange, implied: true}
 	}
 	if found := content.Blocks.OfType("provisioner"); len(found) > 0 {
 		r.Unsupported = unsupported(found[0].DefRange, "A provisioner", "Do that work in a later play.")
@@ -59,6 +59,7 @@ func (d *decoder) ignoreChanges(r *Resource, attr *hcl.Attribute) {
 		return
 	}
 	for _, item := range d.list(attr) {
+		r.IgnoreRange = attr.Range
 		tr, diags := hcl.RelTraversalForExpr(unquoted(item))
 		if d.note(diags); !diags.HasErrors() {
 			r.Ignore = append(r.Ignore, pathOf(tr))

@@ -25,7 +25,11 @@ func (d *decoder) settings(b *hcl.Block) {
 	for _, inner := range content.Blocks {
 		switch inner.Type {
 		case "required_providers":
-			d.requirements(inner, overrides)
+			if first := d.required; first != nil && !overrides {
+				d.fail(inner.DefRange, "Duplicate required_providers", "Merge it into the one at %s.", fault.At(first.DefRange))
+			}
+			d.required = inner
+			d.requirements(inner)
 		case "encryption":
 			m.Encryption = append(m.Encryption, inner.Body)
 		case "provider_meta":
@@ -79,13 +83,10 @@ func (d *decoder) requiredVersion(attr *hcl.Attribute) {
 		Then("Widen required_version, if the module allows it."))
 }
 
-func (d *decoder) requirements(b *hcl.Block, overrides bool) {
+func (d *decoder) requirements(b *hcl.Block) {
 	attrs, diags := b.Body.JustAttributes()
 	d.note(diags)
 	for _, name := range Names(attrs) {
-		if _, taken := d.module.Required[name]; taken && !overrides {
-			d.fail(attrs[name].Range, "Duplicate declaration", "The provider %s is already required in this module.", name)
-		}
 		d.module.Required[name] = d.requirement(attrs[name])
 	}
 }

@@ -16,6 +16,7 @@ type uses struct {
 	at            hcl.Range
 	traversals    []hcl.Traversal
 	providerCalls []*hclsyntax.FunctionCallExpr
+	forgiving     []hcl.Range // where a reference may fail and the expression still succeed
 }
 
 // add takes in what other mentions, except the iterators of dynamic blocks.
@@ -28,19 +29,30 @@ func (u *uses) add(other uses, iterators ...string) {
 			u.traversals = append(u.traversals, tr)
 		}
 	}
+	u.forgiving = append(u.forgiving, other.forgiving...)
 	u.providerCalls = append(u.providerCalls, other.providerCalls...)
 }
 
 func usesOfExpr(e hcl.Expression) uses {
 	u := uses{at: e.Range(), traversals: e.Variables()}
-	if node, ok := e.(hclsyntax.Node); ok {
-		_ = hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics {
-			if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && strings.HasPrefix(call.Name, "provider::") {
-				u.providerCalls = append(u.providerCalls, call)
-			}
-			return nil
-		})
+	node, native := e.(hclsyntax.Node)
+	if !native { // JSON does not show its syntax.
+		u.forgiving = []hcl.Range{e.Range()}
+		return u
 	}
+	_ = hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics {
+		switch n := n.(type) {
+		case *hclsyntax.ConditionalExpr:
+			u.forgiving = append(u.forgiving, n.Range())
+		case *hclsyntax.FunctionCallExpr:
+			if name := strings.TrimPrefix(n.Name, "core::"); name == "try" || name == "can" {
+				u.forgiving = append(u.forgiving, n.Range())
+			} else if strings.HasPrefix(name, "provider::") {
+				u.providerCalls = append(u.providerCalls, n)
+			}
+		}
+		return nil
+	})
 	return u
 }
 

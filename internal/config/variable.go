@@ -7,6 +7,8 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"fleet.vms/internal/fault"
 )
 
 var variableSchema = schemaOf([]string{"type", "default", "description", "sensitive", "nullable", "ephemeral", "deprecated"}, "validation")
@@ -20,6 +22,12 @@ func (d *decoder) variable(b *hcl.Block) {
 		Sensitive:   d.flag(content.Attributes["sensitive"], false),
 		Nullable:    d.flag(content.Attributes["nullable"], true),
 		Validations: d.conditions(content.Blocks, "validation"),
+	}
+	d.description(content.Attributes["description"])
+	for _, c := range v.Validations {
+		if c.Test != nil && !slices.ContainsFunc(c.Test.Refs, func(r Ref) bool { return r.Kind == RefVariable && r.Name == v.Name }) {
+			d.fail(c.Test.Range(), "Invalid condition", "It must refer to var.%s, which it is to check.", v.Name)
+		}
 	}
 	if slices.Contains(reservedVariables, v.Name) {
 		d.fail(b.DefRange, "Invalid name", "%q means something else in a module block, so no variable can have that name.", v.Name)
@@ -77,6 +85,20 @@ func (v *Variable) Convert(value cty.Value) (cty.Value, error) {
 		return converted, nil
 	}
 	return convert.Convert(value, v.Type)
+}
+
+// Argument returns the value that v takes when a module block gives it one at r.
+func (v *Variable) Argument(given cty.Value, r hcl.Range) (cty.Value, error) {
+	converted, err := v.Convert(given)
+	switch {
+	case err != nil:
+		return cty.DynamicVal, fault.Config(r, "Invalid value for variable", "The value for %s does not fit its type: %v.", v.Name, err)
+	case v.Nullable || !converted.IsNull():
+		return converted, nil
+	case v.Required():
+		return cty.DynamicVal, fault.Config(r, "Invalid value for variable", "%s must not be null.", v.Name)
+	}
+	return v.Default, nil
 }
 
 // convertEach converts to a map one element at a time. cty compares the type of

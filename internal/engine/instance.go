@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -21,7 +22,7 @@ func (w *Work) planInstance(ctx context.Context, i *eval.Instance) (cty.Value, e
 	it := &item{Change: &plan.Change{Addr: i.Addr, Place: fault.At(i.Block.Range), Action: plan.Keep}, block: i.Block}
 	value, err := w.planItem(ctx, it, i)
 	if isUnavailable(err) {
-		w.fail(addr.Target(i.Addr), err, i.Addr.Resource.Mode == addr.Managed)
+		w.fail(failure{addr: addr.Target(i.Addr), err: err, hard: i.Addr.Resource.Mode == addr.Managed, upstream: i.Upstream()})
 	}
 	if err != nil {
 		return cty.DynamicVal, err
@@ -39,6 +40,9 @@ func (w *Work) planItem(ctx context.Context, it *item, i *eval.Instance) (cty.Va
 		return cty.NilVal, i.Block.Unsupported
 	}
 	config, marks, err := w.configure(ctx, it, i)
+	if err == nil {
+		err = checkPaths(i.Block, it.schema.Block)
+	}
 	if err == nil {
 		err = w.engine.busy(ctx, func() error { return w.validate(ctx, it, config) })
 	}
@@ -63,6 +67,9 @@ func (w *Work) configure(ctx context.Context, it *item, i *eval.Instance) (cty.V
 	from, err := i.Provider()
 	if err == nil {
 		err = w.attach(ctx, it, from)
+	}
+	if err != nil && w.engine.loaded(i.Block.Binding.Provider.Source, i.Addr.Resource) == nil {
+		err = errors.Join(w.engine.Program.Config.Unrequired(i.Block), err)
 	}
 	if err != nil {
 		return cty.NilVal, nil, err

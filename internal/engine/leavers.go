@@ -48,7 +48,7 @@ func (w *Work) planLeavers(ctx context.Context, after *eval.Scope) error {
 	return eval.Each(leavers, func(_ int, it *item) error {
 		err := w.planLeaver(ctx, it)
 		if isUnavailable(err) {
-			w.fail(addr.Target(it.Addr), err, true)
+			w.fail(failure{addr: addr.Target(it.Addr), err: err, hard: true})
 			return nil
 		}
 		if err == nil {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -154,12 +153,6 @@ func (it *item) ignoreMarks(marks []cty.Path) []cty.Path {
 func (w *Work) propose(ctx context.Context, it *item, prior provider.Object, config cty.Value) (provider.Planned, cty.Value, error) {
 	b := it.block
 	ignores := !prior.Value.IsNull() && (b.IgnoreAll || len(b.Ignore) > 0)
-	for _, path := range b.Ignore {
-		if step, ok := path[0].(cty.GetAttrStep); ok && !it.schema.Block.Type().HasAttribute(step.Name) {
-			names := slices.Collect(maps.Keys(it.schema.Block.Type().AttributeTypes()))
-			return provider.Planned{}, config, fault.Config(b.Range, "Invalid ignore_changes", "%s has no attribute %q.%s", b.Addr.Type, step.Name, fault.Hint(step.Name, names))
-		}
-	}
 	if ignores {
 		config = change.Ignore(it.schema.Block, prior.Value, config, b.Ignore, b.IgnoreAll)
 	}

@@ -42,7 +42,8 @@ type failure struct {
 	err  error
 	// hard is set for a managed object, whose dependents fail with it. A failed
 	// read fails only those whose arguments it leaves unknown.
-	hard bool
+	hard     bool
+	upstream []*eval.Instance
 }
 
 // Inspect returns a Work that plans nothing, to read outputs off a state with no provider.
@@ -92,7 +93,7 @@ func (w *Work) planTargets(ctx context.Context) error {
 	err := eval.Each(w.goal.Targets, func(_ int, t addr.Target) error {
 		found, err := w.root.Find(t)
 		if isUnavailable(err) {
-			w.fail(t, err, true)
+			w.fail(failure{addr: t, err: err, hard: true})
 			return nil
 		}
 		return errors.Join(err, eval.Each(found, func(_ int, i *eval.Instance) error {
@@ -106,10 +107,10 @@ func (w *Work) planTargets(ctx context.Context) error {
 	return errors.Join(err, w.root.Validate())
 }
 
-func (w *Work) fail(t addr.Target, err error, hard bool) {
+func (w *Work) fail(f failure) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.failures[t.String()] = failure{addr: t, err: err, hard: hard}
+	w.failures[f.addr.String()] = f
 }
 
 func (w *Work) failure(a addr.Instance) (failure, bool) {
@@ -157,20 +158,25 @@ func (w *Work) assemble() {
 	p := w.Plan
 	for _, key := range slices.Sorted(maps.Keys(w.items)) {
 		it := w.items[key]
-		for _, i := range it.upstream {
-			if needed := w.items[i.Addr.String()]; needed != nil {
-				it.Needs = append(it.Needs, needed.Change)
-			}
-		}
+		it.Needs = w.changesOf(it.upstream)
 		p.Changes = append(p.Changes, it.Change)
 	}
 	for _, c := range p.Changes {
 		if w.targets.contains(c.Addr) {
-			w.credit(c, c.Addr.String())
+			w.credit(c.Needs, c.Addr.String())
 		}
 	}
 	w.sortFailures()
 	p.Warnings = p.Warnings.Sorted()
+}
+
+func (w *Work) changesOf(instances []*eval.Instance) (changes []*plan.Change) {
+	for _, i := range instances {
+		if it := w.items[i.Addr.String()]; it != nil {
+			changes = append(changes, it.Change)
+		}
+	}
+	return changes
 }
 
 // sortFailures puts what failed into the plan. A failed read that spoilt nothing is only a warning.
@@ -179,6 +185,7 @@ func (w *Work) sortFailures() {
 	told := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(w.failures)) {
 		f := w.failures[key]
+		w.credit(w.changesOf(f.upstream), key)
 		if !f.hard && !w.targets.contains(f.addr.Instance()) {
 			reads.Add(f.err)
 			continue
@@ -191,12 +198,12 @@ func (w *Work) sortFailures() {
 	w.Plan.Warnings = append(w.Plan.Warnings, slices.DeleteFunc(reads, func(f *fault.Fault) bool { return told[f.Address] })...)
 }
 
-// credit notes on all that c needs which target drew it into the plan.
-func (w *Work) credit(c *plan.Change, target string) {
-	for _, needed := range c.Needs {
+// credit notes on changes, and on all that they need, which target drew them into the plan.
+func (w *Work) credit(changes []*plan.Change, target string) {
+	for _, needed := range changes {
 		if needed.NeededBy == "" && !w.targets.contains(needed.Addr) {
 			needed.NeededBy = target
-			w.credit(needed, target)
+			w.credit(needed.Needs, target)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package eval
 
 import (
-	"path/filepath"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -57,9 +56,7 @@ func (s *Scope) context(refs []config.Ref, each repetition, from *cell) (*hcl.Ev
 			names.put(w.value, w.Root, w.Name)
 		}
 	}
-	ctx := s.base.NewChild()
-	ctx.Variables = names.values()
-	return ctx, nil
+	return &hcl.EvalContext{Variables: names.values(), Functions: s.Functions}, nil
 }
 
 func (s *Scope) pull(w *want, each repetition, from *cell) (err error) {
@@ -81,7 +78,7 @@ func (s *Scope) pull(w *want, each repetition, from *cell) (err error) {
 	case config.RefSelf:
 		w.value = each.self
 	case config.RefPath:
-		w.value = cty.StringVal(map[string]string{"module": s.Module.Rel, "root": ".", "cwd": filepath.ToSlash(s.Config.Root.Dir)}[w.Name])
+		w.value = s.Module.PathValue(w.Name, s.Config.Root)
 	case config.RefWorkspace:
 		w.value = cty.StringVal(s.Workspace)
 	case config.RefUnsupported:

@@ -60,7 +60,6 @@ type Scope struct {
 type evaluator struct {
 	Program
 	Options
-	base *hcl.EvalContext
 
 	mu      sync.Mutex
 	pending []pendingCheck
@@ -68,7 +67,7 @@ type evaluator struct {
 
 // Root returns the root scope of a new evaluation.
 func (p Program) Root(o Options) *Scope {
-	return &Scope{Module: p.Config.Root, evaluator: &evaluator{Program: p, Options: o, base: &hcl.EvalContext{Functions: o.Functions}}}
+	return &Scope{Module: p.Config.Root, evaluator: &evaluator{Program: p, Options: o}}
 }
 
 // Context returns a context in which refs can be evaluated.

@@ -59,14 +59,8 @@ func (s *Scope) argument(v *config.Variable, from *cell) (cty.Value, error) {
 		if err != nil {
 			return cty.DynamicVal, err
 		}
-		converted, err := v.Convert(given)
-		switch {
-		case err != nil:
-			return cty.DynamicVal, About(s.Addr.String(), fault.Config(arg.Range(), "Invalid value for variable", "The value for %s does not fit its type: %v.", v.Name, err))
-		case v.Nullable || !converted.IsNull():
-			value = converted
-		case v.Required():
-			return cty.DynamicVal, About(s.Addr.String(), fault.Config(arg.Range(), "Invalid value for variable", "%s must not be null.", v.Name))
+		if value, err = v.Argument(given, arg.Range()); err != nil {
+			return cty.DynamicVal, About(s.Addr.String(), err)
 		}
 	}
 	if v.Sensitive {

@@ -17,11 +17,18 @@ func Nearest(word string, names []string) string {
 		if len(word) > 2 && len(name) > 2 && (strings.HasPrefix(name, word) || strings.HasPrefix(word, name)) {
 			d = min(d, 2)
 		}
+		if d == 2 && letters(word) == letters(name) { // Two swapped letters are one slip.
+			d = 1
+		}
 		if d < bestDistance {
 			best, bestDistance = name, d
 		}
 	}
 	return best
+}
+
+func letters(word string) string {
+	return string(slices.Sorted(slices.Values([]rune(strings.ToLower(word)))))
 }
 
 // Hint returns a sentence, with a leading space, that offers the nearest name; or "".

@@ -132,11 +132,19 @@ func unsetFirst(missing error, errs ...error) error {
 	return append(own, others...).Err()
 }
 
+func (p *Project) inputSources() inputs.Sources {
+	return inputs.Sources{Shown: p.Request.ProjectDir, VarFile: p.Request.VarFile, Values: p.Request.Variables, Raw: p.Request.RawVariables}
+}
+
+// earlyInputs reads the variables while the configuration is still loading, for a module's source.
+func (p *Project) earlyInputs(root *config.Module) (map[string]cty.Value, error) {
+	set, err := inputs.Read(root, p.inputSources())
+	return set.Values, err
+}
+
 func (p *Project) readInputs() (err error) {
 	root := p.Config.Root
-	p.Inputs, err = inputs.Read(root, inputs.Sources{
-		Shown: p.Request.ProjectDir, VarFile: p.Request.VarFile, Values: p.Request.Variables, Raw: p.Request.RawVariables,
-	})
+	p.Inputs, err = inputs.Read(root, p.inputSources())
 	for name, value := range p.Inputs.Values {
 		if root.Variables[name].Sensitive {
 			p.Masker.AddValue(value.Mark(funcs.Sensitive))

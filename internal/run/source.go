@@ -29,7 +29,7 @@ func (p *Project) load(ctx context.Context) (err error) {
 		}
 	}
 	if err == nil {
-		p.Config, err = config.Load(filepath.Join(p.top, p.Request.ProjectDir), p.Request.ProjectDir, p.moduleFetcher(ctx))
+		p.Config, err = config.Load(filepath.Join(p.top, p.Request.ProjectDir), p.Request.ProjectDir, p.moduleFetcher(ctx), p.earlyInputs)
 	}
 	return err
 }

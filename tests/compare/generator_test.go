@@ -64,6 +64,7 @@ type block struct {
 	trigger    int // changing it replaces
 	sensitive  bool
 	moved      bool
+	reshaped   bool // its repetition has changed
 	lifecycle  map[string]string
 
 	// These are earlier blocks, so there is never a cycle.
@@ -161,17 +162,17 @@ func (g *generator) edit() {
 	)()
 }
 
-// repeat spares a block that a moved block names, where we differ on purpose.
+// repeat and rename never give one block both a new repetition and a moved block, where we differ on purpose.
 func (g *generator) repeat(b *block) {
 	if !b.moved {
-		b.repetition = pick(g, repetitions...)
+		b.repetition, b.reshaped = pick(g, repetitions...), true
 	}
 }
 
 func (g *generator) rename(b *block) {
 	from := b.address()
 	b.name = g.newName()
-	if b.moved = g.IntN(4) > 0; b.moved {
+	if b.moved = g.IntN(4) > 0 && !b.reshaped; b.moved {
 		g.history += fmt.Sprintf("moved {\n  from = %s\n  to   = %s\n}\n", from, b.address())
 	}
 }
@@ -219,7 +220,8 @@ func (b *block) ids() string {
 
 func (b *block) text() string {
 	input, trigger := fmt.Sprintf(`"%d ${%s}"`, b.input, b.uses.ids()), fmt.Sprintf(`"%d ${%s}"`, b.trigger, b.replacedWith.ids())
-	if b.sensitive {
+	// tofu's plan of a replacement shows an ignored input that has become sensitive.
+	if ignored := b.lifecycle["ignore_changes"]; b.sensitive && (ignored == "" || ignored == "[triggers_replace]") {
 		input = "sensitive(" + input + ")"
 	}
 	lines := []string{fmt.Sprintf(map[string]string{

@@ -2,14 +2,17 @@ package engine
 
 import (
 	"context"
+	"errors"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/addr"
+	"fleet.vms/internal/change"
 	"fleet.vms/internal/config"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/plan"
+	"fleet.vms/internal/schema"
 )
 
 // checkUnused holds the blocks that have no instance to their schemas, so that a
@@ -44,5 +47,21 @@ func (w *Work) checkBlock(ctx context.Context, r *config.Resource) error {
 		unknowns.Variables[ref.Root] = cty.DynamicVal
 	}
 	_, diags := it.schema.Block.Decode(r.Body.Body, unknowns)
-	return fault.FromHCL(diags)
+	return errors.Join(fault.FromHCL(diags), checkPaths(r, it.schema.Block))
+}
+
+// checkPaths holds to the schema what names a block's attributes. A slip in ignore_changes, or inside try, would else pass in silence.
+func checkPaths(r *config.Resource, b *schema.Block) error {
+	var faults fault.List
+	for _, path := range r.Ignore {
+		if problem := b.Follow(path); problem != "" {
+			faults.Add(fault.Config(r.IgnoreRange, "Invalid ignore_changes", "%s has no %s. %s", r.Addr.Type, change.Format(path), problem))
+		}
+	}
+	for _, ref := range r.Reads {
+		if problem := b.Follow(ref.Path); problem != "" {
+			faults.Add(fault.Config(ref.Range, "Unsupported attribute", "%s has no %s. %s", r.Addr.Type, change.Format(ref.Path), problem))
+		}
+	}
+	return faults.Err()
 }
