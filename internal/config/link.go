@@ -210,11 +210,19 @@ func (l *linker) referToCall(from *Node, m *Module, ref Ref) {
 	call := m.Calls[ref.Name]
 	switch {
 	case call == nil || call.Child == nil:
-	case call.Child.Outputs[ref.Attr] != nil || (ref.Attr != "" && call.ForEach == nil && !ref.Optional):
-		depend(l, from, call.Child.Outputs, ref.Attr, "output", ref.Range)
-	default: // All of it; or, as in module.vm.id01, an instance that is named with a dot; or an output that may be absent.
+	case call.Output(ref) == "":
 		from.deps = append(from.deps, &call.Child.whole)
+	case call.Child.Outputs[ref.Attr] != nil || !ref.Optional:
+		depend(l, from, call.Child.Outputs, ref.Attr, "output", ref.Range)
 	}
+}
+
+// Output returns the one output of c that ref reads, or "" if it may read any.
+func (c *Call) Output(ref Ref) string {
+	if c.ForEach != nil && !ref.Keyed { // As in module.vm.id01, the name is an instance's.
+		return ""
+	}
+	return ref.Attr
 }
 
 func (l *linker) referToResource(from *Node, m *Module, ref Ref) {

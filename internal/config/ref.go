@@ -33,7 +33,7 @@ type Ref struct {
 	Name     string // the word after the root
 	Resource addr.Resource
 	Attr     string   // the attribute of a resource, or the output of a call; "" if all of it may be used
-	Keyed    bool     // a key in brackets follows the resource's name
+	Keyed    bool     // a key in brackets follows the name of the resource or the call
 	Path     cty.Path // what follows the resource's name and key
 	Optional bool     // it stands where a failure may go unnoticed, as in try
 	Range    hcl.Range
@@ -85,7 +85,7 @@ func (d *decoder) ref(tr hcl.Traversal) (Ref, bool) {
 	case kind == RefWorkspace && ref.Name == "applying":
 		ref.Kind, ref.Err = RefUnsupported, unsupported(ref.Range, "The ephemeral value "+ref.Root+".applying", "Use the same value for the plan and the apply.")
 	case known:
-		ref.Kind, ref.Attr = kind, attrAfter(tr, 2)
+		ref.Kind, ref.Attr, ref.Keyed = kind, attrAfter(tr, 2), len(tr) > 2 && nameAt(tr, 2) == ""
 		if names := fixedNames[kind]; names != nil && !slices.Contains(names, ref.Name) {
 			d.fail(ref.Range, "Invalid reference", "%s can be followed only by one of %q.", ref.Root, names)
 			return ref, false

@@ -17,7 +17,7 @@ type want struct {
 	value   cty.Value
 }
 
-func wantsOf(refs []config.Ref) []*want {
+func (s *Scope) wantsOf(refs []config.Ref) []*want {
 	var wants []*want
 	for _, ref := range refs {
 		i := slices.IndexFunc(wants, func(w *want) bool { return w.Root == ref.Root && w.Name == ref.Name && w.Resource == ref.Resource })
@@ -25,7 +25,7 @@ func wantsOf(refs []config.Ref) []*want {
 			i, wants = len(wants), append(wants, &want{Ref: ref})
 		}
 		if ref.Kind == config.RefCall {
-			wants[i].outputs = append(wants[i].outputs, ref.Attr)
+			wants[i].outputs = append(wants[i].outputs, s.Module.Calls[ref.Name].Output(ref))
 		}
 	}
 	return wants
@@ -33,7 +33,7 @@ func wantsOf(refs []config.Ref) []*want {
 
 // context pulls the values that refs name. Those that may keep a provider busy are pulled at once.
 func (s *Scope) context(refs []config.Ref, each repetition, from *cell) (*hcl.EvalContext, error) {
-	wants := wantsOf(refs)
+	wants := s.wantsOf(refs)
 	var slow []*want
 	for _, w := range wants {
 		if !s.Passive && (w.Kind == config.RefResource || w.Kind == config.RefCall) {

@@ -28,17 +28,15 @@ type callKey struct {
 	outputs string
 }
 
-// call returns the value of a module call, with at least the named outputs.
+// call returns the value of a module call, with those of the named outputs that it has. A "" names all.
 func (s *Scope) call(call *config.Call, outputs []string, from *cell) (cty.Value, error) {
 	return remember(s, callKey{call, strings.Join(outputs, " ")}, from, func(c *cell) (cty.Value, error) {
 		x, err := s.children(call, c)
 		if err != nil {
 			return cty.DynamicVal, err
 		}
-		whole := slices.ContainsFunc(outputs, func(name string) bool { return call.Child.Outputs[name] == nil })
-		if whole {
-			outputs = config.Names(call.Child.Outputs)
-		}
+		whole := slices.Contains(outputs, "")
+		outputs = slices.DeleteFunc(config.Names(call.Child.Outputs), func(name string) bool { return !whole && !slices.Contains(outputs, name) })
 		return x.gather(func(child *Scope) (cty.Value, error) {
 			if whole && !s.Passive {
 				if err := child.pullResources(c); err != nil {
