@@ -149,7 +149,7 @@ func TestAMissingTfvars(t *testing.T) {
 	f.Apply("id01", "--var-file=none.tfvars").Refused("none.tfvars")
 
 	delete(f.Env, "FLEET_VMS_VAR_FILE")
-	wantIn(t, f.Apply("id01", "--inventory-dir", f.Home).Unchanged().String(), "opentofu/prod.tfvars")
+	f.Apply("id01", "--inventory-dir", f.Home).Refused("Variable file not found", "opentofu/prod.tfvars")
 	if _, err := os.Stat(f.StateFile); err == nil || f.Sim.Requests() > 0 {
 		t.Errorf("a run with no tfvars made a state or %d requests", f.Sim.Requests())
 	}
