@@ -99,7 +99,7 @@ func (c chore) move(ctx context.Context, l *ledger.Ledger, m move) error {
 	switch {
 	case len(puts) == 0 && len(inTheWay) > 0:
 		c.Msg = "Nothing to move: the state has nothing at " + m.from.String() + ", and already has " + m.to.String() + "."
-		return nil
+		return m.tidy(ctx, l.Journal())
 	case len(puts) == 0:
 		return c.notInState(m.from, stored)
 	case len(inTheWay) > 0:
@@ -141,20 +141,29 @@ func (m move) record(ctx context.Context, l *ledger.Ledger, edits []state.Edit) 
 	if err := l.Ready(ctx); err != nil {
 		return err
 	}
-	var left []string
 	for _, restart := range l.Journal().Owed() {
 		i, err := addr.ParseInstance(restart.Address)
 		if to, moves := m.apply(i); err == nil && moves {
-			left, restart.Address = append(left, restart.Address), to.String()
+			restart.Address = to.String()
 			if err := l.Journal().Owe(ctx, restart); err != nil {
 				return err
 			}
 		}
 	}
-	err := l.Record(ctx, edits...)
-	for _, address := range left {
-		if err == nil {
-			err = l.Journal().Pay(ctx, address)
+	if err := l.Record(ctx, edits...); err != nil {
+		return err
+	}
+	return m.tidy(ctx, l.Journal())
+}
+
+// tidy strikes each restart at an old address that is also owed at the new one.
+func (m move) tidy(ctx context.Context, j *journal.Journal) (err error) {
+	owed := j.Owed()
+	for _, restart := range owed {
+		i, parseErr := addr.ParseInstance(restart.Address)
+		to, moves := m.apply(i)
+		if parseErr == nil && moves && slices.ContainsFunc(owed, func(r journal.Restart) bool { return r.Address == to.String() }) {
+			err = errors.Join(err, j.Pay(ctx, restart.Address))
 		}
 	}
 	return err
