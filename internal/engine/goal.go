@@ -26,7 +26,10 @@ type Goal struct {
 	Targets []addr.Target // the zero Target is the whole configuration
 	// Foreign, if set, picks instances that are never planned for being referred
 	// to. Unless they are targets, they answer from the state.
-	Foreign  func(addr.Instance) bool
+	Foreign func(addr.Instance) bool
+	// Narrow leaves alone what has left a block that the targets merely depend
+	// on. It may be another host's, such as that host's cloud-init file.
+	Narrow   bool
 	Adapters map[string]Adapter // by resource type
 }
 

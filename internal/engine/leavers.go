@@ -30,8 +30,9 @@ func (w *Work) planLeavers(ctx context.Context, after *eval.Scope) error {
 		ours := targeted || (!requested && w.needed[o.Addr.Block()] && !w.foreign(o.Addr))
 		i, err := after.Instance(o.Addr)
 		configured := i != nil || err != nil
+		spared := w.goal.Narrow && !targeted && !configured && o.Addr.Resource.Mode == addr.Managed
 		switch {
-		case !ours || w.goal.Mode == Adopt:
+		case !ours || spared || w.goal.Mode == Adopt:
 			w.noteStray(after, o, configured)
 		case o.Addr.Resource.Mode == addr.Data:
 			if requested || !configured {

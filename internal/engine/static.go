@@ -55,12 +55,12 @@ func checkPaths(r *config.Resource, b *schema.Block) error {
 	var faults fault.List
 	for _, path := range r.Ignore {
 		if problem := b.Follow(path); problem != "" {
-			faults.Add(fault.Config(r.IgnoreRange, "Invalid ignore_changes", "%s has no %s. %s", r.Addr.Type, change.Format(path), problem))
+			faults.Add(fault.Config(r.IgnoreRange, "Invalid ignore_changes", "%s does not fit %s. %s", change.Format(path), r.Addr.Type, problem))
 		}
 	}
 	for _, ref := range r.Reads {
 		if problem := b.Follow(ref.Path); problem != "" {
-			faults.Add(fault.Config(ref.Range, "Unsupported attribute", "%s has no %s. %s", r.Addr.Type, change.Format(ref.Path), problem))
+			faults.Add(fault.Config(ref.Range, "Unsupported attribute", "%s does not fit %s. %s", change.Format(ref.Path), r.Addr.Type, problem))
 		}
 	}
 	return faults.Err()

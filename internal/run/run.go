@@ -131,7 +131,7 @@ func (r *run) plan(ctx context.Context) error {
 	})
 	work, err := r.engine.Plan(ctx, engine.Goal{
 		State: stored, Mode: r.mode, Targets: r.aims, Adapters: live.Guarded(r.adapter.ByType(), &r.clients),
-		Foreign: func(i addr.Instance) bool { return r.targets.VM(i) != "" },
+		Foreign: func(i addr.Instance) bool { return r.targets.VM(i) != "" }, Narrow: len(r.Request.Hosts) > 0,
 	})
 	if err == nil {
 		r.work = work
