@@ -237,13 +237,15 @@ func (l *linker) referToResource(from *Node, m *Module, ref Ref) {
 	}
 	from.deps = append(from.deps, &r.Node)
 	switch repeated := r.Count != nil || r.ForEach != nil; {
+	case ref.Keyed && !repeated:
+		l.faults.Add(fault.Config(ref.Range, "Unexpected instance key", "%s has neither count nor for_each.", r.Addr).Then("Remove the brackets."))
 	case len(ref.Path) == 0:
-	case ref.Keyed == repeated:
+	case repeated && !ref.Keyed:
+		l.faults.Add(fault.Config(ref.Range, "Missing instance key", "%s has count or for_each.", r.Addr).Then("Pick an instance in brackets, as in %s[KEY].", r.Addr))
+	default:
 		r.Reads = append(r.Reads, ref)
-	case r.Count != nil:
-		l.faults.Add(fault.Config(ref.Range, "Missing instance key", "%s has count, so an attribute needs an index before it, as in %s[0].", r.Addr, r.Addr))
 	}
-	if ref.Attr == "" || r.ForEach != nil {
+	if ref.Attr == "" {
 		r.Used = nil
 	} else if r.Used != nil {
 		r.Used[ref.Attr] = true

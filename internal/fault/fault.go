@@ -159,10 +159,22 @@ func FromHCL(diags hcl.Diagnostics) error {
 			continue
 		}
 		f := &Fault{Summary: d.Summary, Detail: d.Detail, Blame: Configuration}
+		if quotesSecret(d) {
+			f.Detail = "Two items of this for expression give the same key, which is sensitive."
+		}
 		if d.Subject != nil {
 			f.Place = At(*d.Subject)
 		}
 		l = append(l, f)
 	}
 	return l.Err()
+}
+
+// quotesSecret finds the one fault in which HCL quotes a value despite its mark.
+func quotesSecret(d *hcl.Diagnostic) bool {
+	if d.Summary != "Duplicate object key" || d.Expression == nil {
+		return false
+	}
+	key, _ := d.Expression.Value(d.EvalContext)
+	return key.ContainsMarked()
 }

@@ -55,9 +55,7 @@ func (d *decoder) object(b *Block, body hcl.Body) cty.Value {
 			d.fail(content.MissingItemRange, "Missing required argument", "Set %q, or write at least one block of that name.", name)
 		}
 	}
-	if marked, ok := body.(hcldec.MarkedBody); ok {
-		return cty.ObjectVal(values).WithMarks(marked.BodyValueMarks())
-	}
+	// A sensitive for_each has marked each argument. The block stays unmarked, as in OpenTofu's state.
 	return cty.ObjectVal(values)
 }
 
@@ -80,11 +78,11 @@ func (d *decoder) blocks(name string, n *NestedBlock, blocks hcl.Blocks, parent 
 	for i, block := range blocks {
 		objects[i] = d.object(n.Block, block.Body)
 	}
-	if i := slices.IndexFunc(blocks, unexpanded); i >= 0 && n.Many() {
+	if slices.ContainsFunc(blocks, unexpanded) && n.Many() {
 		if n.loose() {
-			return cty.DynamicVal.WithSameMarks(objects[i])
+			return cty.DynamicVal
 		}
-		return cty.UnknownVal(n.Type()).WithSameMarks(objects[i])
+		return cty.UnknownVal(n.Type())
 	}
 	d.count(name, n, blocks, parent)
 	switch {
