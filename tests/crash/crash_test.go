@@ -52,9 +52,9 @@ func (v *victim) kill() {
 	v.process.Kill()
 }
 
-// run applies, and reports whether the run was killed. One that was not must succeed.
+// run runs a command, and reports whether it was killed. One that was not must succeed.
 func (v *victim) run(f *testkit.Fleet, args ...string) (killed bool) {
-	v.process = f.StartApply(args...)
+	v.process = f.Start(args...)
 	close(v.started)
 	o := v.process.Wait()
 	f.Sim.SetHooks(pvesim.Hooks{})
@@ -69,7 +69,7 @@ func killAfter(t *testing.T, f *testkit.Fleet, n int, ending string, args ...str
 	t.Helper()
 	v := newVictim()
 	f.Sim.SetHooks(pvesim.Hooks{After: onWrite(n, ending, v.kill)})
-	if !v.run(f, args...) {
+	if !v.run(f, append([]string{"apply"}, args...)...) {
 		t.Fatalf("the run never wrote to %s", ending)
 	}
 }

@@ -11,20 +11,21 @@ import (
 	"fleet.vms/tests/testkit"
 )
 
-// story is a run to be killed. prepare sets the scene and returns the run's arguments.
+// story is a run to be killed. prepare sets the scene and returns the command line.
 type story struct {
-	name    string
-	prepare func(f *testkit.Fleet) []string
-	check   func(t *testing.T, f *testkit.Fleet)
+	name      string
+	stateOnly bool // it writes nothing to Proxmox
+	prepare   func(t *testing.T, f *testkit.Fleet) []string
+	check     func(t *testing.T, f *testkit.Fleet)
 }
 
 var stories = []story{
 	{
 		name: "create",
-		prepare: func(f *testkit.Fleet) []string {
+		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
 			f.AddVM("a")
 			f.AddVM("b", values{"vm_id": 100}) // the one that Proxmox would give to a
-			return []string{"a", "b"}
+			return []string{"apply", "a", "b"}
 		},
 		check: func(t *testing.T, f *testkit.Fleet) {
 			powered(t, f, "a", "start")
@@ -33,11 +34,11 @@ var stories = []story{
 	},
 	{
 		name: "restart",
-		prepare: func(f *testkit.Fleet) []string {
+		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
 			entry := f.AddVM("a", values{"dns_servers": []string{"192.0.2.53"}})
 			f.Apply("a").OK()
 			entry["cores"], entry["dns_servers"], entry["os_disk_gb"] = 4, []string{"192.0.2.54"}, 30
-			return []string{"a"}
+			return []string{"apply", "a"}
 		},
 		check: func(t *testing.T, f *testkit.Fleet) {
 			powered(t, f, "a", "shutdown", "start")
@@ -46,17 +47,19 @@ var stories = []story{
 			}
 		},
 	},
-	{
-		name: "destroy",
-		prepare: func(f *testkit.Fleet) []string {
-			f.AddVM("a")
-			f.AddVM("b")
-			f.Apply("a", "b").OK()
-			delete(f.VMs, "a")
-			return []string{"a", "--state=absent", "--allow=a:destroy"}
-		},
-		check: func(t *testing.T, f *testkit.Fleet) { powered(t, f, "b") },
+	destroy,
+}
+
+var destroy = story{
+	name: "destroy",
+	prepare: func(_ *testing.T, f *testkit.Fleet) []string {
+		f.AddVM("a")
+		f.AddVM("b")
+		f.Apply("a", "b").OK()
+		delete(f.VMs, "a")
+		return []string{"apply", "a", "--state=absent", "--allow=a:destroy"}
 	},
+	check: func(t *testing.T, f *testkit.Fleet) { powered(t, f, "b") },
 }
 
 // trigger counts the moments of one kind, and kills at the nth; at none if n is 0.
@@ -83,16 +86,25 @@ func (tr *trigger) count() int {
 	return tr.seen
 }
 
-// TestKillAnywhere first counts a run's API writes and saves, then kills one run at each.
 func TestKillAnywhere(t *testing.T) {
 	t.Parallel()
+	sweep(t, stories)
+}
+
+// The second write is the outcome. Its intent is still open then, and the outputs still have the VM.
+func TestKillJustAfterADestroyIsRecorded(t *testing.T) {
+	destroy.recovers(t, "postgres", 0, 2)
+}
+
+// sweep first counts a run's API writes and saves, then kills one run at each.
+func sweep(t *testing.T, stories []story) {
 	for i, s := range stories {
 		for j, backend := range []string{"file", "postgres"} {
 			t.Run(s.name+"/"+backend, func(t *testing.T) {
 				t.Parallel()
 				random := rand.New(rand.NewPCG(uint64(i), uint64(j)))
 				_, _, calls, saves := s.play(t, backend, 0, 0)
-				if calls == 0 || saves == 0 {
+				if (calls == 0) != s.stateOnly || saves == 0 {
 					t.Fatalf("saw %d moments at the API and %d saves", calls, saves)
 				}
 				for _, n := range sample(random, calls) {
@@ -124,7 +136,7 @@ func (s story) play(t *testing.T, backend string, call, save int) (f *testkit.Fl
 		options.Database = testkit.Postgres(t)
 	}
 	f = testkit.NewFleet(t, options)
-	args = s.prepare(f)
+	args = s.prepare(t, f)
 	f.Sim.Reset()
 
 	v := newVictim()
@@ -172,8 +184,9 @@ func (s story) recovers(t *testing.T, backend string, call, save int) {
 	if backend == "postgres" {
 		f.NewHome()
 	}
-	f.Apply(append(args, "--lock-timeout=20s")...).OK()
-	sound(t, f)
+	f.CLI(append(args, "--lock-timeout=20s")...).OK()
+	f.Sim.WaitIdle()
 	s.check(t, f)
+	sound(t, f)
 	f.TofuPlansNoChange()
 }

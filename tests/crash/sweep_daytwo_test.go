@@ -1,0 +1,153 @@
+package crash_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"fleet.vms/tests/testkit"
+)
+
+// owingARestart makes the VM a, and leaves it with a restart that no task may lose.
+func owingARestart(f *testkit.Fleet, args ...string) {
+	entry := f.AddVM("a")
+	f.Apply(append(args, "a")...).OK()
+	entry["cores"] = 4
+	f.Apply(append(args, "a", "--restart=defer")...).OK()
+}
+
+func paysTheRestart(t *testing.T, f *testkit.Fleet) {
+	t.Helper()
+	f.Apply("--all").OK()
+	powered(t, f, f.Sim.Guests()[0].Name(), "shutdown", "start")
+}
+
+// bothBackends lets a fleet reach both kinds of store, and returns its own and the other.
+func bothBackends(t *testing.T, f *testkit.Fleet) (own, other string) {
+	t.Helper()
+	if f.Database == "" {
+		f.Env["PG_CONN_STR"] = testkit.Postgres(t)
+		return "local", "pg"
+	}
+	f.Env["FLEET_VMS_LOCAL_STATE_DIR"] = filepath.Dir(f.StateFile)
+	return "pg", "local"
+}
+
+var nextEncryption = strings.NewReplacer("main", "next", "tests alone", "later tests").Replace(testkit.Encryption)
+
+var dayTwoStories = []story{
+	{
+		name: "replace",
+		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
+			entry := f.AddVM("a")
+			f.Apply("a").OK()
+			entry["vm_id"] = 200
+			return []string{"apply", "a", "--allow=a:replace"}
+		},
+		check: func(t *testing.T, f *testkit.Fleet) {
+			if vmid := f.Guest("a").VMID; vmid != 200 {
+				t.Errorf("a has VMID %d", vmid)
+			}
+		},
+	},
+	{
+		name: "forget", stateOnly: true,
+		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
+			owingARestart(f)
+			delete(f.VMs, "a")
+			return []string{"apply", "a", "--state=forgotten", "--allow=a:forget"}
+		},
+		check: func(t *testing.T, f *testkit.Fleet) {
+			if o := f.CLI("doctor").OK(); strings.Contains(o.Stdout, "owed") {
+				t.Errorf("the restart outlived its VM: %v", o)
+			}
+			f.NoWrites()
+			f.Sim.Remove(f.Guest("a").VMID)
+		},
+	},
+	{
+		name: "adopt", stateOnly: true,
+		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
+			f.AddVM("a")
+			f.Apply("a").OK()
+			f.Apply("a", "--state=forgotten", "--allow=a:forget").OK()
+			return []string{"apply", "a", "--state=adopted"}
+		},
+		check: func(_ *testing.T, f *testkit.Fleet) { f.NoWrites() },
+	},
+	{
+		name: "move", stateOnly: true,
+		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
+			owingARestart(f)
+			f.VMs["b"] = f.VMs["a"]
+			delete(f.VMs, "a")
+			return []string{"state", "mv", "a", "b"}
+		},
+		check: func(t *testing.T, f *testkit.Fleet) {
+			paysTheRestart(t, f)
+			if o := f.CLI("doctor").OK(); strings.Contains(o.Stdout, "owed") {
+				t.Errorf("the restart is still on record: %v", o)
+			}
+		},
+	},
+	{
+		name: "restore", stateOnly: true,
+		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
+			f.AddVM("a")
+			f.Apply("a").OK()
+			f.Apply("a", "--state=forgotten", "--allow=a:forget").OK()
+			return []string{"state", "restore", "1"}
+		},
+		check: func(_ *testing.T, f *testkit.Fleet) { f.NoWrites() },
+	},
+	{
+		name: "rekey", stateOnly: true,
+		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
+			owingARestart(f)
+			old, _, _ := strings.Cut(testkit.Encryption, "state {")
+			f.Env["TF_ENCRYPTION"] = old + strings.Replace(nextEncryption, "state {", "state {\n fallback {\n method = method.aes_gcm.main\n }", 1)
+			return []string{"state", "rekey"}
+		},
+		check: func(t *testing.T, f *testkit.Fleet) {
+			f.Env["TF_ENCRYPTION"] = nextEncryption
+			if o := f.CLI("state", "history", "--json").OK(); strings.Contains(o.Stdout, "unreadable") {
+				t.Errorf("a version kept the old key: %v", o)
+			}
+			paysTheRestart(t, f)
+		},
+	},
+	{
+		name: "migrate-in", stateOnly: true,
+		prepare: func(t *testing.T, f *testkit.Fleet) []string {
+			own, other := bothBackends(t, f)
+			owingARestart(f, "--backend="+other)
+			return []string{"state", "migrate", "--to=" + own}
+		},
+		check: paysTheRestart,
+	},
+	{
+		name: "migrate-out", stateOnly: true,
+		prepare: func(t *testing.T, f *testkit.Fleet) []string {
+			_, other := bothBackends(t, f)
+			owingARestart(f)
+			return []string{"state", "migrate", "--to=" + other}
+		},
+		check: func(t *testing.T, f *testkit.Fleet) {
+			f.Plan("a").Refused("The state is retired")
+			own := "pg"
+			if f.Database == "" {
+				own = "local"
+			}
+			f.CLI("state", "migrate", "--to="+own).OK()
+			paysTheRestart(t, f)
+		},
+	},
+}
+
+func TestKillAnywhereInADayTwoTask(t *testing.T) {
+	if !testkit.Whole() {
+		t.Skip("a part of the whole suite alone")
+	}
+	t.Parallel()
+	sweep(t, dayTwoStories)
+}
