@@ -33,6 +33,13 @@ func TestThingsAreTakenApartInTheReverseOfTheirMaking(t *testing.T) {
 	b.wantCalls("destroy b", "destroy a")
 }
 
+func TestWhatLeavesOutlivesTheOldObjectThatUsedIt(t *testing.T) {
+	b := newBed(t)
+	b.apply(chain(1, ""))
+	b.apply("resource \"thing\" \"b\" {\n lifecycle { create_before_destroy = true }\n}")
+	b.wantCalls("create b", "destroy b", "destroy a")
+}
+
 func TestAFailedDestroyLeavesADeposedObjectForTheNextRun(t *testing.T) {
 	b := newBed(t)
 	b.apply(chain(1, "create_before_destroy = true"))

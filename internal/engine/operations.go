@@ -65,6 +65,22 @@ func (w *Work) operations(last func(*plan.Change) bool) ([]*operation, error) {
 	return sorted(all)
 }
 
+// deleteLate has what leaves the configuration inherit create_before_destroy
+// from a replaced object that used it. OpenTofu may not have stored that yet.
+func (w *Work) deleteLate() {
+	used := map[string]bool{}
+	for _, it := range w.items {
+		if it.Action == plan.Replace && it.CreateFirst && it.stored != nil {
+			for _, block := range it.stored.Dependencies {
+				used[block] = true
+			}
+		}
+	}
+	for _, it := range w.items {
+		it.CreateFirst = it.CreateFirst || (it.Action == plan.Delete && used[it.Addr.Block()])
+	}
+}
+
 // orderAround puts h's destroy before a write, or after it for create_before_destroy.
 func (h *halves) orderAround(write *operation) {
 	if h.item.CreateFirst {

@@ -155,6 +155,7 @@ func (w *Work) foreign(a addr.Instance) bool {
 // assemble turns the items into the plain plan.
 func (w *Work) assemble() {
 	w.addMoves()
+	w.deleteLate()
 	p := w.Plan
 	for _, key := range slices.Sorted(maps.Keys(w.items)) {
 		it := w.items[key]
