@@ -74,7 +74,7 @@ func (w *Work) configure(ctx context.Context, it *item, i *eval.Instance) (cty.V
 	if err != nil {
 		return cty.NilVal, nil, err
 	}
-	marked, err := i.Config(it.schema.Block)
+	marked, err := w.arguments(ctx, it, i)
 	if err != nil {
 		return cty.NilVal, nil, err
 	}

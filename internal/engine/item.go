@@ -34,6 +34,9 @@ type item struct {
 	marks       []cty.Path // of planned
 	configMarks []cty.Path
 
+	refreshed  bool // while its arguments were evaluated
+	refreshErr error
+
 	deposedAs string // the key under which a create_before_destroy put the old object
 }
 

@@ -7,7 +7,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"fleet.vms/internal/addr"
 	"fleet.vms/internal/change"
+	"fleet.vms/internal/config"
 	"fleet.vms/internal/eval"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/plan"
@@ -38,6 +40,27 @@ func (w *Work) planManaged(ctx context.Context, it *item, i *eval.Instance, conf
 		}
 		return it.origin().place(w.decide(ctx, it, config, marks, triggered))
 	})
+}
+
+// arguments evaluates an instance's arguments. If they wait for data sources
+// alone, which no change can follow from, its object is refreshed in that time.
+func (w *Work) arguments(ctx context.Context, it *item, i *eval.Instance) (cty.Value, error) {
+	reached := i.Block.Reaches()
+	managed := func(r *config.Resource) bool { return r.Addr.Mode == addr.Managed }
+	if !managed(i.Block) || w.base.Get(it.Addr) == nil || len(reached) == 0 || slices.ContainsFunc(reached, managed) {
+		return i.Config(it.schema.Block)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	it.stored, it.refreshed = w.base.Get(it.Addr), true
+	done := make(chan error)
+	go func() { done <- w.engine.busy(ctx, func() error { return w.refresh(ctx, it) }) }()
+	value, err := i.Config(it.schema.Block)
+	if err != nil {
+		cancel()
+	}
+	it.refreshErr = <-done
+	return value, err
 }
 
 // refresh reads the stored object as it is now.
@@ -77,7 +100,10 @@ func (w *Work) upgrade(ctx context.Context, it *item) (o provider.Object, err er
 // locate finds the object as it is now: through the state, an import block or the adapter.
 func (w *Work) locate(ctx context.Context, it *item, config cty.Value, imp *eval.Import) (err error) {
 	if it.stored != nil {
-		if err := w.refresh(ctx, it); err != nil || (!it.tainted && !it.prior.Value.IsNull()) {
+		if err = it.refreshErr; !it.refreshed {
+			err = w.refresh(ctx, it)
+		}
+		if err != nil || (!it.tainted && !it.prior.Value.IsNull()) {
 			return err
 		}
 	}
