@@ -122,6 +122,7 @@ func (r *run) underLock(ctx context.Context) (err error) {
 
 func (r *run) plan(ctx context.Context) error {
 	r.log.doing("planning")
+	r.spareMemory()
 	stored := r.ledger.State()
 	r.gate = order.NewGate(r.Request.MaxDown, r.holds)
 	pinned := sync.OnceValue(r.entries.PinnedIDs)

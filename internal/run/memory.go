@@ -1,0 +1,17 @@
+package run
+
+import (
+	"os"
+	"runtime/debug"
+)
+
+// manyTargets is where a plan's values, some 150 kB for each VM, begin to outweigh the program.
+const manyTargets = 100
+
+// spareMemory has a large run collect its garbage twice as often, unless the user
+// has set GOGC. The provider takes most of such a run's time, so this costs little.
+func (r *run) spareMemory() {
+	if (r.Request.All || len(r.aims) >= manyTargets) && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+}
