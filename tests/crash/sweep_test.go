@@ -3,6 +3,7 @@ package crash_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -94,6 +95,45 @@ func TestKillAnywhere(t *testing.T) {
 // The second write is the outcome. Its intent is still open then, and the outputs still have the VM.
 func TestKillJustAfterADestroyIsRecorded(t *testing.T) {
 	destroy.recovers(t, "postgres", 0, 2)
+}
+
+// Neither task shows a lock, and a plan made while it runs would repeat it.
+func TestARerunWaitsForTheTaskThatTheDeadRunBegan(t *testing.T) {
+	for _, s := range []story{stories[1], destroy} {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			f := testkit.NewFleet(t, testkit.FleetOptions{})
+			args, v, ending := s.prepare(t, f), newVictim(), "/status/shutdown"
+			if s.name == destroy.name {
+				ending = fmt.Sprint("/qemu/", f.Guest("a").VMID)
+			}
+			f.Sim.Reset()
+			f.Sim.SetHooks(pvesim.Hooks{Before: onWrite(1, ending, func() {
+				f.Sim.SetTaskTime(4 * time.Second)
+				v.kill()
+			})})
+			if !v.run(f, args...) {
+				t.Fatalf("the run never wrote to %s", ending)
+			}
+			sent := func() (n int) {
+				for _, w := range f.Sim.Writes() {
+					if strings.HasSuffix(w.Path, ending) {
+						n++
+					}
+				}
+				return n
+			}
+			noProcessLeft(t, f)
+			for deadline := time.Now().Add(5 * time.Second); sent() == 0 && time.Now().Before(deadline); {
+				time.Sleep(10 * time.Millisecond)
+			}
+			f.Sim.SetTaskTime(0)
+			f.CLI(args...).OK()
+			if s.check(t, f); sent() != 1 {
+				t.Errorf("%s was sent %d times", ending, sent())
+			}
+		})
+	}
 }
 
 // sweep first counts a run's API writes and saves, then kills one run at each.

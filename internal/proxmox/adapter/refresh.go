@@ -26,6 +26,9 @@ func (a *Adapter) Refresh(ctx context.Context, r *engine.Remote, stored provider
 	g := in.guest(stored.Value)
 	if u, ok := a.intents[in.address]; ok && u.VMID == g.VMID {
 		in.mention(u)
+		if err := in.outlast(ctx, g, u.Time); err != nil {
+			return stored, err
+		}
 		if _, err := in.lookWhenIdle(ctx, g, u.Time); err != nil {
 			return stored, err
 		}

@@ -3,6 +3,7 @@ package adapter
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"time"
 
@@ -99,10 +100,7 @@ var busy = []string{"create", "clone", "destroyed", "migrate", "disk"}
 
 // lookWhenIdle is look, after any such task has ended. began is when it may have started.
 func (in *instance) lookWhenIdle(ctx context.Context, g guest.Guest, began time.Time) (sighting, error) {
-	bound := max(shortestLockWait, min(longestLockWait, limit(g, "timeout_create")-time.Since(began)))
-	if in.opts.Check {
-		bound = shortestLockWait
-	}
+	bound := in.lockWait(g, began)
 	var s sighting
 	err := in.await(ctx, g, "Proxmox to unlock "+label(g), bound, func() (done bool, err error) {
 		s, err = in.look(ctx, g)
@@ -115,6 +113,31 @@ func (in *instance) lookWhenIdle(ctx context.Context, g guest.Guest, began time.
 		return s, unanswered(g, "look for", err)
 	}
 	return s, nil
+}
+
+func (in *instance) lockWait(g guest.Guest, began time.Time) time.Duration {
+	if in.opts.Check {
+		return shortestLockWait
+	}
+	return max(shortestLockWait, min(longestLockWait, limit(g, "timeout_create")-time.Since(began)))
+}
+
+// unseen matches the tasks that a change starts and that show no lock in the guest's configuration.
+var unseen = regexp.MustCompile(`^((qm|vz)(destroy|shutdown|stop|start|reboot|config)|resize)$`)
+
+// outlast waits for such a task of a run that died, since a plan made meanwhile
+// would be out of date. If Proxmox does not list the tasks, the next call finds out why.
+func (in *instance) outlast(ctx context.Context, g guest.Guest, began time.Time) error {
+	bound := in.lockWait(g, began)
+	err := in.await(ctx, g, "Proxmox to finish an earlier run's task on "+label(g), bound, func() (bool, error) {
+		kinds, _ := in.pve.Running(ctx, g.Ref())
+		return !slices.ContainsFunc(kinds, unseen.MatchString), nil
+	})
+	if errors.Is(err, errTimeout) {
+		return fault.New(fault.Remote, "VM is busy", "A task that an earlier run began on %s still runs on %s after %s.", label(g), g.Node, bound.Round(time.Second)).
+			Then("Run again when it has ended. Proxmox's task list shows it.")
+	}
+	return err
 }
 
 func stuck(g guest.Guest, s sighting, waited time.Duration) error {

@@ -129,6 +129,16 @@ func (c *Client) Free(ctx context.Context, vmid int) (bool, error) {
 	return err == nil, err
 }
 
+// Running returns the kinds, such as qmdestroy, of a guest's unfinished tasks. A token always sees its own.
+func (c *Client) Running(ctx context.Context, r Ref) ([]string, error) {
+	tasks, err := get[[]struct{ Type string }](ctx, c, nodePath(r.Node)+"/tasks", url.Values{"source": {"active"}, "vmid": {strconv.Itoa(r.VMID)}})
+	var kinds []string
+	for _, t := range tasks {
+		kinds = append(kinds, t.Type)
+	}
+	return kinds, err
+}
+
 // Content lists a store's volumes of one kind, such as iso, as a node sees them.
 func (c *Client) Content(ctx context.Context, node, store, kind string) ([]Volume, error) {
 	return get[[]Volume](ctx, c, contentPath(node, store), url.Values{"content": {kind}})
