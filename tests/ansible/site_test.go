@@ -59,6 +59,7 @@ func newSite(t *testing.T, core string) *site {
 	collections := t.TempDir()
 	link(t, testkit.Root(), filepath.Join(collections, "ansible_collections", "fleet", "vms"))
 	s.Env["ANSIBLE_COLLECTIONS_PATH"], s.Env["FLEET_VMS_BINARY"] = collections, testkit.Binary(t)
+	s.Env["ANSIBLE_REMOTE_TMP"] = filepath.Join(s.Dir, "remote-tmp") // Its default lies in the account's home, whatever HOME says.
 	s.Env["LC_ALL"], s.Env["PYTHONUNBUFFERED"], s.Env["ANSIBLE_NOCOLOR"] = "C.UTF-8", "1", "1"
 	return s
 }
