@@ -63,22 +63,7 @@ func TestChangesThatTheProviderGetsWrong(t *testing.T) {
 	f.TofuPlansNoChange()
 }
 
-const otherGuests = `
-terraform {
-  required_providers {
-    proxmox = { source = "bpg/proxmox" }
-  }
-}
-variable "servers" {}
-variable "vms" {}
-variable "server_api_tokens" { type = map(string) }
-
-provider "proxmox" {
-  endpoint  = var.servers.pve.endpoint
-  insecure  = true
-  api_token = var.server_api_tokens.pve
-}
-
+const otherGuests = testkit.OneServer + `
 resource "proxmox_virtual_environment_vm" "bare" {
   name      = "bare"
   node_name = "pve1"

@@ -68,20 +68,7 @@ func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 	}
 }
 
-const lateName = `
-terraform {
-  required_providers {
-    proxmox = { source = "bpg/proxmox" }
-  }
-}
-variable "servers" {}
-variable "vms" {}
-variable "server_api_tokens" { type = map(string) }
-provider "proxmox" {
-  endpoint  = var.servers.pve.endpoint
-  api_token = var.server_api_tokens.pve
-  insecure  = true
-}
+const lateName = testkit.OneServer + `
 resource "terraform_data" "name" { input = "twin" }
 resource "proxmox_virtual_environment_vm" "this" {
   name      = terraform_data.name.output

@@ -8,15 +8,7 @@ import (
 	"fleet.vms/tests/testkit"
 )
 
-const lateProvider = `
-terraform {
-  required_providers {
-    proxmox = { source = "bpg/proxmox" }
-  }
-}
-variable "servers" {}
-variable "vms" {}
-variable "server_api_tokens" { type = map(string) }
+const lateProvider = testkit.Declarations + `
 resource "terraform_data" "insecure" {
   input            = true
   triggers_replace = %d
