@@ -47,9 +47,10 @@ test: tools
 test-whole: tools
 	FLEET_TEST_WHOLE=1 $(GO_TEST) -timeout 3h $(PACKAGES)
 
+# golangci-lint caches findings by content but with absolute paths, so a shared cache replays another checkout's.
 lint:
 	@$(INSTALL) lint ansible-2.20
-	.tools/lint/bin/golangci-lint run --allow-parallel-runners
+	GOLANGCI_LINT_CACHE="$(TOOLS)/lint-cache" .tools/lint/bin/golangci-lint run --allow-parallel-runners
 	.tools/lint/bin/ruff check
 	.tools/lint/bin/ruff format --check
 	.tools/lint/bin/mypy
