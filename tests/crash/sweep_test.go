@@ -3,6 +3,7 @@ package crash_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -103,34 +104,35 @@ func TestARerunWaitsForTheTaskThatTheDeadRunBegan(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			f := testkit.NewFleet(t, testkit.FleetOptions{})
-			args, v, ending := s.prepare(t, f), newVictim(), "/status/shutdown"
+			args, v := s.prepare(t, f), newVictim()
+			task, ending := "qmshutdown", "/status/shutdown"
 			if s.name == destroy.name {
-				ending = fmt.Sprint("/qemu/", f.Guest("a").VMID)
+				task, ending = "qmdestroy", fmt.Sprint("/qemu/", f.Guest("a").VMID)
 			}
 			f.Sim.Reset()
-			f.Sim.SetHooks(pvesim.Hooks{Before: onWrite(1, ending, func() {
-				f.Sim.SetTaskTime(4 * time.Second)
+			released := make(chan struct{})
+			release := sync.OnceFunc(func() { close(released) })
+			defer release()
+			hold := sync.OnceFunc(func() {
 				v.kill()
-			})})
-			if !v.run(f, args...) {
-				t.Fatalf("the run never wrote to %s", ending)
-			}
-			sent := func() (n int) {
-				for _, w := range f.Sim.Writes() {
-					if strings.HasSuffix(w.Path, ending) {
-						n++
-					}
+				<-released
+			})
+			f.Sim.SetHooks(pvesim.Hooks{Task: func(e pvesim.Event) {
+				if e.Detail == task {
+					hold()
 				}
-				return n
+			}})
+			if !v.run(f, args...) {
+				t.Fatalf("the run never began a %s", task)
 			}
 			noProcessLeft(t, f)
-			for deadline := time.Now().Add(5 * time.Second); sent() == 0 && time.Now().Before(deadline); {
-				time.Sleep(10 * time.Millisecond)
-			}
-			f.Sim.SetTaskTime(0)
-			f.CLI(args...).OK()
-			if s.check(t, f); sent() != 1 {
-				t.Errorf("%s was sent %d times", ending, sent())
+			rerun := f.Start(args...)
+			rerun.WaitFor("an earlier run's task")
+			release()
+			rerun.Wait().OK()
+			sent := slices.DeleteFunc(f.Sim.Writes(), func(w pvesim.Event) bool { return !strings.HasSuffix(w.Path, ending) })
+			if s.check(t, f); len(sent) != 1 {
+				t.Errorf("%s was sent %d times", ending, len(sent))
 			}
 		})
 	}
