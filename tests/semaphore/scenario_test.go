@@ -53,6 +53,7 @@ func scenario(t *testing.T, ansible string, start func(path string) server) {
 	o.defersARestart()
 	o.adoptsAndRemoves()
 	o.rotatesAToken()
+	o.losesTheTFVars()
 }
 
 // operator has a repo of playbooks, a private repo with the inventory, and a Semaphore.
@@ -277,4 +278,14 @@ func (o *operator) rotatesAToken() {
 	o.SetToken("pve", token)
 	o.does(0, "setup --update-secrets", "secret TF_VAR_server_api_tokens", `update key "fleet.vms inventory": secret`)
 	o.plans("ID01", "No changes")
+}
+
+// losesTheTFVars leaves the role with nothing to do, which no template may pass off as success.
+func (o *operator) losesTheTFVars() {
+	digest := o.plans("ID01")
+	check(o.t, os.Remove(o.VarFile))
+	o.commit(o.private)
+	for _, command := range []string{"plan ID01", "apply ID01 --digest " + digest, "drift", "adopt ID01", "remove ID01 --confirm id01"} {
+		o.does(1, "run "+command, "No plan was made", "prod.tfvars")
+	}
 }

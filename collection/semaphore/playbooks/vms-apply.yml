@@ -17,3 +17,9 @@
       vms_allow: "{{ fleet_allow | default('', true) }}"
       vms_approve: "{{ fleet_digest }}"
       vms_require_approval: true
+  post_tasks:
+    - name: Fail if no plan was made  # noqa: run-once[task]
+      ansible.builtin.fail:
+        msg: "No plan was made. {{ vms_result.msg }}"
+      when: vms_result.digest | length == 0
+      run_once: true

@@ -19,6 +19,12 @@
       vms_allow: "{{ fleet_vm }}:destroy"
       vms_approve: "{{ fleet_digest | default('', true) }}"
   post_tasks:
+    - name: Fail if no plan was made  # noqa: run-once[task]
+      ansible.builtin.fail:
+        msg: "No plan was made. {{ vms_result.msg }}"
+      when: vms_result.digest | length == 0
+      run_once: true
+
     - name: Show the plan  # noqa: run-once[task]
       ansible.builtin.debug:
         msg: "{{ (vms_result.table + [vms_result.msg, 'Digest: ' ~ vms_result.digest]) | join('\n') }}"
