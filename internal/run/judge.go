@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/fleet/order"
@@ -44,6 +43,7 @@ func (r *run) judge(ctx context.Context) error {
 	v.Add(r.entries.Undeclared(r.undeclaredFields(), p))
 	v.Add(r.findLast(ctx))
 	v.Add(r.unsettled())
+	v.Warnings.Add(r.owedElsewhere())
 	v.Add(r.idleTargets())
 
 	parts, now := r.digestParts(), time.Now()
@@ -138,29 +138,4 @@ func (r *run) uncheckedProviders(parts fleet.Parts) (warnings fault.List) {
 		}
 	}
 	return warnings
-}
-
-// unsettled warns of each change that an earlier run began, unless this run is about to settle it.
-func (r *run) unsettled() (v fleet.Verdict) {
-	intents := r.ledger.Journal().Unsettled()
-	if len(intents) == 0 || (r.mode == engine.Forget && !r.Request.Check) {
-		return v
-	}
-	planned := map[string]*plan.Change{}
-	for _, c := range r.work.Plan.Changes {
-		planned[c.Key()] = c
-	}
-	for _, intent := range intents {
-		f := fault.New(fault.State, "Unsettled change", "%s began to %s %s at %s, and did not record how it ended.",
-			intent.Who, intent.Action, intent.Address, intent.Time.Format(time.RFC3339))
-		switch c := planned[intent.Address]; {
-		case c == nil && r.mode == engine.Destroy && r.aimsAt(intent):
-			v.Refusals.Add(f.Then("It may exist, though the state lacks it. Run with vms_state=present to settle it, and then remove it."))
-		case c == nil || r.Request.Check:
-			v.Warnings.Add(f.Then("A run that targets it, with its entry in the configuration, settles it."))
-		case !c.Guest && c.Action == plan.Create:
-			v.Warnings.Add(f.Then("It is made anew. Look for what the first attempt may have left."))
-		}
-	}
-	return v
 }

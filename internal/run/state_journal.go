@@ -1,10 +1,16 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
+	"time"
 
+	"fleet.vms/internal/addr"
 	"fleet.vms/internal/engine"
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/journal"
 	"fleet.vms/internal/plan"
 )
@@ -34,4 +40,52 @@ func (r *run) strikeMoot(ctx context.Context) (err error) {
 		}
 	}
 	return err
+}
+
+// unsettled warns of each change that an earlier run began, unless this run is about to settle it.
+func (r *run) unsettled() (v fleet.Verdict) {
+	intents := r.ledger.Journal().Unsettled()
+	if len(intents) == 0 || (r.mode == engine.Forget && !r.Request.Check) {
+		return v
+	}
+	planned := map[string]*plan.Change{}
+	for _, c := range r.work.Plan.Changes {
+		planned[c.Key()] = c
+	}
+	for _, intent := range intents {
+		f := fault.New(fault.State, "Unsettled change", "%s began to %s %s at %s, and did not record how it ended.",
+			intent.Who, intent.Action, intent.Address, intent.Time.Format(time.RFC3339))
+		switch c := planned[intent.Address]; {
+		case c == nil && r.mode == engine.Destroy && r.aimsAt(intent):
+			v.Refusals.Add(f.Then("It may exist, though the state lacks it. Run with vms_state=present to settle it, and then remove it."))
+		case c == nil || r.Request.Check:
+			v.Warnings.Add(f.Then("A run that targets it, with its entry in the configuration, settles it."))
+		case !c.Guest && c.Action == plan.Create:
+			v.Warnings.Add(f.Then("It is made anew. Look for what the first attempt may have left."))
+		}
+	}
+	return v
+}
+
+// owedElsewhere warns of the restarts that are owed to VMs outside the plan. It asks Proxmox nothing about them.
+func (r *run) owedElsewhere() error {
+	owed := r.ledger.Journal().Owed()
+	if len(owed) == 0 {
+		return nil
+	}
+	planned := map[string]bool{}
+	for _, c := range r.work.Plan.Changes {
+		planned[c.Addr.String()], planned[cmp.Or(c.MovedFrom, &c.Addr).String()] = true, true
+	}
+	var names []string
+	for _, restart := range owed {
+		if i, err := addr.ParseInstance(restart.Address); err == nil && !planned[restart.Address] {
+			names = append(names, cmp.Or(r.targets.VM(i), restart.Address))
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return fault.New(fault.State, "Restart owed outside this run", "The journal has a restart owed to %s.", strings.Join(names, ", ")).
+		Then("A run for that VM with vms_restart=allow does it, or finds that it has happened since.")
 }

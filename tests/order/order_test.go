@@ -142,6 +142,9 @@ func TestRefuseAndDefer(t *testing.T) {
 			t.Errorf("want three deferred, a note of that, and nothing of how, from %v", o)
 		}
 	}
+	if o := f.Apply("stopped", "--restart=defer").OK(); len(o.Warnings) != 1 || !strings.Contains(o.Warnings[0], "a restart owed to a, rebooted.") {
+		t.Errorf("want a warning of what the other two are owed, from %v", o)
+	}
 	disk, _ := f.Sim.Disk(f.Guest("a").VMID, "scsi0")
 	if events := f.Sim.Events(pvesim.Power); len(events) > 0 || f.Guest("a").Pending["cores"] != "4" || disk.Size != 30<<30 {
 		t.Errorf("power: %v; pending: %v; disk: %v", events, f.Guest("a").Pending, disk)
