@@ -18,7 +18,7 @@ func load(t *testing.T, text string) (*Config, error) {
 	if err := txtar.Write(txtar.Parse([]byte("-- main.tf --\n"+text)), dir); err != nil {
 		t.Fatal(err)
 	}
-	return Load(dir, "root", func(string) (string, error) { return "", nil }, nil)
+	return Load(dir, "root", "default", func(string) (string, error) { return "", nil }, nil)
 }
 
 func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
@@ -41,7 +41,7 @@ func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
 		"bare carriage return":   {"\n# note\rlocals { a = 1 }", "bare carriage return (root/main.tf line 2)"},
 		"merge conflict":         {"<<<<<<< ours\n", "merge conflict"},
 		"nested too deeply":      {"locals { a = " + strings.Repeat("[", 100_000), "nested too deeply"},
-		"source from a resource": {"resource \"t_a\" \"n\" {}\nmodule \"m\" { source = t_a.n.id }", "only variables, locals and path"},
+		"source from a resource": {"resource \"t_a\" \"n\" {}\nmodule \"m\" { source = t_a.n.id }", "only variables, locals, path and the workspace"},
 		"source in a cycle":      {"locals { a = local.a }\nmodule \"m\" { source = local.a }", "local.a needs itself"},
 		"sensitive source":       {`module "m" { source = sensitive("./m") }`, "not sensitive"},
 		"misspelt output":        {"module \"m\" { source = \"./m\" }\nlocals { a = module.m.idd }\n-- m/m.tf --\noutput \"id\" { value = 1 }", `Did you mean "id"?`},

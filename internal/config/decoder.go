@@ -47,17 +47,32 @@ func (d *decoder) content(body hcl.Body, schema *hcl.BodySchema) *hcl.BodyConten
 
 // split returns what schema names, and the rest as a body for a provider.
 func (d *decoder) split(body hcl.Body, schema *hcl.BodySchema) (*hcl.BodyContent, *Body) {
+	schema = &hcl.BodySchema{Attributes: schema.Attributes, Blocks: append(slices.Clip(schema.Blocks), hcl.BlockHeaderSchema{Type: "_"})}
 	content, rest, diags := body.PartialContent(schema)
 	d.note(diags)
-	out := &Body{Body: rest, ByName: map[string][]Ref{}, Ranges: map[string]hcl.Range{}}
-	uses := usesOfBody(rest)
-	for _, name := range Names(uses) {
-		isMeta := slices.ContainsFunc(schema.Attributes, func(a hcl.AttributeSchema) bool { return a.Name == name }) ||
-			slices.ContainsFunc(schema.Blocks, func(b hcl.BlockHeaderSchema) bool { return b.Type == name })
-		if !isMeta {
-			out.ByName[name], out.Ranges[name] = d.refs(uses[name]), uses[name].at
-			out.Refs = append(out.Refs, out.ByName[name]...)
+	mentions := usesOfBody(rest)
+	for _, a := range schema.Attributes {
+		delete(mentions, a.Name)
+	}
+	for _, b := range schema.Blocks {
+		delete(mentions, b.Type)
+	}
+	// What a _ block holds is for the provider, even under a name that the language has taken.
+	for i, escaped := range content.Blocks.OfType("_") {
+		if i > 0 {
+			d.fail(escaped.DefRange, "Duplicate _ block", "Merge it into the first.")
 		}
+		rest = hcl.MergeBodies([]hcl.Body{rest, escaped.Body})
+		for name, more := range usesOfBody(escaped.Body) {
+			u := mentions[name]
+			u.add(more)
+			mentions[name] = u
+		}
+	}
+	out := &Body{Body: rest, ByName: map[string][]Ref{}, Ranges: map[string]hcl.Range{}}
+	for _, name := range Names(mentions) {
+		out.ByName[name], out.Ranges[name] = d.refs(mentions[name]), mentions[name].at
+		out.Refs = append(out.Refs, out.ByName[name]...)
 	}
 	return content, out
 }

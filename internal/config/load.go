@@ -34,14 +34,14 @@ type loader struct {
 
 // Load reads the root module in dir and all that it calls. Faults name its
 // files as lying in shown, a slash path.
-func Load(dir, shown string, fetch Fetcher, inputs Inputs) (*Config, error) {
+func Load(dir, shown, workspace string, fetch Fetcher, inputs Inputs) (*Config, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	root := &Module{Dir: dir, Rel: "."}
 	l := &loader{fetch: fetch, config: &Config{Root: root}, hash: sha256.New(), early: early{
-		root: root, locals: map[*Local]*cty.Value{},
+		root: root, workspace: workspace, locals: map[*Local]*cty.Value{},
 		inputs: sync.OnceValues(func() (map[string]cty.Value, error) { return inputs(root) }),
 	}}
 	if err := l.module(l.config.Root, shown); err != nil {

@@ -32,8 +32,7 @@ func (d *decoder) settings(b *hcl.Block) {
 			d.requirements(inner)
 		case "encryption":
 			m.Encryption = append(m.Encryption, inner.Body)
-		case "provider_meta":
-			d.faults.Add(unsupported(inner.DefRange, "A provider_meta block", "Remove it."))
+		case "provider_meta": // It is for a vendor's usage statistics, and is not passed on.
 		case "backend", "cloud":
 			if m.Backend != nil && !overrides {
 				d.fail(inner.DefRange, "Duplicate backend", "A backend is already declared at %s.", fault.At(m.Backend.Range))

@@ -16,9 +16,10 @@ type Inputs func(root *Module) (map[string]cty.Value, error)
 
 // early evaluates what a module's source may use, before the tree is complete.
 type early struct {
-	root   *Module
-	inputs func() (map[string]cty.Value, error)
-	locals map[*Local]*cty.Value // nil while it is being computed
+	root      *Module
+	workspace string
+	inputs    func() (map[string]cty.Value, error)
+	locals    map[*Local]*cty.Value // nil while it is being computed
 }
 
 func (e *early) source(call *Call) (string, error) {
@@ -67,8 +68,10 @@ func (e *early) pull(ref Ref, m *Module) (cty.Value, error) {
 		return cty.NilVal, undeclared("local value", ref.Name, Names(m.Locals), ref.Range)
 	case ref.Kind == RefPath:
 		return m.PathValue(ref.Name, e.root), nil
+	case ref.Kind == RefWorkspace:
+		return cty.StringVal(e.workspace), nil
 	}
-	return cty.NilVal, fault.Config(ref.Range, "Invalid source", "A module's source depends on this, but can use only variables, locals and path.")
+	return cty.NilVal, fault.Config(ref.Range, "Invalid source", "A module's source depends on this, but can use only variables, locals, path and the workspace.")
 }
 
 func (e *early) local(l *Local) (cty.Value, error) {

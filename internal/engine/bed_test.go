@@ -87,7 +87,7 @@ func (b *bed) plan(text string, targets ...string) (*Work, error) {
 	if err := txtar.Write(txtar.Parse([]byte("-- main.tf --\n"+strings.ReplaceAll(text, "thing", "terraform_data"))), dir); err != nil {
 		b.t.Fatal(err)
 	}
-	c, err := config.Load(dir, ".", func(string) (string, error) { return "", nil }, nil)
+	c, err := config.Load(dir, ".", "default", func(string) (string, error) { return "", nil }, nil)
 	if err != nil {
 		b.t.Fatal(err)
 	}

@@ -24,7 +24,9 @@ import (
 type Options struct {
 	Program eval.Program
 	// Plugin finds a provider's program. It is called once for each.
-	Plugin      func(context.Context, addr.Provider) (provider.Plugin, error)
+	Plugin func(context.Context, addr.Provider) (provider.Plugin, error)
+	// RemoteState reads a terraform_remote_state, given its valid arguments.
+	RemoteState func(context.Context, addr.Instance, cty.Value) (cty.Value, error)
 	Parallelism int // how many objects providers work on at once
 	// Secret is shown each sensitive value as soon as it is known, with its marks.
 	Secret func(cty.Value)

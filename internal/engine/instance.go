@@ -126,12 +126,20 @@ func (w *Work) planData(ctx context.Context, it *item, i *eval.Instance, config 
 	return nil
 }
 
+func (w *Work) fetch(ctx context.Context, it *item, config cty.Value) (cty.Value, error) {
+	if it.link.addr.Provider == addr.Builtin {
+		return w.engine.RemoteState(ctx, it.Addr, config)
+	}
+	value, warnings, err := it.link.ReadData(ctx, it.Addr.Resource.Type, config)
+	w.remote(it).warnAll(warnings)
+	return value, err
+}
+
 // read reads a data source into the item.
 func (w *Work) read(ctx context.Context, it *item, config cty.Value, marks []cty.Path) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	value, warnings, err := it.link.ReadData(ctx, it.Addr.Resource.Type, config)
-	w.remote(it).warnAll(warnings)
+	value, err := w.fetch(ctx, it, config)
 	if err == nil && (value.IsNull() || !value.IsWhollyKnown()) {
 		err = fault.New(fault.Remote, "Provider returned no data", "Its answer is null or incomplete.").Then("Run again. If it stays so, it is a bug in the provider.")
 	}

@@ -34,7 +34,7 @@ func read(t *testing.T, private string, from Sources, files ...txtar.File) (*Set
 	if err := txtar.Write(&txtar.Archive{Files: files}, dir); err != nil {
 		t.Fatal(err)
 	}
-	c, err := config.Load(dir, ".", nil, nil)
+	c, err := config.Load(dir, ".", "default", nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

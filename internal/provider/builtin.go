@@ -2,6 +2,8 @@ package provider
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/google/uuid"
@@ -13,7 +15,8 @@ import (
 	"fleet.vms/internal/schema"
 )
 
-// Builtin returns the provider of terraform_data, which needs no process.
+// Builtin returns the provider of terraform_data, which needs no process. It
+// has the schema of terraform_remote_state too, but leaves reading that to its caller.
 func Builtin() Plugin { return builtin{} }
 
 // builtin is both the Plugin and its instances, as it has no state.
@@ -31,9 +34,21 @@ var dataResource = &schema.Resource{Block: &schema.Block{
 	},
 }}
 
+var remoteState = &schema.Resource{Block: &schema.Block{
+	Description: "Reads the outputs of another configuration's state.",
+	Attributes: map[string]*schema.Attribute{
+		"backend":   {Type: cty.String, Required: true, Description: "Where that state is kept: local or pg."},
+		"config":    {Type: cty.DynamicPseudoType, Optional: true, Description: "The arguments of that backend."},
+		"defaults":  {Type: cty.DynamicPseudoType, Optional: true, Description: "Values for the outputs that the state lacks."},
+		"outputs":   {Type: cty.DynamicPseudoType, Computed: true, Description: "The outputs of its root module."},
+		"workspace": {Type: cty.String, Optional: true, Description: "The workspace to read, if not the default one."},
+	},
+}}
+
 var builtinSchema = sync.OnceValue(func() *schema.Provider {
 	s := schema.NewProvider(&schema.Block{})
 	s.Define(addr.Managed, dataType, func() *schema.Resource { return dataResource })
+	s.Define(addr.Data, "terraform_remote_state", func() *schema.Resource { return remoteState })
 	return s
 })
 
@@ -45,18 +60,37 @@ func (builtin) Close()                                           {}
 func (builtin) Configure(context.Context, cty.Value) (fault.List, error) { return nil, nil }
 
 func (builtin) Validate(_ context.Context, mode addr.Mode, typ string, config cty.Value) (fault.List, error) {
-	if builtinSchema().Resource(mode, typ) == nil {
+	r := builtinSchema().Resource(mode, typ)
+	if r == nil {
 		return nil, unknownType(typ, builtinSchema(), mode)
 	}
 	var errs fault.List
-	for _, name := range []string{"id", "output"} {
-		if !config.GetAttr(name).IsNull() {
-			f := fault.New(fault.Configuration, "Attribute is read-only", "%s sets %q itself.", dataType, name).Then("Remove the argument.")
+	for _, name := range slices.Sorted(maps.Keys(r.Block.Attributes)) {
+		var f *fault.Fault
+		if value := config.GetAttr(name); r.Block.Attributes[name].Computed && !value.IsNull() {
+			f = fault.New(fault.Configuration, "Attribute is read-only", "%s sets %q itself.", typ, name).Then("Remove the argument.")
+		} else if r == remoteState && value.IsKnown() {
+			f = checkRemoteArgument(name, value)
+		}
+		if f != nil {
 			f.Cause = PathError{Path: cty.GetAttrPath(name)}
 			errs.Add(f)
 		}
 	}
 	return nil, errs.Err()
+}
+
+func checkRemoteArgument(name string, value cty.Value) *fault.Fault {
+	switch t := value.Type(); {
+	case name == "backend" && value.IsNull():
+		return fault.New(fault.Configuration, "Missing required argument", "backend is null.").Then("Set it to local or pg.")
+	case name == "backend" && value.AsString() != "local" && value.AsString() != "pg":
+		return fault.New(fault.Configuration, "Not supported", "A terraform_remote_state in the backend %.100q is not supported by fleet.vms; only local and pg are.", value.AsString()).
+			Then("Pass those values in as variables.")
+	case (name == "config" || name == "defaults") && !value.IsNull() && !t.IsObjectType() && !t.IsMapType():
+		return fault.New(fault.Configuration, "Invalid "+name, "It is a %s.", t.FriendlyName()).Then("Write it as { NAME = VALUE }.")
+	}
+	return nil
 }
 
 func (builtin) Upgrade(_ context.Context, typ string, version int64, attributes []byte, _ map[string]string) (cty.Value, fault.List, error) {

@@ -13,7 +13,7 @@ import (
 // Locate returns where the state is with vms_backend set to backend; "" is what the configuration declares.
 func (p *Project) Locate(backend string) (store.Place, error) {
 	root := p.Config.Root
-	b := store.Backend{Type: backend, Dir: root.Dir, Arguments: map[string]cty.Value{}}
+	b := store.Backend{Type: backend, Dir: root.Dir, Workspace: p.workspace, Arguments: map[string]cty.Value{}}
 	declared := root.Backend
 	switch {
 	case backend == "local":

@@ -153,9 +153,6 @@ func (p *Project) readInputs() (err error) {
 	if p.log.warn(p.Inputs.Warnings...); err != nil {
 		return err
 	}
-	if p.workspace, err = store.Workspace(root.Dir); err != nil {
-		return err
-	}
 	p.static = p.program().Root(eval.Options{
 		World: eval.Unknown, Functions: funcs.Table(funcs.Options{Dir: root.Dir, Planning: true}), Passive: true,
 	})

@@ -25,6 +25,7 @@ type providers struct {
 func (p *Project) NewEngine() *engine.Engine {
 	return engine.New(engine.Options{
 		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Masker.AddValue, Explain: advice.Explain, Plugin: p.plugin,
+		RemoteState: p.remoteState,
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"fleet.vms/internal/checkout"
 	"fleet.vms/internal/config"
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/store"
 )
 
 // load brings the configuration onto the disk and reads it.
@@ -28,8 +29,12 @@ func (p *Project) load(ctx context.Context) (err error) {
 			p.Say("Configuration at commit " + tree.Commit)
 		}
 	}
-	if err == nil {
-		p.Config, err = config.Load(filepath.Join(p.top, p.Request.ProjectDir), p.Request.ProjectDir, p.moduleFetcher(ctx), p.earlyInputs)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(p.top, p.Request.ProjectDir)
+	if p.workspace, err = store.Workspace(dir); err == nil {
+		p.Config, err = config.Load(dir, p.Request.ProjectDir, p.workspace, p.moduleFetcher(ctx), p.earlyInputs)
 	}
 	return err
 }

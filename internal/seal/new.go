@@ -1,6 +1,7 @@
 package seal
 
 import (
+	"cmp"
 	"crypto/cipher"
 	"errors"
 	"slices"
@@ -33,11 +34,40 @@ func Parse(bodies []hcl.Body, text string, scope Scope) (*Seal, error) {
 		return nil, err
 	}
 	b := builder{settings: settings, scope: scope, overlaid: text != ""}
-	s := &Seal{keys: map[keyID]cipher.AEAD{}}
+	s, err := b.seal(settings.state)
+	if err != nil {
+		return nil, err
+	}
 	if b.overlaid {
 		s.secrets = append(s.secrets, text)
 	}
-	for t := settings.state; t != nil; t = t.fallback {
+	if err := b.enforce(s.chain); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Remote is New for the state that a terraform_remote_state reads. name is the
+// label that its block in remote_state_data_sources has, if there is one.
+func Remote(bodies []hcl.Body, name string, scope Scope) (*Seal, error) {
+	text := environment()
+	settings, err := readSettings(bodies, text)
+	if err != nil {
+		return nil, err
+	}
+	return builder{settings: settings, scope: scope, overlaid: text != ""}.seal(cmp.Or(settings.remotes[name], settings.remotes[""]))
+}
+
+// builder evaluates the blocks that a chain of methods reaches, and no others.
+type builder struct {
+	*settings
+	scope    Scope
+	overlaid bool
+}
+
+func (b builder) seal(first *target) (*Seal, error) {
+	s := &Seal{keys: map[keyID]cipher.AEAD{}}
+	for t := first; t != nil; t = t.fallback {
 		m, err := b.method(t)
 		if err != nil {
 			return nil, err
@@ -46,17 +76,7 @@ func Parse(bodies []hcl.Body, text string, scope Scope) (*Seal, error) {
 			s.secrets = append(s.secrets, m.passphrase)
 		}
 	}
-	if err := b.enforce(s.chain); err != nil {
-		return nil, err
-	}
 	return s, nil
-}
-
-// builder evaluates the blocks that the state's chain of methods reaches, and no others.
-type builder struct {
-	*settings
-	scope    Scope
-	overlaid bool
 }
 
 func (b builder) incomplete(at hcl.Range, what, next string) error {

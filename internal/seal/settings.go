@@ -41,8 +41,12 @@ var (
 		{Type: "key_provider", LabelNames: []string{"type", "name"}},
 		{Type: "method", LabelNames: []string{"type", "name"}},
 		{Type: "state"},
-		{Type: "plan"},                      // We write no plan file,
-		{Type: "remote_state_data_sources"}, // and read no other state.
+		{Type: "plan"}, // We write no plan file.
+		{Type: "remote_state_data_sources"},
+	}}
+	remotesSchema = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
+		{Type: "default"},
+		{Type: "remote_state_data_source", LabelNames: []string{"name"}},
 	}}
 	fallbackBlock  = []hcl.BlockHeaderSchema{{Type: "fallback"}}
 	stateSchema    = &hcl.BodySchema{Attributes: optional("method", "enforced"), Blocks: fallbackBlock}
@@ -61,6 +65,7 @@ func optional(names ...string) []hcl.AttributeSchema {
 type settings struct {
 	declared map[string]*declaration // by address, such as method.aes_gcm.main
 	state    *target                 // nil if no layer has a state block
+	remotes  map[string]*target      // by the name of a terraform_remote_state; "" is the default
 	enforced []*hcl.Attribute        // of every layer: none can turn it off
 }
 
@@ -70,7 +75,7 @@ type declaration struct {
 	blocks          []*hcl.Block
 }
 
-// target is a state or fallback block.
+// target is a block that names a method.
 type target struct {
 	at       hcl.Range
 	method   *hcl.Attribute
@@ -78,7 +83,7 @@ type target struct {
 }
 
 func readSettings(bodies []hcl.Body, text string) (*settings, error) {
-	s := &settings{declared: map[string]*declaration{}}
+	s := &settings{declared: map[string]*declaration{}, remotes: map[string]*target{}}
 	for _, body := range bodies {
 		if err := s.lay(body); err != nil {
 			return nil, err
@@ -122,6 +127,27 @@ func (s *settings) lay(body hcl.Body) error {
 			if err := s.layTarget(s.state, block, stateSchema); err != nil {
 				return err
 			}
+		case "remote_state_data_sources":
+			if err := s.layRemotes(block.Body); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *settings) layRemotes(body hcl.Body) error {
+	content, diags := body.Content(remotesSchema)
+	if diags.HasErrors() {
+		return fromHCL(diags, "Only default and remote_state_data_source blocks belong here.")
+	}
+	for _, block := range content.Blocks {
+		name := strings.Join(block.Labels, "")
+		if s.remotes[name] == nil {
+			s.remotes[name] = &target{}
+		}
+		if err := s.layTarget(s.remotes[name], block, fallbackSchema); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -130,7 +156,7 @@ func (s *settings) lay(body hcl.Body) error {
 func (s *settings) layTarget(t *target, block *hcl.Block, schema *hcl.BodySchema) error {
 	content, diags := block.Body.Content(schema)
 	if diags.HasErrors() {
-		return fromHCL(diags, "A state block takes method, enforced and a fallback block; a fallback takes method and another fallback.")
+		return fromHCL(diags, "This block takes method and a fallback block. Only a state block also takes enforced.")
 	}
 	t.at = block.DefRange
 	if method := content.Attributes["method"]; method != nil {

@@ -23,15 +23,17 @@ const defaultWorkspace = "default"
 type Backend struct {
 	Type      string               // "pg" or "local"; "" is local
 	Arguments map[string]cty.Value // may be nil
-	Dir       string               // the root module: relative paths start here, and it may select a workspace
+	Dir       string               // the root module, where relative paths start
+	Workspace string               // "" is the default one
 	At        fault.Place
 }
 
-// Locate returns the place of the selected workspace. It connects to nothing and creates nothing.
+// Locate returns the place of the workspace. It connects to nothing and creates nothing.
 func Locate(b Backend) (Place, error) {
-	workspace, err := Workspace(b.Dir)
-	if err != nil {
-		return nil, err
+	workspace := cmp.Or(b.Workspace, defaultWorkspace)
+	if !isWorkspaceName(workspace) {
+		return nil, fault.New(fault.Configuration, "Invalid workspace", "%.100q can't be the name of a workspace.", workspace).
+			In(b.At).Then("Use a name of letters, digits, dashes and underscores.")
 	}
 	switch b.Type {
 	case "pg":
@@ -73,11 +75,15 @@ func Workspace(dir string) (string, error) {
 		}
 		name = cmp.Or(strings.TrimSpace(string(text)), defaultWorkspace)
 	}
-	if url.PathEscape(name) != name || name == "." || name == ".." {
+	if !isWorkspaceName(name) {
 		return "", fault.New(fault.Environment, "Invalid workspace", "%.100q can't be the name of a workspace.", name).
 			Then("Set TF_WORKSPACE to a name of letters, digits, dashes and underscores, or unset it.")
 	}
 	return name, nil
+}
+
+func isWorkspaceName(name string) bool {
+	return url.PathEscape(name) == name && name != "." && name != ".."
 }
 
 // strings returns the arguments that are not null, as text, and refuses any that is not known.

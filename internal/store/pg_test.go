@@ -87,7 +87,11 @@ func TestLocate(t *testing.T) {
 	}
 	dir := t.TempDir()
 	at := func(typ, name, value string) string {
-		place, err := store.Locate(store.Backend{Type: typ, Dir: dir, Arguments: map[string]cty.Value{name: cty.StringVal(value)}})
+		var place store.Place
+		workspace, err := store.Workspace(dir)
+		if err == nil {
+			place, err = store.Locate(store.Backend{Type: typ, Dir: dir, Workspace: workspace, Arguments: map[string]cty.Value{name: cty.StringVal(value)}})
+		}
 		if err != nil {
 			wantFault(t, err, "")
 			return err.Error()
@@ -113,4 +117,6 @@ func TestLocate(t *testing.T) {
 	want(at("local", "path", "ignored"), filepath.Join(dir, "terraform.tfstate.d/blue/terraform.tfstate"))
 	t.Setenv("TF_WORKSPACE", "../up")
 	want(at("local", "path", "x"), "can't be the name of a workspace")
+	_, err := store.Locate(store.Backend{Dir: dir, Workspace: ".."})
+	wantFault(t, err, "can't be the name of a workspace")
 }
