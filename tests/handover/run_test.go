@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -120,6 +121,24 @@ func TestAFailedApplyFailsItsOwnHostAlone(t *testing.T) {
 	f.Sim.ClearFaults()
 	if o := f.Apply("good", "bad").OK(); o.Hosts["good"].Changed || len(f.Sim.Guests()) != 2 {
 		t.Errorf("want only bad made by %v", o)
+	}
+}
+
+func TestARefreshAsksTheAgentWhereTheVMIsNow(t *testing.T) {
+	t.Parallel()
+	f := running(t, "id01")
+	vmid := f.Guest("id01").VMID
+	for _, node := range []string{"pve1", "pve2"} {
+		var asked atomic.Int32
+		f.Sim.Move(vmid, node)
+		f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
+			if strings.Contains(r.Path, "/nodes/"+node+"/") && strings.Contains(r.Path, "/agent/") {
+				asked.Add(1)
+			}
+		}})
+		if f.Plan("id01").Unchanged(); asked.Load() != 1 {
+			t.Errorf("the agent was asked %d times on %s", asked.Load(), node)
+		}
 	}
 }
 

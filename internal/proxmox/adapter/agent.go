@@ -156,14 +156,39 @@ func texts(list []string) cty.Value {
 	return cty.ListVal(values)
 }
 
+func reportsAddresses(g guest.Guest) bool { return g.Started && mayHaveAgent(g) && !skipsAddresses(g) }
+
+// question gets the answer of a guest's agent.
+type question func(guest.Guest) answer
+
+func (in *instance) asking(ctx context.Context, within time.Duration) question {
+	return func(g guest.Guest) answer { return in.ask(ctx, g, within) }
+}
+
+// askAhead asks the stored guest's agent while the guest is being read. Its
+// answer is used only if the guest is still there; else the question is put anew.
+func (in *instance) askAhead(ctx context.Context, stored guest.Guest) question {
+	var early chan answer
+	if reportsAddresses(stored) {
+		early = make(chan answer, 1)
+		go func() { early <- in.ask(ctx, stored, glance) }()
+	}
+	return func(g guest.Guest) answer {
+		if early != nil && g.Ref() == stored.Ref() {
+			return <-early
+		}
+		return in.ask(ctx, g, glance)
+	}
+}
+
 // withAddresses fills in what a guest's agent reports now. If it is silent,
 // what it reported in earlier stays, so that silence alone changes nothing.
-func (in *instance) withAddresses(ctx context.Context, v, earlier cty.Value, within time.Duration) cty.Value {
+func (in *instance) withAddresses(v, earlier cty.Value, ask question) cty.Value {
 	g, was := in.guest(v), in.guest(earlier)
-	if !g.Started || !mayHaveAgent(g) || skipsAddresses(g) {
+	if !reportsAddresses(g) {
 		return v
 	}
-	if a := in.ask(ctx, g, within); a.voice == addressed {
+	if a := ask(g); a.voice == addressed {
 		return a.into(v)
 	}
 	if was.Started && was.Value.Get("ipv4_addresses").Set() {

@@ -46,7 +46,7 @@ func (a *Adapter) Find(ctx context.Context, r *engine.Remote, config cty.Value) 
 		if found, err = in.observe(ctx, planned.Value, *s); err != nil {
 			return in.none(), "", err
 		}
-		found.Value = in.withAddresses(ctx, found.Value, in.none().Value, glance)
+		found.Value = in.withAddresses(found.Value, in.none().Value, in.asking(ctx, glance))
 		return found, fmt.Sprintf("%s/%d", s.ref.Node, s.ref.VMID), nil
 	}
 	return in.none(), "", nil

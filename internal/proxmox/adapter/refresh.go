@@ -33,11 +33,14 @@ func (a *Adapter) Refresh(ctx context.Context, r *engine.Remote, stored provider
 			return stored, err
 		}
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ask := in.askAhead(ctx, g)
 	now, err := in.read(ctx, stored)
 	if err != nil || now.Value.IsNull() {
 		return now, err
 	}
-	now.Value = in.withAddresses(ctx, now.Value, stored.Value, glance)
+	now.Value = in.withAddresses(now.Value, stored.Value, ask)
 	return now, nil
 }
 

@@ -129,13 +129,13 @@ func (r *revision) finish(ctx context.Context, result provider.Object) (provider
 	var err error
 	switch {
 	case r.hold && g.Started:
-		result.Value = r.withAddresses(ctx, result.Value, r.step.Prior, hearing)
+		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, hearing))
 		return result, r.leaveOwed(ctx, g)
 	case !r.after.Started:
 	case r.debt != nil:
 		result.Value, err = r.comeBack(ctx, result.Value)
 	case r.before.Started:
-		result.Value = r.withAddresses(ctx, result.Value, r.step.Prior, hearing)
+		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, hearing))
 	default:
 		result.Value, err = r.greet(ctx, result.Value)
 	}
