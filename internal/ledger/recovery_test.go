@@ -66,6 +66,21 @@ func TestASavedOutcomeIsNotReplayedAfterTofuUndidIt(t *testing.T) {
 	wantObjects(t, n.other().start().State(), "")
 }
 
+// An empty address looks the same whether or not an object came and went, and to drop the outcome could lose a VM.
+func TestACreateKeptLocallyIsReplayedEvenIfAnotherNodeStoredAndRemovedIt(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, newFile(t))
+	n.apply(put("other", "1"))
+	r := n.start()
+	n.cut()
+	must(t, r.Record(t.Context(), put("a", "1")))
+	r.die()
+	n.other().apply(put("a", "1"))
+	n.other().apply(remove("a"))
+	n.mend()
+	wantObjects(t, n.start().State(), "a=1 other=1")
+}
+
 func TestAStagedObjectIsDurableBeforeItsIntentIsSettled(t *testing.T) {
 	t.Parallel()
 	ctx, n := t.Context(), newNode(t, newFile(t))
