@@ -69,10 +69,11 @@ func TestSkippedCreationIsHonoured(t *testing.T) {
 }
 
 func TestWorkspacesAreApart(t *testing.T) {
-	url := testkit.Postgres(t)
+	arguments := map[string]cty.Value{"conn_str": cty.StringVal(testkit.Postgres(t))}
 	for _, workspace := range []string{"default", "staging"} {
-		t.Setenv("TF_WORKSPACE", workspace)
-		s, data := open(t, locate(t, url), store.Access{})
+		place, err := store.Locate(store.Backend{Type: "pg", Arguments: arguments, Workspace: workspace})
+		must(t, err)
+		s, data := open(t, place, store.Access{})
 		names, err := s.Names(t.Context())
 		must(t, err, s.Write(t.Context(), []byte("{}")), s.Append(t.Context(), "journal", []byte("1")))
 		if data != "" || len(names) > 0 {
