@@ -47,28 +47,9 @@ func (d *decoder) content(body hcl.Body, schema *hcl.BodySchema) *hcl.BodyConten
 
 // split returns what schema names, and the rest as a body for a provider.
 func (d *decoder) split(body hcl.Body, schema *hcl.BodySchema) (*hcl.BodyContent, *Body) {
-	schema = &hcl.BodySchema{Attributes: schema.Attributes, Blocks: append(slices.Clip(schema.Blocks), hcl.BlockHeaderSchema{Type: "_"})}
 	content, rest, diags := body.PartialContent(schema)
 	d.note(diags)
-	mentions := usesOfBody(rest)
-	for _, a := range schema.Attributes {
-		delete(mentions, a.Name)
-	}
-	for _, b := range schema.Blocks {
-		delete(mentions, b.Type)
-	}
-	// What a _ block holds is for the provider, even under a name that the language has taken.
-	for i, escaped := range content.Blocks.OfType("_") {
-		if i > 0 {
-			d.fail(escaped.DefRange, "Duplicate _ block", "Merge it into the first.")
-		}
-		rest = hcl.MergeBodies([]hcl.Body{rest, escaped.Body})
-		for name, more := range usesOfBody(escaped.Body) {
-			u := mentions[name]
-			u.add(more)
-			mentions[name] = u
-		}
-	}
+	rest, mentions := d.unescape(rest, schema)
 	out := &Body{Body: rest, ByName: map[string][]Ref{}, Ranges: map[string]hcl.Range{}}
 	for _, name := range Names(mentions) {
 		out.ByName[name], out.Ranges[name] = d.refs(mentions[name]), mentions[name].at
