@@ -92,7 +92,7 @@ func nameOf(c *plan.Change) string {
 func (r *run) forgetIntents(ctx context.Context) error {
 	var faults fault.List
 	for _, intent := range r.ledger.Journal().Unsettled() {
-		if r.aimsAt(intent) {
+		if r.aimsAt(intent.Address) {
 			r.Say(fmt.Sprintf("The unsettled %s of %s is forgotten. What it made stays as it is.", intent.Action, intent.Address))
 			faults.Add(r.ledger.Journal().Settle(ctx, intent.Address))
 		}
@@ -100,8 +100,8 @@ func (r *run) forgetIntents(ctx context.Context) error {
 	return faults.Err()
 }
 
-func (r *run) aimsAt(intent journal.Intent) bool {
-	i, err := addr.ParseInstance(intent.Address)
+func (r *run) aimsAt(address string) bool {
+	i, err := addr.ParseInstance(address)
 	return err == nil && slices.ContainsFunc(r.aims, func(t addr.Target) bool { return t.Contains(i) })
 }
 

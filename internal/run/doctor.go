@@ -13,6 +13,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/ledger"
 	"fleet.vms/internal/provider"
+	"fleet.vms/internal/proxmox/adapter"
 	"fleet.vms/internal/proxmox/impact"
 	"fleet.vms/internal/schema"
 	"fleet.vms/internal/store"
@@ -174,8 +175,8 @@ func (p *Project) examineState(ctx context.Context, opened bool) []Finding {
 		findings = append(findings, finding("state", Doubtful, "the %s of %s by %s has no outcome yet", intent.Action, intent.Address, intent.Who).
 			then("Unless that run is still going, apply that VM again."))
 	}
-	for _, owed := range l.Journal().Owed() {
-		findings = append(findings, finding("state", Doubtful, "%s is owed a restart", owed.Address).then("Apply that VM when it may go down."))
+	for _, address := range adapter.OwedTo(l.Journal(), l.State()) {
+		findings = append(findings, finding("state", Doubtful, "%s is owed a restart", address).then("Apply that VM when it may go down."))
 	}
 	return slices.Concat(findings, found("state", Faulty, fault.All(l.Close(ctx))), p.examineLock(ctx))
 }

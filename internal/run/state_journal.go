@@ -11,8 +11,8 @@ import (
 	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/journal"
 	"fleet.vms/internal/plan"
+	"fleet.vms/internal/proxmox/adapter"
 )
 
 // strikeMoot closes what the journal holds for objects that have since left the
@@ -35,7 +35,7 @@ func (r *run) strikeMoot(ctx context.Context) (err error) {
 	}
 	// A restart outlives a lost state, for the adoption that follows. It ends when its VM is given up.
 	for _, restart := range owed {
-		if !held[restart.Address] && r.mode == engine.Forget && r.aimsAt(journal.Intent{Address: restart.Address}) {
+		if !held[restart.Address] && r.mode == engine.Forget && r.aimsAt(restart.Address) {
 			err = errors.Join(err, j.Pay(ctx, restart.Address))
 		}
 	}
@@ -56,7 +56,7 @@ func (r *run) unsettled() (v fleet.Verdict) {
 		f := fault.New(fault.State, "Unsettled change", "%s began to %s %s at %s, and did not record how it ended.",
 			intent.Who, intent.Action, intent.Address, intent.Time.Format(time.RFC3339))
 		switch c := planned[intent.Address]; {
-		case c == nil && r.mode == engine.Destroy && r.aimsAt(intent):
+		case c == nil && r.mode == engine.Destroy && r.aimsAt(intent.Address):
 			v.Refusals.Add(f.Then("It may exist, though the state lacks it. Run with vms_state=present to settle it, and then remove it."))
 		case c == nil || r.Request.Check:
 			v.Warnings.Add(f.Then("A run that targets it, with its entry in the configuration, settles it."))
@@ -69,8 +69,7 @@ func (r *run) unsettled() (v fleet.Verdict) {
 
 // owedElsewhere warns of the restarts that are owed to VMs outside the plan. It asks Proxmox nothing about them.
 func (r *run) owedElsewhere() error {
-	owed := r.ledger.Journal().Owed()
-	if len(owed) == 0 {
+	if len(r.ledger.Journal().Owed()) == 0 {
 		return nil
 	}
 	planned := map[string]bool{}
@@ -78,9 +77,9 @@ func (r *run) owedElsewhere() error {
 		planned[c.Addr.String()], planned[cmp.Or(c.MovedFrom, &c.Addr).String()] = true, true
 	}
 	var names []string
-	for _, restart := range owed {
-		if i, err := addr.ParseInstance(restart.Address); err == nil && !planned[restart.Address] {
-			names = append(names, cmp.Or(r.targets.VM(i), restart.Address))
+	for _, address := range adapter.OwedTo(r.ledger.Journal(), r.ledger.State()) {
+		if i, err := addr.ParseInstance(address); err == nil && !planned[address] && !r.aimsAt(address) {
+			names = append(names, cmp.Or(r.targets.VM(i), address))
 		}
 	}
 	if len(names) == 0 {

@@ -3,6 +3,7 @@ package adapter
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"fleet.vms/internal/journal"
@@ -67,6 +68,22 @@ func readDebts(j *journal.Journal) map[identity]debt {
 		}
 	}
 	return all
+}
+
+// OwedTo returns the present addresses of the guests that are owed a restart, sorted.
+// It leaves out a guest that s lacks: its restart is kept only for an adoption.
+func OwedTo(j *journal.Journal, s *state.State) (addresses []string) {
+	debts := readDebts(j)
+	if len(debts) == 0 {
+		return nil
+	}
+	for id, address := range readOwners(s) {
+		if _, owed := debts[id]; owed {
+			addresses = append(addresses, address)
+		}
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
 }
 
 // readOwners returns the address under which the state holds each guest.
