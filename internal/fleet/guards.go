@@ -49,7 +49,7 @@ func (g Guards) Check(p *plan.Plan) Verdict {
 	}
 	j.strays(p.Strays)
 	unused := slices.DeleteFunc(g.Consent.List(), func(grant string) bool { return j.used[grant] })
-	if len(unused) > 0 {
+	if len(unused) > 0 && len(p.Failures) == 0 { // What could not be planned may need it.
 		j.file(fault.New(fault.Request, "Consent was not used", "Nothing in this plan needs %s.", and(unused)).
 			Then("Check the spelling, or take it out of vms_allow so that it can't apply to a later plan."), false)
 	}
