@@ -19,7 +19,7 @@ func (w *Work) planInstance(ctx context.Context, i *eval.Instance) (cty.Value, e
 	if w.foreign(i.Addr) {
 		return w.required(i)
 	}
-	it := &item{Change: &plan.Change{Addr: i.Addr, Place: fault.At(i.Block.Range), Action: plan.Keep}, block: i.Block}
+	it := newItem(i)
 	value, err := w.planItem(ctx, it, i)
 	if isUnavailable(err) {
 		w.fail(failure{addr: addr.Target(i.Addr), err: err, hard: i.Addr.Resource.Mode == addr.Managed, upstream: i.Upstream()})
@@ -33,6 +33,22 @@ func (w *Work) planInstance(ctx context.Context, i *eval.Instance) (cty.Value, e
 		w.add(it)
 	}
 	return value, nil
+}
+
+// reread is the World of a destroy, which asks only for what its providers' settings need. A data source
+// is read afresh, since a stored token may have been replaced, but is no part of the plan.
+func (w *Work) reread(ctx context.Context, i *eval.Instance) (cty.Value, error) {
+	if i.Addr.Resource.Mode == addr.Data {
+		it := newItem(i)
+		if value, err := w.planItem(ctx, it, i); err != nil || it.Action != plan.Read {
+			return value, err
+		}
+	}
+	return w.current(i)
+}
+
+func newItem(i *eval.Instance) *item {
+	return &item{Change: &plan.Change{Addr: i.Addr, Place: fault.At(i.Block.Range), Action: plan.Keep}, block: i.Block}
 }
 
 func (w *Work) planItem(ctx context.Context, it *item, i *eval.Instance) (cty.Value, error) {

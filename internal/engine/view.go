@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 
@@ -14,7 +15,7 @@ import (
 	"fleet.vms/internal/state"
 )
 
-// view returns an evaluation that only reads values, and calls no provider.
+// view returns an evaluation that only reads values off world.
 func (w *Work) view(world eval.World, planning bool) *eval.Scope {
 	return w.engine.root(world, planning, true)
 }
@@ -110,6 +111,12 @@ func decodeAttribute(raw json.RawMessage, t cty.Type) (cty.Value, bool) {
 			return cty.NullVal(t), true
 		}
 		if v, err := ctyjson.Unmarshal(raw, t); err == nil {
+			return v, true
+		}
+	}
+	// An attribute that takes any type is stored as an object of its value and its type.
+	if t == cty.NilType && bytes.HasPrefix(raw, []byte("{")) {
+		if v, err := ctyjson.Unmarshal(raw, cty.DynamicPseudoType); err == nil {
 			return v, true
 		}
 	}

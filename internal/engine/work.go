@@ -64,9 +64,12 @@ func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
 	w.own, w.needed = w.targets.blocks(e.Program.Config)
 	w.move()
 	var err error
-	if g.Mode == Destroy || g.Mode == Forget {
+	switch g.Mode {
+	case Forget:
 		w.root = w.view(w.current, true)
-	} else {
+	case Destroy:
+		w.root = w.view(func(i *eval.Instance) (cty.Value, error) { return w.reread(ctx, i) }, true)
+	default:
 		w.root = e.root(func(i *eval.Instance) (cty.Value, error) { return w.planInstance(ctx, i) }, true, false)
 		err = w.planTargets(ctx)
 	}

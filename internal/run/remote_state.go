@@ -53,13 +53,9 @@ func (p *Project) readOtherState(ctx context.Context, b store.Backend, name stri
 		return nil, err
 	}
 	p.Masker.Add(s.Secrets()...)
-	l, err := ledger.Open(ctx, ledger.Options{Place: place, Seal: s, NoLock: true, LocalDir: p.Request.LocalStateDir})
+	other, err := ledger.Peek(ctx, ledger.Options{Place: place, Seal: s, LocalDir: p.Request.LocalStateDir})
 	if err != nil {
 		return nil, unreadableRemote(err, place, name)
-	}
-	other := l.State()
-	if err := l.Close(ctx); err != nil {
-		return nil, err
 	}
 	if other.Lineage == "" && len(other.Outputs()) == 0 {
 		return nil, fault.New(fault.State, "No remote state", "%s holds no state.", place).Then("Apply the other configuration first, or correct this data source's config and workspace.")
@@ -82,6 +78,14 @@ func unreadableRemote(err error, place store.Place, name string) error {
 // data.terraform_remote_state.net, and site.net[0] for its first instance in module.site.
 func encryptionName(at addr.Instance) string {
 	return strings.TrimPrefix(strings.Replace(at.String(), "data."+at.Resource.Type+".", "", 1), "module.")
+}
+
+// remoteSecrets returns the parts of a stored terraform_remote_state that may hold a secret: the state does not say which do.
+func remoteSecrets(o *state.Object) []cty.Path {
+	if o.Provider.Provider != addr.Builtin || o.Addr.Resource.Mode != addr.Data {
+		return nil
+	}
+	return []cty.Path{cty.GetAttrPath("config"), cty.GetAttrPath("outputs")}
 }
 
 func members(object cty.Value) map[string]cty.Value {

@@ -12,6 +12,7 @@ import (
 	"fleet.vms/internal/journal"
 	"fleet.vms/internal/ledger"
 	"fleet.vms/internal/plain"
+	"fleet.vms/internal/proxmox/adapter"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/state"
 )
@@ -68,8 +69,8 @@ func (s surveyor) survey(ctx context.Context, names []string) error {
 		return err
 	}
 	owed := map[string]bool{}
-	for _, restart := range s.journal.Owed() {
-		owed[restart.Address] = true
+	for _, address := range adapter.OwedTo(s.journal, s.stored) {
+		owed[address] = true
 	}
 	work := s.engine.Inspect(s.stored)
 	resources := make([]Resource, len(objects))
@@ -149,7 +150,7 @@ func (s surveyor) describe(ctx context.Context, work *engine.Work, o *state.Obje
 		r.Notes = append(r.Notes, "values not shown: they do not fit this provider's schema, so what is secret is not known")
 		return nil
 	}
-	r.Values = s.Masker.Value(plain.Value(value, resource.Block.SensitivePaths(bare)...))
+	r.Values = s.Masker.Value(plain.Value(value, append(remoteSecrets(o), resource.Block.SensitivePaths(bare)...)...))
 	return nil
 }
 

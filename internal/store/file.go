@@ -109,7 +109,7 @@ func (s *fileStore) readUnlocked() ([]byte, error) {
 	}
 	for range tries {
 		spare, err := s.loadSpare()
-		if err != nil {
+		if err != nil && !errors.Is(err, os.ErrPermission) { // The state may be shared, and its folder not.
 			return nil, err
 		}
 		if spare != nil && spare.tore(data) {
