@@ -1,10 +1,16 @@
 package crash_test
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/ledger"
+	"fleet.vms/internal/seal"
+	"fleet.vms/internal/store"
 	"fleet.vms/tests/testkit"
 )
 
@@ -20,6 +26,30 @@ func paysTheRestart(t *testing.T, f *testkit.Fleet) {
 	t.Helper()
 	f.Apply("--all").OK()
 	powered(t, f, f.Sim.Guests()[0].Name(), "shutdown", "start")
+}
+
+// owesNothing also reads the journal itself, since doctor leaves out a restart whose VM the state lacks.
+func owesNothing(t *testing.T, f *testkit.Fleet) {
+	t.Helper()
+	if o := f.CLI("doctor").OK(); strings.Contains(o.Stdout, "owed") {
+		t.Errorf("a restart is still reported: %v", o)
+	}
+	backend := store.Backend{Arguments: map[string]cty.Value{"path": cty.StringVal(f.StateFile)}}
+	if f.Database != "" {
+		backend = store.Backend{Type: "pg", Arguments: map[string]cty.Value{"conn_str": cty.StringVal(f.Database)}}
+	}
+	place, placeErr := store.Locate(backend)
+	s, sealErr := seal.Parse(nil, f.Env["TF_ENCRYPTION"], nil)
+	if err := errors.Join(placeErr, sealErr); err != nil {
+		t.Fatal(err)
+	}
+	l, err := ledger.Open(t.Context(), ledger.Options{Place: place, Seal: s, NoLock: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if owed, err := l.Journal().Owed(), l.Close(t.Context()); len(owed) > 0 || err != nil {
+		t.Errorf("the journal still owes %d restarts (%v)", len(owed), err)
+	}
 }
 
 // bothBackends lets a fleet reach both kinds of store, and returns its own and the other.
@@ -58,9 +88,7 @@ var dayTwoStories = []story{
 			return []string{"apply", "a", "--state=forgotten", "--allow=a:forget"}
 		},
 		check: func(t *testing.T, f *testkit.Fleet) {
-			if o := f.CLI("doctor").OK(); strings.Contains(o.Stdout, "owed") {
-				t.Errorf("the restart outlived its VM: %v", o)
-			}
+			owesNothing(t, f)
 			f.NoWrites()
 			f.Sim.Remove(f.Guest("a").VMID)
 		},
@@ -85,9 +113,7 @@ var dayTwoStories = []story{
 		},
 		check: func(t *testing.T, f *testkit.Fleet) {
 			paysTheRestart(t, f)
-			if o := f.CLI("doctor").OK(); strings.Contains(o.Stdout, "owed") {
-				t.Errorf("the restart is still on record: %v", o)
-			}
+			owesNothing(t, f)
 		},
 	},
 	{
