@@ -76,12 +76,10 @@ type Ledger struct {
 // Open waits for the lock, reads the state, and merges in what a run that died
 // had recorded. Cancelling ctx later ends the ledger's waits, but not its writes.
 func Open(ctx context.Context, o Options) (*Ledger, error) {
-	l := &Ledger{Options: o.withDefaults(), run: rand.Text(), interrupted: ctx.Done(), changed: make(chan struct{}), wake: make(chan struct{}, 1)}
-	s, err := store.Open(ctx, l.Place, l.access(), l.LockTimeout, l.Progress)
+	l, err := connect(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	l.shelf = newShelf(l.Options, s)
 	l.journal = journal.New(journalLog{l}, l.Who)
 	if err := l.load(ctx); err != nil {
 		l.shelf.close(ctx)
@@ -92,6 +90,17 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 		l.stopped = make(chan struct{})
 		go l.keep(ctx)
 	}
+	return l, nil
+}
+
+// connect returns a ledger whose store is open, and which has read nothing yet.
+func connect(ctx context.Context, o Options) (*Ledger, error) {
+	l := &Ledger{Options: o.withDefaults(), run: rand.Text(), interrupted: ctx.Done(), changed: make(chan struct{}), wake: make(chan struct{}, 1)}
+	s, err := store.Open(ctx, l.Place, l.access(), l.LockTimeout, l.Progress)
+	if err != nil {
+		return nil, err
+	}
+	l.shelf = newShelf(l.Options, s)
 	return l, nil
 }
 

@@ -7,19 +7,16 @@ import (
 	"os"
 
 	"fleet.vms/internal/state"
-	"fleet.vms/internal/store"
 )
 
 // Peek returns another configuration's state as it was last saved, with no lock and no write.
 // It leaves the journal alone, which may be under an older key, or for its owner's eyes only.
 func Peek(ctx context.Context, o Options) (*state.State, error) {
 	o.NoLock = true
-	l := &Ledger{Options: o.withDefaults()}
-	s, err := store.Open(ctx, l.Place, l.access(), l.LockTimeout, l.Progress)
+	l, err := connect(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	l.shelf = newShelf(l.Options, s)
 	defer l.shelf.close(ctx)
 	data, err := l.shelf.read(ctx)
 	if privateRecords := data != nil && errors.Is(err, os.ErrPermission); err != nil && !privateRecords {

@@ -55,15 +55,19 @@ func (s *subject) unplannedDrives(config api.Config) {
 	}
 }
 
-// otherISOs returns the ISOs in the CD drives that the configuration does not manage.
-func (s *subject) otherISOs(config api.Config) (isos []string) {
-	managed := []string{s.before.Value.Get("cdrom", "interface").Text(), s.after.Value.Get("cdrom", "interface").Text()}
+// insertedISOs returns the ISOs in a VM's drives, but for those at the given interfaces.
+func insertedISOs(config api.Config, except ...string) (isos []string) {
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if iso := volumeAt(config, key); driveKey.MatchString(key) && strings.Contains(iso, ":iso/") && !slices.Contains(managed, key) {
+		if iso := volumeAt(config, key); driveKey.MatchString(key) && strings.Contains(iso, ":iso/") && !slices.Contains(except, key) {
 			isos = append(isos, iso)
 		}
 	}
 	return isos
+}
+
+// otherISOs returns the ISOs in the CD drives that the configuration does not manage.
+func (s *subject) otherISOs(config api.Config) []string {
+	return insertedISOs(config, s.before.Value.Get("cdrom", "interface").Text(), s.after.Value.Get("cdrom", "interface").Text())
 }
 
 // findStores refuses a store that can't take the guest's new volumes. The provider finds that out
@@ -116,12 +120,8 @@ func (s *subject) newStores() []string {
 // localISO refuses a migration that Proxmox would abort. The provider migrates
 // before it writes anything else, so it is the present ISO that counts.
 func (s *subject) localISO(ctx context.Context, config api.Config) {
-	for _, key := range slices.Sorted(maps.Keys(config)) {
-		iso := volumeAt(config, key)
-		name, _, isISO := strings.Cut(iso, ":iso/")
-		if !driveKey.MatchString(key) || !isISO {
-			continue
-		}
+	for _, iso := range insertedISOs(config) {
+		name, _, _ := strings.Cut(iso, ":iso/")
 		stores, err := s.server.stores(ctx, s.before.Node)
 		if s.answered("the stores", err) && slices.ContainsFunc(stores, func(st api.Store) bool { return st.Name == name && st.Shared == 0 }) {
 			s.refuse(fault.New(fault.Guard, "VM can't migrate with a local ISO", "%s would move from node %s to %s, but Proxmox refuses that while %s is in its drive.",
