@@ -127,13 +127,6 @@ func TestOnlyTheRightPassphraseFindsAStateDamaged(t *testing.T) {
 	wantFault(t, n.start(allowDamaged).Damage(), "Wrong passphrase")
 }
 
-// nextPassphrase returns the settings that follow testkit.Encryption, without and with that as the fallback.
-func nextPassphrase() (newOnly, both string) {
-	newOnly = strings.NewReplacer("main", "next", "tests alone", "later tests").Replace(testkit.Encryption)
-	old, _, _ := strings.Cut(testkit.Encryption, "state {")
-	return newOnly, old + strings.Replace(newOnly, "state {", "state {\n fallback {\n method = method.aes_gcm.main\n }", 1)
-}
-
 func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {
 	t.Parallel()
 	ctx, n := t.Context(), newNode(t, newFile(t))
@@ -141,7 +134,7 @@ func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {
 	r := n.start()
 	must(t, r.Journal().Owe(ctx, journal.Restart{Address: "a"}), r.Record(ctx, put("a", "1")), r.Close(ctx))
 
-	newOnly, both := nextPassphrase()
+	newOnly, both := testkit.NextEncryption()
 	n.settings = both
 	r = n.start()
 	unreadable, err := r.Rekey(ctx)
@@ -220,7 +213,7 @@ func TestMigratingBackAfterARekey(t *testing.T) {
 	here.settings, there.settings = testkit.Encryption, testkit.Encryption
 	here.apply(put("a", "1"))
 	must(t, migrate(t, here, there))
-	newOnly, both := nextPassphrase()
+	newOnly, both := testkit.NextEncryption()
 	there.settings = both
 	r := there.start()
 	_, err := r.Rekey(ctx)

@@ -22,6 +22,12 @@ func owingARestart(f *testkit.Fleet, args ...string) {
 	f.Apply(append(args, "a", "--restart=defer")...).OK()
 }
 
+func madeAndForgotten(f *testkit.Fleet) {
+	f.AddVM("a")
+	f.Apply("a").OK()
+	f.Apply("a", "--state=forgotten", "--allow=a:forget").OK()
+}
+
 func paysTheRestart(t *testing.T, f *testkit.Fleet) {
 	t.Helper()
 	f.Apply("--all").OK()
@@ -63,7 +69,7 @@ func bothBackends(t *testing.T, f *testkit.Fleet) (own, other string) {
 	return "pg", "local"
 }
 
-var nextEncryption = strings.NewReplacer("main", "next", "tests alone", "later tests").Replace(testkit.Encryption)
+var nextEncryption, bothEncryptions = testkit.NextEncryption()
 
 var dayTwoStories = []story{
 	{
@@ -96,9 +102,7 @@ var dayTwoStories = []story{
 	{
 		name: "adopt", stateOnly: true,
 		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
-			f.AddVM("a")
-			f.Apply("a").OK()
-			f.Apply("a", "--state=forgotten", "--allow=a:forget").OK()
+			madeAndForgotten(f)
 			return []string{"apply", "a", "--state=adopted"}
 		},
 		check: func(_ *testing.T, f *testkit.Fleet) { f.NoWrites() },
@@ -119,9 +123,7 @@ var dayTwoStories = []story{
 	{
 		name: "restore", stateOnly: true,
 		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
-			f.AddVM("a")
-			f.Apply("a").OK()
-			f.Apply("a", "--state=forgotten", "--allow=a:forget").OK()
+			madeAndForgotten(f)
 			return []string{"state", "restore", "1"}
 		},
 		check: func(_ *testing.T, f *testkit.Fleet) { f.NoWrites() },
@@ -130,8 +132,7 @@ var dayTwoStories = []story{
 		name: "rekey", stateOnly: true,
 		prepare: func(_ *testing.T, f *testkit.Fleet) []string {
 			owingARestart(f)
-			old, _, _ := strings.Cut(testkit.Encryption, "state {")
-			f.Env["TF_ENCRYPTION"] = old + strings.Replace(nextEncryption, "state {", "state {\n fallback {\n method = method.aes_gcm.main\n }", 1)
+			f.Env["TF_ENCRYPTION"] = bothEncryptions
 			return []string{"state", "rekey"}
 		},
 		check: func(t *testing.T, f *testkit.Fleet) {

@@ -149,11 +149,10 @@ func TestChangingThePassphrase(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, testkit.Postgres(t), "a")
 	f.Apply("a").OK()
-	next := strings.NewReplacer("main", "next", "tests alone", "later tests").Replace(testkit.Encryption)
-	old, _, _ := strings.Cut(testkit.Encryption, "state {")
+	next, both := testkit.NextEncryption()
 	f.Env["TF_ENCRYPTION"] = next
 	refuses(t, f, "Sealed by another key provider", "state", "rekey")
-	f.Env["TF_ENCRYPTION"] = old + strings.Replace(next, "state {", "state {\n fallback {\n method = method.aes_gcm.main\n }", 1)
+	f.Env["TF_ENCRYPTION"] = both
 	says(t, f.CLI("doctor").OK().Stdout, "sealed by a fallback")
 	equal(t, len(checkThenDo(t, f, "state", "rekey").Warnings), 0)
 

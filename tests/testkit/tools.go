@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 )
 
@@ -75,3 +76,10 @@ plan {
   method = method.aes_gcm.main
 }
 `
+
+// NextEncryption returns the settings that follow Encryption, without and with that as the fallback.
+func NextEncryption() (newOnly, both string) {
+	newOnly = strings.NewReplacer("main", "next", "tests alone", "later tests").Replace(Encryption)
+	old, _, _ := strings.Cut(Encryption, "state {")
+	return newOnly, old + strings.Replace(newOnly, "state {", "state {\n fallback {\n method = method.aes_gcm.main\n }", 1)
+}
