@@ -88,14 +88,7 @@ func narrowest(c *plan.Change, action string) string {
 
 func (j *judge) changedServer(c *plan.Change) bool {
 	was, now := c.StoredProvider, c.Provider
-	if !c.Guest || was == (addr.ProviderConfig{}) || now == (addr.ProviderConfig{}) || c.Action == plan.Delete || c.Action == plan.Forget {
-		return false
-	}
-	if was.Module == now.Module && was.Alias == now.Alias && was.Key == now.Key {
-		return false
-	}
-	// If the very same guest answers there, the server has only been renamed.
-	if macs := valuesNamed(c.Stored, "mac_address"); len(macs) > 0 && slices.Equal(macs, valuesNamed(c.Before, "mac_address")) {
+	if !c.OtherServer {
 		return false
 	}
 	j.refuse(c, fault.New(fault.Guard, "VM would change its server",

@@ -35,14 +35,6 @@ func on(server string) addr.ProviderConfig {
 	return addr.ProviderConfig{Alias: "server", Key: addr.StringKey(server)}
 }
 
-// onNewServer returns a change of server, where a guest with this MAC was found.
-func onNewServer(mac string) *plan.Change {
-	return guest("id01", plan.Change{
-		Action: plan.Keep, StoredProvider: on("a"), Provider: on("b"),
-		Stored: value(`{net = [{mac_address = "02:00:00:00:00:01"}]}`), Before: value(`{net = [{mac_address = "` + mac + `"}]}`),
-	})
-}
-
 func TestGuards(t *testing.T) {
 	replaced := guest("id01", plan.Change{
 		Action: plan.Replace, Protected: true, ForcedBy: []cty.Path{cty.GetAttrPath("vm_id"), cty.GetAttrPath("key")},
@@ -83,13 +75,12 @@ func TestGuards(t *testing.T) {
 		"detached":               {detaching, "", "would lose scsi2", ""},
 		"detached with consent":  {detaching, "id01:detach", "", ""},
 		"another server": {
-			guest("id01", plan.Change{Action: plan.Create, Cause: plan.Vanished, StoredProvider: on("a"), Provider: on("b")}),
+			guest("id01", plan.Change{Action: plan.Create, Cause: plan.Vanished, StoredProvider: on("a"), Provider: on("b"), Effect: plan.Effect{OtherServer: true}}),
 			"id01:recreate", `is on server "a", but the configuration now puts it on server "b"`, unused,
 		},
-		"a renamed server":      {onNewServer("02:00:00:00:00:01"), "", "", ""},
-		"a stranger over there": {onNewServer("02:00:00:00:00:02"), "", "would change its server", ""},
-		"a replace, half done":  {guest("id01", vanished), "id01:replace", "", ""},
-		"a new VM":              {guest("id01", plan.Change{Action: plan.Create, Provider: on("b")}), "", "", ""},
+		"a renamed server":     {guest("id01", plan.Change{Action: plan.Keep, StoredProvider: on("a"), Provider: on("b")}), "", "", ""},
+		"a replace, half done": {guest("id01", vanished), "id01:replace", "", ""},
+		"a new VM":             {guest("id01", plan.Change{Action: plan.Create, Provider: on("b")}), "", "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := Guards{Targets: must(NewTargets(standard, []Host{{VM: "id01"}})), Consent: must(ParseConsent([]string{tc.allow}))}

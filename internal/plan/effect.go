@@ -41,6 +41,9 @@ type Effect struct {
 	Reasons []string // one for each difference, as in "cores 4 -> 8"; never a secret
 	Notes   []string // what else to know, such as what stays pending
 
+	// OtherServer says that the configuration puts it on a server where it is not. A renamed server is no other.
+	OtherServer bool
+
 	Guest     bool     // it is a VM or a container
 	Running   bool     // it runs now
 	Restarts  bool     // a running guest goes down and comes back, or may

@@ -121,6 +121,20 @@ func (f *Fleet) AddServer(name string, options pvesim.Options) *pvesim.Server {
 	return sim
 }
 
+// RenameServer gives a server another key: in Servers, in its token and in every entry.
+func (f *Fleet) RenameServer(from, to string) {
+	f.t.Helper()
+	f.Servers[to] = f.Servers[from]
+	delete(f.Servers, from)
+	f.SetToken(to, f.tokens[from])
+	f.SetToken(from, "")
+	for _, entry := range f.VMs {
+		if entry["server"] == from {
+			entry["server"] = to
+		}
+	}
+}
+
 // SetToken sets the token that TF_VAR_server_api_tokens gives for a server. "" gives none.
 func (f *Fleet) SetToken(server, token string) {
 	f.t.Helper()

@@ -33,7 +33,7 @@ func Assess(c *plan.Change) plan.Effect {
 	e := plan.Effect{Impact: plan.ImpactNone, Owed: c.Owed}
 	ruled := guest.Is(c.Addr.Resource)
 	if e.Guest = ruled || c.Addr.Resource.Mode == addr.Managed && slices.Contains(otherGuests, typ); e.Guest {
-		e.Running = before.Started
+		e.Running, e.OtherServer = before.Started, onOtherServer(c, before)
 		if e.Addresses = before.Addresses(); !before.Exists {
 			e.Addresses = after.Addresses()
 		}
@@ -74,6 +74,18 @@ func Assess(c *plan.Change) plan.Effect {
 		e.Reasons = append([]string{cause}, e.Reasons...)
 	}
 	return e
+}
+
+// onOtherServer tells a move to another server from a new name for the old one, where the very same guest answers.
+func onOtherServer(c *plan.Change, found guest.Guest) bool {
+	was, now := c.StoredProvider, c.Provider
+	if was == (addr.ProviderConfig{}) || c.Action == plan.Delete || c.Action == plan.Forget {
+		return false
+	}
+	if was.Module == now.Module && was.Alias == now.Alias && was.Key == now.Key {
+		return false
+	}
+	return !guest.Read(c.Addr.Resource.Type, c.Stored).SharesMAC(found)
 }
 
 // blanks tells of each disk that was detached behind our back, and now only seems to be added.

@@ -39,7 +39,7 @@ type Options struct {
 func Check(ctx context.Context, p *plan.Plan, o Options) (refusals, warnings fault.List) {
 	var all, asking []*subject
 	for _, c := range p.Changes {
-		if !guest.Is(c.Addr.Resource) || c.Action == plan.Forget || changesServer(c) {
+		if !guest.Is(c.Addr.Resource) || c.Action == plan.Forget || c.OtherServer {
 			continue
 		}
 		s := newSubject(c)
@@ -64,13 +64,6 @@ func Check(ctx context.Context, p *plan.Plan, o Options) (refusals, warnings fau
 	}
 	setAside(p, all)
 	return refusals.Sorted(), doubts(servers)
-}
-
-// changesServer reports whether the state and the configuration disagree on
-// where c is. Package fleet refuses that, and our findings would be noise.
-func changesServer(c *plan.Change) bool {
-	was, now := c.StoredProvider, c.Provider
-	return was != addr.ProviderConfig{} && c.Action != plan.Delete && (was.Module != now.Module || was.Alias != now.Alias || was.Key != now.Key)
 }
 
 // subject is one guest's change, and what was found of it. One goroutine has it at a time.
