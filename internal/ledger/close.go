@@ -139,6 +139,11 @@ func (l *Ledger) lacking(data []byte) string {
 	lost := slices.DeleteFunc(l.saved.Diff(copied), func(e state.Edit) bool {
 		return e.Object == nil || e.Addr.Resource.Mode != addr.Managed || identify(e.Object) == identify(l.saved.At(e.Addr, e.Deposed))
 	})
+	merged := l.saved.Clone()
+	merged.Apply(lost...)
+	for _, d := range l.duplicates(l.saved, merged) {
+		lost = slices.DeleteFunc(lost, func(e state.Edit) bool { return e.Addr.Equal(d.added.Addr) })
+	}
 	if len(lost) == 0 {
 		return ""
 	}

@@ -31,6 +31,10 @@ type Options struct {
 	NoLock      bool          // only look: take no lock, and write nothing at all
 	LocalDir    string        // a lasting folder on this machine, for what can't be kept beside the state
 
+	// Same reports whether two objects of one type and id stand for one thing, which no outcome may then
+	// put at a second address. If it is nil, no two do.
+	Same func(a, b *state.Object) bool
+
 	AllowRetired bool // open a state that was migrated away
 	AllowDamaged bool // take a state that can't be read as empty, so that a version can be restored over it
 	Resealing    bool // the state is about to be sealed anew, so a fallback is no cause for a warning
@@ -184,6 +188,13 @@ func (l *Ledger) note(edits []state.Edit) (wait func(context.Context) error, err
 		// Where the other run stored the very object that we did, its values stay and the next refresh settles them.
 		if theirs := l.current.At(e.Addr, e.Deposed); l.isForeign(e) && identify(theirs) != identify(e.Object) {
 			return nil, superseded(e, theirs)
+		}
+	}
+	if l.overtook != nil {
+		next := l.current.Clone()
+		next.Apply(edits...)
+		if doubled := l.duplicates(l.current, next); len(doubled) > 0 {
+			return nil, doubled[0].fault()
 		}
 	}
 	edits = slices.DeleteFunc(slices.Clone(edits), l.isForeign)

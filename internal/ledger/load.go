@@ -118,6 +118,7 @@ func (l *Ledger) replay(s *state.State, outcomes []journal.Outcome) (recovered [
 		}
 	}
 	l.warnSkipped(s, skipped)
+	l.dropDuplicates(before, s)
 	for _, edit := range before.Diff(s) {
 		recovered = append(recovered, edit.Addr.String())
 	}

@@ -42,6 +42,7 @@ func (r *run) judge(ctx context.Context) error {
 	v.Add(r.entries.Twins(r.leftRunning(), p))
 	v.Add(r.entries.Undeclared(r.undeclaredFields(), p))
 	v.Add(r.findLast(ctx))
+	v.Refusals.Add(r.heldTwice())
 	v.Add(r.unsettled())
 	v.Warnings.Add(r.owedElsewhere())
 	v.Add(r.idleTargets())
@@ -53,6 +54,27 @@ func (r *run) judge(ctx context.Context) error {
 	r.log.warn(slices.Concat(p.Warnings, v.Warnings, r.uncheckedProviders(parts))...)
 	r.showPlan(len(v.Refusals) > 0)
 	return v.Refusals.Err()
+}
+
+// heldTwice refuses to destroy a guest that the state also holds at another address.
+func (r *run) heldTwice() error {
+	var faults fault.List
+	stored := r.ledger.State()
+	for _, c := range r.work.Plan.Changes {
+		own := stored.At(*cmp.Or(c.MovedFrom, &c.Addr), c.Deposed)
+		if !c.Destroys() || !guest.Is(c.Addr.Resource) || own == nil {
+			continue
+		}
+		for _, other := range stored.Objects() {
+			if other != own && guest.Same(own, other) {
+				f := fault.New(fault.Guard, "One VM is at two addresses", "%s is the same guest as %s.", c.Key(), other.Addr).
+					Then("Keep one of the two, and forget the other: vms_state=forgotten with vms_allow=%s:forget.", cmp.Or(c.VM, c.Key()))
+				f.VM, f.Address = c.VM, c.Addr.String()
+				faults.Add(f)
+			}
+		}
+	}
+	return faults.Err()
 }
 
 func (r *run) undeclaredFields() []fleet.Field {

@@ -15,6 +15,7 @@ import (
 	"fleet.vms/internal/inputs"
 	"fleet.vms/internal/ledger"
 	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/seal"
 	"fleet.vms/internal/store"
@@ -74,7 +75,7 @@ func (p *Project) Warnings() fault.List { return p.log.allWarnings() }
 func (p *Project) LedgerOptions(place store.Place) ledger.Options {
 	return ledger.Options{
 		Place: place, Seal: p.Seal, Who: p.Request.Who, LockTimeout: p.Request.LockTimeout, ReadOnly: p.Request.Check,
-		LocalDir: p.Request.LocalStateDir, Progress: p.Say, Warn: p.Warn,
+		LocalDir: p.Request.LocalStateDir, Progress: p.Say, Warn: p.Warn, Same: guest.Same,
 	}
 }
 

@@ -144,3 +144,26 @@ func TestARoleThatMayNotCreateTables(t *testing.T) {
 	f.Env["PG_CONN_STR"] = url
 	sound(t, f)
 }
+
+func TestAVMThatAnotherNodeSettledAndRenamedIsHeldOnce(t *testing.T) {
+	t.Parallel()
+	f, server, p := killDatabaseInACreate(t, "--lock-timeout=1s")
+	p.Wait().Refused("The state could not be saved")
+	server.Start(t)
+	first := f.Home
+	f.NewHome()
+	f.Apply("a").OK()
+	f.VMs["c"] = f.VMs["a"]
+	delete(f.VMs, "a")
+	f.CLI("state", "mv", "a", "c").OK()
+	f.Apply("c").OK()
+
+	f.Home, f.Env["HOME"] = first, first
+	says(t, strings.Join(f.Apply("b").OK().Warnings, "\n"), `that very object at module.vm["c"]`)
+	equal(t, listed(t, f), "b c")
+	equal(t, len(localRecords(t, f, "*")), 0)
+	f.Sim.Reset()
+	f.Apply("a", "--state=absent", "--allow=a:destroy").Unchanged()
+	f.NoWrites()
+	sound(t, f)
+}
