@@ -9,7 +9,7 @@ PACKAGES  := ./...
 
 TOOLS   := $(CURDIR)/.tools
 INSTALL := tests/tools/install.sh go
-SCRIPTS := .ci/run tests/ansible/lint tests/demo/run tests/release/dist.sh tests/tools/install.sh
+SCRIPTS := .ci/run tests/ansible/lint tests/release/demo/run tests/release/dist.sh tests/tools/install.sh
 
 export PATH := $(PATH):$(TOOLS)/go/bin
 export CGO_ENABLED := 0
@@ -32,7 +32,7 @@ build:
 
 binaries:
 	$(GO_BUILD) -o "$(LIBEXEC)/fleet-vms-$(PLATFORM)" ./modules
-	$(GO_BUILD) -o "$(LIBEXEC)/fleet-vms-sim-$(PLATFORM)" ./tests/pvesim/cmd/fleet-vms-sim
+	$(GO_BUILD) -o "$(LIBEXEC)/fleet-vms-sim-$(PLATFORM)" ./modules/sim
 
 tools:
 	@$(INSTALL) tofu-1.11.5 tofu-1.9.1 ansible-2.16 ansible-2.20 mirror postgres
@@ -59,7 +59,7 @@ lint:
 
 demo:
 	@$(INSTALL) ansible proxmox
-	@$(WITH_ANSIBLE) tests/demo/run
+	@$(WITH_ANSIBLE) tests/release/demo/run
 
 bench:
 	@$(INSTALL) tofu-1.11.5 ansible-2.20 mirror postgres

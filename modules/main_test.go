@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"fleet.vms/tests/pvesim"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/tests/kit/testkit"
 )
 
 func TestAHangUpStopsTheRun(t *testing.T) {

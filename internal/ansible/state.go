@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/ledger"
 	"fleet.vms/internal/run"
+	"fleet.vms/internal/storage/ledger"
 )
 
 // chore is the work on the state itself that the module vms_state is asked for.

@@ -17,9 +17,9 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/run"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // typed is what came of a command line whose run returned a given result.

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/run"
+	"fleet.vms/internal/tofu/plan"
 )
 
 func init() { register(planCommand, applyCommand) }

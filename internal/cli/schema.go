@@ -12,7 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/run"
-	"fleet.vms/internal/schema"
+	"fleet.vms/internal/tofu/schema"
 )
 
 func init() { register(schemaCommand) }

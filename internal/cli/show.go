@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"fleet.vms/internal/plain"
 	"fleet.vms/internal/run"
+	"fleet.vms/internal/tofu/plain"
 )
 
 func init() { register(showCommand) }

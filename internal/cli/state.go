@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"fleet.vms/internal/ledger"
 	"fleet.vms/internal/run"
+	"fleet.vms/internal/storage/ledger"
 )
 
 func init() { register(stateCommand) }

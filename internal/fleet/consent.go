@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // The actions that need consent.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/plain"
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plain"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // A digest is TIME-HINTS-CHECK. Only the check decides. The hints are short

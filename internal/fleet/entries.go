@@ -9,7 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plain"
+	"fleet.vms/internal/tofu/plain"
 )
 
 // Entry is what the guards read of one entry of var.vms. A field that is

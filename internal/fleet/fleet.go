@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // Verdict is what a check found. Any refusal stops the run before its first write.

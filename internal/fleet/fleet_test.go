@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 const standard = `module.vm["{name}"]`

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // clockSkew is how far the clock of the node that planned may be ahead of ours.

@@ -10,11 +10,11 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/change"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plain"
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/change"
+	"fleet.vms/internal/tofu/plain"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // aborting is what operators search their notes for, word for word.

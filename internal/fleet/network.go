@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plain"
+	"fleet.vms/internal/tofu/plain"
 )
 
 // defaultPrefixLength is the inventory's network_prefix_length where it gives none.

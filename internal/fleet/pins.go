@@ -7,8 +7,8 @@ import (
 
 	"github.com/hashicorp/go-version"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
 )
 
 // Pins are the only providers that a run may start, each with the versions

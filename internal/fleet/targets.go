@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // hole stands for {name} while the template is parsed. It is valid both in a

@@ -3,7 +3,7 @@ package fleet
 import (
 	"testing"
 
-	"fleet.vms/internal/addr"
+	"fleet.vms/internal/tofu/addr"
 )
 
 func TestANameStaysText(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/change"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plain"
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/change"
+	"fleet.vms/internal/tofu/plain"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // clash is something that only one entry may have.

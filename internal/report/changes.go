@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // mostInLine is how many reasons a line of the plan holds. The diff has them all.

@@ -11,7 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plain"
+	"fleet.vms/internal/tofu/plain"
 )
 
 // A secret is masked wherever it appears if it has longSecret bytes, and as a

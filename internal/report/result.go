@@ -2,7 +2,7 @@ package report
 
 import (
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // Result is what a run returns. Its JSON names are public: playbooks read them.

@@ -8,14 +8,14 @@ import (
 	"sync"
 	"time"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/journal"
-	"fleet.vms/internal/plan"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/storage/journal"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
 )
 
 func (r *run) apply(ctx context.Context) error {

@@ -7,7 +7,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/store"
+	"fleet.vms/internal/storage/store"
 )
 
 // Locate returns where the state is with vms_backend set to backend; "" is what the configuration declares.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"fleet.vms/internal/fleet"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // countStarts puts a script before the real provider, and returns how often it has run.

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/ledger"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/adapter"
 	"fleet.vms/internal/proxmox/impact"
-	"fleet.vms/internal/schema"
-	"fleet.vms/internal/store"
+	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/storage/store"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/provider"
+	"fleet.vms/internal/tofu/schema"
 )
 
 // Health is how one check came out.

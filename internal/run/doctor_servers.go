@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/eval"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/api"
-	"fleet.vms/internal/schema"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/schema"
 )
 
 // The privileges without which no plan can be made, and no VM.

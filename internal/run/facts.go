@@ -7,15 +7,15 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/config"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/ledger"
-	"fleet.vms/internal/plain"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plain"
 )
 
 // Info returns the facts of every VM from the tfvars and the state alone. It

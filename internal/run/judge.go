@@ -7,15 +7,15 @@ import (
 	"slices"
 	"time"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/fleet/order"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/proxmox/impact"
 	"fleet.vms/internal/proxmox/live"
+	"fleet.vms/internal/throttle"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // judge works out what the plan does to the running VMs, shows it, and returns
@@ -108,7 +108,7 @@ func (r *run) leftRunning() fleet.Entries {
 
 func (r *run) findLast(ctx context.Context) (v fleet.Verdict) {
 	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) {
-		home := order.Locate(ctx, r.Place.Hosts(), r.Request.Last)
+		home := throttle.Locate(ctx, r.Place.Hosts(), r.Request.Last)
 		home.Fleet = r.fleetNames()
 		var err error
 		r.last, v.Warnings, err = home.Last(r.work.Plan)

@@ -5,12 +5,12 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/funcs"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/funcs"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // fleetName is the name of the variable that lists the VMs, and of the output that gives their facts.

@@ -8,17 +8,17 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/config"
-	"fleet.vms/internal/eval"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/funcs"
-	"fleet.vms/internal/inputs"
-	"fleet.vms/internal/ledger"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/report"
-	"fleet.vms/internal/seal"
-	"fleet.vms/internal/store"
+	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/storage/seal"
+	"fleet.vms/internal/storage/store"
+	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/funcs"
+	"fleet.vms/internal/tofu/inputs"
 )
 
 // Project is a configuration on disk with its variables, and the way to its state.

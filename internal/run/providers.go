@@ -4,12 +4,12 @@ import (
 	"context"
 	"sync"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/install"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/advice"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/install"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // providers is the provider packages of one run.

@@ -8,13 +8,13 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/funcs"
-	"fleet.vms/internal/ledger"
-	"fleet.vms/internal/seal"
-	"fleet.vms/internal/state"
-	"fleet.vms/internal/store"
+	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/storage/seal"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/storage/store"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/funcs"
 )
 
 // remoteState answers a terraform_remote_state. It takes no lock on that state, and writes nothing there.

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plain"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plain"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // newResult returns a result in which nothing has happened to any host.

@@ -7,17 +7,17 @@ import (
 	"errors"
 	"sync"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/fleet/order"
-	"fleet.vms/internal/ledger"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/adapter"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/live"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/throttle"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // run is what one request has come to so far.
@@ -31,8 +31,8 @@ type run struct {
 	clients api.Pool
 	adapter *adapter.Adapter
 	work    *engine.Work
-	last    order.Last
-	gate    *order.Gate
+	last    throttle.Last
+	gate    *throttle.Gate
 
 	notes   map[string][]string // by VM: what the log said of it, for a caller that has no log
 	digest  string
@@ -124,7 +124,7 @@ func (r *run) plan(ctx context.Context) error {
 	r.log.doing("planning")
 	r.spareMemory()
 	stored := r.ledger.State()
-	r.gate = order.NewGate(r.Request.MaxDown, r.holds)
+	r.gate = throttle.NewGate(r.Request.MaxDown, r.holds)
 	pinned := sync.OnceValue(r.entries.PinnedIDs)
 	r.adapter = adapter.New(adapter.Options{
 		Journal: r.ledger.Journal(), State: stored, Clients: &r.clients, Adopt: r.mode == engine.Adopt, Check: r.Request.Check,

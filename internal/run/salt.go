@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"fleet.vms/internal/seal"
+	"fleet.vms/internal/storage/seal"
 )
 
 // guessKey starts the run's one key derivation before the clone, with the salt

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/config"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/provider"
-	"fleet.vms/internal/schema"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/provider"
+	"fleet.vms/internal/tofu/schema"
 )
 
 // Types is resource types by name. That of a data source starts with "data.".

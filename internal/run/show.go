@@ -5,11 +5,11 @@ import (
 	"maps"
 	"slices"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
 )
 
 // idleTargets tells of the hosts and the extra targets that match nothing. A play

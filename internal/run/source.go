@@ -7,9 +7,9 @@ import (
 
 	"fleet.vms/collection"
 	"fleet.vms/internal/checkout"
-	"fleet.vms/internal/config"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/store"
+	"fleet.vms/internal/storage/store"
+	"fleet.vms/internal/tofu/config"
 )
 
 // load brings the configuration onto the disk and reads it.

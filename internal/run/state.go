@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/ledger"
+	"fleet.vms/internal/storage/ledger"
 )
 
 // StateResult is what work on the state itself returns, with its secrets masked.

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/ledger"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
-	"fleet.vms/internal/state"
-	"fleet.vms/internal/store"
+	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/storage/store"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // History returns the versions that can be restored, oldest first. It takes no

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/adapter"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // strikeMoot closes what the journal holds for objects that have since left the

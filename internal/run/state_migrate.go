@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/ledger"
-	"fleet.vms/internal/store"
+	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/storage/store"
 )
 
 // Migrate moves the state, with its journal and history, to the backend "pg" or

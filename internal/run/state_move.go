@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/journal"
-	"fleet.vms/internal/ledger"
-	"fleet.vms/internal/state"
+	"fleet.vms/internal/storage/journal"
+	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
 )
 
 // Move gives objects in the state another address, all at once. from and to are

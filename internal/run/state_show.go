@@ -5,16 +5,16 @@ import (
 	"maps"
 	"slices"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/journal"
-	"fleet.vms/internal/ledger"
-	"fleet.vms/internal/plain"
 	"fleet.vms/internal/proxmox/adapter"
 	"fleet.vms/internal/proxmox/guest"
-	"fleet.vms/internal/state"
+	"fleet.vms/internal/storage/journal"
+	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plain"
 )
 
 // Resource is one object as the state has it, or a create that never finished.

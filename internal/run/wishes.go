@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
 )
 
 // wishes is what a request asks of a plan, parsed.

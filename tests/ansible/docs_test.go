@@ -15,7 +15,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"fleet.vms/internal/ansible"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/testkit"
 )
 
 type optionDocs map[string]struct {

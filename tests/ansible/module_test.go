@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // options are those that point a module at the site's fleet.

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/testkit"
 )
 
 func TestMolecule(t *testing.T) {

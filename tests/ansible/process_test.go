@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"fleet.vms/tests/pvesim"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // holdCreate keeps a create open in Proxmox until release is called.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"fleet.vms/tests/pvesim"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // printsFacts is a later play that prints one line for each host.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/testkit"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // sample is one run of one command.

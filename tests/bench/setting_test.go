@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"fleet.vms/tests/pvesim"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // encryption has OpenTofu's default cost, unlike that of the tests.

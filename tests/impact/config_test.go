@@ -16,8 +16,8 @@ import (
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 
 	"fleet.vms/internal/proxmox/guest"
-	"fleet.vms/tests/pvesim"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // The provider logs in as root, since only root may set some of the options.

@@ -11,14 +11,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/proxmox/impact"
+	"fleet.vms/internal/pvesim"
 	"fleet.vms/internal/report"
-	"fleet.vms/tests/pvesim"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/provider"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // The provider polls once a second, so all guests change at once.

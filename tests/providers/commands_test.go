@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"fleet.vms/internal/pvesim"
 	"fleet.vms/internal/run"
-	"fleet.vms/internal/store"
-	"fleet.vms/tests/pvesim"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/internal/storage/store"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // diagnose fails the test unless the doctor's findings include each of want, written as "CHECK STATUS: WORDS", and no other failure.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/testkit"
 )
 
 const lateProvider = testkit.Declarations + `

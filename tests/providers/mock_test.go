@@ -13,8 +13,8 @@ import (
 	"testing/fstest"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/tests/mockprovider"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/mockprovider"
+	"fleet.vms/tests/kit/testkit"
 )
 
 func TestMain(m *testing.M) {

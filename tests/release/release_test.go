@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"testing"
 
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/testkit"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"testing"
 
-	"fleet.vms/tests/pvesim"
-	"fleet.vms/tests/testkit"
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/tests/kit/testkit"
 )
 
 func TestStandIn(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"fleet.vms/tests/testkit"
+	"fleet.vms/tests/kit/testkit"
 )
 
 const projectFile = `version: 1

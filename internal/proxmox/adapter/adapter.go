@@ -13,15 +13,15 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/journal"
-	"fleet.vms/internal/plan"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
-	"fleet.vms/internal/state"
+	"fleet.vms/internal/storage/journal"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // Options is what an Adapter needs of its run. All but Clients and the two switches are required.

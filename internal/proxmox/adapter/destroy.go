@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
-	"fleet.vms/internal/provider"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // destroy lets a guest leave the state only once Proxmox no longer has it. The

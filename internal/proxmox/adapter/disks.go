@@ -9,11 +9,11 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/engine"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/proxmox/impact"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // The provider keeps disks in a list, and a volume's name stays with its

@@ -11,11 +11,11 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // Find returns the guest that belongs at an address for which the state has

@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // heldBack is a running guest whose restart is owed.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"fleet.vms/internal/journal"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
-	"fleet.vms/internal/state"
+	"fleet.vms/internal/storage/journal"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // claim is the detail of an intent: the guest that a change is about to touch.

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"testing"
 
-	"fleet.vms/internal/journal"
+	"fleet.vms/internal/storage/journal"
 )
 
 // This text must never change: later releases have to settle what this one began.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/provider"
 )
 
 const (

@@ -8,12 +8,12 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/engine"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // revision is one update of a guest, or one owed restart.

@@ -12,7 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/provider"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // write has the provider apply the update, and does first what it can't.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/addr"
 )
 
 var causes = []struct {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/tests/pvesim"
+	"fleet.vms/internal/pvesim"
 )
 
 func block(arguments map[string]any) cty.Value {

@@ -20,8 +20,8 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
 )
 
 const (

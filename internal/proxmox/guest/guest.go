@@ -12,8 +12,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/tofu/addr"
 )
 
 // The provider's names for the guests that we know, and for its list of VMs.

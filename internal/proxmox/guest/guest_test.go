@@ -7,8 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/proxmox/guest/guesttest"
+	"fleet.vms/internal/tofu/addr"
 )
 
 func same(t *testing.T, want, got any) {

@@ -1,6 +1,6 @@
 package guest
 
-import "fleet.vms/internal/state"
+import "fleet.vms/internal/storage/state"
 
 // Same reports whether two objects of a state are records of one guest. A MAC
 // proves that under any server's key. Where one has none, the server decides.

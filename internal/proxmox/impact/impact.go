@@ -6,9 +6,9 @@ package impact
 import (
 	"slices"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 const (

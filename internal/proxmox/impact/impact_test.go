@@ -8,10 +8,10 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/proxmox/guest/guesttest"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // What the provider really does is tested in tests/impact. These tests cover

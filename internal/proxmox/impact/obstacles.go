@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // neverCleared are the settings that the provider writes but never removes.

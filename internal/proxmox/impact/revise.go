@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // Drive is a VM's disk as Proxmox has it.

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/addr"
 )
 
 // Checked are the releases of bpg/proxmox that the tables were checked against.

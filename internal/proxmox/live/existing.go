@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/impact"
+	"fleet.vms/internal/tofu/plan"
 )
 
 var volumeKey = regexp.MustCompile(`^((ide|sata|scsi|virtio|unused|efidisk|tpmstate|mp)\d+|rootfs|vmstate)$`)

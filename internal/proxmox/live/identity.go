@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // stranger refuses a guest that is not the one the state recorded. To the

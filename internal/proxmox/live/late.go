@@ -6,12 +6,12 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
-	"fleet.vms/internal/engine"
-	"fleet.vms/internal/plan"
-	"fleet.vms/internal/provider"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // waits reports whether c's server can't be asked before the apply.

@@ -11,12 +11,12 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"golang.org/x/sync/errgroup"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/proxmox/impact"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 const (

@@ -7,13 +7,13 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/proxmox/guest/guesttest"
 	"fleet.vms/internal/proxmox/impact"
-	"fleet.vms/tests/pvesim"
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // Each guard is tested through the real provider in tests/guards. These tests

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"fleet.vms/internal/plan"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // askByPath is how many guests of a server are asked about one by one. Beyond

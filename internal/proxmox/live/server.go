@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync"
 
-	"fleet.vms/internal/addr"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/tofu/addr"
 )
 
 // server is one provider instance's Proxmox, with the answers that its guests share.

@@ -1,0 +1,303 @@
+// Package ledger is the locked, unsealed state of one run, with the records
+// beside it. A change is in the journal when Record returns and in the saved
+// state soon after; whatever kills the run, the next one picks up from there.
+// It never writes over something that it has not read.
+package ledger
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/storage/journal"
+	"fleet.vms/internal/storage/seal"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/storage/store"
+	"fleet.vms/internal/tofu/addr"
+)
+
+// Options says which state to open, and how.
+type Options struct {
+	Place       store.Place
+	Seal        *seal.Seal    // nil encrypts nothing
+	Who         string        // names this run to others; "" means user@host
+	LockTimeout time.Duration // bounds the wait for the lock, and for a database that went away
+	ReadOnly    bool          // check mode: take the lock, and write nothing at all
+	NoLock      bool          // only look: take no lock, and write nothing at all
+	LocalDir    string        // a lasting folder on this machine, for what can't be kept beside the state
+
+	// Same reports whether two objects of one type and id stand for one thing, which no outcome may then
+	// put at a second address. If it is nil, no two do.
+	Same func(a, b *state.Object) bool
+
+	AllowRetired bool // open a state that was migrated away
+	AllowDamaged bool // take a state that can't be read as empty, so that a version can be restored over it
+	Resealing    bool // the state is about to be sealed anew, so a fallback is no cause for a warning
+
+	Progress func(line string)  // may be nil; may be called from any goroutine until Close returns
+	Warn     func(*fault.Fault) // likewise
+}
+
+// Ledger is safe for concurrent use. Its locks are taken in this order: saving,
+// the journal's writing lock, the shelf's, mu.
+type Ledger struct {
+	Options
+	run         string // tells our local files from those of other runs
+	journal     *journal.Journal
+	shelf       *shelf
+	interrupted <-chan struct{} // closed once the run is told to stop
+
+	saving       sync.Mutex   // held for a whole save or reconnection
+	stored       stored       // guarded by saving
+	found        *state.State // likewise: the stored state as it was last read
+	changedState bool         // likewise: this run has saved more than a refresh
+	staleJournal bool         // likewise: the journal was spilled, or has another key than the state
+
+	mu       sync.Mutex
+	saved    *state.State    // what the store holds; never changed
+	sending  *state.State    // what a save is writing, or may have written before it failed; never changed
+	current  *state.State    // saved, with our edits
+	foreign  map[string]bool // the addresses that another wrote while our lock was lost
+	recorded bool            // this run has changed a managed object
+	rewrite  bool            // save even if nothing differs
+	trouble  error           // why saves fail at the moment
+	since    time.Time       // when that began
+	overtook error           // set for good once another wrote while our lock was lost
+	changed  chan struct{}   // closed and replaced whenever trouble or overtook changes
+
+	wake     chan struct{}
+	stop     context.CancelFunc // ends the keeper
+	stopped  chan struct{}
+	closing  sync.Once
+	closeErr error
+}
+
+// Open waits for the lock, reads the state, and merges in what a run that died
+// had recorded. Cancelling ctx later ends the ledger's waits, but not its writes.
+func Open(ctx context.Context, o Options) (*Ledger, error) {
+	l, err := connect(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	l.journal = journal.New(journalLog{l}, l.Who)
+	if err := l.load(ctx); err != nil {
+		l.shelf.close(ctx)
+		return nil, err
+	}
+	if !l.ReadOnly {
+		ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
+		l.stopped = make(chan struct{})
+		go l.keep(ctx)
+	}
+	return l, nil
+}
+
+// connect returns a ledger whose store is open, and which has read nothing yet.
+func connect(ctx context.Context, o Options) (*Ledger, error) {
+	l := &Ledger{Options: o.withDefaults(), run: rand.Text(), interrupted: ctx.Done(), changed: make(chan struct{}), wake: make(chan struct{}, 1)}
+	s, err := store.Open(ctx, l.Place, l.access(), l.LockTimeout, l.Progress)
+	if err != nil {
+		return nil, err
+	}
+	l.shelf = newShelf(l.Options, s)
+	return l, nil
+}
+
+func (o Options) withDefaults() Options {
+	o.ReadOnly = o.ReadOnly || o.NoLock
+	if o.Seal == nil {
+		o.Seal = &seal.Seal{}
+	}
+	if o.Who == "" {
+		o.Who = userAtHost()
+	}
+	if o.Progress == nil {
+		o.Progress = func(string) {}
+	}
+	if o.Warn == nil {
+		o.Warn = func(*fault.Fault) {}
+	}
+	return o
+}
+
+func (o Options) access() store.Access {
+	return store.Access{Who: o.Who, ReadOnly: o.ReadOnly, NoLock: o.NoLock}
+}
+
+// Journal returns the journal that lies beside the state.
+func (l *Ledger) Journal() *journal.Journal { return l.journal }
+
+// State returns a snapshot that the caller may change.
+func (l *Ledger) State() *state.State {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.current.Clone()
+}
+
+// Record makes the edits, all or none. They are durable on return, even if ctx is
+// cancelled: beside the state or, while that is out of reach, on this machine.
+// It fails if they are nowhere, or if another run has stored another object at their address.
+func (l *Ledger) Record(ctx context.Context, edits ...state.Edit) error {
+	l.mu.Lock()
+	wait, err := l.note(edits)
+	l.mu.Unlock()
+	if wait == nil {
+		return err
+	}
+	defer l.nudge()
+	return wait(ctx)
+}
+
+// Stage makes edits that need not survive a crash, such as refreshed values.
+// They go out with the next save. Data sources cause one only in a run that has recorded a change.
+func (l *Ledger) Stage(edits ...state.Edit) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	edits = slices.DeleteFunc(slices.Clone(edits), l.isForeign)
+	// An intent may be all that leads to an object, and is about to be settled.
+	if slices.ContainsFunc(edits, l.hasIntent) {
+		_, _ = l.note(edits) // It fails only for foreign addresses.
+		return
+	}
+	for _, edit := range edits {
+		if alters(edit, l.current) {
+			l.current.Apply(edit)
+		}
+	}
+}
+
+func alters(edit state.Edit, s *state.State) bool {
+	return !s.At(edit.Addr, edit.Deposed).Equal(edit.Placed())
+}
+
+func (l *Ledger) isForeign(edit state.Edit) bool { return l.foreign[edit.Addr.String()] }
+
+func (l *Ledger) hasIntent(edit state.Edit) bool {
+	_, open := l.journal.Intent(edit.Addr.String())
+	return open
+}
+
+// note applies the edits and queues them for the journal. It returns no function if there is nothing to wait for.
+func (l *Ledger) note(edits []state.Edit) (wait func(context.Context) error, err error) {
+	for _, e := range edits {
+		// Where the other run stored the very object that we did, its values stay and the next refresh settles them.
+		if theirs := l.current.At(e.Addr, e.Deposed); l.isForeign(e) && identify(theirs) != identify(e.Object) {
+			return nil, superseded(e, theirs)
+		}
+	}
+	if l.overtook != nil {
+		next := l.current.Clone()
+		next.Apply(edits...)
+		if doubled := l.duplicates(l.current, next); len(doubled) > 0 {
+			return nil, doubled[0].fault()
+		}
+	}
+	edits = slices.DeleteFunc(slices.Clone(edits), l.isForeign)
+	if !slices.ContainsFunc(edits, func(e state.Edit) bool { return alters(e, l.current) || alters(e, l.saved) }) {
+		return nil, nil
+	}
+	outcome := journal.Outcome{Lineage: l.saved.Lineage}
+	for _, edit := range edits {
+		l.recorded = l.recorded || edit.Addr.Resource.Mode == addr.Managed
+		outcome.Changes = append(outcome.Changes, journal.Change{Edit: edit, Over: l.fingerprints(edit)})
+	}
+	l.current.Apply(edits...)
+	if l.ReadOnly {
+		return nil, nil
+	}
+	return l.journal.Note(outcome), nil
+}
+
+// fingerprints returns those of every object that this run may leave stored at the edit's address.
+func (l *Ledger) fingerprints(edit state.Edit) []string {
+	var objects []*state.Object
+	var prints []string
+	for _, s := range []*state.State{l.saved, l.sending, l.current} {
+		if s == nil {
+			continue
+		}
+		if o := s.At(edit.Addr, edit.Deposed); !slices.Contains(objects, o) {
+			objects, prints = append(objects, o), append(prints, o.Fingerprint())
+		}
+	}
+	return prints
+}
+
+// SetOutputs replaces all root outputs, unless another run has written since these were computed.
+func (l *Ledger) SetOutputs(outputs map[string]state.Output) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.overtook == nil {
+		l.current.SetOutputs(outputs)
+	}
+}
+
+// Err is not nil while the lock is lost or saves fail, and for good once another
+// run has written in between. Nothing new may start then.
+func (l *Ledger) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.overtook != nil {
+		return l.overtook
+	}
+	return l.trouble
+}
+
+// Ready is to be called before each change. It makes sure that the lock is held
+// and the state can be written, and waits out an outage for up to LockTimeout.
+func (l *Ledger) Ready(ctx context.Context) error {
+	if l.ReadOnly {
+		return errors.New("nothing may be changed in check mode")
+	}
+	for {
+		if err := l.await(ctx); err != nil {
+			return err
+		}
+		err := l.use(ctx, l.shelf.prepare)
+		if !errors.Is(err, store.ErrLost) {
+			return err
+		}
+	}
+}
+
+// await returns once Err is nil, or will not become so in time.
+func (l *Ledger) await(ctx context.Context) error {
+	for {
+		l.mu.Lock()
+		overtook, trouble, since, changed := l.overtook, l.trouble, l.since, l.changed
+		l.mu.Unlock()
+		if overtook != nil || trouble == nil {
+			return overtook
+		}
+		deadline := since.Add(l.patience())
+		if errors.Is(trouble, errDiverged) {
+			deadline = since
+		}
+		select {
+		case <-changed:
+			continue
+		case <-time.After(time.Until(deadline)):
+		case <-ctx.Done():
+		case <-l.interrupted:
+		}
+		return fault.New(fault.State, "The state can't be saved", "Nothing new was started. %s", describe(trouble)).
+			Then("Run again once %s can be written.", l.Place)
+	}
+}
+
+// patience is how long an outage is waited out: at least long enough for one try.
+func (l *Ledger) patience() time.Duration { return max(l.LockTimeout, time.Second) }
+
+// describe returns an error as sentences, without its advice.
+func describe(err error) string {
+	f := fault.All(err)[0]
+	if f.Detail == "" {
+		return fmt.Sprintf("The cause: %s.", f.Summary)
+	}
+	return f.Detail
+}

@@ -1,0 +1,115 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/storage/journal"
+	"fleet.vms/internal/storage/seal"
+)
+
+// The names of our records, or how they start.
+const (
+	journalName     = "journal"
+	spillPrefix     = "spill-" // a batch of the journal, kept locally while the lock was lost
+	rescuePrefix    = "rescue-"
+	historyPrefix   = "history-"
+	refreshedPrefix = "refreshed-"
+	retiredPrefix   = "retired-"
+	damagedPrefix   = "damaged-"
+)
+
+// stamp names a local file so that files sort by age and no two runs share one.
+func (l *Ledger) stamp() string {
+	return time.Now().UTC().Format("20060102T150405.000000000Z") + "-" + l.run[:8]
+}
+
+// journalLog seals the journal's batches and puts them on the shelf. In check mode it drops them.
+type journalLog struct{ *Ledger }
+
+func (l journalLog) Append(ctx context.Context, batch []byte) error {
+	return l.write(ctx, batch, func(ctx context.Context, data []byte) error { return l.shelf.add(ctx, journalName, data) })
+}
+
+// Spill makes a file of each batch, as another run on this machine may now hold the lock and remove those that it has read.
+func (l journalLog) Spill(ctx context.Context, batch []byte) error {
+	return l.write(ctx, batch, func(ctx context.Context, data []byte) error {
+		_, err := l.shelf.putLocally(ctx, spillPrefix+l.stamp(), data)
+		return err
+	})
+}
+
+func (l journalLog) Replace(ctx context.Context, batch []byte) error {
+	return l.write(ctx, batch, func(ctx context.Context, data []byte) error {
+		err := l.shelf.put(ctx, journalName, data)
+		for _, name := range l.shelf.list(spillPrefix) {
+			if err == nil {
+				err = l.shelf.put(ctx, name, nil)
+			}
+		}
+		return err
+	})
+}
+
+func (l journalLog) write(ctx context.Context, batch []byte, to func(context.Context, []byte) error) (err error) {
+	if l.ReadOnly {
+		return nil
+	}
+	if batch != nil {
+		if batch, err = l.Seal.Seal(batch, seal.Label{}); err != nil {
+			return err
+		}
+	}
+	err = l.use(ctx, func(ctx context.Context) error { return to(ctx, batch) })
+	if f := (*fault.Fault)(nil); err == nil || errors.As(err, &f) {
+		return err
+	}
+	return fault.New(fault.State, "The journal can't be written", "%w.", err).Then("Check that %s can be written and has room, and run again.", l.Place)
+}
+
+// loadJournal reads the journal and what was spilled, and reports whether a run that we had not met wrote any of it.
+func (l *Ledger) loadJournal(ctx context.Context) (strangers bool, err error) {
+	var entries []entry
+	strangers, err = l.journal.Load(func() (batches [][]byte, err error) {
+		// No spill is under way now, so none of ours can be missed.
+		if err := l.shelf.listLocal(ctx); err != nil {
+			return nil, err
+		}
+		spills := l.shelf.list(spillPrefix)
+		for _, name := range slices.Concat([]string{journalName}, spills) {
+			more, err := l.shelf.load(ctx, name)
+			if err != nil {
+				return nil, err
+			}
+			entries = append(entries, more...)
+		}
+		l.staleJournal = len(spills) > 0
+		return l.openBatches(entries)
+	})
+	if damaged := (*journal.DamagedError)(nil); errors.As(err, &damaged) {
+		return false, badJournal(fault.New(fault.State, "Unreadable journal", "The journal in %s can't be read: %w.", entries[damaged.Batch].where, damaged.Err))
+	}
+	return strangers, err
+}
+
+func (l *Ledger) openBatches(entries []entry) ([][]byte, error) {
+	batches := make([][]byte, len(entries))
+	for i, e := range entries {
+		opened, err := l.Seal.Open(e.data, "The journal in "+e.where)
+		if err != nil {
+			return nil, badJournal(fault.All(err)[0])
+		}
+		// tofu seals with a new salt each time. Following it spares later runs a second derivation.
+		batches[i], l.staleJournal = opened.Plain, l.staleJournal || (l.stored.current && !opened.Current)
+	}
+	return batches, nil
+}
+
+func badJournal(f *fault.Fault) error {
+	return f.Then("It may hold work that a run left unfinished, so nothing was changed. " +
+		"If the passphrase was changed, give the old one as a fallback and run fleet-vms state rekey. " +
+		"Otherwise check that no VM is half made or owes a restart, and then remove the journal.")
+}

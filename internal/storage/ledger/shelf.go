@@ -1,0 +1,263 @@
+package ledger
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/storage/store"
+)
+
+// shelf lets goroutines take turns at the store, and keeps a record on this
+// machine when it can't lie beside the state. It handles sealed bytes alone.
+type shelf struct {
+	local store.Folder // "" if there is no lasting folder
+	warn  func(*fault.Fault)
+
+	mu      sync.Mutex
+	store   store.Store // nil while there is no connection
+	lost    bool        // nothing may be written until the state and journal have been read again
+	beside  map[string]bool
+	locally map[string]bool
+	told    bool // that records are kept locally
+}
+
+func newShelf(o Options, s store.Store) *shelf {
+	sh := &shelf{store: s, warn: o.Warn}
+	if o.LocalDir != "" {
+		sum := sha256.Sum256([]byte(o.Place.String()))
+		sh.local = store.Folder(filepath.Join(o.LocalDir, "recovery", fmt.Sprintf("%x", sum[:8])))
+	}
+	return sh
+}
+
+// attach gives the shelf a new connection, to read from until resume is called.
+func (s *shelf) attach(opened store.Store) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.store, s.lost = opened, true
+}
+
+func (s *shelf) resume() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lost = false
+}
+
+func (s *shelf) isLost() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lost
+}
+
+func (s *shelf) close(ctx context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.store != nil {
+		s.store.Close(ctx)
+	}
+	s.store, s.lost = nil, true
+}
+
+// reading gives use its turn at the store.
+func (s *shelf) reading(use func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.store == nil {
+		return store.ErrLost
+	}
+	err := use()
+	s.lost = s.lost || errors.Is(err, store.ErrLost)
+	return err
+}
+
+// writing is like reading, but fails from the loss of the lock until resume.
+func (s *shelf) writing(use func() error) error {
+	return s.reading(func() error {
+		if s.lost {
+			return store.ErrLost
+		}
+		return use()
+	})
+}
+
+func (s *shelf) check(ctx context.Context) error {
+	return s.writing(func() error { return s.store.Check(ctx) })
+}
+
+func (s *shelf) prepare(ctx context.Context) error {
+	return s.writing(func() error { return s.store.Prepare(ctx) })
+}
+
+func (s *shelf) write(ctx context.Context, data []byte) error {
+	return s.writing(func() error { return s.store.Write(ctx, data) })
+}
+
+// read returns the state, and notes which records exist.
+func (s *shelf) read(ctx context.Context) (data []byte, err error) {
+	err = s.reading(func() error {
+		if data, err = s.store.Read(ctx); err != nil {
+			return err
+		}
+		s.beside, err = names(ctx, s.store)
+		return err
+	})
+	if err == nil {
+		err = s.listLocal(ctx)
+	}
+	return data, err
+}
+
+func (s *shelf) listLocal(ctx context.Context) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.locally = map[string]bool{}; s.local != "" {
+		s.locally, err = names(ctx, s.local)
+	}
+	return err
+}
+
+func names(ctx context.Context, records store.Records) (map[string]bool, error) {
+	list, err := records.Names(ctx)
+	set := map[string]bool{}
+	for _, name := range list {
+		set[name] = true
+	}
+	return set, unreadable(err)
+}
+
+func unreadable(err error) error {
+	if f := (*fault.Fault)(nil); err == nil || errors.As(err, &f) {
+		return err
+	}
+	return fault.New(fault.State, "The state's records can't be read", "%w.", err).Then("Make them readable for this user: they may hold work that a run left unfinished.")
+}
+
+// list returns the records whose names start with prefix, sorted.
+func (s *shelf) list(prefix string) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := slices.AppendSeq(slices.Collect(maps.Keys(s.beside)), maps.Keys(s.locally))
+	all = slices.DeleteFunc(all, func(name string) bool { return !strings.HasPrefix(name, prefix) })
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// entry is a sealed entry of a record, and where an operator finds it.
+type entry struct {
+	data  []byte
+	where string
+}
+
+// load returns the entries of a record: those beside the state, then the local ones.
+func (s *shelf) load(ctx context.Context, name string) (entries []entry, err error) {
+	from := func(records store.Records, exists bool) error {
+		if !exists {
+			return nil
+		}
+		list, err := records.Load(ctx, name)
+		for _, data := range list {
+			entries = append(entries, entry{data, records.Describe(name)})
+		}
+		return unreadable(err)
+	}
+	err = s.reading(func() error {
+		if err := from(s.store, s.beside[name]); err != nil {
+			return err
+		}
+		return from(s.local, s.locally[name])
+	})
+	return entries, err
+}
+
+// add appends an entry to a record.
+func (s *shelf) add(ctx context.Context, name string, data []byte) error {
+	return s.writing(func() error {
+		if s.locally[name] { // Its entries stay in order until put moves them.
+			return s.addLocally(ctx, name, data)
+		}
+		err := s.store.Append(ctx, name, data)
+		if s.fallsBack(name, err) {
+			return s.addLocally(ctx, name, data)
+		}
+		s.beside[name] = true
+		return err
+	})
+}
+
+func (s *shelf) addLocally(ctx context.Context, name string, data []byte) error {
+	if err := s.store.Check(ctx); err != nil {
+		return err
+	}
+	s.locally[name] = true
+	return s.local.Append(ctx, name, data)
+}
+
+// put makes data the only entry of a record or, if it is nil, removes the record.
+func (s *shelf) put(ctx context.Context, name string, data []byte) error {
+	return s.writing(func() (err error) {
+		if data != nil || s.beside[name] {
+			err = s.store.Put(ctx, name, data)
+		}
+		if s.fallsBack(name, err) {
+			s.locally[name] = true
+			return s.local.Put(ctx, name, data)
+		}
+		if err != nil {
+			return err
+		}
+		if s.beside[name] = true; data == nil {
+			delete(s.beside, name)
+		}
+		if !s.locally[name] {
+			return nil
+		}
+		delete(s.locally, name)
+		return s.local.Put(ctx, name, nil)
+	})
+}
+
+// fallsBack reports whether err means that a record is to be kept locally, and says so once.
+func (s *shelf) fallsBack(name string, err error) bool {
+	if !errors.Is(err, store.ErrNoRecords) || s.local == "" {
+		return false
+	}
+	if !s.told && !strings.HasPrefix(name, refreshedPrefix) {
+		s.told = true
+		s.warn(fault.New(fault.State, "The journal is kept on this machine", "%s It is in %s, with the history, so only this machine can finish the work of a run that dies.", describe(err), s.local).
+			Then("To keep them beside the state, run once as a role that may create tables in the schema, and grant this role SELECT, INSERT and DELETE on the new table."))
+	}
+	return true
+}
+
+// putLocally writes a record on this machine, lock or no lock, and returns its path.
+func (s *shelf) putLocally(ctx context.Context, name string, data []byte) (string, error) {
+	if s.local == "" {
+		return "", errors.New("there is no lasting folder on this machine")
+	}
+	if err := s.local.Put(ctx, name, data); err != nil {
+		return "", err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.locally[name] = true
+	return s.local.Describe(name), nil
+}
+
+func userAtHost() string {
+	name := os.Getenv("USER")
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	host, _ := os.Hostname() // The user alone is still a name.
+	return name + "@" + host
+}

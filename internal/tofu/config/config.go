@@ -1,0 +1,280 @@
+// Package config reads an OpenTofu configuration into a tree of modules whose
+// references are checked and free of cycles. It evaluates nothing but
+// constants and the modules' sources, and needs no provider.
+package config
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/tofu/addr"
+)
+
+// Config is a whole configuration.
+type Config struct {
+	Root    *Module
+	Modules []*Module // every module, each after its parent
+	Hash    string    // of every file that was read
+}
+
+// Module is the files of one folder, as one call sees them.
+type Module struct {
+	Path addr.Module // without keys
+	Dir  string      // absolute
+	Rel  string      // path.module
+	Call *Call       // nil for the root
+
+	Variables map[string]*Variable
+	Locals    map[string]*Local
+	Outputs   map[string]*Output
+	Resources map[addr.Resource]*Resource
+	Calls     map[string]*Call
+	Providers map[string]*Provider // by NAME or NAME.ALIAS
+	Required  map[string]Requirement
+
+	Moves    []Move
+	Removals []Removal
+	Imports  []*Import
+
+	Backend    *Backend
+	Encryption []hcl.Body // in override order
+
+	// Unsupported refuses the blocks that only a plan of everything would need.
+	Unsupported []error
+
+	whole Node // depends on all that is in the module
+}
+
+// Node is what every named thing in a module has.
+type Node struct {
+	Module *Module
+	Range  hcl.Range
+	// Unsupported, if set, refuses any run that needs this thing.
+	Unsupported error
+
+	label    string
+	deps     []*Node
+	resource *Resource // set if the node is one
+}
+
+// Expr is an expression with the things it refers to.
+type Expr struct {
+	hcl.Expression
+	Refs []Ref
+}
+
+// Body is a block's arguments, which only a provider's schema can decode.
+type Body struct {
+	hcl.Body
+	Refs   []Ref
+	ByName map[string][]Ref     // by argument or nested block type
+	Ranges map[string]hcl.Range // likewise
+}
+
+// Condition is a validation, precondition or postcondition.
+type Condition struct {
+	Test    *Expr
+	Message *Expr
+}
+
+// Variable is a variable block.
+type Variable struct {
+	Node
+	Name        string
+	Type        cty.Type
+	Typed       bool               // it has a type argument
+	Defaults    *typeexpr.Defaults // of optional attributes; may be nil
+	Default     cty.Value          // cty.NilVal if a value is required
+	Sensitive   bool
+	Nullable    bool
+	Validations []Condition
+}
+
+// Local is one entry of a locals block.
+type Local struct {
+	Node
+	Value *Expr
+}
+
+// Output is an output block.
+type Output struct {
+	Node
+	Name          string
+	Value         *Expr
+	Sensitive     bool
+	DependsOn     []Ref
+	Preconditions []Condition
+}
+
+// Repeat is how many instances a block has. At most one field is set.
+type Repeat struct {
+	Count   *Expr
+	ForEach *Expr
+	Enabled *Expr
+}
+
+// Resource is a resource or data block.
+type Resource struct {
+	Node
+	Repeat
+	Addr      addr.Resource
+	Body      *Body
+	Binding   Binding
+	DependsOn []Ref
+
+	CreateFirst    bool // create_before_destroy, its own or that of something that depends on it
+	PreventDestroy bool
+	IgnoreAll      bool
+	Ignore         []cty.Path
+	IgnoreRange    hcl.Range
+	Triggers       []*Selector
+	Preconditions  []Condition
+	Postconditions []Condition
+	Imports        []*Import // those that aim at this block
+
+	// Dependencies is every resource block that this one depends on, sorted, as a state lists them.
+	Dependencies []string
+	// Used is the attributes that the configuration reads; nil if it may read any.
+	Used map[string]bool
+	// Reads is the references that lead into an instance, for a schema to check.
+	Reads []Ref
+
+	provider providerRef
+}
+
+// Block returns the address of r, as a state's dependencies name it.
+func (r *Resource) Block() string { return r.Module.Path.Join(r.Addr.String()) }
+
+// Call is a module block.
+type Call struct {
+	Node
+	Repeat
+	Name      string
+	Child     *Module // nil if Unsupported
+	Args      map[string]*Expr
+	DependsOn []Ref
+
+	source, version *Expr
+	providers       map[string]providerRef // by the child's NAME or NAME.ALIAS
+}
+
+// Provider is a provider block, or the empty one that stands in where none is written.
+type Provider struct {
+	Node
+	Source  addr.Provider
+	Name    string
+	Alias   string
+	ForEach *Expr
+	Body    *Body
+
+	version string
+}
+
+// Binding leads from a resource to its provider instance.
+type Binding struct {
+	Provider *Provider
+	Key      *Expr // nil unless the provider has for_each
+	Call     *Call // where Key is written; nil if on the resource itself
+}
+
+// Requirement is one entry of required_providers.
+type Requirement struct {
+	Source  addr.Provider
+	Version string
+}
+
+// Backend is the backend or cloud block.
+type Backend struct {
+	Type  string
+	Args  map[string]*Expr // nil unless Type is pg or local
+	Range hcl.Range
+}
+
+// Move is a moved block. Its addresses are relative to its module.
+type Move struct {
+	From, To addr.Target
+	Range    hcl.Range
+}
+
+// Removal is a removed block. Its address is relative to its module.
+type Removal struct {
+	From    addr.Target
+	Destroy bool
+	Range   hcl.Range
+}
+
+// Import is an import block.
+type Import struct {
+	To      *Selector
+	ID      *Expr
+	ForEach *Expr
+	Range   hcl.Range
+
+	provider providerRef // zero unless it names one
+}
+
+// Module returns the module of which m is an instance, or nil.
+func (c *Config) Module(m addr.Module) *Module {
+	at := c.Root
+	for _, step := range m {
+		call := at.Calls[step.Name]
+		if call == nil || call.Child == nil {
+			return nil
+		}
+		at = call.Child
+	}
+	return at
+}
+
+// Resource returns the block of which i would be an instance, or nil.
+func (c *Config) Resource(i addr.Instance) *Resource {
+	if m := c.Module(i.Module); m != nil {
+		return m.Resources[i.Resource]
+	}
+	return nil
+}
+
+// Constraints returns every version constraint on p.
+func (c *Config) Constraints(p addr.Provider) []string {
+	var out []string
+	for _, m := range c.Modules {
+		for _, r := range m.Required {
+			if r.Source == p && r.Version != "" {
+				out = append(out, r.Version)
+			}
+		}
+		for _, block := range m.Providers {
+			if block.Source == p && block.version != "" {
+				out = append(out, block.version)
+			}
+		}
+	}
+	slices.Sort(out)
+	return slices.Compact(out)
+}
+
+// Providers returns the providers that the configuration's resources use, sorted.
+func (c *Config) Providers() []addr.Provider {
+	used := map[addr.Provider]bool{}
+	for _, m := range c.Modules {
+		for _, r := range m.Resources {
+			used[r.Binding.Provider.Source] = true
+		}
+	}
+	return slices.SortedFunc(maps.Keys(used), func(a, b addr.Provider) int { return cmp.Compare(a.String(), b.String()) })
+}
+
+// SortedResources returns m's resource and data blocks by address.
+func (m *Module) SortedResources() []*Resource {
+	return slices.SortedFunc(maps.Values(m.Resources), func(a, b *Resource) int {
+		return cmp.Compare(a.Addr.String(), b.Addr.String())
+	})
+}
+
+// Names returns the keys of a map of named things, sorted.
+func Names[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

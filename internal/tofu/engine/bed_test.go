@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
+)
+
+// bed runs configurations of terraform_data on one state. As their adapter, it
+// notes each call to apply and fails those that it is told to.
+type bed struct {
+	Direct
+	t       *testing.T
+	state   *state.State
+	foreign string // the start of the addresses that are other hosts'
+	last    string
+
+	mu     sync.Mutex
+	broken []string // as in calls, or "refresh ADDRESS"
+	calls  []string // "create NAME", "update NAME" or "destroy NAME"
+}
+
+func newBed(t *testing.T) *bed { return &bed{t: t, state: state.New()} }
+
+func short(a addr.Instance) string { return strings.Replace(a.String(), "terraform_data.", "", 1) }
+
+func (b *bed) fails(call string) error {
+	if slices.Contains(b.broken, call) {
+		return fault.New(fault.Remote, "Broken", "%s fails.", call)
+	}
+	return nil
+}
+
+func (b *bed) Refresh(ctx context.Context, r *Remote, stored provider.Object) (provider.Object, error) {
+	if err := b.fails("refresh " + short(r.Addr)); err != nil {
+		return stored, err
+	}
+	return r.Read(ctx, stored)
+}
+
+func (b *bed) Apply(ctx context.Context, r *Remote, s Step) (provider.Object, error) {
+	call := "update "
+	if s.Prior.IsNull() {
+		call = "create "
+	} else if s.Planned.Value.IsNull() {
+		call = "destroy "
+	}
+	call += short(r.Addr)
+	b.mu.Lock()
+	b.calls = append(b.calls, call)
+	b.mu.Unlock()
+	got, err := b.Direct.Apply(ctx, r, s)
+	return got, errors.Join(err, b.fails(call))
+}
+
+func (b *bed) Stage(edits ...state.Edit) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.state.Apply(edits...)
+}
+
+func (b *bed) Record(_ context.Context, edits ...state.Edit) error {
+	b.Stage(edits...)
+	return nil
+}
+
+func (b *bed) Ready(context.Context) error { return nil }
+
+// plan plans main.tf, in which "thing" stands for terraform_data, and the txtar files after it.
+func (b *bed) plan(text string, targets ...string) (*Work, error) {
+	b.t.Helper()
+	dir := b.t.TempDir()
+	if err := txtar.Write(txtar.Parse([]byte("-- main.tf --\n"+strings.ReplaceAll(text, "thing", "terraform_data"))), dir); err != nil {
+		b.t.Fatal(err)
+	}
+	c, err := config.Load(dir, ".", "default", func(string) (string, error) { return "", nil }, nil)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	goal := Goal{
+		State: b.state.Clone(), Adapters: map[string]Adapter{"terraform_data": b}, Targets: []addr.Target{{}},
+		Foreign: func(i addr.Instance) bool { return b.foreign != "" && strings.HasPrefix(short(i), b.foreign) },
+	}
+	for n, text := range targets {
+		t, _ := addr.ParseTarget("terraform_data." + text)
+		goal.Targets = append(goal.Targets[:n], t)
+	}
+	e := New(Options{Program: eval.Program{Config: c}, Parallelism: 4, Secret: func(cty.Value) {}, Explain: func(*fault.Fault, addr.ProviderConfig, cty.Value) {}})
+	b.t.Cleanup(e.Close)
+	return e.Plan(b.t.Context(), goal)
+}
+
+// apply returns the plan, and the error of each change that had one.
+func (b *bed) apply(text string, targets ...string) (*plan.Plan, map[string]error) {
+	b.t.Helper()
+	w, err := b.plan(text, targets...)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	b.calls = nil
+	failed := map[string]error{}
+	err = w.Apply(b.t.Context(), Hooks{
+		Recorder: b, Warn: func(*fault.Fault) {},
+		Enter: func(context.Context, *plan.Change) (func(error), error) { return func(error) {}, nil },
+		Begin: func(context.Context, *plan.Change) error { return nil },
+		Last:  func(c *plan.Change) bool { return short(c.Addr) == b.last },
+		Done: func(c *plan.Change, err error) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if err != nil {
+				failed[short(c.Addr)] = err
+			}
+		},
+	})
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return w.Plan, failed
+}
+
+func (b *bed) wantCalls(want ...string) {
+	b.t.Helper()
+	if !slices.Equal(b.calls, want) {
+		b.t.Errorf("got the calls %q, want %q", b.calls, want)
+	}
+}

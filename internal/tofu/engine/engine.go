@@ -1,0 +1,231 @@
+// Package engine plans and applies a configuration through any provider. It
+// knows no Proxmox, no store and no policy: an Adapter bends the calls for one
+// resource type, and the caller decides what of a plan may be applied, and when.
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/funcs"
+	"fleet.vms/internal/tofu/provider"
+	"fleet.vms/internal/tofu/schema"
+)
+
+// Options is what an Engine works with.
+type Options struct {
+	Program eval.Program
+	// Plugin finds a provider's program. It is called once for each.
+	Plugin func(context.Context, addr.Provider) (provider.Plugin, error)
+	// RemoteState reads a terraform_remote_state, given its valid arguments.
+	RemoteState func(context.Context, addr.Instance, cty.Value) (cty.Value, error)
+	Parallelism int // how many objects providers work on at once
+	// Secret is shown each sensitive value as soon as it is known, with its marks.
+	Secret func(cty.Value)
+	// Explain may rewrite a fault of a provider instance with those settings.
+	Explain func(*fault.Fault, addr.ProviderConfig, cty.Value)
+}
+
+// Engine owns the provider processes of one run.
+type Engine struct {
+	Options
+	started time.Time
+	slots   chan struct{}
+
+	mu      sync.Mutex
+	closed  bool
+	running []provider.Plugin
+	plugins map[addr.Provider]func() (*plugin, error)
+	links   map[linkKey]func() (*link, error)
+}
+
+type plugin struct {
+	provider.Plugin
+	schema *schema.Provider
+}
+
+// link is a configured provider instance.
+type link struct {
+	provider.Provider
+	addr     addr.ProviderConfig
+	schema   *schema.Provider
+	settings cty.Value
+	warnings fault.List
+	explain  func(*fault.Fault)
+}
+
+// A provider that was configured with unknowns for the plan is started again for the apply.
+type linkKey struct {
+	addr  addr.ProviderConfig
+	final bool
+}
+
+// New returns an engine that has started nothing yet.
+func New(o Options) *Engine {
+	return &Engine{
+		Options: o, started: time.Now(), slots: make(chan struct{}, max(o.Parallelism, 1)),
+		plugins: map[addr.Provider]func() (*plugin, error){}, links: map[linkKey]func() (*link, error){},
+	}
+}
+
+// Close ends every provider process.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	running := e.running
+	e.running, e.closed = nil, true
+	e.mu.Unlock()
+	_ = eval.Each(running, func(_ int, p provider.Plugin) error {
+		p.Close()
+		return nil
+	})
+}
+
+// Prepare starts the provider instances that the targets will need, as far as
+// that can be told without a state. It is for the time while the state is being
+// opened. A fault is told when the plan meets it.
+func (e *Engine) Prepare(ctx context.Context, targets []addr.Target) {
+	c := e.Program.Config
+	_, needed := newTargetSet(targets).blocks(c)
+	for _, r := range c.Root.Resources {
+		if needed[r.Block()] {
+			targets = append(slices.Clip(targets), addr.Target{Resource: r.Addr})
+		}
+	}
+	root := e.root(eval.Unknown, true, true)
+	seen := map[*eval.Provider]bool{}
+	var wg sync.WaitGroup
+	for _, t := range targets {
+		found, _ := root.Find(t)
+		for _, i := range found {
+			if p, err := i.Provider(); err == nil && !seen[p] && len(p.Block.Reaches()) == 0 {
+				seen[p] = true
+				wg.Go(func() { _, _ = e.connect(ctx, p) })
+			}
+		}
+	}
+	wg.Wait()
+}
+
+// Schema returns a provider's schema.
+func (e *Engine) Schema(ctx context.Context, source addr.Provider) (*schema.Provider, error) {
+	p, err := e.plugin(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	return p.schema, nil
+}
+
+// loaded returns a resource's schema if its provider is in use, else nil. None
+// is installed for the sake of a value that is only looked at.
+func (e *Engine) loaded(source addr.Provider, r addr.Resource) *schema.Resource {
+	if get := lookup(e, e.plugins, source); get != nil {
+		if p, err := get(); err == nil {
+			return p.schema.Resource(r.Mode, r.Type)
+		}
+	}
+	return nil
+}
+
+// Settings returns the arguments that a provider instance was configured with, or null if it was not.
+func (e *Engine) Settings(a addr.ProviderConfig) cty.Value {
+	for _, final := range []bool{true, false} {
+		if get := lookup(e, e.links, linkKey{a, final}); get != nil {
+			if l, err := get(); err == nil {
+				return l.settings
+			}
+		}
+	}
+	return cty.NullVal(cty.DynamicPseudoType)
+}
+
+func lookup[K comparable, V any](e *Engine, in map[K]V, key K) V {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return in[key]
+}
+
+// shared returns the one result of open for key.
+func shared[K comparable, V any](e *Engine, in map[K]func() (V, error), key K, open func() (V, error)) (V, error) {
+	e.mu.Lock()
+	if in[key] == nil {
+		in[key] = sync.OnceValues(open)
+	}
+	get := in[key]
+	e.mu.Unlock()
+	return get()
+}
+
+func (e *Engine) plugin(ctx context.Context, source addr.Provider) (*plugin, error) {
+	return shared(e, e.plugins, source, func() (*plugin, error) {
+		p := provider.Builtin()
+		if source != addr.Builtin {
+			var err error
+			if p, err = e.Plugin(ctx, source); err != nil {
+				return nil, err
+			}
+		}
+		e.mu.Lock()
+		closed := e.closed
+		e.running = append(e.running, p)
+		e.mu.Unlock()
+		if closed {
+			p.Close()
+			return nil, errors.New("the run has ended")
+		}
+		s, err := p.Schema(ctx)
+		return &plugin{Plugin: p, schema: s}, err
+	})
+}
+
+// connect returns a provider instance, starting and configuring it the first time.
+func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error) {
+	p, err := e.plugin(ctx, from.Addr.Provider)
+	if err != nil {
+		return nil, err
+	}
+	marked, err := from.Settings(p.schema.Config)
+	if err != nil {
+		return nil, err
+	}
+	return shared(e, e.links, linkKey{from.Addr, marked.IsWhollyKnown()}, func() (*link, error) {
+		settings, marks := unmark(marked)
+		e.sensitive(p.schema.Config, settings, marks)
+		instance, err := p.Start(ctx)
+		if err != nil {
+			return nil, err
+		}
+		warnings, err := instance.Configure(ctx, settings)
+		l := &link{Provider: instance, addr: from.Addr, schema: p.schema, settings: settings}
+		l.explain = func(f *fault.Fault) { e.Explain(f, l.addr, settings) }
+		where := origin{address: from.Addr.String(), at: from.Block.Range, body: from.Block.Body, link: l}
+		l.warnings = fault.All(where.place(warnings.Err()))
+		return l, unavailable(where.place(err))
+	})
+}
+
+// busy runs fn in one of the slots that Parallelism allows.
+func (e *Engine) busy(ctx context.Context, fn func() error) error {
+	select {
+	case e.slots <- struct{}{}:
+		defer func() { <-e.slots }()
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return fn()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (e *Engine) root(world eval.World, planning, passive bool) *eval.Scope {
+	table := funcs.Table(funcs.Options{Dir: e.Program.Config.Root.Dir, Planning: planning, PlanTime: e.started})
+	return e.Program.Root(eval.Options{World: world, Functions: table, Passive: passive})
+}

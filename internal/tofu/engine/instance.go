@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/change"
+	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
+)
+
+// planInstance is the World of a plan: it answers for an instance by planning it.
+func (w *Work) planInstance(ctx context.Context, i *eval.Instance) (cty.Value, error) {
+	if w.foreign(i.Addr) {
+		return w.required(i)
+	}
+	it := newItem(i)
+	value, err := w.planItem(ctx, it, i)
+	if isUnavailable(err) {
+		w.fail(failure{addr: addr.Target(i.Addr), err: err, hard: i.Addr.Resource.Mode == addr.Managed, upstream: i.Upstream()})
+	}
+	if err != nil {
+		return cty.DynamicVal, err
+	}
+	it.upstream = i.Upstream()
+	// Adoption makes nothing, so what does not exist yet stays out of the plan.
+	if w.goal.Mode != Adopt || it.Action == plan.Keep {
+		w.add(it)
+	}
+	return value, nil
+}
+
+// reread is the World of a destroy, which asks only for what its providers' settings need. A data source
+// is read afresh, since a stored token may have been replaced, but is no part of the plan.
+func (w *Work) reread(ctx context.Context, i *eval.Instance) (cty.Value, error) {
+	if i.Addr.Resource.Mode == addr.Data {
+		it := newItem(i)
+		if value, err := w.planItem(ctx, it, i); err != nil || it.Action != plan.Read {
+			return value, err
+		}
+	}
+	return w.current(i)
+}
+
+func newItem(i *eval.Instance) *item {
+	return &item{Change: &plan.Change{Addr: i.Addr, Place: fault.At(i.Block.Range), Action: plan.Keep}, block: i.Block}
+}
+
+func (w *Work) planItem(ctx context.Context, it *item, i *eval.Instance) (cty.Value, error) {
+	if i.Block.Unsupported != nil {
+		return cty.NilVal, i.Block.Unsupported
+	}
+	config, marks, err := w.configure(ctx, it, i)
+	if err == nil {
+		err = checkPaths(i.Block, it.schema.Block)
+	}
+	if err == nil {
+		err = w.engine.busy(ctx, func() error { return w.validate(ctx, it, config) })
+	}
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if i.Addr.Resource.Mode == addr.Data {
+		err = w.planData(ctx, it, i, config, marks)
+	} else {
+		err = w.planManaged(ctx, it, i, config, marks)
+	}
+	if err != nil {
+		return cty.NilVal, err
+	}
+	it.After = it.planned.Value
+	value := mark(it.After, it.marks)
+	return value, i.Check(value)
+}
+
+// configure connects an item to its provider, and returns its arguments and their sensitive paths.
+func (w *Work) configure(ctx context.Context, it *item, i *eval.Instance) (cty.Value, []cty.Path, error) {
+	from, err := i.Provider()
+	if err == nil {
+		err = w.attach(ctx, it, from)
+	}
+	if err != nil && w.engine.loaded(i.Block.Binding.Provider.Source, i.Addr.Resource) == nil {
+		err = errors.Join(w.engine.Program.Config.Unrequired(i.Block), err)
+	}
+	if err != nil {
+		return cty.NilVal, nil, err
+	}
+	marked, err := w.arguments(ctx, it, i)
+	if err != nil {
+		return cty.NilVal, nil, err
+	}
+	if err := w.failedUpstream(i); err != nil {
+		return cty.NilVal, nil, err
+	}
+	config, marks := unmark(marked)
+	it.configMarks, marks = marks, w.engine.sensitive(it.schema.Block, config, marks)
+	if paths := it.schema.Block.WriteOnlyPaths(config); len(paths) > 0 {
+		f := fault.New(fault.Configuration, "Not supported", "The write-only argument %s is not supported by fleet.vms.", change.Format(paths[0]))
+		f.Cause = provider.PathError{Path: paths[0]}
+		return cty.NilVal, nil, it.origin().place(f.Then("Use the ordinary argument in its place."))
+	}
+	return config, marks, nil
+}
+
+func (w *Work) validate(ctx context.Context, it *item, config cty.Value) error {
+	warnings, err := it.link.Validate(ctx, it.Addr.Resource.Mode, it.Addr.Resource.Type, config)
+	w.remote(it).warnAll(warnings)
+	return it.origin().place(err)
+}
+
+// failedUpstream fails an instance that depends on a managed object that failed.
+func (w *Work) failedUpstream(i *eval.Instance) error {
+	for _, other := range i.Upstream() {
+		if f, failed := w.failure(other.Addr); failed && f.hard {
+			return f.err
+		}
+	}
+	return nil
+}
+
+func (w *Work) planData(ctx context.Context, it *item, i *eval.Instance, config cty.Value, marks []cty.Path) error {
+	it.Config, it.stored = config, w.base.Get(it.Addr)
+	waits := !config.IsWhollyKnown()
+	for _, other := range i.Awaited() {
+		pending := w.item(other.Addr)
+		waits = waits || (pending != nil && pending.Action != plan.Keep && pending.Action != plan.Read)
+	}
+	if waits {
+		it.Action, it.planned.Value = plan.Read, change.PlannedData(it.schema.Block, config)
+		it.marks = w.engine.sensitive(it.schema.Block, it.planned.Value, marks)
+		return nil
+	}
+	if err := w.engine.busy(ctx, func() error { return w.read(ctx, it, config, marks) }); err != nil {
+		return eval.Unavailable{Err: err}
+	}
+	it.Before = it.prior.Value
+	return nil
+}
+
+func (w *Work) fetch(ctx context.Context, it *item, config cty.Value) (cty.Value, error) {
+	if it.link.addr.Provider == addr.Builtin {
+		return w.engine.RemoteState(ctx, it.Addr, config)
+	}
+	value, warnings, err := it.link.ReadData(ctx, it.Addr.Resource.Type, config)
+	w.remote(it).warnAll(warnings)
+	return value, err
+}
+
+// read reads a data source into the item.
+func (w *Work) read(ctx context.Context, it *item, config cty.Value, marks []cty.Path) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	value, err := w.fetch(ctx, it, config)
+	if err == nil && (value.IsNull() || !value.IsWhollyKnown()) {
+		err = fault.New(fault.Remote, "Provider returned no data", "Its answer is null or incomplete.").Then("Run again. If it stays so, it is a bug in the provider.")
+	}
+	if err != nil {
+		return it.origin().place(overdue(ctx, err))
+	}
+	it.prior.Value, it.priorMarks = value, w.engine.sensitive(it.schema.Block, value, marks)
+	it.planned, it.marks = it.prior, it.priorMarks
+	return nil
+}

@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// planLeavers goes through the state for what is to leave it, and notes what
+// has left the configuration but is no business of this run.
+func (w *Work) planLeavers(ctx context.Context, after *eval.Scope) error {
+	requested := w.goal.Mode == Destroy || w.goal.Mode == Forget
+	var failed []addr.Target
+	for _, f := range w.failures {
+		failed = append(failed, f.addr)
+	}
+	undecided := newTargetSet(failed)
+	var leavers []*item
+	for _, o := range w.base.Objects() {
+		if (o.Deposed == "" && w.items[o.Addr.String()] != nil) || undecided.contains(o.Addr) {
+			continue
+		}
+		targeted := w.targets.contains(o.Addr)
+		ours := targeted || (!requested && w.needed[o.Addr.Block()] && !w.foreign(o.Addr))
+		i, err := after.Instance(o.Addr)
+		configured := i != nil || err != nil
+		spared := w.goal.Narrow && !targeted && !configured && o.Addr.Resource.Mode == addr.Managed
+		switch {
+		case !ours || spared || w.goal.Mode == Adopt:
+			w.noteStray(after, o, configured)
+		case o.Addr.Resource.Mode == addr.Data:
+			if requested || !configured {
+				w.dropped = append(w.dropped, state.Edit{Addr: o.Addr})
+			}
+		case requested:
+			leavers = append(leavers, w.leaver(o, plan.Requested))
+		case o.Deposed != "":
+			leavers = append(leavers, w.leaver(o, plan.Leftover))
+		case !configured:
+			leavers = append(leavers, w.leaver(o, plan.Unconfigured))
+		}
+	}
+	return eval.Each(leavers, func(_ int, it *item) error {
+		err := w.planLeaver(ctx, it)
+		if isUnavailable(err) {
+			w.fail(failure{addr: addr.Target(it.Addr), err: err, hard: true})
+			return nil
+		}
+		if err == nil {
+			w.add(it)
+		}
+		return err
+	})
+}
+
+func (w *Work) noteStray(after *eval.Scope, o *state.Object, configured bool) {
+	if o.Addr.Resource.Mode == addr.Data || o.Deposed != "" {
+		return
+	}
+	p, err := after.Provider(o.Provider)
+	if gone := p == nil && err == nil; gone || !configured {
+		w.Plan.Strays = append(w.Plan.Strays, plan.Stray{Addr: o.Addr, Provider: o.Provider, ProviderGone: gone, Configured: configured})
+	}
+}
+
+func (w *Work) leaver(o *state.Object, cause plan.Cause) *item {
+	c := w.engine.Program.Config
+	it := &item{stored: o, block: c.Resource(o.Addr), Change: &plan.Change{
+		Addr: o.Addr, Deposed: o.Deposed, Action: plan.Delete, Cause: cause,
+		Provider: o.Provider, StoredProvider: o.Provider, CreateFirst: o.CreateBeforeDestroy || o.Deposed != "",
+	}}
+	if it.block != nil {
+		it.Place, it.Protected = fault.At(it.block.Range), it.block.PreventDestroy && o.Deposed == ""
+		it.CreateFirst = it.CreateFirst || it.block.CreateFirst
+	}
+	if w.goal.Mode == Forget || (cause != plan.Requested && forgets(c, o.Addr)) {
+		it.Action = plan.Forget
+	}
+	return it
+}
+
+// forgets reports whether a removed block lets the object live on.
+func forgets(c *config.Config, a addr.Instance) bool {
+	return slices.ContainsFunc(c.Modules, func(m *config.Module) bool {
+		return slices.ContainsFunc(m.Removals, func(r config.Removal) bool {
+			return !r.Destroy && addr.Target{Module: slices.Concat(m.Path, r.From.Module), Resource: r.From.Resource}.Contains(a)
+		})
+	})
+}
+
+func (w *Work) planLeaver(ctx context.Context, it *item) error {
+	if it.Action == plan.Forget {
+		return w.planForget(ctx, it)
+	}
+	if it.block != nil && it.block.Unsupported != nil {
+		return it.block.Unsupported
+	}
+	from, err := w.root.Provider(it.Provider)
+	if err != nil {
+		return err
+	}
+	if from == nil {
+		return it.origin().place(fault.New(fault.Guard, "Aborting command because it would destroy some resources",
+			"%s is in the state, but its provider %s has left the configuration.", it.Addr, it.Provider).
+			Then("Put that server or provider back. Or let the object live on outside the state, with vms_state=forgotten."))
+	}
+	if err := w.attach(ctx, it, from); err != nil {
+		return err
+	}
+	it.upstream = from.Upstream()
+	return w.engine.busy(ctx, func() error {
+		if err := w.refresh(ctx, it); err != nil {
+			return unavailable(it.origin().place(err))
+		}
+		if it.prior.Value.IsNull() {
+			if it.Cause != plan.Requested {
+				it.Action = plan.Keep // It is gone already, and only leaves the state.
+			}
+			return nil
+		}
+		return it.origin().place(w.planDestroy(ctx, it))
+	})
+}
+
+// planDestroy gives the provider its say on the destruction of the prior object.
+func (w *Work) planDestroy(ctx context.Context, it *item) error {
+	planned, warnings, err := it.link.Plan(ctx, it.Addr.Resource.Type, it.prior, it.null(), it.null())
+	w.remote(it).warnAll(warnings)
+	it.planned.Private = planned.Private
+	return err
+}
+
+// planForget needs the provider only for its schema, and so works while the remote system is away.
+func (w *Work) planForget(ctx context.Context, it *item) error {
+	s, err := w.engine.Schema(ctx, it.Provider.Provider)
+	if err == nil {
+		err = it.use(s, it.Provider.Provider)
+	}
+	if err != nil {
+		return err
+	}
+	if value := decode(it.stored, it.schema, nil); value.Type().TestConformance(it.schema.Block.Type()) == nil {
+		it.Stored, it.Before, it.prior.Value = value, value, value
+	}
+	it.priorMarks = w.engine.sensitive(it.schema.Block, it.Before, it.stored.Sensitive)
+	return nil
+}

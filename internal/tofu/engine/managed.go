@@ -1,0 +1,213 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/change"
+	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
+)
+
+// planManaged plans a resource instance that the configuration has.
+func (w *Work) planManaged(ctx context.Context, it *item, i *eval.Instance, config cty.Value, marks []cty.Path) error {
+	it.stored, it.CreateFirst, it.Protected = w.base.Get(it.Addr), it.block.CreateFirst, it.block.PreventDestroy
+	triggered, err := w.triggered(i)
+	if err != nil {
+		return err
+	}
+	imp, err := w.importOf(i)
+	if err != nil {
+		return err
+	}
+	if err := w.failedUpstream(i); err != nil {
+		return err
+	}
+	return w.engine.busy(ctx, func() error {
+		if err := w.locate(ctx, it, config, imp); err != nil {
+			return unavailable(it.origin().place(err))
+		}
+		if w.goal.Mode == Adopt && !it.prior.Value.IsNull() {
+			it.Config, it.planned, it.marks = config, it.prior, it.priorMarks
+			return nil
+		}
+		return it.origin().place(w.decide(ctx, it, config, marks, triggered))
+	})
+}
+
+// arguments evaluates an instance's arguments. If they wait for data sources
+// alone, which no change can follow from, its object is refreshed in that time.
+func (w *Work) arguments(ctx context.Context, it *item, i *eval.Instance) (cty.Value, error) {
+	reached := i.Block.Reaches()
+	managed := func(r *config.Resource) bool { return r.Addr.Mode == addr.Managed }
+	if !managed(i.Block) || w.base.Get(it.Addr) == nil || len(reached) == 0 || slices.ContainsFunc(reached, managed) {
+		return i.Config(it.schema.Block)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	it.stored, it.refreshed = w.base.Get(it.Addr), true
+	done := make(chan error)
+	go func() { done <- w.engine.busy(ctx, func() error { return w.refresh(ctx, it) }) }()
+	value, err := i.Config(it.schema.Block)
+	if err != nil {
+		cancel()
+	}
+	it.refreshErr = <-done
+	return value, err
+}
+
+// refresh reads the stored object as it is now.
+func (w *Work) refresh(ctx context.Context, it *item) error {
+	stored, err := w.upgrade(ctx, it)
+	if err != nil {
+		return err
+	}
+	it.Stored, it.StoredProvider, it.tainted = stored.Value, it.stored.Provider, it.stored.Tainted
+	w.engine.sensitive(it.schema.Block, stored.Value, it.stored.Sensitive)
+	if it.prior, err = it.adapter.Refresh(ctx, w.remote(it), stored); err != nil {
+		return err
+	}
+	it.Before, it.priorMarks = it.prior.Value, w.engine.sensitive(it.schema.Block, it.prior.Value, it.stored.Sensitive)
+	return nil
+}
+
+func (w *Work) upgrade(ctx context.Context, it *item) (o provider.Object, err error) {
+	var warnings fault.List
+	s, typ := it.stored, it.Addr.Resource.Type
+	from, moved := w.moved[it.Addr.String()]
+	if moved {
+		it.MovedFrom = &from
+	}
+	if moved && from.Resource.Type != typ {
+		o, warnings, err = it.link.Move(ctx, s.Provider.Provider, from.Resource.Type, s.SchemaVersion, s.Attributes, s.Private, typ)
+	} else {
+		o.Private = s.Private
+		o.Value, warnings, err = it.link.Upgrade(ctx, typ, s.SchemaVersion, s.Attributes, s.AttributesFlat)
+	}
+	if w.remote(it).warnAll(warnings); err == nil {
+		o.Value = change.Normalize(it.schema.Block, o.Value)
+	}
+	return o, err
+}
+
+// locate finds the object as it is now: through the state, an import block or the adapter.
+func (w *Work) locate(ctx context.Context, it *item, config cty.Value, imp *eval.Import) (err error) {
+	if it.stored != nil {
+		if err = it.refreshErr; !it.refreshed {
+			err = w.refresh(ctx, it)
+		}
+		if err != nil || (!it.tainted && !it.prior.Value.IsNull()) {
+			return err
+		}
+	}
+	var found provider.Object
+	var id string
+	if it.stored == nil && imp != nil {
+		id = imp.ID
+		if found, err = w.remote(it).Import(ctx, id); err != nil || found.Value.IsNull() {
+			return append(fault.List{fault.Config(imp.Range, "Cannot import", "The provider gave no object for the id %q.", id).
+				Then("Correct the id, or remove the import block.")}, fault.All(err)...).Err()
+		}
+	} else if found, id, err = it.adapter.Find(ctx, w.remote(it), config); err != nil || id == "" {
+		return err
+	}
+	it.ImportID, it.prior, it.Before, it.tainted = id, found, found.Value, false
+	it.priorMarks = w.engine.sensitive(it.schema.Block, found.Value, it.priorMarks)
+	return nil
+}
+
+// decide has the provider plan, and picks the action.
+func (w *Work) decide(ctx context.Context, it *item, config cty.Value, marks []cty.Path, triggered bool) error {
+	prior := it.prior
+	if it.tainted {
+		prior = provider.Object{Value: it.null()}
+	}
+	planned, sent, err := w.propose(ctx, it, prior, config)
+	if err != nil {
+		return err
+	}
+	if !prior.Value.IsNull() {
+		if it.ForcedBy, err = change.Forcing(prior.Value, planned.Value, planned.RequiresReplace); err != nil {
+			return misbehaved("Provider produced an invalid plan", err)
+		}
+	}
+	switch {
+	case it.prior.Value.IsNull():
+		if it.Action = plan.Create; it.stored != nil {
+			it.Cause = plan.Vanished
+		}
+	case it.tainted:
+		it.Action, it.Cause = plan.Replace, plan.Tainted
+	case triggered || len(it.ForcedBy) > 0:
+		if it.Action = plan.Replace; triggered {
+			it.Cause = plan.Triggered
+		}
+		if planned, sent, err = w.propose(ctx, it, provider.Object{Value: it.null(), Private: planned.Private}, config); err != nil {
+			return err
+		}
+	case !same(prior.Value, planned.Value):
+		it.Action = plan.Update
+	}
+	if it.Action == plan.Keep || it.Action == plan.Update {
+		marks = it.ignoreMarks(marks)
+	}
+	it.Config, it.planned = sent, planned.Object
+	it.marks = w.engine.sensitive(it.schema.Block, planned.Value, marks)
+	if it.Action == plan.Keep && it.ImportID == "" && !samePaths(it.priorMarks, it.marks) {
+		it.Action = plan.Update
+	}
+	return nil
+}
+
+// ignoreMarks gives the values that ignore_changes keeps the sensitivity that they had.
+func (it *item) ignoreMarks(marks []cty.Path) []cty.Path {
+	ignored := func(path cty.Path) bool {
+		return it.block.IgnoreAll || slices.ContainsFunc(it.block.Ignore, path.HasPrefix)
+	}
+	kept := slices.DeleteFunc(slices.Clone(it.priorMarks), func(path cty.Path) bool { return !ignored(path) })
+	return union(kept, slices.DeleteFunc(slices.Clone(marks), ignored))
+}
+
+// propose returns the provider's plan, and the configuration that it was sent once ignore_changes had its say.
+func (w *Work) propose(ctx context.Context, it *item, prior provider.Object, config cty.Value) (provider.Planned, cty.Value, error) {
+	b := it.block
+	ignores := !prior.Value.IsNull() && (b.IgnoreAll || len(b.Ignore) > 0)
+	if ignores {
+		config = change.Ignore(it.schema.Block, prior.Value, config, b.Ignore, b.IgnoreAll)
+	}
+	planned, err := it.adapter.Plan(ctx, w.remote(it), prior, config)
+	switch {
+	case err != nil:
+	case !planned.Legacy:
+		err = misbehaved("Provider produced an invalid plan", change.CheckPlan(it.schema.Block, prior.Value, config, planned.Value))
+	case ignores:
+		planned.Value = change.Ignore(nil, prior.Value, planned.Value, b.Ignore, b.IgnoreAll)
+	}
+	return planned, config, err
+}
+
+// triggered reports whether something in i's replace_triggered_by changes.
+func (w *Work) triggered(i *eval.Instance) (bool, error) {
+	triggers, err := i.Triggers()
+	for _, t := range triggers {
+		for _, other := range t.Instances {
+			it := w.item(other.Addr)
+			if it == nil || (it.Action != plan.Update && it.Action != plan.Replace) {
+				continue
+			}
+			before, _ := hcl.ApplyPath(it.Before, t.Path, nil)
+			after, _ := hcl.ApplyPath(it.After, t.Path, nil)
+			if t.Path == nil || !before.RawEquals(after) {
+				return true, nil
+			}
+		}
+	}
+	return false, err
+}

@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// operation is one half of a change: its destroy, or all the rest.
+type operation struct {
+	item     *item
+	destroys bool
+	after    []*operation
+	late     bool // it goes last, or follows something that does
+
+	done chan struct{}
+	err  error
+}
+
+// halves is the operations of one change. Either may be nil.
+type halves struct {
+	item           *item
+	write, destroy *operation
+}
+
+func (op *operation) follow(other *operation) {
+	if op != nil && other != nil {
+		op.after = append(op.after, other)
+	}
+}
+
+// operations orders the plan, so that each operation comes after those that it must follow.
+func (w *Work) operations(last func(*plan.Change) bool) ([]*operation, error) {
+	var all []*operation
+	var changes []*halves
+	of := map[*plan.Change]*halves{}
+	for _, c := range w.Plan.Changes {
+		h := &halves{item: w.items[c.Key()]}
+		add := func(destroys bool) *operation {
+			all = append(all, &operation{item: h.item, destroys: destroys, late: last(c), done: make(chan struct{})})
+			return all[len(all)-1]
+		}
+		if c.Action != plan.Delete {
+			h.write = add(false)
+		}
+		if c.Destroys() {
+			h.destroy = add(true)
+		}
+		h.orderAround(h.write)
+		of[c], changes = h, append(changes, h)
+	}
+	for _, h := range changes {
+		for _, needed := range h.item.Needs {
+			if other := of[needed]; other != nil && h.write != nil {
+				h.write.follow(other.write)
+			} else if other != nil {
+				h.destroy.follow(other.write)
+			}
+		}
+	}
+	orderDestroys(changes)
+	return sorted(all)
+}
+
+// deleteLate has what leaves the configuration inherit create_before_destroy
+// from a replaced object that used it. OpenTofu may not have stored that yet.
+func (w *Work) deleteLate() {
+	used := map[string]bool{}
+	for _, it := range w.items {
+		if it.Action == plan.Replace && it.CreateFirst && it.stored != nil {
+			for _, block := range it.stored.Dependencies {
+				used[block] = true
+			}
+		}
+	}
+	for _, it := range w.items {
+		it.CreateFirst = it.CreateFirst || (it.Action == plan.Delete && used[it.Addr.Block()])
+	}
+}
+
+// orderAround puts h's destroy before a write, or after it for create_before_destroy.
+func (h *halves) orderAround(write *operation) {
+	if h.item.CreateFirst {
+		h.destroy.follow(write)
+	} else {
+		write.follow(h.destroy)
+	}
+}
+
+// orderDestroys takes things apart in the reverse of the order in which they were made.
+func orderDestroys(changes []*halves) {
+	byBlock, destroyed := map[string][]*halves{}, map[string][]*halves{}
+	for _, h := range changes {
+		if block := h.item.Addr.Block(); h.changesObject() {
+			if byBlock[block] = append(byBlock[block], h); h.destroy != nil {
+				destroyed[block] = append(destroyed[block], h)
+			}
+		}
+	}
+	for _, user := range changes {
+		if len(destroyed) == 0 || !user.changesObject() {
+			continue
+		}
+		candidates := destroyed
+		if user.destroy != nil {
+			candidates = byBlock
+		}
+		for _, block := range user.item.dependencies() {
+			for _, used := range candidates[block] {
+				if used != user && !apart(user.item.Addr.Module, used.item.Addr.Module) {
+					used.orderAround(user.write)
+					if user.item.stored != nil && slices.Contains(user.item.stored.Dependencies, block) {
+						used.destroy.follow(user.destroy)
+						user.orderAround(used.write)
+					}
+				}
+			}
+		}
+	}
+}
+
+func (h *halves) changesObject() bool {
+	return h.item.Action != plan.Keep && h.item.Action != plan.Read
+}
+
+// apart reports whether two module paths lead into different instances of one call.
+func apart(a, b addr.Module) bool {
+	for n := 0; n < min(len(a), len(b)) && a[n].Name == b[n].Name; n++ {
+		if a[n].Key != b[n].Key {
+			return true
+		}
+	}
+	return false
+}
+
+// sorted returns the operations with each after all that it follows, or refuses a cycle.
+func sorted(all []*operation) ([]*operation, error) {
+	var order []*operation
+	finished := map[*operation]bool{}
+	var visit func(op *operation, path []*operation) error
+	visit = func(op *operation, path []*operation) error {
+		if done, seen := finished[op]; done {
+			return nil
+		} else if seen {
+			return cycleFault(path[slices.Index(path, op):])
+		}
+		finished[op] = false
+		for _, earlier := range op.after {
+			if err := visit(earlier, append(path, op)); err != nil {
+				return err
+			}
+			op.late = op.late || earlier.late
+		}
+		finished[op], order = true, append(order, op)
+		return nil
+	}
+	for _, op := range all {
+		if err := visit(op, nil); err != nil {
+			return nil, err
+		}
+	}
+	return order, nil
+}
+
+func cycleFault(cycle []*operation) error {
+	var names []string
+	for _, op := range cycle {
+		if names = append(names, op.item.Key()); op.destroys {
+			names[len(names)-1] += " (its destroy)"
+		}
+	}
+	return fault.New(fault.Configuration, "Changes cannot be ordered", "Each of these must wait for the next: %s.", strings.Join(names, ", ")).
+		Then("Apply these changes in two runs.")
+}

@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/change"
+	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/tofu/provider"
+)
+
+// step carries out one operation, and records its outcome.
+func (a *applier) step(ctx context.Context, op *operation) error {
+	it := op.item
+	switch {
+	case op.destroys:
+		return a.destroy(ctx, it)
+	case it.Action == plan.Forget:
+		return a.remove(ctx, it, it.Deposed)
+	case it.Action == plan.Read:
+		return a.readLate(ctx, it)
+	}
+	return a.write(ctx, it)
+}
+
+func (a *applier) remove(ctx context.Context, it *item, deposed string) error {
+	if deposed == "" {
+		a.know(it.Addr, it.null())
+	}
+	return a.Recorder.Record(ctx, state.Edit{Addr: it.Addr, Deposed: deposed})
+}
+
+func (a *applier) destroy(ctx context.Context, it *item) error {
+	deposed := it.Deposed + it.deposedAs
+	if it.prior.Value.IsNull() {
+		return a.remove(ctx, it, deposed)
+	}
+	if it.LateProvider {
+		from, err := a.root.Provider(it.Provider)
+		if err == nil {
+			err = a.attach(ctx, it, from)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	planned := provider.Object{Value: it.null(), Private: it.planned.Private}
+	if it.Action == plan.Replace {
+		planned.Private = it.prior.Private
+	}
+	got, err := it.adapter.Apply(ctx, a.remote(it), Step{Change: it.Change, Prior: it.prior.Value, Planned: planned, Config: it.null()})
+	if err != nil {
+		return err
+	}
+	if !got.Value.IsNull() {
+		return misbehaved("Provider did not destroy the object", errors.New("it still returns a value"))
+	}
+	return a.remove(ctx, it, deposed)
+}
+
+// stale reports whether the item was planned on values that the apply has since settled or changed.
+func (it *item) stale() bool {
+	return !it.Config.IsWhollyKnown() || it.LateProvider ||
+		slices.ContainsFunc(it.Needs, func(c *plan.Change) bool { return c.Action != plan.Keep })
+}
+
+// reconfigure evaluates the item's arguments again, over what has been applied.
+func (a *applier) reconfigure(ctx context.Context, it *item) (cty.Value, []cty.Path, error) {
+	i, err := a.instance(it)
+	if err != nil {
+		return cty.NilVal, nil, err
+	}
+	config, marks, err := a.configure(ctx, it, i)
+	if err == nil && !config.IsWhollyKnown() {
+		err = fault.New(fault.Configuration, "Arguments are still unknown", "They depend on something that this run did not make.").
+			Then("Add it to the targets, and run again.")
+	}
+	if err == nil {
+		err = a.validate(ctx, it, config)
+	}
+	return config, marks, err
+}
+
+func (a *applier) instance(it *item) (*eval.Instance, error) {
+	i, err := a.root.Instance(it.Addr)
+	if i == nil && err == nil {
+		err = fault.New(fault.Configuration, "Instance left the configuration during the apply", "Its count or for_each now gives other keys.").Then("Run again.")
+	}
+	return i, err
+}
+
+func (a *applier) readLate(ctx context.Context, it *item) error {
+	config, marks, err := a.reconfigure(ctx, it)
+	if err == nil {
+		err = a.read(ctx, it, config, marks)
+	}
+	if err != nil {
+		return err
+	}
+	o, err := it.encode(it.prior, it.priorMarks, false)
+	if err != nil {
+		return err
+	}
+	a.Recorder.Stage(state.Edit{Addr: it.Addr, Object: o})
+	a.know(it.Addr, mark(it.prior.Value, it.priorMarks))
+	return a.recheck(it)
+}
+
+// replan plans again with the values that were unknown, and holds the provider to its first plan.
+func (a *applier) replan(ctx context.Context, it *item, s *Step) ([]cty.Path, error) {
+	config, marks, err := a.reconfigure(ctx, it)
+	if err != nil {
+		return nil, err
+	}
+	prior := it.prior
+	if s.Prior.IsNull() {
+		prior = provider.Object{Value: s.Prior}
+	}
+	planned, sent, err := a.propose(ctx, it, prior, config)
+	if err != nil {
+		return nil, err
+	}
+	err = change.CheckKept(it.schema.Block, it.planned.Value, planned.Value)
+	if err == nil && !s.Prior.IsNull() {
+		var forcing []cty.Path
+		if forcing, err = change.Forcing(s.Prior, planned.Value, planned.RequiresReplace); len(forcing) > 0 {
+			err = errors.New(change.Format(forcing[0]) + " now forces a replacement")
+		}
+	}
+	if s.Planned, s.Config = planned.Object, sent; !s.Prior.IsNull() {
+		marks = it.ignoreMarks(marks)
+	}
+	return marks, misbehaved("The change is no longer the one that was planned", err)
+}
+
+func (a *applier) write(ctx context.Context, it *item) (err error) {
+	s, marks := Step{Change: it.Change, Prior: it.prior.Value, Planned: it.planned, Config: it.Config}, it.marks
+	if it.Action == plan.Replace {
+		s.Prior = it.null()
+	}
+	if it.Action != plan.Keep && it.stale() {
+		if marks, err = a.replan(ctx, it, &s); err != nil {
+			return err
+		}
+	}
+	got := it.prior
+	if it.Owed || !same(s.Prior, s.Planned.Value) {
+		got, err = it.adapter.Apply(ctx, a.remote(it), s)
+	}
+	if got.Value.IsNull() {
+		if err == nil {
+			err = misbehaved("Provider returned no object", errors.New("it reported success, but gave no value"))
+		}
+		return err
+	}
+	if err == nil && !got.Value.IsWhollyKnown() {
+		err = misbehaved("Provider returned an incomplete object", errors.New("a value is still unknown"))
+	} else if err == nil && !got.Legacy && !s.Planned.Legacy {
+		err = misbehaved("Provider departed from its plan", change.CheckKept(it.schema.Block, s.Planned.Value, got.Value))
+	}
+	if err != nil && same(s.Prior, got.Value) {
+		got.Private = it.prior.Private // The plan's belongs to a change that was not made.
+	}
+	// Store before looking at err: a create that fails halfway can still
+	// return an object, and the next run must know that it exists.
+	tainted := err != nil && s.Prior.IsNull() && !errors.Is(err, ErrWhole)
+	if err := errors.Join(err, a.store(ctx, it, got, marks, tainted)); err != nil {
+		return err
+	}
+	return a.recheck(it)
+}
+
+func (a *applier) store(ctx context.Context, it *item, got provider.Object, marks []cty.Path, tainted bool) error {
+	got.Value = change.Normalize(it.schema.Block, cty.UnknownAsNull(got.Value))
+	marks = a.engine.sensitive(it.schema.Block, got.Value, marks)
+	o, err := it.encode(got, marks, tainted)
+	if err != nil {
+		return err
+	}
+	edits := []state.Edit{{Addr: it.Addr, Object: o}}
+	if it.Action == plan.Replace && it.CreateFirst {
+		old, _, err := it.finding()
+		if err != nil {
+			return err
+		}
+		key := make([]byte, 4)
+		_, _ = rand.Read(key)
+		it.deposedAs = hex.EncodeToString(key)
+		edits = append(edits, state.Edit{Addr: it.Addr, Deposed: it.deposedAs, Object: old.Object})
+	}
+	a.know(it.Addr, mark(got.Value, marks))
+	return a.Recorder.Record(ctx, edits...)
+}
+
+// recheck checks the conditions that may have been unknown in the plan.
+func (a *applier) recheck(it *item) error {
+	if it.block == nil || it.After.IsNull() || len(it.block.Preconditions)+len(it.block.Postconditions) == 0 {
+		return nil
+	}
+	i, err := a.instance(it)
+	if err == nil && it.Action == plan.Keep && it.Addr.Resource.Mode == addr.Managed && it.stale() {
+		_, err = i.Config(it.schema.Block)
+	}
+	if err != nil {
+		return err
+	}
+	return i.Check(a.Value(it.Addr))
+}

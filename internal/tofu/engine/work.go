@@ -1,0 +1,244 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// Work is a plan together with what is needed to apply it.
+type Work struct {
+	Plan *plan.Plan
+
+	engine      *Engine
+	goal        Goal
+	targets     targetSet
+	own, needed map[string]bool          // the targets' blocks, and those that they depend on
+	base        *state.State             // the goal's state after the moves
+	moved       map[string]addr.Instance // the old address of each moved instance, by its new one
+	root        *eval.Scope
+
+	mu       sync.Mutex
+	items    map[string]*item // by Change.Key
+	failures map[string]failure
+	now      map[string]cty.Value // what is known to be newer than base, marked; null if gone
+	dropped  []state.Edit         // data sources that have left the configuration
+	warn     func(*fault.Fault)
+}
+
+// failure is an instance that could not be planned.
+type failure struct {
+	addr addr.Target
+	err  error
+	// hard is set for a managed object, whose dependents fail with it. A failed
+	// read fails only those whose arguments it leaves unknown.
+	hard     bool
+	upstream []*eval.Instance
+}
+
+// Inspect returns a Work that plans nothing, to read outputs off a state with no provider.
+func (e *Engine) Inspect(s *state.State) *Work {
+	w := &Work{
+		Plan: &plan.Plan{}, engine: e, base: s, moved: map[string]addr.Instance{},
+		items: map[string]*item{}, failures: map[string]failure{}, now: map[string]cty.Value{},
+	}
+	w.warn = func(f *fault.Fault) { w.Plan.Warnings = append(w.Plan.Warnings, f) }
+	return w
+}
+
+// Plan works out what the goal takes. It changes nothing. An error refuses the
+// whole plan; what fails one instance alone is among the plan's Failures.
+func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
+	w := e.Inspect(g.State)
+	w.goal, w.targets = g, newTargetSet(g.Targets)
+	w.own, w.needed = w.targets.blocks(e.Program.Config)
+	w.move()
+	var err error
+	switch g.Mode {
+	case Forget:
+		w.root = w.view(w.current, true)
+	case Destroy:
+		w.root = w.view(func(i *eval.Instance) (cty.Value, error) { return w.reread(ctx, i) }, true)
+	default:
+		w.root = e.root(func(i *eval.Instance) (cty.Value, error) { return w.planInstance(ctx, i) }, true, false)
+		err = w.planTargets(ctx)
+	}
+	after := w.view(w.expected, true)
+	if err == nil {
+		err = errors.Join(w.checkMoves(after), w.planLeavers(ctx, after))
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err != nil {
+		return nil, fault.All(err).Sorted().Err()
+	}
+	w.assemble()
+	if slices.ContainsFunc(w.Plan.Changes, (*plan.Change).Changes) {
+		_, cycle := w.operations(func(*plan.Change) bool { return false })
+		err = errors.Join(cycle, w.checkOutputs(after))
+	}
+	return w, err
+}
+
+// planTargets pulls every targeted instance, and so all that they depend on.
+func (w *Work) planTargets(ctx context.Context) error {
+	err := eval.Each(w.goal.Targets, func(_ int, t addr.Target) error {
+		found, err := w.root.Find(t)
+		if isUnavailable(err) {
+			w.fail(failure{addr: t, err: err, hard: true})
+			return nil
+		}
+		return errors.Join(err, eval.Each(found, func(_ int, i *eval.Instance) error {
+			_, err := i.Value()
+			return err
+		}))
+	})
+	if err == nil && w.targets.everything() {
+		err = errors.Join(w.root.Complete(), w.checkImports(), w.checkUnused(ctx))
+	}
+	return errors.Join(err, w.root.Validate())
+}
+
+func (w *Work) fail(f failure) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.failures[f.addr.String()] = f
+}
+
+func (w *Work) failure(a addr.Instance) (failure, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f, ok := w.failures[a.String()]
+	return f, ok
+}
+
+func (w *Work) item(a addr.Instance) *item {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.items[a.String()]
+}
+
+func (w *Work) add(it *item) {
+	it.Sensitive = union(it.priorMarks, it.marks)
+	if it.Deposed == "" {
+		w.know(it.Addr, mark(it.prior.Value, it.priorMarks))
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.items[it.Key()] = it
+}
+
+func (w *Work) know(a addr.Instance, v cty.Value) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.now[a.String()] = v
+}
+
+func (w *Work) warning(f *fault.Fault) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.warn(f)
+}
+
+func (w *Work) foreign(a addr.Instance) bool {
+	return w.goal.Foreign != nil && !w.targets.contains(a) && w.goal.Foreign(a)
+}
+
+// assemble turns the items into the plain plan.
+func (w *Work) assemble() {
+	w.addMoves()
+	w.deleteLate()
+	p := w.Plan
+	for _, key := range slices.Sorted(maps.Keys(w.items)) {
+		it := w.items[key]
+		it.Needs = w.changesOf(it.upstream)
+		p.Changes = append(p.Changes, it.Change)
+	}
+	for _, c := range p.Changes {
+		if w.targets.contains(c.Addr) {
+			w.credit(c.Needs, c.Addr.String())
+		}
+	}
+	w.sortFailures()
+	p.Warnings = p.Warnings.Sorted()
+}
+
+func (w *Work) changesOf(instances []*eval.Instance) (changes []*plan.Change) {
+	for _, i := range instances {
+		if it := w.items[i.Addr.String()]; it != nil {
+			changes = append(changes, it.Change)
+		}
+	}
+	return changes
+}
+
+// sortFailures puts what failed into the plan. A failed read that spoilt nothing is only a warning.
+func (w *Work) sortFailures() {
+	var reads fault.List
+	told := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(w.failures)) {
+		f := w.failures[key]
+		w.credit(w.changesOf(f.upstream), key)
+		if !f.hard && !w.targets.contains(f.addr.Instance()) {
+			reads.Add(f.err)
+			continue
+		}
+		w.Plan.Failures = append(w.Plan.Failures, plan.Failure{Addr: f.addr, Err: f.err})
+		for _, cause := range fault.All(f.err) {
+			told[cause.Address] = true
+		}
+	}
+	w.Plan.Warnings = append(w.Plan.Warnings, slices.DeleteFunc(reads, func(f *fault.Fault) bool { return told[f.Address] })...)
+}
+
+// credit notes on changes, and on all that they need, which target drew them into the plan.
+func (w *Work) credit(changes []*plan.Change, target string) {
+	for _, needed := range changes {
+		if needed.NeededBy == "" && !w.targets.contains(needed.Addr) {
+			needed.NeededBy = target
+			w.credit(needed.Needs, target)
+		}
+	}
+}
+
+// remote returns the line to an item's provider.
+func (w *Work) remote(it *item) *Remote {
+	return &Remote{
+		Addr: it.Addr, Provider: it.link.addr, Settings: it.link.settings, Schema: it.schema.Block, link: it.link,
+		warn: func(f *fault.Fault) {
+			where := it.origin()
+			where.link = nil // A warning stays in the provider's words.
+			w.warning(fault.All(where.place(f))[0])
+		},
+	}
+}
+
+// attach connects an item to a provider instance.
+func (w *Work) attach(ctx context.Context, it *item, from *eval.Provider) (err error) {
+	if it.link, err = w.engine.connect(ctx, from); err != nil {
+		return err
+	}
+	for _, f := range it.link.warnings {
+		w.warning(f)
+	}
+	if it.adapter = w.goal.Adapters[it.Addr.Resource.Type]; it.adapter == nil {
+		it.adapter = Direct{}
+	}
+	it.Provider = from.Addr
+	if it.schema == nil {
+		it.LateProvider = !it.link.settings.IsWhollyKnown()
+		return it.use(it.link.schema, from.Addr.Provider)
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package eval
+
+import (
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/config"
+)
+
+// want is one thing that an expression names, with all that it reads of it.
+type want struct {
+	config.Ref
+	outputs []string // of a call; one "" asks for all
+	value   cty.Value
+}
+
+func (s *Scope) wantsOf(refs []config.Ref) []*want {
+	var wants []*want
+	for _, ref := range refs {
+		i := slices.IndexFunc(wants, func(w *want) bool { return w.Root == ref.Root && w.Name == ref.Name && w.Resource == ref.Resource })
+		if i < 0 {
+			i, wants = len(wants), append(wants, &want{Ref: ref})
+		}
+		if ref.Kind == config.RefCall {
+			wants[i].outputs = append(wants[i].outputs, s.Module.Calls[ref.Name].Output(ref))
+		}
+	}
+	return wants
+}
+
+// context pulls the values that refs name. Those that may keep a provider busy are pulled at once.
+func (s *Scope) context(refs []config.Ref, each repetition, from *cell) (*hcl.EvalContext, error) {
+	wants := s.wantsOf(refs)
+	var slow []*want
+	for _, w := range wants {
+		if !s.Passive && (w.Kind == config.RefResource || w.Kind == config.RefCall) {
+			slow = append(slow, w)
+		} else if err := s.pull(w, each, from); err != nil {
+			return nil, err
+		}
+	}
+	if err := Each(slow, func(_ int, w *want) error { return s.pull(w, each, from) }); err != nil {
+		return nil, err
+	}
+	names := tree{}
+	for _, w := range wants {
+		switch {
+		case w.Kind == config.RefSelf:
+			names.put(w.value, w.Root)
+		case w.Root == "data" || w.Root == "resource":
+			names.put(w.value, w.Root, w.Resource.Type, w.Resource.Name)
+		default:
+			names.put(w.value, w.Root, w.Name)
+		}
+	}
+	return &hcl.EvalContext{Variables: names.values(), Functions: s.Functions}, nil
+}
+
+func (s *Scope) pull(w *want, each repetition, from *cell) (err error) {
+	switch w.Kind {
+	case config.RefVariable:
+		w.value, err = s.variable(s.Module.Variables[w.Name], from)
+	case config.RefLocal:
+		local := s.Module.Locals[w.Name]
+		w.value, err = remember(s, local, from, func(c *cell) (cty.Value, error) { return s.value(local.Value, repetition{}, c) })
+	case config.RefResource:
+		w.value, err = s.resource(s.Module.Resources[w.Resource], from)
+	case config.RefCall:
+		w.value, err = s.call(s.Module.Calls[w.Name], w.outputs, from)
+	case config.RefEach, config.RefCount:
+		from.use(each.origin)
+		if w.value = keyValue(each.key); w.Name == "value" {
+			w.value = each.value
+		}
+	case config.RefSelf:
+		w.value = each.self
+	case config.RefPath:
+		w.value = s.Module.PathValue(w.Name, s.Config.Root)
+	case config.RefWorkspace:
+		w.value = cty.StringVal(s.Workspace)
+	case config.RefUnsupported:
+		err = w.Err
+	}
+	return err
+}
+
+func keyValue(key addr.Key) cty.Value {
+	if n, ok := key.AsInt(); ok {
+		return cty.NumberIntVal(int64(n))
+	}
+	text, _ := key.AsString()
+	return cty.StringVal(text)
+}
+
+// tree gathers dotted names into nested objects. Its members are trees or values.
+type tree map[string]any
+
+func (t tree) put(v cty.Value, path ...string) {
+	if len(path) == 1 {
+		t[path[0]] = v
+		return
+	}
+	inner, ok := t[path[0]].(tree)
+	if !ok {
+		inner = tree{}
+		t[path[0]] = inner
+	}
+	inner.put(v, path[1:]...)
+}
+
+func (t tree) values() map[string]cty.Value {
+	out := make(map[string]cty.Value, len(t))
+	for name, member := range t {
+		if inner, ok := member.(tree); ok {
+			out[name] = cty.ObjectVal(inner.values())
+		} else {
+			out[name] = member.(cty.Value)
+		}
+	}
+	return out
+}

@@ -1,0 +1,152 @@
+package eval
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/config"
+)
+
+// Instance is one instance of a resource or data block.
+type Instance struct {
+	Addr  addr.Instance
+	Block *config.Resource
+
+	scope   *Scope
+	each    repetition
+	cell    *cell
+	value   cty.Value
+	failure error
+}
+
+// Decoder turns a body into a value, as a provider's schema does.
+type Decoder interface {
+	Decode(hcl.Body, *hcl.EvalContext) (cty.Value, hcl.Diagnostics)
+}
+
+func (s *Scope) instances(r *config.Resource, from *cell) (*expansion[*Instance], error) {
+	return expand(s, &r.Node, r.Repeat, r.DependsOn, from, func(each repetition) *Instance {
+		i := &Instance{Addr: addr.Instance{Module: s.Addr, Resource: r.Addr, Key: each.key}, Block: r, scope: s, each: each}
+		i.each.subject = i.Addr
+		i.cell = &cell{instance: i, uses: []*cell{each.origin}}
+		return i
+	})
+}
+
+func (s *Scope) resource(r *config.Resource, from *cell) (cty.Value, error) {
+	return remember(s, r, from, func(c *cell) (cty.Value, error) {
+		x, err := s.instances(r, c)
+		if err != nil {
+			return cty.DynamicVal, err
+		}
+		return x.gather(func(i *Instance) (cty.Value, error) {
+			c.use(i.cell)
+			return i.Value()
+		})
+	})
+}
+
+// Value asks the World for i, once. What is Unavailable is unknown, and no error.
+func (i *Instance) Value() (cty.Value, error) {
+	i.cell.once.Do(func() {
+		i.value, i.cell.err = i.scope.World(i)
+		if u := (Unavailable{}); errors.As(i.cell.err, &u) {
+			i.value, i.failure, i.cell.err = cty.DynamicVal, u.Err, nil
+		}
+	})
+	return i.value, i.cell.err
+}
+
+// Failure returns why i was Unavailable, or nil. Value must have returned.
+func (i *Instance) Failure() error { return i.failure }
+
+// Upstream returns the instances whose values i has used so far, without looking past them.
+func (i *Instance) Upstream() []*Instance { return i.cell.upstream() }
+
+// Config checks i's preconditions and returns its arguments, with their marks.
+// It is Unavailable if a value that could not be read leaves either unknown.
+func (i *Instance) Config(d Decoder) (cty.Value, error) {
+	if err := i.check(i.Block.Preconditions, "Resource precondition failed", i.each); err != nil {
+		return cty.DynamicVal, err
+	}
+	return i.scope.decode(i.Block.Body, d, i.each, i.cell)
+}
+
+// Check checks i's postconditions against its value.
+func (i *Instance) Check(self cty.Value) error {
+	each := i.each
+	each.self = self
+	return i.check(i.Block.Postconditions, "Resource postcondition failed", each)
+}
+
+func (i *Instance) check(conditions []config.Condition, summary string, each repetition) error {
+	open, err := i.scope.check(conditions, summary, each, i.cell)
+	if err != nil {
+		return err
+	}
+	return open
+}
+
+func (s *Scope) decode(body *config.Body, d Decoder, each repetition, from *cell) (cty.Value, error) {
+	ctx, err := s.context(body.Refs, each, from)
+	if err != nil {
+		return cty.DynamicVal, err
+	}
+	v, diags := d.Decode(body.Body, ctx)
+	if diags.HasErrors() {
+		return cty.DynamicVal, About(s.subject(each), fault.FromHCL(diags))
+	}
+	if from.unavailable() == nil {
+		return v, nil
+	}
+	plain, _ := v.UnmarkDeep()
+	for _, name := range config.Names(body.ByName) {
+		if plain.Type().HasAttribute(name) && !plain.GetAttr(name).IsWhollyKnown() {
+			own := &cell{}
+			_, _ = s.context(body.ByName[name], each, own) // It succeeded above.
+			if why := own.unavailable(); why != nil {
+				return cty.DynamicVal, why
+			}
+		}
+	}
+	return v, nil
+}
+
+// Awaited returns the instances whose pending changes make a data source wait
+// for the apply: those that it names itself, and those under a depends_on of its own or of its modules.
+func (i *Instance) Awaited() []*Instance {
+	if len(i.Block.Preconditions)+len(i.Block.Postconditions) > 0 {
+		return i.Upstream()
+	}
+	named := slices.DeleteFunc(slices.Clone(i.Block.Body.Refs), func(r config.Ref) bool { return r.Kind != config.RefResource })
+	var found []*Instance
+	s, refs := i.scope, append(named, i.Block.DependsOn...)
+	for {
+		for _, ref := range refs {
+			found = append(found, s.named(ref)...)
+		}
+		if s.parent == nil {
+			return found
+		}
+		s, refs = s.parent, s.Module.Call.DependsOn
+	}
+}
+
+// named returns the instances that a reference stands for. They have all been evaluated before.
+func (s *Scope) named(ref config.Ref) []*Instance {
+	own := &cell{}
+	if ref.Kind != config.RefResource {
+		_, _ = s.context([]config.Ref{ref}, repetition{}, own)
+		return own.upstream()
+	}
+	x, err := s.instances(s.Module.Resources[ref.Resource], own)
+	if err != nil {
+		return nil
+	}
+	return x.items
+}

@@ -1,0 +1,108 @@
+// Package plan is what a run intends to do, as plain data. Check mode, the
+// diff, the guards, the digest and the apply all read the same Plan.
+package plan
+
+import (
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
+)
+
+// Action is what happens to one object.
+type Action string
+
+// The actions.
+const (
+	Keep    Action = "none"
+	Create  Action = "create"
+	Update  Action = "update"
+	Replace Action = "replace"
+	Delete  Action = "delete"
+	Forget  Action = "forget" // leaves the state, and lives on
+	Read    Action = "read"   // a data source that must wait for the apply
+)
+
+// Cause says why an object is created, replaced, deleted or forgotten, where its values do not.
+type Cause string
+
+// The causes.
+const (
+	Vanished     Cause = "vanished"     // it is in the state, but its provider no longer finds it
+	Tainted      Cause = "tainted"      // its create failed halfway
+	Triggered    Cause = "triggered"    // by replace_triggered_by
+	Unconfigured Cause = "unconfigured" // it is in the state, but no longer in the configuration
+	Leftover     Cause = "deposed"      // an earlier create_before_destroy left it behind
+	Requested    Cause = "requested"    // the run was asked to destroy or forget it
+)
+
+// Change is the plan for one object. Its values carry no marks.
+type Change struct {
+	Addr    addr.Instance
+	Deposed string      // the key of a deposed object; "" for the current one
+	Place   fault.Place // its block; zero if that has left the configuration
+
+	Action      Action
+	Cause       Cause
+	CreateFirst bool           // create_before_destroy
+	Protected   bool           // prevent_destroy
+	ForcedBy    []cty.Path     // the attributes that force a Replace
+	MovedFrom   *addr.Instance // set if a moved block gives it a new address
+	ImportID    string         // set if it enters the state by import or adoption; Before is what was found
+
+	Provider       addr.ProviderConfig // where the configuration puts it
+	StoredProvider addr.ProviderConfig // where the state has it; zero if it is not there
+	LateProvider   bool                // the provider's settings are not known before the apply
+
+	Stored    cty.Value  // as the state has it; null if it is not there
+	Before    cty.Value  // as it is now; null if it does not exist
+	After     cty.Value  // as it will be, with unknowns; null if it will be gone
+	Config    cty.Value  // as the configuration has it; null if it is not there
+	Sensitive []cty.Path // what must never be shown of these four
+
+	NeededBy string    // the address that drew it into the plan; "" for a target
+	Needs    []*Change // the planned objects whose values it uses
+
+	// The engine leaves the rest empty, for those who know the fleet.
+	VM string // the VM it belongs to; "" for none
+	Effect
+}
+
+// Key names c's object uniquely within a plan.
+func (c *Change) Key() string {
+	if c.Deposed != "" {
+		return c.Addr.String() + " (deposed " + c.Deposed + ")"
+	}
+	return c.Addr.String()
+}
+
+// Destroys reports whether c would lose the object's data. Replacing it does.
+func (c *Change) Destroys() bool { return c.Action == Delete || c.Action == Replace }
+
+// Changes reports whether there is anything to tell of c.
+func (c *Change) Changes() bool {
+	return c.Action != Keep || c.MovedFrom != nil || c.ImportID != "" || c.Owed
+}
+
+// Failure is an instance that could not be planned through no fault of the
+// configuration: its node is down, say. The rest of the plan stands.
+type Failure struct {
+	Addr addr.Target
+	Err  error
+}
+
+// Stray is an object outside the targets that is in the state but has left the configuration.
+type Stray struct {
+	Addr         addr.Instance
+	Provider     addr.ProviderConfig
+	ProviderGone bool // its provider instance has left the configuration
+	Configured   bool // only its provider instance has left
+}
+
+// Plan is all that a run would do.
+type Plan struct {
+	Changes  []*Change // sorted by address; those with Action Keep too
+	Failures []Failure
+	Strays   []Stray
+	Warnings fault.List // what providers warned of, each with its Address
+}
