@@ -12,6 +12,7 @@ import (
 	"fleet.vms/internal/ansible"
 	"fleet.vms/internal/cli"
 	"fleet.vms/internal/run"
+	"fleet.vms/internal/stateops"
 )
 
 // version is set by the linker in a release.
@@ -30,7 +31,7 @@ func start(args []string) int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	stdout, stderr := output{os.Stdout, cancel}, output{os.Stderr, cancel}
 
-	engine := ansible.Engine{Run: run.Run, Info: run.Info}
+	engine := ansible.Engine{Run: run.Run, Info: stateops.Info}
 	switch {
 	case ansible.IsArgsFile(args):
 		return ansible.ModuleMain(ctx, engine, args[0], stdout)

@@ -1,5 +1,5 @@
 // Package ansible is the way in from Ansible: it turns a task's arguments into
-// a run.Request, and the run's result into what Ansible expects back. It knows
+// a request.Request, and the run's result into what Ansible expects back. It knows
 // nothing of how a run is made.
 package ansible
 
@@ -17,7 +17,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/report"
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/request"
 )
 
 // maxRequest bounds what is read from Ansible. Two thousand hosts take 0.3 MB.
@@ -26,8 +26,8 @@ const maxRequest = 32 << 20
 // pluginFlag is the one argument with which the collection's plugins start the binary.
 const pluginFlag = "--ansible-plugin"
 
-// Runner answers a request, as run.Run and run.Info do.
-type Runner func(ctx context.Context, req run.Request, progress func(line string)) *report.Result
+// Runner answers a request, as run.Run and stateops.Info do.
+type Runner func(ctx context.Context, req request.Request, progress func(line string)) *report.Result
 
 // Engine is what plans, applies and reads a fleet.
 type Engine struct {

@@ -14,14 +14,14 @@ import (
 
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/report"
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/request"
 )
 
 // echo is an engine whose message says which of its functions was asked, and how.
 var echo = Engine{Run: echoAs("run"), Info: echoAs("info")}
 
 func echoAs(name string) Runner {
-	return func(_ context.Context, req run.Request, _ func(string)) *report.Result {
+	return func(_ context.Context, req request.Request, _ func(string)) *report.Result {
 		if req.Check {
 			return &report.Result{Msg: name + " in check mode"}
 		}
@@ -72,7 +72,7 @@ func TestEndOfStdinStopsTheRun(t *testing.T) {
 	t.Parallel()
 	stdin, plugin := io.Pipe()
 	go func() { _, _ = io.WriteString(plugin, `{"caller":"vms","options":{"hosts":"a"}}`+"\n") }()
-	engine := Engine{Run: func(ctx context.Context, _ run.Request, progress func(string)) *report.Result {
+	engine := Engine{Run: func(ctx context.Context, _ request.Request, progress func(string)) *report.Result {
 		progress("under way")
 		if ctx.Err() != nil {
 			t.Error("stopped while stdin was open")
@@ -162,12 +162,12 @@ func FuzzRequest(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	f.Fuzz(func(t *testing.T, request []byte) {
-		if c := (call{}); decode(bytes.SplitN(request, []byte("\n"), 2)[0], &c) == nil && c.Caller == stateModule {
+	f.Fuzz(func(t *testing.T, line []byte) {
+		if c := (call{}); decode(bytes.SplitN(line, []byte("\n"), 2)[0], &c) == nil && c.Caller == stateModule {
 			_, _ = c.arguments() // Its work is not the Engine's, and would touch real files.
 			return
 		}
-		check := func(_ context.Context, req run.Request, _ func(string)) *report.Result {
+		check := func(_ context.Context, req request.Request, _ func(string)) *report.Result {
 			if req.All || req.MaxDown < 1 || req.Parallelism < 1 || req.LockTimeout < 0 || req.PlanMaxAge < 0 {
 				t.Errorf("the run was asked %+v", req)
 			}
@@ -179,7 +179,7 @@ func FuzzRequest(f *testing.F) {
 			return &report.Result{}
 		}
 		var out bytes.Buffer
-		PluginMain(t.Context(), Engine{Run: check, Info: check}, bytes.NewReader(request), &out, io.Discard)
+		PluginMain(t.Context(), Engine{Run: check, Info: check}, bytes.NewReader(line), &out, io.Discard)
 		if err := json.Unmarshal(out.Bytes(), new(map[string]any)); err != nil {
 			t.Errorf("%v in the answer %q", err, &out)
 		}

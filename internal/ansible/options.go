@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/request"
 )
 
 // arguments is a call's options, read.
 type arguments struct {
-	run.Request
+	request.Request
 	chore chore
 }
 
@@ -94,7 +94,7 @@ func (a *arguments) optionsOf(c caller) options {
 
 // arguments reads c's options over the defaults, and tells all their faults together.
 func (c call) arguments() (*arguments, error) {
-	a := &arguments{Request: run.Defaults()}
+	a := &arguments{Request: request.Defaults()}
 	a.Check, a.InventoryDir, a.Serial, a.Who = c.Check, c.InventoryDir, c.Serial, c.who()
 	known := a.optionsOf(c.Caller)
 	if known == nil {

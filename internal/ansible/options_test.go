@@ -12,11 +12,11 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/request"
 )
 
 // read returns the request that the role makes of options, given as the inside of a JSON object.
-func read(t *testing.T, options string) (run.Request, error) {
+func read(t *testing.T, options string) (request.Request, error) {
 	t.Helper()
 	c := call{Caller: role}
 	if err := decode([]byte("{"+options+"}"), &c.Options); err != nil {
@@ -29,46 +29,46 @@ func read(t *testing.T, options string) (run.Request, error) {
 
 func TestValuesAsTyped(t *testing.T) {
 	t.Parallel()
-	type request = run.Request
+	type asked = request.Request
 	for name, tc := range map[string]struct {
 		options string
-		want    func(*request)
+		want    func(*asked)
 	}{
-		"survey left empty":     {`"approve":"","max_down":" ","state":"","outputs":"","variables":"","starter":null`, func(*request) {}},
-		"pasted with spaces":    {`"approve":" abc\r\n"`, func(r *request) { r.Approve = "abc" }},
-		"booleans as strings":   {`"starter":"True","require_approval":"yes"`, func(r *request) { r.Starter, r.RequireApproval = true, true }},
-		"numbers as strings":    {`"max_down":"3","parallelism":2.0`, func(r *request) { r.MaxDown, r.Parallelism = 3, 2 }},
-		"commit read as number": {`"repo_version":1234567`, func(r *request) { r.RepoVersion = "1234567" }},
-		"bare seconds":          {`"lock_timeout":0,"plan_max_age":"90"`, func(r *request) { r.LockTimeout, r.PlanMaxAge = 0, 90*time.Second }},
-		"units":                 {`"plan_max_age":"1h30m"`, func(r *request) { r.PlanMaxAge = 90 * time.Minute }},
-		"commas":                {`"allow":"a:detach, b:replace,"`, func(r *request) { r.Allow = []string{"a:detach", "b:replace"} }},
-		"list as JSON":          {`"last":"[\"a\", \"b\"]"`, func(r *request) { r.Last = []string{"a", "b"} }},
-		"comma in a key":        {`"extra_targets":"a.b[\"x\\\",y\"],c.d"`, func(r *request) { r.ExtraTargets = []string{`a.b["x\",y"]`, "c.d"} }},
-		"no outputs":            {`"outputs":[]`, func(r *request) { r.Outputs = []string{} }},
-		"providers":             {`"providers":{"bpg/proxmox":"~> 0.111","hashicorp/local":null}`, func(r *request) { r.Providers = map[string]string{"bpg/proxmox": "~> 0.111", "hashicorp/local": ""} }},
-		"marked unsafe":         {`"env":{"__ansible_unsafe":"test"}`, func(r *request) { r.Env = "test" }},
-		"tofu_binary":           {`"tofu_binary":"/usr/bin/tofu"`, func(*request) {}},
-		"variables as JSON":     {`"variables":"{\"n\":9007199254740993}"`, func(r *request) { r.Variables = map[string]any{"n": json.Number("9007199254740993")} }},
-		"variables stay text":   {`"variables":{"a":[{"__ansible_unsafe":" {{ v1.name }}"}]}`, func(r *request) { r.Variables = map[string]any{"a": []any{" {{ v1.name }}"}} }},
-		"no hosts":              {`"hosts":""`, func(*request) {}},
-		"bare names": {`"hosts":"Web01,db01,Web01"`, func(r *request) {
+		"survey left empty":     {`"approve":"","max_down":" ","state":"","outputs":"","variables":"","starter":null`, func(*asked) {}},
+		"pasted with spaces":    {`"approve":" abc\r\n"`, func(r *asked) { r.Approve = "abc" }},
+		"booleans as strings":   {`"starter":"True","require_approval":"yes"`, func(r *asked) { r.Starter, r.RequireApproval = true, true }},
+		"numbers as strings":    {`"max_down":"3","parallelism":2.0`, func(r *asked) { r.MaxDown, r.Parallelism = 3, 2 }},
+		"commit read as number": {`"repo_version":1234567`, func(r *asked) { r.RepoVersion = "1234567" }},
+		"bare seconds":          {`"lock_timeout":0,"plan_max_age":"90"`, func(r *asked) { r.LockTimeout, r.PlanMaxAge = 0, 90*time.Second }},
+		"units":                 {`"plan_max_age":"1h30m"`, func(r *asked) { r.PlanMaxAge = 90 * time.Minute }},
+		"commas":                {`"allow":"a:detach, b:replace,"`, func(r *asked) { r.Allow = []string{"a:detach", "b:replace"} }},
+		"list as JSON":          {`"last":"[\"a\", \"b\"]"`, func(r *asked) { r.Last = []string{"a", "b"} }},
+		"comma in a key":        {`"extra_targets":"a.b[\"x\\\",y\"],c.d"`, func(r *asked) { r.ExtraTargets = []string{`a.b["x\",y"]`, "c.d"} }},
+		"no outputs":            {`"outputs":[]`, func(r *asked) { r.Outputs = []string{} }},
+		"providers":             {`"providers":{"bpg/proxmox":"~> 0.111","hashicorp/local":null}`, func(r *asked) { r.Providers = map[string]string{"bpg/proxmox": "~> 0.111", "hashicorp/local": ""} }},
+		"marked unsafe":         {`"env":{"__ansible_unsafe":"test"}`, func(r *asked) { r.Env = "test" }},
+		"tofu_binary":           {`"tofu_binary":"/usr/bin/tofu"`, func(*asked) {}},
+		"variables as JSON":     {`"variables":"{\"n\":9007199254740993}"`, func(r *asked) { r.Variables = map[string]any{"n": json.Number("9007199254740993")} }},
+		"variables stay text":   {`"variables":{"a":[{"__ansible_unsafe":" {{ v1.name }}"}]}`, func(r *asked) { r.Variables = map[string]any{"a": []any{" {{ v1.name }}"}} }},
+		"no hosts":              {`"hosts":""`, func(*asked) {}},
+		"bare names": {`"hosts":"Web01,db01,Web01"`, func(r *asked) {
 			r.NoInventory = true
 			r.Hosts = []fleet.Host{{Name: "Web01", VM: "web01", Address: "Web01"}, {Name: "db01", VM: "db01", Address: "db01"}}
 		}},
-		"host defaults": {`"hosts":[{"inventory_hostname":"Web01","serverHostname":"","network_gateway":"192.0.2.1"}]`, func(r *request) {
+		"host defaults": {`"hosts":[{"inventory_hostname":"Web01","serverHostname":"","network_gateway":"192.0.2.1"}]`, func(r *asked) {
 			r.Hosts = []fleet.Host{{Name: "Web01", VM: "web01", Address: "Web01", PrefixLength: "24", Gateway: "192.0.2.1", DNS: []string{"192.0.2.1"}}}
 		}},
 		"host in full": {`"hosts":[{"inventory_hostname":"a","serverHostname":"ID01","ansible_host":"192.0.2.5","network_prefix_length":25,
-			"network_gateway":"192.0.2.1","network_dns":"192.0.2.2 192.0.2.3"}]`, func(r *request) {
+			"network_gateway":"192.0.2.1","network_dns":"192.0.2.2 192.0.2.3"}]`, func(r *asked) {
 			r.Hosts = []fleet.Host{{Name: "a", VM: "id01", Address: "192.0.2.5", PrefixLength: "25", Gateway: "192.0.2.1", DNS: []string{"192.0.2.2", "192.0.2.3"}}}
 		}},
-		"host with no nameserver": {`"hosts":[{"inventory_hostname":"a","network_gateway":"192.0.2.1","network_dns":[]}]`, func(r *request) {
+		"host with no nameserver": {`"hosts":[{"inventory_hostname":"a","network_gateway":"192.0.2.1","network_dns":[]}]`, func(r *asked) {
 			r.Hosts = []fleet.Host{{Name: "a", VM: "a", Address: "a", PrefixLength: "24", Gateway: "192.0.2.1", DNS: []string{}}}
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			want := run.Defaults()
+			want := request.Defaults()
 			tc.want(&want)
 			got, err := read(t, tc.options)
 			if diff := cmp.Diff(want, got); err != nil || diff != "" {
@@ -130,7 +130,7 @@ func TestRoleDefaultsAreTheBinarys(t *testing.T) {
 		}
 	}
 	got, err := read(t, strings.TrimSuffix(pack(options)[1:], "}"))
-	if diff := cmp.Diff(run.Defaults(), got, cmpopts.EquateEmpty()); err != nil || diff != "" || got.Outputs != nil || got.Providers != nil {
+	if diff := cmp.Diff(request.Defaults(), got, cmpopts.EquateEmpty()); err != nil || diff != "" || got.Outputs != nil || got.Providers != nil {
 		t.Errorf("error %v, request %+v (-want +got):\n%s", err, got, diff)
 	}
 }

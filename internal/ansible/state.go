@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/stateops"
 	"fleet.vms/internal/storage/ledger"
 )
 
@@ -59,27 +59,27 @@ func (c chore) check(given map[string]any) error {
 }
 
 // stateResult is the result of the module vms_state.
-type stateResult struct{ *run.StateResult }
+type stateResult struct{ *stateops.Result }
 
 func (r stateResult) failed() bool { return r.Failed }
 
 // stateAnswer does the chore, unless reading its options gave err.
 func stateAnswer(ctx context.Context, args *arguments, err error, progress func(string)) stateResult {
-	var r *run.StateResult
+	var r *stateops.Result
 	switch c := args.chore; {
 	case err != nil:
 		refused := refusal(err)
-		r = &run.StateResult{Failed: true, Msg: refused.Msg, Errors: refused.Errors}
+		r = &stateops.Result{Failed: true, Msg: refused.Msg, Errors: refused.Errors}
 	case c.operation == "move":
-		r = run.Move(ctx, args.Request, c.from, c.to, progress)
+		r = stateops.Move(ctx, args.Request, c.from, c.to, progress)
 	case c.operation == "migrate":
-		r = run.Migrate(ctx, args.Request, c.to, progress)
+		r = stateops.Migrate(ctx, args.Request, c.to, progress)
 	case c.operation == "restore":
-		r = run.Restore(ctx, args.Request, c.version, c.file, progress)
+		r = stateops.Restore(ctx, args.Request, c.version, c.file, progress)
 	case c.operation == "rekey":
-		r = run.Rekey(ctx, args.Request, progress)
+		r = stateops.Rekey(ctx, args.Request, progress)
 	default:
-		r = run.History(ctx, args.Request, progress)
+		r = stateops.History(ctx, args.Request, progress)
 		r.Versions = append([]ledger.Version{}, r.Versions...)
 	}
 	r.Details, r.Warnings = append([]string{}, r.Details...), append([]string{}, r.Warnings...)

@@ -14,7 +14,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/report"
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/request"
 )
 
 // exitCode is how the process ends. As an error, it means that the command has said all there is to say.
@@ -39,7 +39,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 type Options struct {
 	Version        string
 	Stdout, Stderr io.Writer
-	Run            func(ctx context.Context, req run.Request, progress func(string)) *report.Result
+	Run            func(ctx context.Context, req request.Request, progress func(string)) *report.Result
 }
 
 // commands makes each command under the root.

@@ -18,7 +18,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/report"
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -26,7 +26,7 @@ import (
 type typed struct {
 	code           int
 	stdout, stderr string
-	request        *run.Request // nil if nothing was run
+	request        *request.Request // nil if nothing was run
 }
 
 func typeLine(t *testing.T, line string, result report.Result) typed {
@@ -35,7 +35,7 @@ func typeLine(t *testing.T, line string, result report.Result) typed {
 	var stdout, stderr strings.Builder
 	out.code = Main(t.Context(), strings.Fields(line), Options{
 		Version: "1.2.3", Stdout: &stdout, Stderr: &stderr,
-		Run: func(_ context.Context, req run.Request, _ func(string)) *report.Result {
+		Run: func(_ context.Context, req request.Request, _ func(string)) *report.Result {
 			out.request = &req
 			return &result
 		},
@@ -49,7 +49,7 @@ func TestEveryFlagReachesTheRequest(t *testing.T) {
 		--var-file f --inventory-dir i --var a=["x","y=z"] --required-env A,B --backend pg --local-state-dir s --target t --extra-target a.b["x,y"]
 		--state adopted --check --allow a.b["x,y"]:forget --restart defer --max-down 2 --last x,y --approve d --require-approval --plan-max-age 2h
 		--provider bpg/proxmox=>=1,<2 --provider local --output o --lock-timeout 3s --parallelism 4 --who me --values --json`, report.Result{})
-	want := run.Request{
+	want := request.Request{
 		RepoURL: "u", RepoVersion: "v", ConfigDir: "c", Starter: true, Env: "e", ProjectDir: "p", LocalCheckout: "l",
 		VarFile: "f", InventoryDir: "i", RawVariables: map[string]string{"a": `["x","y=z"]`}, RequiredEnv: []string{"A", "B"},
 		Backend: "pg", LocalStateDir: "s", Hosts: []fleet.Host{{Name: "id01", VM: "id01"}}, NoInventory: true, CommandLine: true, Target: "t",
@@ -140,7 +140,7 @@ func TestOneReaderSeesAnAppliedChangeOnce(t *testing.T) {
 	defer screen.Close()
 	Main(t.Context(), []string{"apply", "a", "b"}, Options{
 		Stdout: screen, Stderr: screen,
-		Run: func(_ context.Context, _ run.Request, progress func(string)) *report.Result {
+		Run: func(_ context.Context, _ request.Request, progress func(string)) *report.Result {
 			progress("a  LIVE\nb  LIVE")
 			return &report.Result{Msg: "Summed up.", Changes: []report.Change{
 				{VM: "a", Impact: plan.ImpactLive, Status: report.Applied}, {VM: "b", Impact: plan.ImpactLive, Status: report.Skipped},

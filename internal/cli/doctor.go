@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/doctor"
 )
 
 func init() { register(doctorCommand) }
@@ -26,8 +26,8 @@ if a check failed; warnings alone give 0.`,
 	}
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		findings := run.Doctor(cmd.Context(), *req, a.progress)
-		failed := slices.ContainsFunc(findings, func(f run.Finding) bool { return f.Status == run.Faulty })
+		findings := doctor.Examine(cmd.Context(), *req, a.progress)
+		failed := slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Status == doctor.Faulty })
 		if !a.json {
 			a.printFindings(findings)
 		} else if err := a.printJSON(map[string]any{"failed": failed, "checks": findings}); err != nil {
@@ -41,9 +41,9 @@ if a check failed; warnings alone give 0.`,
 	return cmd
 }
 
-func (a *app) printFindings(findings []run.Finding) {
-	const statusWidth = len(run.Doubtful)
-	colours := map[run.Health]string{run.Healthy: green, run.Doubtful: yellow, run.Faulty: red, run.Unchecked: yellow}
+func (a *app) printFindings(findings []doctor.Finding) {
+	const statusWidth = len(doctor.Doubtful)
+	colours := map[doctor.Health]string{doctor.Healthy: green, doctor.Doubtful: yellow, doctor.Faulty: red, doctor.Unchecked: yellow}
 	width := 0
 	for _, f := range findings {
 		width = max(width, len(f.Check))

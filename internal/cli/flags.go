@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/request"
 )
 
 // environmentKey is the annotation under which a flag names its variable.
@@ -23,8 +23,8 @@ var sourceFlags = []string{"repo-url", "config-dir", "starter"}
 
 // projectFlags gives cmd the flags that find a configuration, its variables and
 // its state. The request is filled in by the time cmd runs.
-func projectFlags(cmd *cobra.Command) *run.Request {
-	req := run.Defaults()
+func projectFlags(cmd *cobra.Command) *request.Request {
+	req := request.Defaults()
 	req.NoInventory, req.CommandLine = true, true
 	f := cmd.Flags()
 	f.SortFlags = false

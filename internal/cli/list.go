@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/stateops"
 )
 
 func init() { register(listCommand) }
@@ -22,7 +22,7 @@ that a run left unsettled. It takes no lock and does not ask Proxmox, so it show
 	}
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		res := run.List(cmd.Context(), *req, names, a.progress)
+		res := stateops.List(cmd.Context(), *req, names, a.progress)
 		return a.tell(res, func() {
 			a.table([]string{"VM", "SERVER", "NODE", "VMID", "ADDRESS", "NOTES"}, len(res.Resources), func(i int) []any {
 				r := res.Resources[i]

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/stateops"
 )
 
 func init() { register(outputCommand) }
@@ -26,7 +26,7 @@ One that is named and is a string, a number or a bool is printed bare, for a scr
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		name := strings.Join(args, "")
-		res := run.Output(cmd.Context(), *req, name, a.progress)
+		res := stateops.Output(cmd.Context(), *req, name, a.progress)
 		return a.tell(res, func() {
 			switch value := res.Outputs[name].(type) {
 			case string:

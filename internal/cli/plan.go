@@ -10,7 +10,7 @@ import (
 
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/report"
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -48,7 +48,7 @@ digest to --approve to apply exactly that. No inventory is checked: only the rol
 }
 
 // runFlags makes cmd a command that plans or applies.
-func runFlags(a *app, cmd *cobra.Command) *run.Request {
+func runFlags(a *app, cmd *cobra.Command) *request.Request {
 	req, f := projectFlags(cmd), cmd.Flags()
 	f.BoolVar(&req.All, "all", false, "the whole configuration")
 	f.StringArrayVar(&req.ExtraTargets, "extra-target", nil, "one more `ADDRESS`; repeatable")
@@ -98,7 +98,7 @@ func hostsNamed(names []string) []fleet.Host {
 	return hosts
 }
 
-func (a *app) planOrApply(ctx context.Context, req run.Request) error {
+func (a *app) planOrApply(ctx context.Context, req request.Request) error {
 	a.progress("No inventory was checked: the command line does not compare the VMs' networks with one.")
 	result := a.Run(ctx, req, func(line string) { a.progress(paintImpact(a.Stderr, line)) })
 	if a.json {

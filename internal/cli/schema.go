@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/project"
 	"fleet.vms/internal/tofu/schema"
 )
 
@@ -31,7 +31,7 @@ answers. No variable, secret or server is needed.`,
 	}
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		types, err := run.Schemas(cmd.Context(), *req, a.progress)
+		types, err := project.Schemas(cmd.Context(), *req, a.progress)
 		switch {
 		case err != nil:
 			return err

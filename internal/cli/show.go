@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/stateops"
 	"fleet.vms/internal/tofu/plain"
 )
 
@@ -28,7 +28,7 @@ out what is null or empty; --json has it all. It takes no lock and does not ask 
 	}
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		res := run.Show(cmd.Context(), *req, names, a.progress)
+		res := stateops.Show(cmd.Context(), *req, names, a.progress)
 		return a.tell(res, func() {
 			for _, r := range res.Resources {
 				if len(r.Notes) > 0 {

@@ -8,7 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/request"
+	"fleet.vms/internal/stateops"
 	"fleet.vms/internal/storage/ledger"
 )
 
@@ -29,7 +30,7 @@ Each that changes the state takes --check, which writes nothing and exits with 2
 }
 
 // changingFlags gives cmd the flags of a command that changes the state.
-func changingFlags(cmd *cobra.Command) *run.Request {
+func changingFlags(cmd *cobra.Command) *request.Request {
 	req := projectFlags(cmd)
 	cmd.Flags().BoolVar(&req.Check, "check", false, "say what would be done, and write nothing")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
@@ -48,7 +49,7 @@ a key in the tfvars: the next run then renames the VM instead of making a new on
 	}
 	req := changingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.tellChange(run.Move(cmd.Context(), *req, args[0], args[1], a.progress), req.Check)
+		return a.tellChange(stateops.Move(cmd.Context(), *req, args[0], args[1], a.progress), req.Check)
 	}
 	return cmd
 }
@@ -70,7 +71,7 @@ A destination that holds another lineage or a newer serial is never overwritten.
 	_ = cmd.MarkFlagRequired("to") // the flag is new
 	req := changingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.tellChange(run.Migrate(cmd.Context(), *req, to, a.progress), req.Check)
+		return a.tellChange(stateops.Migrate(cmd.Context(), *req, to, a.progress), req.Check)
 	}
 	return cmd
 }
@@ -87,7 +88,7 @@ A version by "(found)" is one that tofu, or a run that died, had written; its ti
 	}
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		res := run.History(cmd.Context(), *req, a.progress)
+		res := stateops.History(cmd.Context(), *req, a.progress)
 		return a.tell(res, func() {
 			a.table([]string{"VERSION", "TIME (UTC)", "SERIAL", "RESOURCES", "BY"}, len(res.Versions), func(i int) []any { return versionRow(res.Versions[i]) })
 			a.say(res.Msg)
@@ -127,7 +128,7 @@ unmanaged, so each of those needs --allow NAME:forget.`,
 		if (len(args) == 1) == (*file != "") || (len(args) == 1 && (err != nil || version < 1)) {
 			return usagef("give either a version's number, from fleet-vms state history, or --file")
 		}
-		return a.tellChange(run.Restore(cmd.Context(), *req, version, *file, a.progress), req.Check)
+		return a.tellChange(stateops.Restore(cmd.Context(), *req, version, *file, a.progress), req.Check)
 	}
 	return cmd
 }
@@ -146,13 +147,13 @@ the old method the fallback, and run this. After that the old ones can go.`,
 	}
 	req := changingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.tellChange(run.Rekey(cmd.Context(), *req, a.progress), req.Check)
+		return a.tellChange(stateops.Rekey(cmd.Context(), *req, a.progress), req.Check)
 	}
 	return cmd
 }
 
 // tell prints a result as JSON, or else its errors, or else calls asText.
-func (a *app) tell(res *run.StateResult, asText func()) error {
+func (a *app) tell(res *stateops.Result, asText func()) error {
 	if a.json {
 		if err := a.printJSON(res); err != nil {
 			return err
@@ -168,7 +169,7 @@ func (a *app) tell(res *run.StateResult, asText func()) error {
 	return nil
 }
 
-func (a *app) tellChange(res *run.StateResult, check bool) error {
+func (a *app) tellChange(res *stateops.Result, check bool) error {
 	err := a.tell(res, func() { a.say(append(res.Details, res.Msg)...) })
 	if err == nil && check && res.Changed {
 		return exitChanges

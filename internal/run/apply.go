@@ -19,7 +19,7 @@ import (
 )
 
 func (r *run) apply(ctx context.Context) error {
-	r.log.doing("applying")
+	r.Log.Doing("applying")
 	if digest := r.approval.Digest(); digest != "" {
 		if err := r.ledger.Journal().Spend(ctx, digest); err != nil {
 			return err
@@ -46,13 +46,13 @@ func (r *run) apply(ctx context.Context) error {
 	if err == nil && r.mode == engine.Forget {
 		err = r.forgetIntents(ctx)
 	}
-	r.log.doing("saving the state")
+	r.Log.Doing("saving the state")
 	return err
 }
 
 // begin records the intent of a change, unless the adapter records a fuller one.
 func (r *run) begin(ctx context.Context, c *plan.Change) error {
-	if stillOwed := c.Action == plan.Keep && c.Restarts && r.holds(c); !stillOwed && r.log.begin(nameOf(c)) {
+	if stillOwed := c.Action == plan.Keep && c.Restarts && r.holds(c); !stillOwed && r.Log.Begin(nameOf(c)) {
 		r.Say(fmt.Sprintf("%s: %s begun", nameOf(c), r.describe(c, report.Planned).Action))
 	}
 	if guest.Is(c.Addr.Resource) || c.Action == plan.Read || c.Action == plan.Forget {
@@ -73,7 +73,7 @@ func (r *run) done(ctx context.Context, c *plan.Change, err error) {
 	r.mu.Lock()
 	r.outcomes[c] = err
 	r.mu.Unlock()
-	if took := r.log.end(nameOf(c)); took > 0 {
+	if took := r.Log.End(nameOf(c)); took > 0 {
 		r.Say(fmt.Sprintf("%s: %s after %s", nameOf(c), r.status(c), took.Round(time.Second/10)))
 	} else if err != nil {
 		r.Say(fmt.Sprintf("%s: %s", nameOf(c), r.status(c)))

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/request"
 	"fleet.vms/tests/kit/testkit"
 )
 
@@ -48,7 +49,7 @@ func TestARunWithNothingToDoCostsTheLeast(t *testing.T) {
 		return all
 	}
 	for _, hosts := range []int{1, len(names)} {
-		req := Defaults()
+		req := request.Defaults()
 		req.ConfigDir, req.VarFile, req.NoInventory = f.ConfigDir, f.VarFile, true
 		for _, name := range names[:hosts] {
 			req.Hosts = append(req.Hosts, fleet.Host{Name: name, VM: name})

@@ -21,7 +21,7 @@ import (
 // judge works out what the plan does to the running VMs, shows it, and returns
 // every reason not to apply it.
 func (r *run) judge(ctx context.Context) error {
-	r.log.doing("checking the plan")
+	r.Log.Doing("checking the plan")
 	p := r.work.Plan
 	r.targets.Label(p)
 	for _, c := range p.Changes {
@@ -51,7 +51,7 @@ func (r *run) judge(ctx context.Context) error {
 	r.digest = parts.Digest(now)
 	v.Refusals.Add(r.approval.Pass(parts, now, r.ledger.Journal().Spent))
 
-	r.log.warn(slices.Concat(p.Warnings, v.Warnings, r.uncheckedProviders(parts))...)
+	r.Log.Warn(slices.Concat(p.Warnings, v.Warnings, r.uncheckedProviders(parts))...)
 	r.showPlan(len(v.Refusals) > 0)
 	return v.Refusals.Err()
 }
@@ -145,7 +145,7 @@ func (r *run) digestParts() fleet.Parts {
 	}
 	return fleet.Parts{
 		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Place),
-		Providers:     slices.DeleteFunc(r.providers.packages(), func(p fleet.ProviderPackage) bool { return !used[p.Provider] }),
+		Providers:     slices.DeleteFunc(r.ProviderPackages(), func(p fleet.ProviderPackage) bool { return !used[p.Provider] }),
 		Targets:       r.aims, Consent: r.consent, Plan: r.work.Plan, Servers: servers,
 		Mode: []string{"state=" + r.Request.State, "restart=" + r.Request.Restart},
 	}

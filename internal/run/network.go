@@ -9,35 +9,15 @@ import (
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/tofu/engine"
-	"fleet.vms/internal/tofu/funcs"
 	"fleet.vms/internal/tofu/plan"
 )
-
-// fleetName is the name of the variable that lists the VMs, and of the output that gives their facts.
-const fleetName = "vms"
-
-// fleetVariable returns var.vms with its mark, or null.
-func (p *Project) fleetVariable() cty.Value {
-	v := p.Config.Root.Variables[fleetName]
-	switch {
-	case v == nil:
-		return cty.NullVal(cty.DynamicPseudoType)
-	case v.Sensitive:
-		return p.Inputs.Values[fleetName].Mark(funcs.Sensitive)
-	}
-	return p.Inputs.Values[fleetName]
-}
-
-func (p *Project) readEntries() fleet.Entries {
-	return fleet.ReadEntries(p.fleetVariable(), func(vm string) fault.Place { return p.Inputs.Place(fleetName, vm) })
-}
 
 // declaredNetworks returns the networks that are known before any plan: those
 // in the tfvars of a configuration with the fleet's interface.
 func (r *run) declaredNetworks() map[string]fleet.Network {
 	networks := map[string]fleet.Network{}
 	for vm, network := range r.entries.Networks() {
-		if network.Address != "" && r.Config.Root.Outputs[fleetName] != nil {
+		if network.Address != "" && r.HasFleetOutput() {
 			networks[vm] = network
 		}
 	}

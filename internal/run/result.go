@@ -15,36 +15,10 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// newResult returns a result in which nothing has happened to any host.
-func (p *Project) newResult() *report.Result {
-	res := &report.Result{
-		Commit: p.Commit, Outputs: map[string]any{}, VMs: map[string]map[string]any{}, Hosts: map[string]report.Host{},
-		Changes: []report.Change{}, Table: []string{}, Errors: fault.List{},
-	}
-	for _, h := range p.Request.Hosts {
-		res.Hosts[h.Name] = report.Host{VM: h.VM}
-	}
-	return res
-}
-
-// finish adds the faults of the run as a whole, and masks the result.
-func (p *Project) finish(res *report.Result, faults fault.List) *report.Result {
-	if nothing := (idle{}); errors.As(faults.Err(), &nothing) {
-		p.Say(nothing.why)
-		res.Msg = nothing.why
-	} else if len(faults) > 0 {
-		res.Errors = append(faults, res.Errors...).Distinct()
-		res.Failed, res.Msg = true, report.Errors(res.Errors)
-	}
-	res.Warnings = report.Warnings(p.Warnings())
-	p.Masker.Result(res)
-	return res
-}
-
 func (r *run) result(err error) *report.Result {
-	res, faults := r.newResult(), r.label(err)
+	res, faults := r.NewResult(), r.label(err)
 	if r.work == nil {
-		return r.finish(res, faults)
+		return r.Finish(res, faults)
 	}
 	byVM, changed := map[string]fault.List{}, map[string]bool{}
 	blame := func(vms []string, err error) {
@@ -90,7 +64,7 @@ func (r *run) result(err error) *report.Result {
 	if r.passed {
 		r.addFacts(res)
 	}
-	return r.finish(res, faults)
+	return r.Finish(res, faults)
 }
 
 // label names the VM in each fault that has an address.
@@ -165,4 +139,18 @@ func (r *run) describe(c *plan.Change, status report.Status) report.Change {
 		line.Before, line.After = plain.Value(c.Before, c.Sensitive...), plain.Value(c.After, c.Sensitive...)
 	}
 	return line
+}
+
+func (r *run) addFacts(res *report.Result) {
+	r.AddOutputs(res, r.outputs)
+	for vm, c := range r.guests() {
+		if value := r.work.Value(c.Addr); !value.IsNull() {
+			r.AddGuest(res, vm, c.Addr, c.Provider, value)
+		} else if !c.After.IsNull() || res.VMs[vm] != nil {
+			r.AddGuest(res, vm, c.Addr, c.Provider, c.After)
+			if facts := res.VMs[vm]; facts != nil {
+				facts["node_name"], facts["vm_id"] = nil, nil
+			}
+		}
+	}
 }

@@ -9,10 +9,12 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/project"
 	"fleet.vms/internal/proxmox/adapter"
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/live"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/throttle"
 	"fleet.vms/internal/tofu/addr"
@@ -22,8 +24,8 @@ import (
 
 // run is what one request has come to so far.
 type run struct {
-	*Project
-	wishes
+	*project.Project
+	goal
 	entries fleet.Entries
 
 	engine  *engine.Engine
@@ -47,7 +49,7 @@ type run struct {
 // Run plans a request and, unless it is refused or only a check, applies it.
 // Cancelling ctx starts nothing new, and saves what was done. The result and
 // the progress lines hold no secret.
-func Run(ctx context.Context, req Request, progress func(line string)) *report.Result {
+func Run(ctx context.Context, req request.Request, progress func(line string)) *report.Result {
 	r := newRun(req, progress)
 	defer r.Close()
 	err := r.do(ctx)
@@ -57,21 +59,21 @@ func Run(ctx context.Context, req Request, progress func(line string)) *report.R
 	return r.result(err)
 }
 
-func newRun(req Request, progress func(string)) *run {
+func newRun(req request.Request, progress func(string)) *run {
 	return &run{
-		Project: newProject(req, progress), notes: map[string][]string{},
+		Project: project.New(req, progress), notes: map[string][]string{},
 		outcomes: map[*plan.Change]error{}, rebooted: map[*plan.Change]bool{},
 	}
 }
 
 func (r *run) do(ctx context.Context) (err error) {
-	if r.wishes, err = readWishes(r.Request); err != nil {
+	if r.goal, err = readGoal(r.Request); err != nil {
 		return err
 	}
-	if err := r.open(ctx); err != nil {
+	if err := r.Open(ctx); err != nil {
 		return err
 	}
-	r.entries = r.readEntries()
+	r.entries = r.Entries()
 	if err := r.checkNetwork(r.declaredNetworks()); err != nil {
 		return err
 	}
@@ -88,7 +90,7 @@ func (r *run) do(ctx context.Context) (err error) {
 	if r.mode != engine.Forget {
 		preparing.Go(func() { r.engine.Prepare(early, r.aims) })
 	}
-	r.log.doing("opening the state")
+	r.Log.Doing("opening the state")
 	if r.ledger, err = ledger.Open(ctx, r.LedgerOptions(r.Place)); err != nil {
 		return err
 	}
@@ -100,7 +102,7 @@ func (r *run) do(ctx context.Context) (err error) {
 }
 
 func (r *run) underLock(ctx context.Context) (err error) {
-	if err := r.strikeMoot(ctx); err != nil {
+	if err := r.dropStaleIntents(ctx); err != nil {
 		return err
 	}
 	if err := r.plan(ctx); err != nil {
@@ -121,7 +123,7 @@ func (r *run) underLock(ctx context.Context) (err error) {
 }
 
 func (r *run) plan(ctx context.Context) error {
-	r.log.doing("planning")
+	r.Log.Doing("planning")
 	r.spareMemory()
 	stored := r.ledger.State()
 	r.gate = throttle.NewGate(r.Request.MaxDown, r.holds)

@@ -48,7 +48,7 @@ func (r *run) idleTargets() (v fleet.Verdict) {
 		}
 	}
 	if len(without) > 0 {
-		r.Say(fmt.Sprintf(why, few(without)))
+		r.Say(fmt.Sprintf(why, report.Few(without)))
 	}
 	for _, t := range r.extra {
 		if !slices.ContainsFunc(seen, t.Contains) {

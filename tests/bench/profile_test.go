@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/run"
 )
 
@@ -20,7 +21,7 @@ func BenchmarkInProcess(b *testing.B) {
 				b.Setenv(name, value)
 			}
 			apply := func(b *testing.B, names []string, changes int) {
-				req := run.Defaults()
+				req := request.Defaults()
 				req.RepoURL, req.VarFile, req.NoInventory = "file://"+s.ConfigDir, s.VarFile, true
 				for _, name := range names {
 					req.Hosts = append(req.Hosts, fleet.Host{Name: name, VM: name})

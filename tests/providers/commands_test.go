@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"fleet.vms/internal/doctor"
 	"fleet.vms/internal/pvesim"
-	"fleet.vms/internal/run"
 	"fleet.vms/internal/storage/store"
 	"fleet.vms/tests/kit/testkit"
 )
@@ -17,7 +17,7 @@ import (
 func diagnose(t *testing.T, f *testkit.Fleet, want ...string) {
 	t.Helper()
 	o := f.CLI("doctor", "--json")
-	var answer struct{ Checks []run.Finding }
+	var answer struct{ Checks []doctor.Finding }
 	if err := json.Unmarshal([]byte(o.Stdout), &answer); err != nil {
 		t.Fatalf("%v in %v", err, o)
 	}
@@ -29,10 +29,10 @@ func diagnose(t *testing.T, f *testkit.Fleet, want ...string) {
 				expected, seen[w] = true, true
 			}
 		}
-		if c.Status == run.Faulty {
+		if c.Status == doctor.Faulty {
 			code = 1
 		}
-		if c.Status == run.Faulty && !expected || (c.Status == run.Faulty || c.Status == run.Doubtful) && c.Next == "" {
+		if c.Status == doctor.Faulty && !expected || (c.Status == doctor.Faulty || c.Status == doctor.Doubtful) && c.Next == "" {
 			t.Errorf("unexpected, or with no next step: %+v", c)
 		}
 	}

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/stateops"
 	"fleet.vms/tests/kit/testkit"
 )
 
 // checkThenDo runs a command in check mode, which must write nothing, and then for real. Neither may ask Proxmox.
-func checkThenDo(t *testing.T, f *testkit.Fleet, args ...string) run.StateResult {
+func checkThenDo(t *testing.T, f *testkit.Fleet, args ...string) stateops.Result {
 	t.Helper()
 	f.Sim.SetDown(true)
 	defer f.Sim.SetDown(false)

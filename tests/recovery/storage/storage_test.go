@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"fleet.vms/internal/pvesim"
-	"fleet.vms/internal/run"
+	"fleet.vms/internal/stateops"
 	"fleet.vms/tests/kit/testkit"
 )
 
@@ -81,7 +81,7 @@ func sound(t *testing.T, f *testkit.Fleet) {
 }
 
 // stateResult runs a command on the state, which must end with this exit code.
-func stateResult(t *testing.T, f *testkit.Fleet, code int, args ...string) (res run.StateResult) {
+func stateResult(t *testing.T, f *testkit.Fleet, code int, args ...string) (res stateops.Result) {
 	t.Helper()
 	o := f.CLI(append(args, "--json")...)
 	if err := json.Unmarshal([]byte(o.Stdout), &res); err != nil || o.Code != code {

@@ -1,4 +1,6 @@
-package run
+// Package project opens what a request points at: the checkout, the configuration,
+// its variables and providers, and the way to its state. It plans and changes nothing.
+package project
 
 import (
 	"context"
@@ -12,6 +14,7 @@ import (
 	"fleet.vms/internal/proxmox/api"
 	"fleet.vms/internal/proxmox/guest"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/seal"
 	"fleet.vms/internal/storage/store"
@@ -23,34 +26,27 @@ import (
 
 // Project is a configuration on disk with its variables, and the way to its state.
 type Project struct {
-	Request Request // with its paths made absolute
-	Commit  string  // "" unless the configuration was cloned
+	Request request.Request // with its paths made absolute
+	Commit  string          // "" unless the configuration was cloned
 	Config  *config.Config
 	Inputs  *inputs.Set
 	Seal    *seal.Seal
 	Place   store.Place
 	Masker  *report.Masker
+	Log     *report.Log
+	Static  *eval.Scope // evaluates what needs no resource
 
 	top       string // the folder that holds the whole configuration
 	workspace string
-	static    *eval.Scope // evaluates what needs no resource
-	log       *log
 	providers providers
 	cleanups  []func()
 }
 
-func newProject(req Request, progress func(string)) *Project {
+// New returns a project that has read nothing yet. Close it when done.
+func New(req request.Request, progress func(string)) *Project {
 	masker := &report.Masker{}
 	masker.Add(api.Secrets(cty.NullVal(cty.DynamicPseudoType))...)
-	return &Project{Request: req, Masker: masker, log: newLog(masker, progress)}
-}
-
-// Open fetches the configuration and reads its variables. It touches neither
-// the state nor a provider. The Project is never nil: after an error it has
-// the fields that were reached, and its Masker. Close it in either case.
-func Open(ctx context.Context, req Request, progress func(string)) (*Project, error) {
-	p := newProject(req, progress)
-	return p, p.open(ctx)
+	return &Project{Request: req, Masker: masker, Log: report.NewLog(masker, progress)}
 }
 
 // Close frees the checkout.
@@ -59,17 +55,17 @@ func (p *Project) Close() {
 		cleanup()
 	}
 	p.cleanups = nil
-	p.log.close()
+	p.Log.Close()
 }
 
 // Say shows a line of progress, with its secrets masked.
-func (p *Project) Say(line string) { p.log.say(line) }
+func (p *Project) Say(line string) { p.Log.Say(line) }
 
 // Warn adds a warning.
-func (p *Project) Warn(f *fault.Fault) { p.log.warn(f) }
+func (p *Project) Warn(f *fault.Fault) { p.Log.Warn(f) }
 
 // Warnings returns the warnings so far, not yet masked.
-func (p *Project) Warnings() fault.List { return p.log.allWarnings() }
+func (p *Project) Warnings() fault.List { return p.Log.Warnings() }
 
 // LedgerOptions returns how to open the state at a place, as the request has it.
 func (p *Project) LedgerOptions(place store.Place) ledger.Options {
@@ -79,8 +75,10 @@ func (p *Project) LedgerOptions(place store.Place) ledger.Options {
 	}
 }
 
-func (p *Project) open(ctx context.Context) error {
-	if err := p.settleRequest(); err != nil {
+// Open fetches the configuration and reads its variables. It touches neither the
+// state nor a provider. After an error the project has the fields that were reached.
+func (p *Project) Open(ctx context.Context) error {
+	if err := p.Request.Resolve(); err != nil {
 		return err
 	}
 	early := p.guessKey()
@@ -151,13 +149,14 @@ func (p *Project) readInputs() (err error) {
 			p.Masker.AddValue(value.Mark(funcs.Sensitive))
 		}
 	}
-	if p.log.warn(p.Inputs.Warnings...); err != nil {
+	p.Log.Warn(p.Inputs.Warnings...)
+	if err != nil {
 		return err
 	}
-	p.static = p.program().Root(eval.Options{
+	p.Static = p.program().Root(eval.Options{
 		World: eval.Unknown, Functions: funcs.Table(funcs.Options{Dir: root.Dir, Planning: true}), Passive: true,
 	})
-	return p.static.ValidateInputs()
+	return p.Static.ValidateInputs()
 }
 
 func (p *Project) program() eval.Program {

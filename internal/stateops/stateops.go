@@ -1,4 +1,6 @@
-package run
+// Package stateops works on the state itself: it lists, shows, moves, migrates, restores
+// and reseals it. It plans nothing, and never asks Proxmox.
+package stateops
 
 import (
 	"context"
@@ -6,12 +8,14 @@ import (
 	"fmt"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/project"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
 )
 
-// StateResult is what work on the state itself returns, with its secrets masked.
+// Result is what work on the state itself returns, with its secrets masked.
 // Its JSON names are public. None of that work asks Proxmox anything.
-type StateResult struct {
+type Result struct {
 	Changed bool     `json:"changed"` // the state changed, or would in check mode
 	Failed  bool     `json:"failed"`
 	Msg     string   `json:"msg"`     // the errors as text if Failed, else one line that sums it up
@@ -25,23 +29,23 @@ type StateResult struct {
 	Warnings []string   `json:"warnings"`
 }
 
-// chore is one piece of work on the state.
-type chore struct {
-	*Project
-	*StateResult
+// command is one piece of work on the state.
+type command struct {
+	*project.Project
+	*Result
 }
 
-// doChore opens the project for work, and masks what comes of it.
-func doChore(ctx context.Context, req Request, progress func(string), work func(chore) error) *StateResult {
-	p, res := newProject(req, progress), &StateResult{Details: []string{}}
+// perform opens the project for work, and masks what comes of it.
+func perform(ctx context.Context, req request.Request, progress func(string), work func(command) error) *Result {
+	p, res := project.New(req, progress), &Result{Details: []string{}}
 	defer p.Close()
-	err := p.open(ctx)
+	err := p.Open(ctx)
 	if err == nil {
-		err = work(chore{p, res})
+		err = work(command{p, res})
 	}
-	common := p.newResult()
+	common := p.NewResult()
 	common.Msg, common.Table, common.Outputs = res.Msg, res.Details, res.Outputs
-	if common = p.finish(common, fault.All(err)); res.Outputs != nil {
+	if common = p.Finish(common, fault.All(err)); res.Outputs != nil {
 		res.Outputs = common.Outputs
 	}
 	res.Failed, res.Msg, res.Details, res.Errors, res.Warnings = common.Failed, common.Msg, common.Table, common.Errors, common.Warnings
@@ -58,14 +62,14 @@ func withLedger(ctx context.Context, options ledger.Options, use func(*ledger.Le
 }
 
 // looking returns how to open the state without locking it.
-func (c chore) looking() ledger.Options {
+func (c command) looking() ledger.Options {
 	options := c.LedgerOptions(c.Place)
 	options.NoLock = true
 	return options
 }
 
 // change makes a change, unless this is a check, and says so. done and planned are the verb's two forms.
-func (c chore) change(done, planned, rest string, do func() error) error {
+func (c command) change(done, planned, rest string, do func() error) error {
 	verb := "Would " + planned
 	if !c.Request.Check {
 		if err := do(); err != nil {
@@ -77,11 +81,11 @@ func (c chore) change(done, planned, rest string, do func() error) error {
 	return nil
 }
 
-func (c chore) detail(format string, args ...any) {
+func (c command) detail(format string, args ...any) {
 	c.Details = append(c.Details, fmt.Sprintf(format, args...))
 }
 
-func (c chore) noState(l *ledger.Ledger) error {
+func (c command) noState(l *ledger.Ledger) error {
 	return fault.New(fault.State, "There is no state", "%s holds none.", l.Place).Then("Check the backend, the environment's name and the workspace.")
 }
 

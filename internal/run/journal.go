@@ -15,10 +15,10 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// strikeMoot closes what the journal holds for objects that have since left the
+// dropStaleIntents closes what the journal holds for objects that have since left the
 // state, as when a run died just after it recorded a removal. Only a create can
 // have made something that the state lacks. In check mode nothing is written.
-func (r *run) strikeMoot(ctx context.Context) (err error) {
+func (r *run) dropStaleIntents(ctx context.Context) (err error) {
 	j := r.ledger.Journal()
 	intents, owed := j.Unsettled(), j.Owed()
 	if len(intents)+len(owed) == 0 {

@@ -1,4 +1,4 @@
-package run
+package doctor
 
 import (
 	"context"
@@ -24,11 +24,11 @@ var (
 )
 
 // examineServers checks every instance of the Proxmox providers at once. A nil block is a provider that did not start.
-func (p *Project) examineServers(ctx context.Context, proxmox map[addr.Provider]*schema.Block) []Finding {
-	if p.static == nil || slices.Contains(slices.Collect(maps.Values(proxmox)), nil) {
+func (p examiner) examineServers(ctx context.Context, proxmox map[addr.Provider]*schema.Block) []Finding {
+	if p.Static == nil || slices.Contains(slices.Collect(maps.Values(proxmox)), nil) {
 		return []Finding{finding("servers", Unchecked, "needs the variables and the provider")}
 	}
-	p.log.doing("checking the servers")
+	p.Log.Doing("checking the servers")
 	instances, err := p.providerInstances()
 	instances = slices.DeleteFunc(instances, func(i *eval.Provider) bool { return proxmox[i.Addr.Provider] == nil })
 	findings := make([][]Finding, len(instances))
@@ -42,7 +42,7 @@ func (p *Project) examineServers(ctx context.Context, proxmox map[addr.Provider]
 
 // providerInstances returns those that a resource uses, and every key of the
 // root's for_each blocks, since a server may have no VM yet.
-func (p *Project) providerInstances() ([]*eval.Provider, error) {
+func (p examiner) providerInstances() ([]*eval.Provider, error) {
 	var faults fault.List
 	byAddress := map[string]*eval.Provider{}
 	add := func(instance *eval.Provider, err error) {
@@ -50,7 +50,7 @@ func (p *Project) providerInstances() ([]*eval.Provider, error) {
 			byAddress[instance.Addr.String()] = instance
 		}
 	}
-	resources, _ := p.static.Find(addr.Target{}) // What only a plan can expand is a plan's to tell.
+	resources, _ := p.Static.Find(addr.Target{}) // What only a plan can expand is a plan's to tell.
 	for _, resource := range resources {
 		add(resource.Provider())
 	}
@@ -58,14 +58,14 @@ func (p *Project) providerInstances() ([]*eval.Provider, error) {
 		if block.ForEach == nil {
 			continue
 		}
-		each, err := p.static.Value(block.ForEach)
+		each, err := p.Static.Value(block.ForEach)
 		faults.Add(err)
 		if each, _ = each.UnmarkDeep(); err != nil || !each.IsKnown() || each.IsNull() || !each.CanIterateElements() {
 			continue
 		}
 		for name := range each.Elements() {
 			if key, err := addr.KeyOf(name); err == nil {
-				add(p.static.Provider(addr.ProviderConfig{Provider: block.Source, Alias: block.Alias, Key: key}))
+				add(p.Static.Provider(addr.ProviderConfig{Provider: block.Source, Alias: block.Alias, Key: key}))
 			}
 		}
 	}
@@ -86,7 +86,7 @@ func serverName(a addr.ProviderConfig) string {
 	return a.Provider.Type
 }
 
-func (p *Project) examineServer(ctx context.Context, instance *eval.Provider, block *schema.Block) []Finding {
+func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, block *schema.Block) []Finding {
 	name := serverName(instance.Addr)
 	server, certificate, token := "server "+name, "certificate "+name, "token "+name
 	settings, err := instance.Settings(block)

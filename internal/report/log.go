@@ -1,4 +1,4 @@
-package run
+package report
 
 import (
 	"fmt"
@@ -9,15 +9,14 @@ import (
 	"time"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/report"
 )
 
 // heartbeat is how long the log may be silent before it says what the run is waiting for.
 const heartbeat = 10 * time.Second
 
-// log is a run's progress lines and warnings. It is safe for concurrent use.
-type log struct {
-	masker *report.Masker
+// Log is a run's progress lines and warnings. It is safe for concurrent use.
+type Log struct {
+	masker *Masker
 	out    func(string)
 
 	mu       sync.Mutex
@@ -28,16 +27,18 @@ type log struct {
 	warnings fault.List
 }
 
-func newLog(masker *report.Masker, out func(string)) *log {
+// NewLog returns a log that masks each line and gives it to out, which may be nil.
+func NewLog(masker *Masker, out func(string)) *Log {
 	if out == nil {
 		out = func(string) {}
 	}
-	l := &log{masker: masker, out: out, busy: map[string]time.Time{}}
+	l := &Log{masker: masker, out: out, busy: map[string]time.Time{}}
 	l.timer = time.AfterFunc(heartbeat, l.beat)
 	return l
 }
 
-func (l *log) close() {
+// Close ends the heartbeat. Later lines are dropped.
+func (l *Log) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.timer != nil {
@@ -46,7 +47,8 @@ func (l *log) close() {
 	}
 }
 
-func (l *log) say(line string) {
+// Say shows a line of progress.
+func (l *Log) Say(line string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.timer != nil {
@@ -55,27 +57,29 @@ func (l *log) say(line string) {
 	}
 }
 
-func (l *log) warn(faults ...*fault.Fault) {
+// Warn adds warnings.
+func (l *Log) Warn(faults ...*fault.Fault) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.warnings = append(l.warnings, faults...)
 }
 
-func (l *log) allWarnings() fault.List {
+// Warnings returns the warnings so far, not yet masked.
+func (l *Log) Warnings() fault.List {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.warnings.Distinct()
 }
 
-// doing names the phase that a heartbeat tells of.
-func (l *log) doing(phase string) {
+// Doing names the phase that a heartbeat tells of.
+func (l *Log) Doing(phase string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.phase, l.since = phase, time.Now()
 }
 
-// begin notes that work on something has started, and reports whether that is news.
-func (l *log) begin(name string) bool {
+// Begin notes that work on something has started, and reports whether that is news.
+func (l *Log) Begin(name string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_, known := l.busy[name]
@@ -85,18 +89,19 @@ func (l *log) begin(name string) bool {
 	return !known
 }
 
-// end returns how long the work took, or 0 if it never began.
-func (l *log) end(name string) time.Duration {
+// End returns how long the work took, or 0 if it never began.
+func (l *Log) End(name string) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	began, known := l.busy[name]
-	if delete(l.busy, name); !known {
+	delete(l.busy, name)
+	if !known {
 		return 0
 	}
 	return time.Since(began)
 }
 
-func (l *log) beat() {
+func (l *Log) beat() {
 	l.mu.Lock()
 	phase, since := l.phase, l.since
 	var items []string
@@ -106,14 +111,14 @@ func (l *log) beat() {
 	l.mu.Unlock()
 	switch {
 	case len(items) > 0:
-		l.say("Still waiting for " + few(items))
+		l.Say("Still waiting for " + Few(items))
 	case phase != "":
-		l.say(fmt.Sprintf("Still %s (%s)", phase, time.Since(since).Round(time.Second)))
+		l.Say(fmt.Sprintf("Still %s (%s)", phase, time.Since(since).Round(time.Second)))
 	}
 }
 
-// few lists the first of many names.
-func few(names []string) string {
+// Few lists the first of many names.
+func Few(names []string) string {
 	const most = 10
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)

@@ -1,4 +1,4 @@
-package run
+package project
 
 import (
 	"path/filepath"
@@ -22,7 +22,7 @@ func (p *Project) Locate(backend string) (store.Place, error) {
 	case declared != nil && (backend == "" || backend == declared.Type):
 		b.Type, b.At = declared.Type, fault.At(declared.Range)
 		for name, arg := range declared.Args {
-			value, err := p.static.Value(arg)
+			value, err := p.Static.Value(arg)
 			if err != nil {
 				return nil, err
 			}
@@ -63,5 +63,5 @@ func (p *Project) staticContext(traversals []hcl.Traversal) (*hcl.EvalContext, e
 	if err != nil {
 		return nil, err
 	}
-	return p.static.Context(refs)
+	return p.Static.Context(refs)
 }

@@ -1,4 +1,4 @@
-package run
+package stateops
 
 import (
 	"context"
@@ -6,14 +6,16 @@ import (
 	"fmt"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/store"
 )
 
 // Migrate moves the state, with its journal and history, to the backend "pg" or
 // "local" from the other one. A migration that was already made changes nothing.
-func Migrate(ctx context.Context, req Request, to string, progress func(string)) *StateResult {
-	return doChore(ctx, req, progress, func(c chore) error {
+func Migrate(ctx context.Context, req request.Request, to string, progress func(string)) *Result {
+	return perform(ctx, req, progress, func(c command) error {
 		source, destination, err := c.migrationPlaces(to)
 		if err != nil {
 			return err
@@ -30,8 +32,8 @@ func Migrate(ctx context.Context, req Request, to string, progress func(string))
 }
 
 // migrationPlaces takes the request's own place for the source, unless that is of the destination's kind.
-func (c chore) migrationPlaces(to string) (source, destination store.Place, err error) {
-	if err := oneOf("destination", to, "pg", "local"); err != nil {
+func (c command) migrationPlaces(to string) (source, destination store.Place, err error) {
+	if err := request.OneOf("destination", to, "pg", "local"); err != nil {
 		return nil, nil, err
 	}
 	source = c.Place
@@ -46,7 +48,7 @@ func (c chore) migrationPlaces(to string) (source, destination store.Place, err 
 	return source, destination, errors.Join(sourceErr, err)
 }
 
-func (c chore) migrate(ctx context.Context, source, destination *ledger.Ledger) error {
+func (c command) migrate(ctx context.Context, source, destination *ledger.Ledger) error {
 	moving, there := source.State(), destination.State()
 	switch {
 	case moving.Lineage == "":
@@ -74,8 +76,8 @@ func (c chore) migrate(ctx context.Context, source, destination *ledger.Ledger) 
 }
 
 // Rekey seals the state, its journal and its history anew, with the first method and a new salt.
-func Rekey(ctx context.Context, req Request, progress func(string)) *StateResult {
-	return doChore(ctx, req, progress, func(c chore) error {
+func Rekey(ctx context.Context, req request.Request, progress func(string)) *Result {
+	return perform(ctx, req, progress, func(c command) error {
 		options := c.LedgerOptions(c.Place)
 		options.Resealing = true
 		return withLedger(ctx, options, func(l *ledger.Ledger) error {
@@ -89,7 +91,7 @@ func Rekey(ctx context.Context, req Request, progress func(string)) *StateResult
 			return c.change("Rewrote", "rewrite", what, func() error {
 				unreadable, err := l.Rekey(ctx)
 				if len(unreadable) > 0 {
-					c.Warn(fault.New(fault.State, "Some records keep their old key", "No method opens %s.", few(unreadable)).
+					c.Warn(fault.New(fault.State, "Some records keep their old key", "No method opens %s.", report.Few(unreadable)).
 						Then("They leave the history in time. To keep them usable, add their method as a fallback and rekey again."))
 				}
 				return err

@@ -1,4 +1,4 @@
-package run
+package stateops
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
@@ -17,8 +18,8 @@ import (
 
 // History returns the versions that can be restored, oldest first. It takes no
 // lock, and works even if the state itself can't be read.
-func History(ctx context.Context, req Request, progress func(string)) *StateResult {
-	return doChore(ctx, req, progress, func(c chore) error {
+func History(ctx context.Context, req request.Request, progress func(string)) *Result {
+	return perform(ctx, req, progress, func(c command) error {
 		options := c.looking()
 		options.AllowDamaged, options.AllowRetired = true, true
 		return withLedger(ctx, options, func(l *ledger.Ledger) (err error) {
@@ -36,8 +37,8 @@ func History(ctx context.Context, req Request, progress func(string)) *StateResu
 // Restore makes an earlier state the current one: a version from the history or,
 // if version is 0, the state in file. What it replaces goes into the history.
 // Each object that would leave the state needs NAME:forget in req.Allow.
-func Restore(ctx context.Context, req Request, version int, file string, progress func(string)) *StateResult {
-	return doChore(ctx, req, progress, func(c chore) error {
+func Restore(ctx context.Context, req request.Request, version int, file string, progress func(string)) *Result {
+	return perform(ctx, req, progress, func(c command) error {
 		if (version > 0) == (file != "") || version < 0 {
 			return fault.New(fault.Request, "Nothing to restore", "Exactly one of a version and a file is needed.").Then("fleet-vms state history lists the versions.")
 		}
@@ -58,7 +59,7 @@ func Restore(ctx context.Context, req Request, version int, file string, progres
 }
 
 func readStateFile(ctx context.Context, l *ledger.Ledger, file string) (*state.State, error) {
-	if err := absolute(&file); err != nil {
+	if err := request.Absolute(&file); err != nil {
 		return nil, err
 	}
 	if file == l.Place.String() {
@@ -84,7 +85,7 @@ func readStateFile(ctx context.Context, l *ledger.Ledger, file string) (*state.S
 	return copied, err
 }
 
-func (c chore) restore(ctx context.Context, l *ledger.Ledger, earlier *state.State, name string) error {
+func (c command) restore(ctx context.Context, l *ledger.Ledger, earlier *state.State, name string) error {
 	now := l.State()
 	if now.Lineage != "" && !now.Differs(earlier) {
 		c.Msg = "Nothing to restore: the state already holds what " + name + " does."
@@ -125,7 +126,7 @@ func (c chore) restore(ctx context.Context, l *ledger.Ledger, earlier *state.Sta
 }
 
 // consentToForget asks the same guard as a run that forgets.
-func (c chore) consentToForget(objects []*state.Object) error {
+func (c command) consentToForget(objects []*state.Object) error {
 	consent, consentErr := fleet.ParseConsent(c.Request.Allow)
 	targets, targetsErr := fleet.NewTargets(c.Request.Target, nil)
 	if err := errors.Join(consentErr, targetsErr); err != nil {
@@ -137,6 +138,6 @@ func (c chore) consentToForget(objects []*state.Object) error {
 	}
 	targets.Label(forgetting)
 	verdict := fleet.Guards{Targets: targets, Consent: consent}.Check(forgetting)
-	c.log.warn(verdict.Warnings...)
+	c.Log.Warn(verdict.Warnings...)
 	return verdict.Refusals.Err()
 }

@@ -1,4 +1,4 @@
-package run
+package stateops
 
 import (
 	"context"
@@ -7,8 +7,10 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/project"
 	"fleet.vms/internal/proxmox/adapter"
 	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/state"
@@ -30,24 +32,24 @@ type Resource struct {
 
 // List returns the managed objects in the state: those of the given VMs or
 // addresses, or all. It takes no lock and needs no provider.
-func List(ctx context.Context, req Request, names []string, progress func(string)) *StateResult {
+func List(ctx context.Context, req request.Request, names []string, progress func(string)) *Result {
 	return survey(ctx, req, names, progress, false)
 }
 
 // Show is List with each object's values, and data sources too. It reads the
 // providers' schemas, which say what is sensitive.
-func Show(ctx context.Context, req Request, names []string, progress func(string)) *StateResult {
+func Show(ctx context.Context, req request.Request, names []string, progress func(string)) *Result {
 	return survey(ctx, req, names, progress, true)
 }
 
-func survey(ctx context.Context, req Request, names []string, progress func(string), values bool) *StateResult {
-	return doChore(ctx, req, progress, func(c chore) error {
+func survey(ctx context.Context, req request.Request, names []string, progress func(string), values bool) *Result {
+	return perform(ctx, req, progress, func(c command) error {
 		targets, err := fleet.NewTargets(req.Target, nil)
 		if err != nil {
 			return err
 		}
 		return withLedger(ctx, c.looking(), func(l *ledger.Ledger) error {
-			s := surveyor{chore: c, targets: targets, stored: l.State(), journal: l.Journal(), engine: c.NewEngine(), values: values}
+			s := surveyor{command: c, targets: targets, stored: l.State(), journal: l.Journal(), engine: c.NewEngine(), values: values}
 			defer s.engine.Close()
 			return s.survey(ctx, names)
 		})
@@ -55,7 +57,7 @@ func survey(ctx context.Context, req Request, names []string, progress func(stri
 }
 
 type surveyor struct {
-	chore
+	command
 	targets *fleet.Targets
 	stored  *state.State
 	journal *journal.Journal
@@ -150,13 +152,13 @@ func (s surveyor) describe(ctx context.Context, work *engine.Work, o *state.Obje
 		r.Notes = append(r.Notes, "values not shown: they do not fit this provider's schema, so what is secret is not known")
 		return nil
 	}
-	r.Values = s.Masker.Value(plain.Value(value, append(remoteSecrets(o), resource.Block.SensitivePaths(bare)...)...))
+	r.Values = s.Masker.Value(plain.Value(value, append(project.RemoteSecrets(o), resource.Block.SensitivePaths(bare)...)...))
 	return nil
 }
 
 // Output returns the outputs as the state has them: the named one, or all if name is "". A sensitive one is never shown.
-func Output(ctx context.Context, req Request, name string, progress func(string)) *StateResult {
-	return doChore(ctx, req, progress, func(c chore) error {
+func Output(ctx context.Context, req request.Request, name string, progress func(string)) *Result {
+	return perform(ctx, req, progress, func(c command) error {
 		return withLedger(ctx, c.looking(), func(l *ledger.Ledger) error {
 			stored := l.State().Outputs()
 			if name != "" {

@@ -1,4 +1,4 @@
-package run
+package request
 
 import (
 	"errors"
@@ -11,17 +11,17 @@ import (
 	"fleet.vms/internal/fault"
 )
 
-// idle is the error of a run that has, by design, nothing to do.
-type idle struct{ why string }
+// NothingToDo is the error of a request that has, by design, nothing to do.
+type NothingToDo struct{ Why string }
 
-func (i idle) Error() string { return i.why }
+func (n NothingToDo) Error() string { return n.Why }
 
-// settleRequest checks the options that say where things are, and makes their paths absolute.
-func (p *Project) settleRequest() error {
-	req := &p.Request
+// Resolve checks the options that say where things are, and makes their paths absolute.
+func (req *Request) Resolve() error {
 	var faults fault.List
-	if faults.Add(oneSource(req)); req.Backend != "" {
-		faults.Add(oneOf("vms_backend", req.Backend, "pg", "local"))
+	faults.Add(oneSource(req))
+	if req.Backend != "" {
+		faults.Add(OneOf("vms_backend", req.Backend, "pg", "local"))
 	}
 	if !filepath.IsLocal(req.Env) || strings.ContainsAny(req.Env, `/\`) {
 		faults.Add(fault.New(fault.Request, "Invalid vms_env", "%q can't be part of a file name.", req.Env).Then("Use a plain name, such as prod."))
@@ -33,12 +33,12 @@ func (p *Project) settleRequest() error {
 			Then("Give a path inside it, such as envs/prod, or . for its top."))
 	}
 	for _, field := range []*string{&req.ConfigDir, &req.VarFile, &req.InventoryDir, &req.LocalStateDir, &req.LocalCheckout} {
-		faults.Add(absolute(field))
+		faults.Add(Absolute(field))
 	}
 	if len(faults) > 0 {
 		return faults.Err()
 	}
-	return settleVarFile(req)
+	return resolveVarFile(req)
 }
 
 func oneSource(req *Request) error {
@@ -58,7 +58,8 @@ func oneSource(req *Request) error {
 	return fault.New(fault.Request, "More than one configuration is named", "%s are set.", strings.Join(set, " and ")).Then(next)
 }
 
-func absolute(field *string) (err error) {
+// Absolute makes a path absolute, with ~ for the home folder. It leaves "" alone.
+func Absolute(field *string) (err error) {
 	if *field == "~" || strings.HasPrefix(*field, "~/") {
 		home, err := os.UserHomeDir()
 		if err != nil {
@@ -72,9 +73,9 @@ func absolute(field *string) (err error) {
 	return err
 }
 
-func settleVarFile(req *Request) error {
+func resolveVarFile(req *Request) error {
 	if req.VarFile != "" {
-		if !exists(req.VarFile) {
+		if !Exists(req.VarFile) {
 			return fault.New(fault.Request, "Variable file not found", "vms_var_file names %s, which does not exist.", req.VarFile).Then("Correct the path.")
 		}
 		return nil
@@ -84,7 +85,7 @@ func settleVarFile(req *Request) error {
 	}
 	usual := filepath.Join(req.InventoryDir, "opentofu", req.Env+".tfvars")
 	for _, file := range []string{usual, usual + ".json"} {
-		if exists(file) {
+		if Exists(file) {
 			req.VarFile = file
 			return nil
 		}
@@ -92,11 +93,11 @@ func settleVarFile(req *Request) error {
 	if req.CommandLine {
 		return fault.New(fault.Request, "Variable file not found", "There is no %s.", usual).Then("Correct --inventory-dir or --env, or name the file with --var-file.")
 	}
-	return idle{"Nothing to do: there is no " + usual + "."}
+	return NothingToDo{"Nothing to do: there is no " + usual + "."}
 }
 
-// exists is true for a file that can't be read or a link that leads nowhere, so that reading it tells why.
-func exists(file string) bool {
+// Exists is true for a file that can't be read or a link that leads nowhere, so that reading it tells why.
+func Exists(file string) bool {
 	_, err := os.Lstat(file)
 	return !errors.Is(err, fs.ErrNotExist)
 }

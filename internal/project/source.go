@@ -1,4 +1,4 @@
-package run
+package project
 
 import (
 	"context"
@@ -8,18 +8,19 @@ import (
 	"fleet.vms/collection"
 	"fleet.vms/internal/checkout"
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/store"
 	"fleet.vms/internal/tofu/config"
 )
 
 // load brings the configuration onto the disk and reads it.
 func (p *Project) load(ctx context.Context) (err error) {
-	p.log.doing("fetching the configuration")
+	p.Log.Doing("fetching the configuration")
 	switch req := p.Request; {
 	case req.Starter:
 		err = p.unpackStarter()
 	case req.ConfigDir != "":
-		if p.top = req.ConfigDir; !exists(p.top) {
+		if p.top = req.ConfigDir; !request.Exists(p.top) {
 			err = fault.New(fault.Request, "Configuration not found", "vms_config_dir names %s, which does not exist.", p.top).Then("Correct the path.")
 		}
 	default:

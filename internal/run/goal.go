@@ -6,12 +6,13 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
 )
 
-// wishes is what a request asks of a plan, parsed.
-type wishes struct {
+// goal is what a request asks of a plan, parsed.
+type goal struct {
 	mode     engine.Mode
 	targets  *fleet.Targets // the hosts'
 	extra    []addr.Target
@@ -22,10 +23,10 @@ type wishes struct {
 
 var modes = map[string]engine.Mode{"present": engine.Converge, "adopted": engine.Adopt, "absent": engine.Destroy, "forgotten": engine.Forget}
 
-func readWishes(req Request) (w wishes, err error) {
+func readGoal(req request.Request) (w goal, err error) {
 	var faults fault.List
-	faults.Add(oneOf("vms_state", req.State, "present", "adopted", "absent", "forgotten"))
-	faults.Add(oneOf("vms_restart", req.Restart, "allow", "refuse", "defer"))
+	faults.Add(request.OneOf("vms_state", req.State, "present", "adopted", "absent", "forgotten"))
+	faults.Add(request.OneOf("vms_restart", req.Restart, "allow", "refuse", "defer"))
 	faults.Add(atLeastOne("vms_max_down", req.MaxDown))
 	faults.Add(atLeastOne("vms_parallelism", req.Parallelism))
 	w.mode = modes[req.State]
@@ -50,14 +51,6 @@ func readWishes(req Request) (w wishes, err error) {
 			Then("Name the hosts, or give vms_extra_targets."))
 	}
 	return w, faults.Err()
-}
-
-func oneOf(option, value string, allowed ...string) error {
-	if slices.Contains(allowed, value) {
-		return nil
-	}
-	return fault.New(fault.Request, "Invalid "+option, "%q is not known.%s", value, fault.Hint(value, allowed)).
-		Then("Use one of: %s.", strings.Join(allowed, ", "))
 }
 
 func atLeastOne(option string, n int) error {

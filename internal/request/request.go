@@ -1,4 +1,6 @@
-package run
+// Package request is what a caller asks of fleet.vms, whichever way it came in.
+// It checks the options, and knows nothing of how a run is made.
+package request
 
 import (
 	"time"
@@ -30,6 +32,8 @@ type Request struct {
 	NoInventory  bool   // the hosts are bare VM names, so no network is compared
 	CommandLine  bool   // a person typed the names and paths, so one that leads to nothing is an error
 	Serial       bool   // the play runs in batches, so Hosts is a part of it
+	Play         string // the same in all batches of one play, and in no other; "" outside a play
+	MoreBatches  bool   // a later batch of the play follows this one
 	Target       string // a host's address, with {name} for its VM
 	ExtraTargets []string
 	All          bool // the whole configuration

@@ -1,4 +1,5 @@
-package run
+// Package doctor checks all that a run needs, and says what to mend. It changes nothing.
+package doctor
 
 import (
 	"cmp"
@@ -10,8 +11,10 @@ import (
 	"time"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/project"
 	"fleet.vms/internal/proxmox/adapter"
 	"fleet.vms/internal/proxmox/impact"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/store"
 	"fleet.vms/internal/tofu/addr"
@@ -38,15 +41,18 @@ type Finding struct {
 	Next   string `json:"next,omitempty"`
 }
 
-// Doctor checks all that a run needs, going on past faults where it can. It may
+// examiner is a project under examination.
+type examiner struct{ *project.Project }
+
+// Examine checks all that a run needs, going on past faults where it can. It may
 // install a provider, and writes to neither the state nor Proxmox. The findings hold no secret.
-func Doctor(ctx context.Context, req Request, progress func(string)) []Finding {
-	p := newProject(req, progress)
+func Examine(ctx context.Context, req request.Request, progress func(string)) []Finding {
+	p := examiner{project.New(req, progress)}
 	defer p.Close()
-	if err := p.settleRequest(); err != nil {
+	if err := p.Request.Resolve(); err != nil {
 		return found("options", Faulty, fault.All(err))
 	}
-	err := p.open(ctx)
+	err := p.Open(ctx)
 	findings := p.examineOpening(fault.All(err))
 	providers, proxmox := p.examineProviders(ctx)
 	findings = slices.Concat(findings, providers, p.examineState(ctx, err == nil), p.examineServers(ctx, proxmox))
@@ -78,7 +84,7 @@ func found(check string, status Health, faults fault.List) []Finding {
 }
 
 // examineOpening sorts what Open had to say under the step that it concerns.
-func (p *Project) examineOpening(faults fault.List) []Finding {
+func (p examiner) examineOpening(faults fault.List) []Finding {
 	cloning := p.Request.RepoURL != ""
 	by := map[string]fault.List{}
 	for _, f := range faults {
@@ -113,7 +119,7 @@ func (p *Project) examineOpening(faults fault.List) []Finding {
 }
 
 // examineProviders starts each provider once. It returns the provider block's schema of those that speak to Proxmox.
-func (p *Project) examineProviders(ctx context.Context) ([]Finding, map[addr.Provider]*schema.Block) {
+func (p examiner) examineProviders(ctx context.Context) ([]Finding, map[addr.Provider]*schema.Block) {
 	if p.Config == nil {
 		return []Finding{finding("provider", Unchecked, "needs the configuration")}, nil
 	}
@@ -124,7 +130,7 @@ func (p *Project) examineProviders(ctx context.Context) ([]Finding, map[addr.Pro
 			continue
 		}
 		check := "provider " + source.Short()
-		p.log.doing("checking the " + check)
+		p.Log.Doing("checking the " + check)
 		pkg, err := p.FindProvider(ctx, source)
 		var block *schema.Block
 		if err == nil {
@@ -157,11 +163,11 @@ func tryPlugin(ctx context.Context, plugin provider.Plugin) (*schema.Block, erro
 	return s.Config, nil
 }
 
-func (p *Project) examineState(ctx context.Context, opened bool) []Finding {
+func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
 	if p.Place == nil || !opened && p.Seal == nil {
 		return []Finding{finding("state", Unchecked, "needs the environment and the configuration"), finding("lock", Unchecked, "needs the state")}
 	}
-	p.log.doing("checking the state")
+	p.Log.Doing("checking the state")
 	options := p.LedgerOptions(p.Place)
 	var warnings fault.List // A ledger that only looks warns before Open returns.
 	options.NoLock, options.Warn = true, func(f *fault.Fault) { warnings = append(warnings, f) }
@@ -181,7 +187,7 @@ func (p *Project) examineState(ctx context.Context, opened bool) []Finding {
 	return slices.Concat(findings, found("state", Faulty, fault.All(l.Close(ctx))), p.examineLock(ctx))
 }
 
-func (p *Project) examineLock(ctx context.Context) []Finding {
+func (p examiner) examineLock(ctx context.Context) []Finding {
 	s, err := p.Place.Try(ctx, store.Access{Who: cmp.Or(p.Request.Who, "fleet-vms doctor"), ReadOnly: true})
 	if held, ok := errors.AsType[*store.HeldError](err); ok {
 		f := finding("lock", Doubtful, "held by %s", cmp.Or(held.Who, "another run"))

@@ -1,4 +1,4 @@
-package run
+package project
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/config"
 	"fleet.vms/internal/tofu/provider"
@@ -18,10 +19,10 @@ type Types map[string]func() *schema.Resource
 
 // Schemas returns the types of the configuration's providers, or with no
 // configuration the starter's. It needs no variable and no secret. Its error is masked.
-func Schemas(ctx context.Context, req Request, progress func(string)) (Types, error) {
+func Schemas(ctx context.Context, req request.Request, progress func(string)) (Types, error) {
 	req.Starter = req.Starter || req.RepoURL == "" && req.ConfigDir == ""
 	req.VarFile, req.InventoryDir = "", ""
-	p := newProject(req, progress)
+	p := New(req, progress)
 	defer p.Close()
 	types, err := p.types(ctx)
 	faults := fault.All(err)
@@ -32,7 +33,7 @@ func Schemas(ctx context.Context, req Request, progress func(string)) (Types, er
 }
 
 func (p *Project) types(ctx context.Context) (Types, error) {
-	if err := p.settleRequest(); err != nil {
+	if err := p.Request.Resolve(); err != nil {
 		return nil, err
 	}
 	if err := p.load(ctx); err != nil {

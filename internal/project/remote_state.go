@@ -1,4 +1,4 @@
-package run
+package project
 
 import (
 	"context"
@@ -80,8 +80,8 @@ func encryptionName(at addr.Instance) string {
 	return strings.TrimPrefix(strings.Replace(at.String(), "data."+at.Resource.Type+".", "", 1), "module.")
 }
 
-// remoteSecrets returns the parts of a stored terraform_remote_state that may hold a secret: the state does not say which do.
-func remoteSecrets(o *state.Object) []cty.Path {
+// RemoteSecrets returns the parts of a stored terraform_remote_state that may hold a secret: the state does not say which do.
+func RemoteSecrets(o *state.Object) []cty.Path {
 	if o.Provider.Provider != addr.Builtin || o.Addr.Resource.Mode != addr.Data {
 		return nil
 	}

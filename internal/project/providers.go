@@ -1,4 +1,4 @@
-package run
+package project
 
 import (
 	"context"
@@ -71,10 +71,10 @@ func (p *Project) FindProvider(ctx context.Context, source addr.Provider) (insta
 	return pkg, err
 }
 
-// packages returns those that were found so far.
-func (all *providers) packages() []fleet.ProviderPackage {
+// ProviderPackages returns those that were found so far.
+func (p *Project) ProviderPackages() []fleet.ProviderPackage {
 	var found []fleet.ProviderPackage
-	for _, value := range all.found.Range {
+	for _, value := range p.providers.found.Range {
 		pkg := value.(install.Package)
 		found = append(found, fleet.ProviderPackage{Provider: pkg.Provider, Version: pkg.Version, Hash: pkg.Hash})
 	}

@@ -1,4 +1,4 @@
-package run
+package stateops
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/state"
@@ -16,8 +18,8 @@ import (
 
 // Move gives objects in the state another address, all at once. from and to are
 // each a VM's name or an address. A move that was already made changes nothing.
-func Move(ctx context.Context, req Request, from, to string, progress func(string)) *StateResult {
-	return doChore(ctx, req, progress, func(c chore) error {
+func Move(ctx context.Context, req request.Request, from, to string, progress func(string)) *Result {
+	return perform(ctx, req, progress, func(c command) error {
 		source, sourceErr := c.target(from)
 		destination, destinationErr := c.target(to)
 		if err := errors.Join(sourceErr, destinationErr); err != nil {
@@ -32,7 +34,7 @@ func Move(ctx context.Context, req Request, from, to string, progress func(strin
 }
 
 // target reads an address or, if the text is none, a VM's name.
-func (c chore) target(text string) (addr.Target, error) {
+func (c command) target(text string) (addr.Target, error) {
 	text = strings.TrimSpace(text)
 	t, err := addr.ParseTarget(text)
 	if err == nil {
@@ -81,7 +83,7 @@ func (m move) apply(i addr.Instance) (addr.Instance, bool) {
 
 func (m move) reversed() move { return move{m.to, m.from} }
 
-func (c chore) move(ctx context.Context, l *ledger.Ledger, m move) error {
+func (c command) move(ctx context.Context, l *ledger.Ledger, m move) error {
 	if err := m.refuseUnsettled(l.Journal()); err != nil {
 		return err
 	}
@@ -103,7 +105,7 @@ func (c chore) move(ctx context.Context, l *ledger.Ledger, m move) error {
 	case len(puts) == 0:
 		return c.notInState(m.from, stored)
 	case len(inTheWay) > 0:
-		return fault.New(fault.Guard, "The new address is taken", "The state already holds %s.", few(inTheWay)).
+		return fault.New(fault.Guard, "The new address is taken", "The state already holds %s.", report.Few(inTheWay)).
 			Then("Nothing was changed. Choose another name, or first forget or move what is there.")
 	}
 	for i, put := range puts {
@@ -127,9 +129,9 @@ func (m move) refuseUnsettled(j *journal.Journal) error {
 	return nil
 }
 
-func (c chore) warnUndeclared(puts []state.Edit) {
+func (c command) warnUndeclared(puts []state.Edit) {
 	for _, put := range puts {
-		if declared, _ := c.static.Instance(put.Addr); declared == nil && put.Addr.Resource.Mode == addr.Managed {
+		if declared, _ := c.Static.Instance(put.Addr); declared == nil && put.Addr.Resource.Mode == addr.Managed {
 			c.Warn(fault.New(fault.Configuration, "The new address is not declared", "The configuration and its variables have no %s.", put.Addr).
 				Then("Rename the entry too, before the next run."))
 		}
@@ -169,7 +171,7 @@ func (m move) tidy(ctx context.Context, j *journal.Journal) (err error) {
 	return err
 }
 
-func (c chore) notInState(t addr.Target, stored *state.State) error {
+func (c command) notInState(t addr.Target, stored *state.State) error {
 	targets, err := fleet.NewTargets(c.Request.Target, nil)
 	if err != nil {
 		return err

@@ -1,0 +1,66 @@
+package project
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plain"
+)
+
+// AddOutputs puts the outputs that may be shown into res, and the facts that the vms output gives.
+func (p *Project) AddOutputs(res *report.Result, outputs engine.Outputs) {
+	wanted := p.Request.Outputs
+	for name, value := range outputs.Values {
+		if !value.ContainsMarked() && (wanted == nil || slices.Contains(wanted, name)) {
+			res.Outputs[name] = plain.Value(value)
+		}
+	}
+	for _, name := range wanted {
+		if declared := p.Config.Root.Outputs; declared[name] == nil || declared[name].Sensitive {
+			p.Warn(fault.New(fault.Request, "Output not returned", "The output %q is sensitive or not declared.%s", name, fault.Hint(name, config.Names(declared))))
+		}
+	}
+	if value, ok := outputs.Values[fleetName]; ok {
+		res.VMs = objects(value)
+	}
+}
+
+// AddGuest gives a VM its node and VMID from its own resource, and the rest too if no vms output has it.
+func (p *Project) AddGuest(res *report.Result, vm string, a addr.Instance, provider addr.ProviderConfig, value cty.Value) {
+	value, _ = value.UnmarkDeep()
+	facts := guest.Read(a.Resource.Type, value).Facts(provider)
+	if entry := res.VMs[vm]; entry != nil {
+		entry["node_name"], entry["vm_id"] = facts["node_name"], facts["vm_id"]
+	} else if i, _ := p.Static.Instance(a); i != nil {
+		res.VMs[vm] = facts
+	}
+}
+
+// objects returns the members of a map that are objects themselves.
+func objects(v cty.Value) map[string]map[string]any {
+	out := map[string]map[string]any{}
+	members, _ := plain.Value(v).(map[string]any)
+	for name, member := range members {
+		if object, ok := member.(map[string]any); ok {
+			out[name] = object
+		}
+	}
+	return out
+}
+
+// AddEntries gives each entry of the variables its facts, also one whose VM does not exist yet.
+func (p *Project) AddEntries(res *report.Result) {
+	for vm, entry := range objects(p.FleetVariable()) {
+		entry["node_name"], entry["vm_id"] = nil, nil
+		maps.Copy(entry, res.VMs[vm])
+		res.VMs[vm] = entry
+	}
+}
