@@ -19,7 +19,7 @@ import (
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
-	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/review"
 )
 
 // typed is what came of a command line whose run returned a given result.
@@ -62,7 +62,7 @@ func TestEveryFlagReachesTheRequest(t *testing.T) {
 		t.Errorf("%s\n%s", got.stderr, diff)
 	}
 	for field, value := range reflect.ValueOf(want).Fields() {
-		if value.IsZero() && !slices.Contains([]string{"Variables", "Serial", "All"}, field.Name) {
+		if value.IsZero() && !slices.Contains([]string{"Variables", "Serial", "Play", "MoreBatches", "All"}, field.Name) {
 			t.Errorf("no flag sets %s", field.Name)
 		}
 	}
@@ -109,7 +109,7 @@ func TestAWrongCommandLineRunsNothing(t *testing.T) {
 func TestExitCodesAndText(t *testing.T) {
 	changed := report.Result{
 		Changed: true, Msg: "Summed up.", Digest: "1-2-3", Warnings: []string{"Mind this"},
-		Changes: []report.Change{{VM: "a", Impact: plan.ImpactRestart, Reasons: []string{"cores 4 -> 8"}}},
+		Changes: []report.Change{{VM: "a", Impact: review.ImpactRestart, Reasons: []string{"cores 4 -> 8"}}},
 	}
 	oneDown := report.Result{Hosts: map[string]report.Host{"a": {Failed: true}}, Errors: fault.List{{Summary: "Node is down"}}, Msg: "Summed up."}
 	for _, tc := range []struct {
@@ -143,7 +143,7 @@ func TestOneReaderSeesAnAppliedChangeOnce(t *testing.T) {
 		Run: func(_ context.Context, _ request.Request, progress func(string)) *report.Result {
 			progress("a  LIVE\nb  LIVE")
 			return &report.Result{Msg: "Summed up.", Changes: []report.Change{
-				{VM: "a", Impact: plan.ImpactLive, Status: report.Applied}, {VM: "b", Impact: plan.ImpactLive, Status: report.Skipped},
+				{VM: "a", Impact: review.ImpactLive, Status: report.Applied}, {VM: "b", Impact: review.ImpactLive, Status: report.Skipped},
 			}}
 		},
 	})

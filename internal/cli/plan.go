@@ -11,7 +11,7 @@ import (
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
-	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/review"
 )
 
 func init() { register(planCommand, applyCommand) }
@@ -147,17 +147,17 @@ func (a *app) printResult(r *report.Result, check bool) {
 }
 
 // impactColours marks what loses data in red, and what takes a guest down in yellow.
-var impactColours = map[string][]plan.Impact{
-	green:  {plan.ImpactCreate, plan.ImpactLive, plan.ImpactStart, plan.ImpactMigrate},
-	yellow: {plan.ImpactRestart, plan.ImpactUnknown, plan.ImpactStop},
-	red:    {plan.ImpactDetach, plan.ImpactReplace, plan.ImpactDestroy},
+var impactColours = map[string][]review.Impact{
+	green:  {review.ImpactCreate, review.ImpactLive, review.ImpactStart, review.ImpactMigrate},
+	yellow: {review.ImpactRestart, review.ImpactUnknown, review.ImpactStop},
+	red:    {review.ImpactDetach, review.ImpactReplace, review.ImpactDestroy},
 }
 
 // paintImpact colours the second column of a line of the table.
 func paintImpact(w io.Writer, line string) string {
 	columns := strings.Fields(line)
 	for colour, impacts := range impactColours {
-		if len(columns) > 1 && slices.Contains(impacts, plan.Impact(strings.ToLower(columns[1]))) {
+		if len(columns) > 1 && slices.Contains(impacts, review.Impact(strings.ToLower(columns[1]))) {
 			return strings.Replace(line, "  "+columns[1], "  "+paint(w, colour, columns[1]), 1)
 		}
 	}

@@ -12,8 +12,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/project"
-	"fleet.vms/internal/proxmox/adapter"
-	"fleet.vms/internal/proxmox/impact"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/store"
@@ -54,8 +53,8 @@ func Examine(ctx context.Context, req request.Request, progress func(string)) []
 	}
 	err := p.Open(ctx)
 	findings := p.examineOpening(fault.All(err))
-	providers, proxmox := p.examineProviders(ctx)
-	findings = slices.Concat(findings, providers, p.examineState(ctx, err == nil), p.examineServers(ctx, proxmox))
+	providers, blocks := p.examineProviders(ctx)
+	findings = slices.Concat(findings, providers, p.examineState(ctx, err == nil), p.examineServers(ctx, blocks))
 	findings = append(findings, found("run", Doubtful, p.Warnings())...)
 	for i, f := range findings {
 		findings[i].Check, findings[i].Detail, findings[i].Next = p.Masker.Text(f.Check), p.Masker.Text(f.Detail), p.Masker.Text(f.Next)
@@ -124,7 +123,7 @@ func (p examiner) examineProviders(ctx context.Context) ([]Finding, map[addr.Pro
 		return []Finding{finding("provider", Unchecked, "needs the configuration")}, nil
 	}
 	var findings []Finding
-	proxmox := map[addr.Provider]*schema.Block{}
+	blocks := map[addr.Provider]*schema.Block{}
 	for _, source := range p.Config.Providers() {
 		if source == addr.Builtin {
 			continue
@@ -136,19 +135,19 @@ func (p examiner) examineProviders(ctx context.Context) ([]Finding, map[addr.Pro
 		if err == nil {
 			block, err = tryPlugin(ctx, provider.New(pkg.Executable, pkg.Hash, p.Config.Root.Dir))
 		}
-		if source.Namespace == "bpg" && source.Type == "proxmox" {
-			proxmox[source] = block
+		if proxmox.IsProvider(source) {
+			blocks[source] = block
 		}
 		if err != nil {
 			findings = append(findings, found(check, Faulty, fault.All(err))...)
 			continue
 		}
 		findings = append(findings, finding(check, Healthy, "%s starts from %s", cmp.Or(pkg.Version, "it"), pkg.Executable))
-		if warning := impact.Unchecked(source, pkg.Version); warning != nil {
+		if warning := proxmox.Unchecked(source, pkg.Version); warning != nil {
 			findings = append(findings, found(check, Doubtful, fault.List{warning})...)
 		}
 	}
-	return findings, proxmox
+	return findings, blocks
 }
 
 func tryPlugin(ctx context.Context, plugin provider.Plugin) (*schema.Block, error) {
@@ -181,7 +180,7 @@ func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
 		findings = append(findings, finding("state", Doubtful, "the %s of %s by %s has no outcome yet", intent.Action, intent.Address, intent.Who).
 			then("Unless that run is still going, apply that VM again."))
 	}
-	for _, address := range adapter.OwedTo(l.Journal(), l.State()) {
+	for _, address := range proxmox.OwedTo(l.Journal(), l.State()) {
 		findings = append(findings, finding("state", Doubtful, "%s is owed a restart", address).then("Apply that VM when it may go down."))
 	}
 	return slices.Concat(findings, found("state", Faulty, fault.All(l.Close(ctx))), p.examineLock(ctx))

@@ -5,13 +5,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/proxmox/api"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/eval"
 	"fleet.vms/internal/tofu/schema"
@@ -24,17 +23,17 @@ var (
 )
 
 // examineServers checks every instance of the Proxmox providers at once. A nil block is a provider that did not start.
-func (p examiner) examineServers(ctx context.Context, proxmox map[addr.Provider]*schema.Block) []Finding {
-	if p.Static == nil || slices.Contains(slices.Collect(maps.Values(proxmox)), nil) {
+func (p examiner) examineServers(ctx context.Context, blocks map[addr.Provider]*schema.Block) []Finding {
+	if p.Static == nil || slices.Contains(slices.Collect(maps.Values(blocks)), nil) {
 		return []Finding{finding("servers", Unchecked, "needs the variables and the provider")}
 	}
 	p.Log.Doing("checking the servers")
 	instances, err := p.providerInstances()
-	instances = slices.DeleteFunc(instances, func(i *eval.Provider) bool { return proxmox[i.Addr.Provider] == nil })
+	instances = slices.DeleteFunc(instances, func(i *eval.Provider) bool { return blocks[i.Addr.Provider] == nil })
 	findings := make([][]Finding, len(instances))
 	var all sync.WaitGroup
 	for n, instance := range instances {
-		all.Go(func() { findings[n] = p.examineServer(ctx, instance, proxmox[instance.Addr.Provider]) })
+		all.Go(func() { findings[n] = p.examineServer(ctx, instance, blocks[instance.Addr.Provider]) })
 	}
 	all.Wait()
 	return append(found("servers", Faulty, fault.All(err)), slices.Concat(findings...)...)
@@ -94,11 +93,11 @@ func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, bl
 		return found(server, Faulty, fault.All(err))
 	}
 	p.Masker.AddValue(settings)
-	p.Masker.Add(api.Secrets(settings)...)
+	p.Masker.Add(proxmox.Secrets(settings)...)
 	if !settings.IsWhollyKnown() {
 		return []Finding{finding(server, Unchecked, "its settings come from a resource")}
 	}
-	client, err := api.New(settings)
+	client, err := proxmox.Connect(settings)
 	if err != nil {
 		return found(server, Faulty, fault.All(err))
 	}
@@ -112,7 +111,7 @@ func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, bl
 		findings[1] = finding(certificate, Faulty, "%v", untrusted.Err).
 			then("Trust the server's CA on this machine, and use a name that the certificate has as the endpoint.")
 		return append(findings, finding(token, Unchecked, "needs the certificate"))
-	case api.Code(err) == http.StatusUnauthorized:
+	case proxmox.IsBadLogin(err):
 		return append(findings, finding(token, Faulty, "Proxmox refuses it").then("Check its name and secret, and that it has not expired."))
 	case err != nil:
 		return []Finding{
@@ -124,12 +123,12 @@ func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, bl
 	return slices.Concat(findings, []Finding{examineToken(ctx, token, client)}, examineNodes(ctx, server, client))
 }
 
-func examineToken(ctx context.Context, check string, client *api.Client) Finding {
+func examineToken(ctx context.Context, check string, client *proxmox.Client) Finding {
 	grants, err := client.Grants(ctx)
 	if err != nil {
 		return finding(check, Doubtful, "accepted, but its privileges can't be read: %v", err).then("Make a plan, which tells what it lacks.")
 	}
-	held := api.Privileges{}
+	held := map[string]bool{}
 	for _, privileges := range grants {
 		maps.Copy(held, privileges)
 	}
@@ -146,7 +145,7 @@ func examineToken(ctx context.Context, check string, client *api.Client) Finding
 	return finding(check, Healthy, "accepted")
 }
 
-func examineNodes(ctx context.Context, check string, client *api.Client) []Finding {
+func examineNodes(ctx context.Context, check string, client *proxmox.Client) []Finding {
 	nodes, err := client.Nodes(ctx)
 	findings := found(check, Doubtful, fault.All(err))
 	for _, node := range nodes {

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
-	"fleet.vms/internal/tofu/plan"
 )
 
 // The actions that need consent.
@@ -110,7 +110,7 @@ func (c Consent) List() []string {
 // covering returns the grants that permit action on ch: by its VM, its address,
 // or the very module instance that holds it. An address without its key would
 // be a wildcard, and matches nothing.
-func (c Consent) covering(ch *plan.Change, action string) []grant {
+func (c Consent) covering(ch *review.Item, action string) []grant {
 	names := []string{ch.Addr.String(), strings.ToLower(ch.VM)}
 	if ch.Addr.Key.IsZero() {
 		names = append(names, ch.Addr.Module.String())

@@ -1,19 +1,21 @@
 package fleet
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
 
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plain"
-	"fleet.vms/internal/tofu/plan"
 )
 
 // A digest is TIME-HINTS-CHECK. Only the check decides. The hints are short
@@ -48,8 +50,7 @@ type Parts struct {
 	Targets       []addr.Target
 	Consent       Consent
 	Mode          []string // each other option that bears on what an apply does, as in "restart=defer"
-	Plan          *plan.Plan
-	Servers       map[addr.ProviderConfig]string // where the changes are made, which the tfvars may decide
+	Review        *review.Review
 }
 
 // Digest returns the short text that stands for this plan, made at the given time.
@@ -66,9 +67,9 @@ func (p Parts) hashes() partHashes {
 		targets = append(targets, t.String())
 	}
 	changes := map[string]any{}
-	for _, c := range p.Plan.Changes {
+	for _, c := range p.Review.Items {
 		if c.Changes() {
-			changes[c.Key()] = []any{p.Servers[c.Provider], essence(c)}
+			changes[c.Key()] = []any{p.Review.Endpoints[c.Provider], essence(c)}
 		}
 	}
 	var out partHashes
@@ -92,7 +93,7 @@ func (h partHashes) digest(at time.Time) string {
 // essence is what an approver agreed to of c: which object, what is done to it,
 // what that does to the guest, and each attribute that differs. So a VM that HA
 // moves in between is still the same plan. Of a secret it holds only that it changes.
-func essence(c *plan.Change) any {
+func essence(c *review.Item) any {
 	before, _ := plain.Value(c.Before, c.Sensitive...).(map[string]any)
 	after, _ := plain.Value(c.After, c.Sensitive...).(map[string]any)
 	was, will := fields(c.Before), fields(c.After)
@@ -110,18 +111,24 @@ func essence(c *plan.Change) any {
 	if c.MovedFrom != nil {
 		movedFrom = c.MovedFrom.String()
 	}
-	var erased []string // a guest's notes name the volumes that go with it, which its values may not
-	if c.Destroys() {
-		erased = c.Notes
+	var erased []string
+	for _, v := range c.Erases {
+		erased = append(erased, erasure(v))
 	}
 	return []any{
 		c.Action, c.Cause, c.CreateFirst, c.Provider.String(), movedFrom, c.ImportID, before["id"], differences,
-		c.Impact, c.Restarts, c.Stops, c.Owed, set(c.Detaches), set(erased),
+		c.Impact, c.Restarts(), c.Stops, c.Owed, set(c.Detaches), set(erased),
 	}
 }
 
+// erasure spells a volume as digestFormat has it. It is no message, and must not be reworded.
+func erasure(v review.Volume) string {
+	where := cmp.Or(v.Drive, "not attached to it, but named for its VMID")
+	return "erases " + v.ID + " (" + strings.TrimSuffix(where+", "+v.Size, ", ") + ")"
+}
+
 // leftOut reports whether an attribute may differ between two plans that mean the same.
-func leftOut(c *plan.Change, name string) bool {
+func leftOut(c *review.Item, name string) bool {
 	chosenByUs := name == "vm_id" && text(fields(c.Config)[name]) == ""
 	return c.Guest && (chosenByUs || slices.Contains(selfMoving, name))
 }

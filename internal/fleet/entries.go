@@ -64,13 +64,17 @@ func (e Entries) Networks() map[string]Network {
 	return out
 }
 
-// Locate gives each fault that is about a VM, and has no place, that of the VM's entry.
-func (e Entries) Locate(faults fault.List) {
+// locate returns copies of the faults. Each that is about a VM, and has no place, gets that of the VM's entry.
+func (e Entries) locate(faults fault.List) fault.List {
+	var located fault.List
 	for _, f := range faults {
+		placed := *f
 		if f.Place == (fault.Place{}) {
-			f.Place = e[f.VM].place()
+			placed.Place = e[f.VM].place()
 		}
+		located = append(located, &placed)
 	}
+	return located
 }
 
 // PinnedIDs returns, in order, every VMID that an entry asks for. A VMID that
@@ -128,4 +132,13 @@ func texts(v cty.Value) []string {
 		}
 	}
 	return out
+}
+
+// addresses returns the address of each entry, as it is written.
+func (e Entries) addresses() []string {
+	var all []string
+	for _, entry := range e {
+		all = append(all, entry.Address)
+	}
+	return all
 }

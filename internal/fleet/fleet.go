@@ -1,7 +1,8 @@
-// Package fleet holds what is known of a fleet apart from any provider: which
-// address is whose VM, whether the inventory and the tfvars agree, what needs
-// consent, and whether a plan is the one that was approved. It does no I/O, and
-// all of its work is linear in the size of the fleet.
+// Package fleet is the policy of a fleet, apart from any provider: which address is whose VM, whether
+// the inventory and the tfvars agree, what needs consent, and whether a plan is the one that was approved.
+//
+// Judge is the way in. It is pure: it does no I/O, changes nothing that it is given, and its
+// work is linear in the size of the fleet.
 package fleet
 
 import (
@@ -10,19 +11,28 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/review"
 )
 
 // Verdict is what a check found. Any refusal stops the run before its first write.
 type Verdict struct {
 	Refusals fault.List
 	Warnings fault.List
+	Remarks  []Remark
+	Digest   string // set by Judge alone
+}
+
+// Remark is something that a check passed over. It is no fault, but belongs in the log.
+type Remark struct {
+	Text string
+	ByVM map[string]string // the same for each VM that it is about, for a caller that has no log
 }
 
 // Add appends what another check found.
 func (v *Verdict) Add(o Verdict) {
 	v.Refusals = append(v.Refusals, o.Refusals...)
 	v.Warnings = append(v.Warnings, o.Warnings...)
+	v.Remarks = append(v.Remarks, o.Remarks...)
 }
 
 func (v *Verdict) file(f *fault.Fault, refuse bool) {
@@ -34,18 +44,15 @@ func (v *Verdict) file(f *fault.Fault, refuse bool) {
 }
 
 // about ties f to the object that c changes.
-func about(c *plan.Change, f *fault.Fault) *fault.Fault {
+func about(c *review.Item, f *fault.Fault) *fault.Fault {
 	f.VM, f.Address = c.VM, c.Addr.String()
 	f.Place = cmp.Or(f.Place, c.Place)
 	return f
 }
 
-// isVM reports whether c is of the VM itself, rather than of something that goes with it.
-func isVM(c *plan.Change) bool { return c.Guest && c.VM != "" && c.Deposed == "" }
-
 // subject names c's object in a sentence.
-func subject(c *plan.Change) string {
-	if isVM(c) {
+func subject(c *review.Item) string {
+	if c.IsVM() {
 		return "VM " + strconv.Quote(c.VM)
 	}
 	return c.Key()

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plan"
 )
@@ -37,12 +38,17 @@ func value(source string) cty.Value {
 }
 
 // guest returns a change of a VM at its usual address.
-func guest(vm string, c plan.Change) *plan.Change {
-	c.Addr, c.VM, c.Guest = must(addr.ParseInstance(`module.vm["`+vm+`"].proxmox_virtual_environment_vm.this`)), vm, true
-	return &c
+func guest(vm string, c plan.Change, effect ...review.Effect) *review.Item {
+	c.Addr = must(addr.ParseInstance(`module.vm["` + vm + `"].proxmox_virtual_environment_vm.this`))
+	it := &review.Item{Change: &c, VM: vm, Cause: c.Cause}
+	if len(effect) > 0 {
+		it.Effect = effect[0]
+	}
+	it.Guest = true
+	return it
 }
 
-func planOf(changes ...*plan.Change) *plan.Plan { return &plan.Plan{Changes: changes} }
+func planOf(items ...*review.Item) *review.Review { return &review.Review{Items: items} }
 
 // says fails the test unless err has the words in it; with no words, unless it is nil.
 func says(t *testing.T, err error, words string) {

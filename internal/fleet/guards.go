@@ -11,6 +11,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/change"
 	"fleet.vms/internal/tofu/plain"
@@ -29,13 +31,11 @@ type Guards struct {
 	DeferRestart  bool // vms_restart is defer
 }
 
-// Check judges p, whose changes have their VM and Effect filled in, and notes
-// the restarts that are deferred. Nothing is destroyed, replaced or forgotten
-// without consent, so prevent_destroy adds nothing here, and consent lifts it
-// for that name alone.
-func (g Guards) Check(p *plan.Plan) Verdict {
+// Check judges each item. Nothing is destroyed, replaced or forgotten without consent,
+// so prevent_destroy adds nothing here, and consent lifts it for that name alone.
+func (g Guards) Check(r *review.Review) Verdict {
 	j := judge{Guards: g, used: map[string]bool{}}
-	for _, c := range p.Changes {
+	for _, c := range r.Items {
 		if c.Addr.Resource.Mode == addr.Data {
 			continue
 		}
@@ -47,9 +47,9 @@ func (g Guards) Check(p *plan.Plan) Verdict {
 		j.detached(c)
 		j.downtime(c)
 	}
-	j.strays(p.Strays)
+	j.orphans(r.Orphans)
 	unused := slices.DeleteFunc(g.Consent.List(), func(grant string) bool { return j.used[grant] })
-	if len(unused) > 0 && len(p.Failures) == 0 { // What could not be planned may need it.
+	if len(unused) > 0 && len(r.Failures) == 0 { // What could not be planned may need it.
 		j.file(fault.New(fault.Request, "Consent was not used", "Nothing in this plan needs %s.", and(unused)).
 			Then("Check the spelling, or take it out of vms_allow so that it can't apply to a later plan."), false)
 	}
@@ -63,7 +63,7 @@ type judge struct {
 	used map[string]bool
 }
 
-func (j *judge) allows(c *plan.Change, action string) bool {
+func (j *judge) allows(c *review.Item, action string) bool {
 	grants := j.Consent.covering(c, action)
 	for _, g := range grants {
 		j.used[g.String()] = true
@@ -71,24 +71,19 @@ func (j *judge) allows(c *plan.Change, action string) bool {
 	return len(grants) > 0
 }
 
-func (j *judge) refuse(c *plan.Change, f *fault.Fault) {
-	if isVM(c) {
+func (j *judge) refuse(c *review.Item, f *fault.Fault) {
+	if c.IsVM() {
 		f.Place = j.Entries[c.VM].place()
 	}
 	j.file(about(c, f), true)
 }
 
 // narrowest returns the smallest consent that permits action on c.
-func narrowest(c *plan.Change, action string) string {
-	if isVM(c) {
-		return c.VM + ":" + action
-	}
-	return c.Addr.String() + ":" + action
-}
+func narrowest(c *review.Item, action string) string { return c.Handle() + ":" + action }
 
-func (j *judge) changedServer(c *plan.Change) bool {
+func (j *judge) changedServer(c *review.Item) bool {
 	was, now := c.StoredProvider, c.Provider
-	if !c.OtherServer {
+	if c.Server != review.OtherServer {
 		return false
 	}
 	j.refuse(c, fault.New(fault.Guard, "VM would change its server",
@@ -106,7 +101,7 @@ func server(p addr.ProviderConfig) string {
 }
 
 // loss refuses what would cost an object its data, or us our record of it.
-func (j *judge) loss(c *plan.Change) {
+func (j *judge) loss(c *review.Item) {
 	switch {
 	case c.Action == plan.Delete:
 		j.deleted(c)
@@ -124,10 +119,10 @@ func (j *judge) loss(c *plan.Change) {
 	}
 }
 
-func (j *judge) deleted(c *plan.Change) {
+func (j *judge) deleted(c *review.Item) {
 	allowed := j.allows(c, destroy) || (c.Deposed != "" && j.allows(c, replace))
 	// A lost line in the tfvars must not destroy a host's VM, even if old consent lingers.
-	if c.Cause == plan.Unconfigured && isVM(c) && j.Targets.Has(c.VM) {
+	if c.Cause == plan.Unconfigured && c.IsVM() && j.Targets.Has(c.VM) {
 		j.refuse(c, fault.New(fault.Guard, aborting, "%s is in the state, but its entry has left the tfvars.", subject(c)).
 			Then("%s", waysBack(c.VM)))
 		return
@@ -154,14 +149,14 @@ func waysBack(vm string) string {
 		"to keep it unmanaged, with vms_state=forgotten and vms_allow=%[1]s:forget.", vm)
 }
 
-func withDisks(c *plan.Change) string {
+func withDisks(c *review.Item) string {
 	if c.Guest {
 		return ", and its disks lost"
 	}
 	return ""
 }
 
-func whyReplaced(c *plan.Change) string {
+func whyReplaced(c *review.Item) string {
 	switch {
 	case c.Cause == plan.Tainted:
 		return "it is tainted, as after a create that failed halfway"
@@ -177,32 +172,30 @@ func whyReplaced(c *plan.Change) string {
 	return "its provider can't change it in place"
 }
 
-func (j *judge) detached(c *plan.Change) {
+func (j *judge) detached(c *review.Item) {
 	if c.Action == plan.Update && len(c.Detaches) > 0 && !j.allows(c, detach) {
 		j.refuse(c, fault.New(fault.Guard, "Disk would be detached", "%s would lose %s.", subject(c), and(c.Detaches)).
 			Then("To keep it, have the entry or the configuration name it. Otherwise consent with vms_allow=%s.", narrowest(c, detach)))
 	}
 }
 
-func (j *judge) downtime(c *plan.Change) {
-	why := cmp.Or(strings.Join(c.Reasons, "; "), string(c.Impact))
+func (j *judge) downtime(c *review.Item) {
+	why := cmp.Or(strings.Join(report.Reasons(c.Reasons), "; "), string(c.Impact))
 	switch {
 	case j.RefuseRestart && (c.TakesDown() || (c.Owed && c.Running)):
 		j.refuse(c, fault.New(fault.Guard, "Running VM would go down", "%s would go down (%s), and vms_restart is refuse.", subject(c), why).
 			Then("Run with vms_restart=allow when it may go down, or with vms_restart=defer to put a restart off."))
-	case j.DeferRestart && c.Guest && c.Restarts && c.NeedsOff:
+	case j.DeferRestart && c.Guest && c.Restarts() && c.NeedsOff:
 		j.refuse(c, fault.New(fault.Guard, "Restart can't be deferred", "%s must be off for this change (%s), and vms_restart is defer.", subject(c), why).
 			Then("Run with vms_restart=allow when it may go down."))
-	case j.DeferRestart && c.Restarts:
-		c.Notes = append(c.Notes, "vms_restart is defer, so it stays up and the restart is owed")
 	}
 }
 
-// strays warns of what other hosts' runs will refuse.
-func (j *judge) strays(strays []plan.Stray) {
+// orphans warns of what other hosts' runs will refuse.
+func (j *judge) orphans(orphans []plan.Orphan) {
 	told := map[string]bool{}
-	orphans := map[string][]string{}
-	for _, s := range strays {
+	serverless := map[string][]string{}
+	for _, s := range orphans {
 		vm := j.Targets.VM(s.Addr)
 		name := cmp.Or(vm, s.Addr.String())
 		if s.Addr.Resource.Mode == addr.Data || told[name] {
@@ -210,19 +203,19 @@ func (j *judge) strays(strays []plan.Stray) {
 		}
 		told[name] = true
 		if s.ProviderGone {
-			orphans[server(s.Provider)] = append(orphans[server(s.Provider)], name)
+			serverless[server(s.Provider)] = append(serverless[server(s.Provider)], name)
 		}
 		if !s.Configured {
 			j.file(j.left(s, vm), false)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(orphans)) {
+	for _, name := range slices.Sorted(maps.Keys(serverless)) {
 		j.file(fault.New(fault.Configuration, "Server has left the configuration", "The state still has %s on %s. This run leaves them alone.",
-			and(orphans[name]), name).Then("Put the server back, or forget each with vms_state=forgotten and vms_allow=NAME:forget."), false)
+			and(serverless[name]), name).Then("Put the server back, or forget each with vms_state=forgotten and vms_allow=NAME:forget."), false)
 	}
 }
 
-func (j *judge) left(s plan.Stray, vm string) *fault.Fault {
+func (j *judge) left(s plan.Orphan, vm string) *fault.Fault {
 	if _, hasEntry := j.Entries[vm]; vm == "" || hasEntry {
 		f := fault.New(fault.Configuration, "Resource has left the configuration", "%s is still in the state. This run leaves it alone.", s.Addr).
 			Then("Put it back, or name it in vms_extra_targets and consent with vms_allow=%s:destroy.", s.Addr)
@@ -236,7 +229,7 @@ func (j *judge) left(s plan.Stray, vm string) *fault.Fault {
 }
 
 // forcing names one attribute that forces a replace, with both values if they are short and may be shown.
-func forcing(c *plan.Change, path cty.Path) string {
+func forcing(c *review.Item, path cty.Path) string {
 	before, after := plain.Value(c.Before, c.Sensitive...), plain.Value(c.After, c.Sensitive...)
 	for _, step := range path {
 		name, _ := plain.StepName(step)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plan"
 )
@@ -42,14 +43,16 @@ func TestGuards(t *testing.T) {
 	})
 	left := plan.Change{Action: plan.Delete, Cause: plan.Unconfigured}
 	vanished := plan.Change{Action: plan.Create, Cause: plan.Vanished}
-	detaching := guest("id01", plan.Change{Action: plan.Update, Effect: plan.Effect{Detaches: []string{"scsi2"}}})
-	file := func(c plan.Change) *plan.Change {
+	detaching := guest("id01", plan.Change{Action: plan.Update}, review.Effect{Detaches: []string{"scsi2"}})
+	file := func(c plan.Change) *review.Item {
 		c.Addr = must(addr.ParseInstance(`local_file.f["a"]`))
-		return &c
+		return &review.Item{Change: &c, Cause: c.Cause}
 	}
+	moved := guest("id01", plan.Change{Action: plan.Create, Cause: plan.Vanished, StoredProvider: on("a"), Provider: on("b")})
+	moved.Server = review.OtherServer
 	const unused = "Consent was not used"
 	for name, tc := range map[string]struct {
-		change                  *plan.Change
+		change                  *review.Item
 		allow, refusal, warning string
 	}{
 		"a replace":              {replaced, "", "vm_id (1 -> 2) and key ((sensitive) -> (sensitive)) forces it", ""},
@@ -75,7 +78,7 @@ func TestGuards(t *testing.T) {
 		"detached":               {detaching, "", "would lose scsi2", ""},
 		"detached with consent":  {detaching, "id01:detach", "", ""},
 		"another server": {
-			guest("id01", plan.Change{Action: plan.Create, Cause: plan.Vanished, StoredProvider: on("a"), Provider: on("b"), Effect: plan.Effect{OtherServer: true}}),
+			moved,
 			"id01:recreate", `is on server "a", but the configuration now puts it on server "b"`, unused,
 		},
 		"a renamed server":     {guest("id01", plan.Change{Action: plan.Keep, StoredProvider: on("a"), Provider: on("b")}), "", "", ""},
@@ -93,17 +96,17 @@ func TestGuards(t *testing.T) {
 
 func TestDowntime(t *testing.T) {
 	for name, tc := range map[string]struct {
-		effect            plan.Effect
+		effect            review.Effect
 		refused, deferred string
 	}{
-		"live":        {plan.Effect{Running: true}, "", ""},
-		"a restart":   {plan.Effect{Running: true, Restarts: true}, "would go down", ""},
-		"a stop":      {plan.Effect{Running: true, Stops: true, NeedsOff: true}, "would go down", ""},
-		"owed":        {plan.Effect{Running: true, Owed: true}, "would go down", ""},
-		"a disk move": {plan.Effect{Running: true, Restarts: true, NeedsOff: true}, "would go down", "must be off"},
+		"live":        {review.Effect{Running: true}, "", ""},
+		"a restart":   {review.Effect{Running: true, Restart: review.Now}, "would go down", ""},
+		"a stop":      {review.Effect{Running: true, Stops: true, NeedsOff: true}, "would go down", ""},
+		"owed":        {review.Effect{Running: true, Owed: true}, "would go down", ""},
+		"a disk move": {review.Effect{Running: true, Restart: review.Now, NeedsOff: true}, "would go down", "must be off"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := planOf(guest("id01", plan.Change{Action: plan.Update, Effect: tc.effect}))
+			p := planOf(guest("id01", plan.Change{Action: plan.Update}, tc.effect))
 			says(t, Guards{}.Check(p).Refusals.Err(), "")
 			says(t, Guards{RefuseRestart: true}.Check(p).Refusals.Err(), tc.refused)
 			says(t, Guards{DeferRestart: true}.Check(p).Refusals.Err(), tc.deferred)
@@ -113,7 +116,7 @@ func TestDowntime(t *testing.T) {
 
 func TestStraysAreOnlyWarnedOf(t *testing.T) {
 	at := func(vm string) addr.Instance { return guest(vm, plan.Change{}).Addr }
-	v := Guards{Targets: must(NewTargets(standard, nil))}.Check(&plan.Plan{Strays: []plan.Stray{
+	v := Guards{Targets: must(NewTargets(standard, nil))}.Check(&review.Review{Orphans: []plan.Orphan{
 		{Addr: at("a")},
 		{Addr: at("b"), Provider: on("old"), ProviderGone: true, Configured: true},
 		{Addr: at("c"), Provider: on("old"), ProviderGone: true, Configured: true},

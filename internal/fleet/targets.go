@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plan"
 )
@@ -142,14 +143,25 @@ func (t *Targets) firstHole(i addr.Instance) (pattern, text string, ok bool) {
 	return "", "", false
 }
 
-// Label fills in the VM of each change in p, and of each of its warnings.
-func (t *Targets) Label(p *plan.Plan) {
-	for _, c := range p.Changes {
-		c.VM = t.VM(c.Addr)
+// Users returns, for each item, the hosts' VMs that it belongs to or that need it.
+func (t *Targets) Users(r *review.Review) map[*review.Item][]string {
+	items := make(map[*plan.Change]*review.Item, len(r.Items))
+	for _, it := range r.Items {
+		items[it.Change] = it
 	}
-	for _, w := range p.Warnings {
-		if i, err := addr.ParseInstance(w.Address); err == nil {
-			w.VM = t.VM(i)
+	users := map[*review.Item][]string{}
+	for _, own := range r.Items {
+		if !t.Has(own.VM) {
+			continue
+		}
+		seen := map[*review.Item]bool{}
+		for queue := []*plan.Change{own.Change}; len(queue) > 0; queue = queue[1:] {
+			if it := items[queue[0]]; it != nil && !seen[it] && (it.VM == own.VM || !t.Has(it.VM)) {
+				seen[it] = true
+				users[it] = append(users[it], own.VM)
+				queue = append(queue, it.Needs...)
+			}
 		}
 	}
+	return users
 }

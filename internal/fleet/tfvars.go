@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/change"
 	"fleet.vms/internal/tofu/plain"
 	"fleet.vms/internal/tofu/plan"
@@ -23,13 +24,14 @@ type clash struct {
 }
 
 // Duplicates finds entries with one static address on the same server, bridge
-// and VLAN, or with one VMID on a server. It refuses if p creates or
-// readdresses one of them, and otherwise warns. p must be labelled.
-func (e Entries) Duplicates(p *plan.Plan) Verdict {
+// and VLAN, or with one VMID on a server. It refuses if r creates or
+// readdresses one of them, and otherwise warns.
+func (e Entries) Duplicates(r *review.Review) Verdict {
 	var order []clash
 	holders := map[clash][]string{}
 	hold := func(k clash, name string) {
-		if holders[k] = append(holders[k], name); len(holders[k]) == 2 {
+		holders[k] = append(holders[k], name)
+		if len(holders[k]) == 2 {
 			order = append(order, k)
 		}
 	}
@@ -46,7 +48,7 @@ func (e Entries) Duplicates(p *plan.Plan) Verdict {
 	if len(order) == 0 {
 		return v
 	}
-	entering := vmsWhere(p, entersNetwork)
+	entering := vmsWhere(r, entersNetwork)
 	for _, k := range order {
 		names := holders[k]
 		culprit := slices.IndexFunc(names, func(name string) bool { return entering[name] })
@@ -71,19 +73,20 @@ func (e Entries) duplicate(k clash, names []string, culprit string) *fault.Fault
 	return f
 }
 
-// Twins refuses to give a VM the address of one in left: those that run, and are still in the state though their
-// entries are gone. That is what renaming a key looks like. p must be labelled.
-func (e Entries) Twins(left Entries, p *plan.Plan) (v Verdict) {
-	if len(left) == 0 {
+// Twins refuses to give a VM the address of a guest that keeps it though its
+// entry is gone. That is what renaming a key looks like.
+func (e Entries) Twins(r *review.Review) (v Verdict) {
+	if len(r.Occupants) == 0 {
 		return v
 	}
 	holders := map[clash]string{}
-	for _, name := range slices.Sorted(maps.Keys(left)) {
-		if k, ok := left[name].address(); ok {
-			holders[k] = name
+	for _, o := range r.Occupants {
+		entry := Entry{Server: o.Server, Bridge: o.Bridge, VLAN: o.VLAN, Network: Network{Address: o.Address}}
+		if k, ok := entry.address(); ok {
+			holders[k] = o.VM
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(vmsWhere(p, entersNetwork))) {
+	for _, name := range slices.Sorted(maps.Keys(vmsWhere(r, entersNetwork))) {
 		if k, _ := e[name].address(); holders[k] != "" {
 			f := fault.New(fault.Guard, "Address is taken", "VM %q would get the address %s of %q, whose entry has left the tfvars while its VM runs on.",
 				name, e[name].show(k.value), holders[k]).In(e[name].place()).
@@ -103,9 +106,9 @@ func (e Entry) address() (clash, bool) {
 }
 
 // vmsWhere returns the VMs that have a change for which test holds.
-func vmsWhere(p *plan.Plan, test func(*plan.Change) bool) map[string]bool {
+func vmsWhere(r *review.Review, test func(*review.Item) bool) map[string]bool {
 	vms := map[string]bool{}
-	for _, c := range p.Changes {
+	for _, c := range r.Items {
 		if c.VM != "" && test(c) {
 			vms[c.VM] = true
 		}
@@ -114,7 +117,7 @@ func vmsWhere(p *plan.Plan, test func(*plan.Change) bool) map[string]bool {
 }
 
 // entersNetwork reports whether c makes a guest, or gives it another address, bridge or VLAN.
-func entersNetwork(c *plan.Change) bool {
+func entersNetwork(c *review.Item) bool {
 	if c.Action == plan.Update {
 		names := []string{"address", "bridge", "vlan_id"}
 		return c.Guest && !slices.Equal(valuesNamed(c.Before, names...), valuesNamed(c.After, names...))
@@ -153,10 +156,10 @@ type Field struct {
 	Nearest  string // the declared name that was most likely meant, or ""
 }
 
-// Undeclared refuses each field that belongs to a VM which p changes, or to
-// that VM's server, and warns of the rest. p must be labelled.
-func (e Entries) Undeclared(fields []Field, p *plan.Plan) Verdict {
-	changed := vmsWhere(p, func(c *plan.Change) bool {
+// Undeclared refuses each field that belongs to a VM which r changes, or to
+// that VM's server, and warns of the rest.
+func (e Entries) Undeclared(fields []Field, r *review.Review) Verdict {
+	changed := vmsWhere(r, func(c *review.Item) bool {
 		return c.Action == plan.Create || c.Action == plan.Update || c.Action == plan.Replace
 	})
 	servers := map[string]bool{}

@@ -8,6 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -77,12 +78,12 @@ func TestDuplicates(t *testing.T) {
 	const a = `a = {server = "s", bridge = "vmbr0", ipv4_address = "192.0.2.5/24", vm_id = 100}`
 	const sameAddress = `{server = "s", bridge = "vmbr0", ipv4_address = "192.0.2.5/25"}`
 	create := guest("b", plan.Change{Action: plan.Create})
-	update := func(before, after string) *plan.Change {
+	update := func(before, after string) *review.Item {
 		return guest("b", plan.Change{Action: plan.Update, Before: value(before), After: value(after)})
 	}
 	for name, tc := range map[string]struct {
 		b                string
-		change           *plan.Change
+		change           *review.Item
 		refusal, warning string
 	}{
 		"created":           {sameAddress, create, `(b.tfvars line 3)` + "\n" + `"a" and "b" have the address 192.0.2.5`, ""},

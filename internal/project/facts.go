@@ -7,7 +7,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/config"
@@ -36,7 +36,7 @@ func (p *Project) AddOutputs(res *report.Result, outputs engine.Outputs) {
 // AddGuest gives a VM its node and VMID from its own resource, and the rest too if no vms output has it.
 func (p *Project) AddGuest(res *report.Result, vm string, a addr.Instance, provider addr.ProviderConfig, value cty.Value) {
 	value, _ = value.UnmarkDeep()
-	facts := guest.Read(a.Resource.Type, value).Facts(provider)
+	facts := proxmox.Facts(a.Resource, provider, value)
 	if entry := res.VMs[vm]; entry != nil {
 		entry["node_name"], entry["vm_id"] = facts["node_name"], facts["vm_id"]
 	} else if i, _ := p.Static.Instance(a); i != nil {

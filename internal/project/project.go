@@ -11,8 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/proxmox/api"
-	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
@@ -45,7 +44,7 @@ type Project struct {
 // New returns a project that has read nothing yet. Close it when done.
 func New(req request.Request, progress func(string)) *Project {
 	masker := &report.Masker{}
-	masker.Add(api.Secrets(cty.NullVal(cty.DynamicPseudoType))...)
+	masker.Add(proxmox.Secrets(cty.NullVal(cty.DynamicPseudoType))...)
 	return &Project{Request: req, Masker: masker, Log: report.NewLog(masker, progress)}
 }
 
@@ -71,7 +70,7 @@ func (p *Project) Warnings() fault.List { return p.Log.Warnings() }
 func (p *Project) LedgerOptions(place store.Place) ledger.Options {
 	return ledger.Options{
 		Place: place, Seal: p.Seal, Who: p.Request.Who, LockTimeout: p.Request.LockTimeout, ReadOnly: p.Request.Check,
-		LocalDir: p.Request.LocalStateDir, Progress: p.Say, Warn: p.Warn, Same: guest.Same,
+		LocalDir: p.Request.LocalStateDir, Progress: p.Say, Warn: p.Warn, Same: proxmox.SameGuest,
 	}
 }
 

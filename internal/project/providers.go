@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/proxmox/advice"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/install"
@@ -24,7 +24,7 @@ type providers struct {
 // NewEngine returns an engine for the project. Close it to end its providers.
 func (p *Project) NewEngine() *engine.Engine {
 	return engine.New(engine.Options{
-		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Masker.AddValue, Explain: advice.Explain, Plugin: p.plugin,
+		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Masker.AddValue, Explain: proxmox.Explain, Plugin: p.plugin,
 		RemoteState: p.remoteState,
 	})
 }

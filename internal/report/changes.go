@@ -7,20 +7,25 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/plan"
 )
 
 // mostInLine is how many reasons a line of the plan holds. The diff has them all.
 const mostInLine = 4
 
-// ChangeOf returns what the result says of c.
-func ChangeOf(c *plan.Change, status Status) Change {
+// ChangeOf returns what the result says of an item.
+func ChangeOf(c *review.Item, status Status) Change {
 	out := Change{
-		VM: c.VM, Address: c.Key(), Action: string(c.Action), Impact: cmp.Or(c.Impact, plan.ImpactNone),
-		Reasons: append([]string{}, c.Reasons...), Notes: slices.Clone(c.Notes), Status: status, NeededBy: c.NeededBy,
+		VM: c.VM, Address: c.Key(), Action: string(c.Action), Impact: cmp.Or(c.Impact, review.ImpactNone),
+		Reasons: Reasons(c.Reasons), Notes: Notes(c), Status: status, NeededBy: c.NeededBy, reasons: c.Reasons,
 	}
 	switch {
 	case c.Action != plan.Keep:
+	case c.Entry == review.Adopted:
+		out.Action = "adopt"
+	case c.Entry == review.Recovered:
+		out.Action = "recover"
 	case c.ImportID != "":
 		out.Action = "import"
 	case c.MovedFrom != nil:
@@ -72,11 +77,11 @@ func Diff(changes []Change) string {
 			what = "update (" + what + ")"
 		}
 		fmt.Fprintf(&out, "%s: %s\n", name, what)
-		for _, reason := range c.Reasons {
-			if what, values, _ := strings.Cut(reason, " "); strings.Contains(values, " -> ") && !strings.Contains(reason, ": ") {
-				reason = what + ": " + values
+		for _, reason := range c.reasons {
+			if reason.Kind == review.Changed && reason.Before != reason.After {
+				reason.Subject += ":"
 			}
-			fmt.Fprintf(&out, "  %s\n", reason)
+			fmt.Fprintf(&out, "  %s\n", Reason(reason))
 		}
 		if c.NeededBy != "" {
 			fmt.Fprintf(&out, "  needed by %s\n", c.NeededBy)
@@ -96,7 +101,8 @@ func Summary(changes []Change) string {
 		var kinds []string
 		for _, c := range changes {
 			if kind := strings.ToLower(label(c)); c.Status == status {
-				if counts[kind]++; counts[kind] == 1 {
+				counts[kind]++
+				if counts[kind] == 1 {
 					kinds = append(kinds, kind)
 				}
 			}
@@ -121,7 +127,8 @@ func rowNames(changes []Change) []string {
 	}
 	out := make([]string, len(changes))
 	for i, c := range changes {
-		if out[i] = c.VM; c.VM == "" || counts[c.VM] > 1 {
+		out[i] = c.VM
+		if c.VM == "" || counts[c.VM] > 1 {
 			out[i] = c.Address
 		}
 	}
@@ -130,7 +137,7 @@ func rowNames(changes []Change) []string {
 
 // label is c's impact, or its action where "none" would hide that something is done.
 func label(c Change) string {
-	if c.Impact == plan.ImpactNone && c.Action != string(plan.Update) {
+	if c.Impact == review.ImpactNone && c.Action != string(plan.Update) {
 		return strings.ToUpper(c.Action)
 	}
 	return strings.ToUpper(string(c.Impact))

@@ -11,6 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -92,10 +93,11 @@ func TestFaultsAreFolded(t *testing.T) {
 }
 
 func TestChangesAsText(t *testing.T) {
+	cores := []review.Reason{{Subject: "cores", Before: "4", After: "8"}}
 	changes := []Change{
-		{VM: "id01", Action: "update", Impact: plan.ImpactRestart, Reasons: []string{"cores 4 -> 8"}, Notes: []string{"memory is pending"}, Status: Applied},
-		{Address: "a.b[0]", Action: "create", Impact: plan.ImpactCreate, NeededBy: "c.d", Status: Failed},
-		ChangeOf(&plan.Change{VM: "km01", Action: plan.Keep, ImportID: "pve1/100"}, Applied),
+		{VM: "id01", Action: "update", Impact: review.ImpactRestart, Reasons: Reasons(cores), reasons: cores, Notes: []string{"memory is pending"}, Status: Applied},
+		{Address: "a.b[0]", Action: "create", Impact: review.ImpactCreate, NeededBy: "c.d", Status: Failed},
+		ChangeOf(&review.Item{VM: "km01", Change: &plan.Change{Action: plan.Keep, ImportID: "pve1/100"}}, Applied),
 	}
 	got := append(Table(changes), Line(changes[0]), Diff(changes), Summary(changes), Summary(nil))
 	want := []string{

@@ -2,7 +2,7 @@ package report
 
 import (
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/review"
 )
 
 // Result is what a run returns. Its JSON names are public: playbooks read them.
@@ -50,17 +50,19 @@ const (
 
 // Change is one line of the plan, and its outcome.
 type Change struct {
-	VM      string      `json:"vm"`
-	Address string      `json:"address"`
-	Action  string      `json:"action"` // a plan.Action; or adopt, import, recover, move or restart where that is all it does
-	Impact  plan.Impact `json:"impact"`
-	Reasons []string    `json:"reasons"`
-	Notes   []string    `json:"notes,omitempty"`
-	Status  Status      `json:"status"`
+	VM      string        `json:"vm"`
+	Address string        `json:"address"`
+	Action  string        `json:"action"` // a plan.Action; or adopt, import, recover, move or restart where that is all it does
+	Impact  review.Impact `json:"impact"`
+	Reasons []string      `json:"reasons"`
+	Notes   []string      `json:"notes,omitempty"`
+	Status  Status        `json:"status"`
 
 	NeededBy string `json:"needed_by,omitempty"` // the target that drew it into the plan
 
 	// The whole values, only if the request asks for them.
 	Before any `json:"before,omitempty"`
 	After  any `json:"after,omitempty"`
+
+	reasons []review.Reason // for the diff, which is made before the result is masked
 }

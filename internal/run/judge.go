@@ -1,163 +1,106 @@
 package run
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
-	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/proxmox/api"
-	"fleet.vms/internal/proxmox/guest"
-	"fleet.vms/internal/proxmox/impact"
-	"fleet.vms/internal/proxmox/live"
+	"fleet.vms/internal/proxmox"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/throttle"
-	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plan"
 )
 
-// judge works out what the plan does to the running VMs, shows it, and returns
-// every reason not to apply it.
-func (r *run) judge(ctx context.Context) error {
+// judge has the plan reviewed and judged, shows it, and returns every reason not to apply it.
+func (r *run) judge(ctx context.Context) (err error) {
 	r.Log.Doing("checking the plan")
-	p := r.work.Plan
-	r.targets.Label(p)
-	for _, c := range p.Changes {
-		c.Effect = impact.Assess(c)
-	}
-	if err := r.adapter.MarkOwed(ctx, p); err != nil {
+	policy := r.policy(ctx)
+	if r.review, err = r.proxmox.Inspect(ctx, r.work.Plan, policy); err != nil {
 		return err
 	}
-	var v fleet.Verdict
-	v.Refusals, v.Warnings = live.Check(ctx, p, live.Options{Settings: r.engine.Settings, Progress: r.Say, Clients: &r.clients})
-	r.entries.Locate(v.Refusals)
-	v.Refusals.Add(r.checkNetwork(r.plannedNetworks()))
-	v.Add(fleet.Guards{
-		Targets: r.targets, Entries: r.entries, Consent: r.consent,
-		RefuseRestart: r.Request.Restart == "refuse", DeferRestart: r.Request.Restart == "defer",
-	}.Check(p))
-	v.Add(r.entries.Duplicates(p))
-	v.Add(r.entries.Twins(r.leftRunning(), p))
-	v.Add(r.entries.Undeclared(r.undeclaredFields(), p))
-	v.Add(r.findLast(ctx))
-	v.Refusals.Add(r.heldTwice())
-	v.Add(r.unsettled())
-	v.Warnings.Add(r.owedElsewhere())
-	v.Add(r.idleTargets())
+	evidence := fleet.Evidence{
+		Policy: policy, Entries: r.entries, Declared: r.declaredNetworks(), Providers: r.usedProviders(),
+		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Place),
+		Now:           time.Now(), Spent: r.ledger.Journal().Spent(r.goal.Approval.Digest()),
+	}
+	for _, f := range r.Inputs.Undeclared {
+		evidence.Undeclared = append(evidence.Undeclared, fleet.Field(f))
+	}
+	verdict := fleet.Judge(r.review, r.goal, evidence)
+	r.digest = verdict.Digest
+	err = r.heed(verdict)
+	r.warnUnchecked(evidence.Providers)
+	r.showPlan(err != nil)
+	return err
+}
 
-	parts, now := r.digestParts(), time.Now()
-	r.digest = parts.Digest(now)
-	v.Refusals.Add(r.approval.Pass(parts, now, r.ledger.Journal().Spent))
-
-	r.Log.Warn(slices.Concat(p.Warnings, v.Warnings, r.uncheckedProviders(parts))...)
-	r.showPlan(len(v.Refusals) > 0)
+// heed passes a verdict's warnings and remarks on, and returns its refusals.
+func (r *run) heed(v fleet.Verdict) error {
+	r.Log.Warn(v.Warnings...)
+	for _, remark := range v.Remarks {
+		r.Say(remark.Text)
+		for vm, text := range remark.ByVM {
+			r.remarks[vm] = append(r.remarks[vm], text)
+		}
+	}
 	return v.Refusals.Err()
 }
 
-// heldTwice refuses to destroy a guest that the state also holds at another address.
-func (r *run) heldTwice() error {
-	var faults fault.List
-	stored := r.ledger.State()
-	for _, c := range r.work.Plan.Changes {
-		own := stored.At(*cmp.Or(c.MovedFrom, &c.Addr), c.Deposed)
-		if !c.Destroys() || !guest.Is(c.Addr.Resource) || own == nil {
-			continue
-		}
-		for _, other := range stored.Objects() {
-			if other != own && guest.Same(own, other) {
-				f := fault.New(fault.Guard, "One VM is at two addresses", "%s is the same guest as %s.", c.Key(), other.Addr).
-					Then("Keep one of the two, and forget the other: vms_state=forgotten with vms_allow=%s:forget.", cmp.Or(c.VM, c.Key()))
-				f.VM, f.Address = c.VM, c.Addr.String()
-				faults.Add(f)
-			}
-		}
+func (r *run) policy(ctx context.Context) review.Policy {
+	p := review.Policy{Restart: r.Request.Restart, Last: r.Request.Last}
+	// A run with nothing to do is spared the look-up.
+	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) || len(r.ledger.Journal().Owed()) > 0 {
+		p.Machine, p.Database = throttle.Locate(ctx, r.Place.Hosts())
 	}
-	return faults.Err()
+	return p
 }
 
-func (r *run) undeclaredFields() []fleet.Field {
-	fields := make([]fleet.Field, len(r.Inputs.Undeclared))
-	for i, f := range r.Inputs.Undeclared {
-		fields[i] = fleet.Field(f)
+// declaredNetworks returns the networks that are known before any plan: those
+// in the tfvars of a configuration with the fleet's interface.
+func (r *run) declaredNetworks() map[string]fleet.Network {
+	if !r.HasFleetOutput() {
+		return nil
 	}
-	return fields
+	networks := r.entries.Networks()
+	maps.DeleteFunc(networks, func(_ string, n fleet.Network) bool { return n.Address == "" })
+	return networks
 }
 
-// leftRunning returns the networks of the VMs whose entries are gone, and which ran when the state last saw them.
-func (r *run) leftRunning() fleet.Entries {
-	left := fleet.Entries{}
-	if len(r.work.Plan.Strays) == 0 {
-		return left
-	}
-	stored := r.ledger.State()
-	for _, s := range r.work.Plan.Strays {
-		vm, o := r.targets.VM(s.Addr), stored.Get(s.Addr)
-		if s.Configured || vm == "" || o == nil || !guest.Is(s.Addr.Resource) {
-			continue
-		}
-		if g := guest.Stored(s.Addr.Resource.Type, o.Attributes); g.Started {
-			server, _ := s.Provider.Key.AsString()
-			nic := g.Primary()
-			left[vm] = fleet.Entry{Server: server, Bridge: nic.Bridge, VLAN: nic.VLAN, Network: fleet.Network{Address: nic.IPv4}}
-		}
-	}
-	return left
+func (r *run) usedProviders() []fleet.ProviderPackage {
+	return slices.DeleteFunc(r.ProviderPackages(), func(p fleet.ProviderPackage) bool {
+		return !slices.ContainsFunc(r.review.Items, func(it *review.Item) bool { return it.Provider.Provider == p.Provider })
+	})
 }
 
-func (r *run) findLast(ctx context.Context) (v fleet.Verdict) {
-	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) {
-		home := throttle.Locate(ctx, r.Place.Hosts(), r.Request.Last)
-		home.Fleet = r.fleetNames()
-		var err error
-		r.last, v.Warnings, err = home.Last(r.work.Plan)
-		v.Refusals.Add(err)
-	}
-	if r.Request.Restart != "allow" {
-		v.Warnings = nil // nothing restarts
-	}
-	return v
-}
-
-// fleetNames returns all that the state and the tfvars call a guest, each with the address that its entry gives.
-func (r *run) fleetNames() map[string]string {
-	names := map[string]string{}
-	for _, o := range r.ledger.State().Objects() {
-		if guest.Is(o.Addr.Resource) {
-			names[o.Addr.String()], names[cmp.Or(r.targets.VM(o.Addr), o.Addr.String())] = "", ""
+// warnUnchecked warns of a provider that the impact rules were not checked against, if they were used.
+func (r *run) warnUnchecked(providers []fleet.ProviderPackage) {
+	for _, p := range providers {
+		changes := func(it *review.Item) bool { return it.Changes() && it.Provider.Provider == p.Provider }
+		if f := proxmox.Unchecked(p.Provider, p.Version); f != nil && slices.ContainsFunc(r.review.Items, changes) {
+			r.Warn(f)
 		}
-	}
-	for name, entry := range r.entries {
-		names[name] = entry.Address
-	}
-	return names
-}
-
-func (r *run) digestParts() fleet.Parts {
-	used := map[addr.Provider]bool{}
-	servers := map[addr.ProviderConfig]string{}
-	for _, c := range r.work.Plan.Changes {
-		used[c.Provider.Provider] = true
-		if guest.Is(c.Addr.Resource) && c.Changes() && c.Action != plan.Forget {
-			servers[c.Provider] = api.Origin(r.engine.Settings(c.Provider))
-		}
-	}
-	return fleet.Parts{
-		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Place),
-		Providers:     slices.DeleteFunc(r.ProviderPackages(), func(p fleet.ProviderPackage) bool { return !used[p.Provider] }),
-		Targets:       r.aims, Consent: r.consent, Plan: r.work.Plan, Servers: servers,
-		Mode: []string{"state=" + r.Request.State, "restart=" + r.Request.Restart},
 	}
 }
 
-// uncheckedProviders warns of a provider that the impact rules were not checked against, if they were used.
-func (r *run) uncheckedProviders(parts fleet.Parts) (warnings fault.List) {
-	for _, p := range parts.Providers {
-		changes := slices.ContainsFunc(parts.Plan.Changes, func(c *plan.Change) bool { return c.Changes() && c.Provider.Provider == p.Provider })
-		if f := impact.Unchecked(p.Provider, p.Version); f != nil && changes {
-			warnings = append(warnings, f)
-		}
+// showPlan puts the plan into the log, before anything is done. Where nothing
+// will be done, the command line prints it from the result instead.
+func (r *run) showPlan(refused bool) {
+	if r.Request.CommandLine && (r.goal.Check || refused) {
+		return
 	}
-	return warnings
+	var lines []report.Change
+	for _, it := range r.review.Changing() {
+		lines = append(lines, report.ChangeOf(it, report.Planned))
+	}
+	for _, line := range report.Table(lines) {
+		r.Say(line)
+	}
+	// A refused plan can't be approved, and an approved one needs no second digest.
+	if !refused && (r.goal.Check || (len(lines) > 0 && r.goal.Approval.Digest() == "")) {
+		r.Say("Digest: " + r.digest)
+	}
 }

@@ -11,7 +11,7 @@ const manyTargets = 100
 // spareMemory has a large run collect its garbage twice as often, unless the user
 // has set GOGC. The provider takes most of such a run's time, so this costs little.
 func (r *run) spareMemory() {
-	if (r.Request.All || len(r.aims) >= manyTargets) && os.Getenv("GOGC") == "" {
+	if (r.goal.All || len(r.goal.Hosts)+len(r.goal.Extra) >= manyTargets) && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
 }

@@ -2,66 +2,69 @@ package run
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
-	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/plain"
 	"fleet.vms/internal/tofu/plan"
 )
 
+// result returns all that came of the run, which ended with err.
 func (r *run) result(err error) *report.Result {
 	res, faults := r.NewResult(), r.label(err)
-	if r.work == nil {
+	if r.review == nil {
 		return r.Finish(res, faults)
 	}
 	byVM, changed := map[string]fault.List{}, map[string]bool{}
 	blame := func(vms []string, err error) {
 		own := r.label(err)
-		if res.Errors = append(res.Errors, own...); len(vms) == 0 {
+		res.Errors = append(res.Errors, own...)
+		if len(vms) == 0 {
 			faults = append(faults, own...)
 		}
 		for _, vm := range vms {
 			byVM[vm] = append(byVM[vm], own...)
 		}
 	}
-	users := r.users()
-	for _, c := range r.changes() {
-		line := r.describe(c, r.status(c))
-		res.Changes = append(res.Changes, line)
-		if alters(c, line.Status) {
+	users := r.goal.Targets.Users(r.review)
+	for _, it := range r.review.Items {
+		o := r.outcome(it)
+		blame(users[it], o.err)
+		if !it.Changes() {
+			continue
+		}
+		res.Changes = append(res.Changes, r.describe(it, o.status))
+		if alters(it, o.status) {
 			res.Changed = true
-			for _, vm := range users[c] {
+			for _, vm := range users[it] {
 				changed[vm] = true
 			}
 		}
 	}
-	for _, c := range r.work.Plan.Changes {
-		blame(users[c], r.outcomes[c])
-	}
-	for _, f := range r.work.Plan.Failures {
-		if vm := r.targets.VM(f.Addr.Instance()); r.targets.Has(vm) {
+	for _, f := range r.review.Failures {
+		if vm := r.goal.Targets.VM(f.Addr.Instance()); r.goal.Targets.Has(vm) {
 			blame([]string{vm}, f.Err)
-		} else if r.Request.All || slices.ContainsFunc(r.extra, func(t addr.Target) bool { return t.Contains(f.Addr.Instance()) }) {
+		} else if r.goal.AimsAt(f.Addr.Instance()) {
 			blame(nil, f.Err)
 		} // Else it was only needed by a target, which has failed with it.
 	}
 	for name, h := range res.Hosts {
 		own := byVM[h.VM].Distinct()
-		res.Hosts[name] = report.Host{VM: h.VM, Changed: changed[h.VM], Failed: len(own) > 0, Msg: cmp.Or(report.Errors(own), strings.Join(r.notes[h.VM], "\n"))}
+		h.Changed, h.Failed = changed[h.VM], len(own) > 0
+		h.Msg = cmp.Or(report.Errors(own), strings.Join(r.remarks[h.VM], "\n"))
+		res.Hosts[name] = h
 	}
 	res.Errors = append(fault.List{}, res.Errors.Distinct()...)
 	res.Digest, res.Msg, res.Diff = r.digest, report.Summary(res.Changes), report.Diff(res.Changes)
-	if n := len(r.work.Plan.Failures); n > 0 {
+	if n := len(r.review.Failures); n > 0 {
 		res.Msg = fmt.Sprintf("Could not be planned: %d. Of the rest: %s", n, res.Msg)
 	}
 	res.Table = append(res.Table, report.Table(res.Changes)...)
-	if r.passed {
+	if r.supervisor != nil {
 		r.addFacts(res)
 	}
 	return r.Finish(res, faults)
@@ -71,79 +74,44 @@ func (r *run) result(err error) *report.Result {
 func (r *run) label(err error) fault.List {
 	faults := fault.All(err)
 	for i, f := range faults {
-		if t, err := addr.ParseTarget(f.Address); err == nil && f.VM == "" && r.targets != nil {
+		if t, err := addr.ParseTarget(f.Address); err == nil && f.VM == "" && r.goal.Targets != nil {
 			named := *f
-			named.VM = r.targets.VM(t.Instance())
+			named.VM = r.goal.Targets.VM(t.Instance())
 			faults[i] = &named
 		}
 	}
 	return faults
 }
 
-// changes returns those of the plan that there is anything to tell of.
-func (r *run) changes() []*plan.Change {
-	return slices.DeleteFunc(slices.Clone(r.work.Plan.Changes), func(c *plan.Change) bool { return !c.Changes() })
-}
-
-// users returns, for each change, the hosts' VMs that it belongs to or that need it.
-func (r *run) users() map[*plan.Change][]string {
-	users := map[*plan.Change][]string{}
-	for _, own := range r.work.Plan.Changes {
-		if !r.targets.Has(own.VM) {
-			continue
-		}
-		seen := map[*plan.Change]bool{}
-		for queue := []*plan.Change{own}; len(queue) > 0; queue = queue[1:] {
-			if c := queue[0]; !seen[c] && (c.VM == own.VM || !r.targets.Has(c.VM)) {
-				seen[c], users[c], queue = true, append(users[c], own.VM), append(queue, c.Needs...)
-			}
-		}
-	}
-	return users
-}
-
-func (r *run) status(c *plan.Change) report.Status {
-	r.mu.Lock()
-	err, ended := r.outcomes[c]
-	r.mu.Unlock()
+// outcome returns how far an item got, once the run has ended.
+func (r *run) outcome(it *review.Item) outcome {
 	switch {
-	case !r.passed:
-		return report.Refused
-	case r.Request.Check:
-		return report.Planned
-	case !ended || errors.As(err, &engine.Skipped{}):
-		return report.Skipped
-	case err != nil:
-		return report.Failed
-	case r.adapter.Deferred(c) && !r.rebooted[c]:
-		return report.Deferred
+	case r.supervisor == nil:
+		return outcome{status: report.Refused}
+	case r.goal.Check:
+		return outcome{status: report.Planned}
 	}
-	return report.Applied
+	o := r.supervisor.outcomes[it]
+	o.status = cmp.Or(o.status, report.Skipped)
+	return o
 }
 
-// alters reports whether a change counts as changed. A restart that stays owed does not.
-func alters(c *plan.Change, status report.Status) bool {
-	return status == report.Planned || status == report.Applied || (status == report.Deferred && c.Action != plan.Keep)
+// alters reports whether an item counts as changed. A restart that stays owed does not.
+func alters(it *review.Item, status report.Status) bool {
+	return status == report.Planned || status == report.Applied || (status == report.Deferred && it.Action != plan.Keep)
 }
 
-func (r *run) describe(c *plan.Change, status report.Status) report.Change {
-	line := report.ChangeOf(c, status)
-	if c.ImportID != "" && c.Action == plan.Keep && c.Guest {
-		if block := r.Config.Resource(c.Addr); r.mode == engine.Adopt {
-			line.Action = "adopt"
-		} else if block != nil && len(block.Imports) == 0 {
-			line.Action = "recover"
-		}
-	}
+func (r *run) describe(it *review.Item, status report.Status) report.Change {
+	line := report.ChangeOf(it, status)
 	if r.Request.Values {
-		line.Before, line.After = plain.Value(c.Before, c.Sensitive...), plain.Value(c.After, c.Sensitive...)
+		line.Before, line.After = plain.Value(it.Before, it.Sensitive...), plain.Value(it.After, it.Sensitive...)
 	}
 	return line
 }
 
 func (r *run) addFacts(res *report.Result) {
 	r.AddOutputs(res, r.outputs)
-	for vm, c := range r.guests() {
+	for vm, c := range r.review.Guests() {
 		if value := r.work.Value(c.Addr); !value.IsNull() {
 			r.AddGuest(res, vm, c.Addr, c.Provider, value)
 		} else if !c.After.IsNull() || res.VMs[vm] != nil {

@@ -1,5 +1,6 @@
-// Package run takes one request from checkout to result. Every way in calls
-// it, and it is the place to start reading: Run tells the whole story.
+// Package run takes one request from checkout to result: plan, review, judge, apply.
+// Every way in calls it, and it is the place to start reading. It connects the
+// other packages, and leaves every decision about a guest to them.
 package run
 
 import (
@@ -10,40 +11,34 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/project"
-	"fleet.vms/internal/proxmox/adapter"
-	"fleet.vms/internal/proxmox/api"
-	"fleet.vms/internal/proxmox/live"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/ledger"
-	"fleet.vms/internal/throttle"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/plan"
 )
 
-// run is what one request has come to so far.
+// run is what one request has come to so far. Each field is set once, in this order.
 type run struct {
 	*project.Project
-	goal
+	goal    fleet.Goal
+	mode    engine.Mode
 	entries fleet.Entries
 
 	engine  *engine.Engine
 	ledger  *ledger.Ledger
-	clients api.Pool
-	adapter *adapter.Adapter
+	proxmox *proxmox.Session
 	work    *engine.Work
-	last    throttle.Last
-	gate    *throttle.Gate
-
-	notes   map[string][]string // by VM: what the log said of it, for a caller that has no log
+	review  *review.Review
 	digest  string
-	outputs engine.Outputs
-	passed  bool // every guard has let the plan through
+	// supervisor is nil until every guard has let the plan through.
+	supervisor *supervisor
+	outputs    engine.Outputs
 
-	mu       sync.Mutex
-	outcomes map[*plan.Change]error
-	rebooted map[*plan.Change]bool
+	remarks map[string][]string // by VM: what the log said of it, for a caller that has no log
 }
 
 // Run plans a request and, unless it is refused or only a check, applies it.
@@ -60,10 +55,7 @@ func Run(ctx context.Context, req request.Request, progress func(line string)) *
 }
 
 func newRun(req request.Request, progress func(string)) *run {
-	return &run{
-		Project: project.New(req, progress), notes: map[string][]string{},
-		outcomes: map[*plan.Change]error{}, rebooted: map[*plan.Change]bool{},
-	}
+	return &run{Project: project.New(req, progress), mode: modes[req.State], remarks: map[string][]string{}}
 }
 
 func (r *run) do(ctx context.Context) (err error) {
@@ -74,7 +66,7 @@ func (r *run) do(ctx context.Context) (err error) {
 		return err
 	}
 	r.entries = r.Entries()
-	if err := r.checkNetwork(r.declaredNetworks()); err != nil {
+	if err := r.heed(r.goal.CompareNetworks(r.declaredNetworks())); err != nil {
 		return err
 	}
 
@@ -88,7 +80,7 @@ func (r *run) do(ctx context.Context) (err error) {
 		r.engine.Close()
 	}()
 	if r.mode != engine.Forget {
-		preparing.Go(func() { r.engine.Prepare(early, r.aims) })
+		preparing.Go(func() { r.engine.Prepare(early, r.goal.Aims()) })
 	}
 	r.Log.Doing("opening the state")
 	if r.ledger, err = ledger.Open(ctx, r.LedgerOptions(r.Place)); err != nil {
@@ -97,7 +89,9 @@ func (r *run) do(ctx context.Context) (err error) {
 	if err := errors.Join(r.underLock(ctx), r.ledger.Close(ctx)); err != nil {
 		return err
 	}
-	r.rebootLast(ctx)
+	if !r.goal.Check {
+		r.supervisor.rebootLast(ctx)
+	}
 	return nil
 }
 
@@ -111,39 +105,59 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	if err := r.judge(ctx); err != nil {
 		return err
 	}
-	r.passed = true
-	if !r.Request.Check {
-		err = r.apply(ctx)
+	r.supervisor = newSupervisor(r)
+	if !r.goal.Check {
+		err = r.supervisor.apply(ctx)
 	}
 	outputs, outputsErr := r.work.Outputs()
-	if r.outputs = outputs; !r.Request.Check {
+	r.outputs = outputs
+	if !r.goal.Check {
 		r.ledger.SetOutputs(outputs.Store)
 	}
 	return errors.Join(err, outputsErr)
 }
 
-func (r *run) plan(ctx context.Context) error {
+func (r *run) plan(ctx context.Context) (err error) {
 	r.Log.Doing("planning")
 	r.spareMemory()
 	stored := r.ledger.State()
-	r.gate = throttle.NewGate(r.Request.MaxDown, r.holds)
-	pinned := sync.OnceValue(r.entries.PinnedIDs)
-	r.adapter = adapter.New(adapter.Options{
-		Journal: r.ledger.Journal(), State: stored, Clients: &r.clients, Adopt: r.mode == engine.Adopt, Check: r.Request.Check,
-		Pinned: func(addr.ProviderConfig) []int { return pinned() }, Hold: r.holds, Allocated: r.gate.Allocated, Progress: r.Say,
+	r.proxmox = proxmox.NewSession(proxmox.Options{
+		Engine: r.engine, Mode: r.mode, Check: r.goal.Check, Journal: r.ledger.Journal(), State: stored,
+		Names: r.goal.Targets, Pinned: r.entries.PinnedIDs(), Log: r.Log,
 	})
-	work, err := r.engine.Plan(ctx, engine.Goal{
-		State: stored, Mode: r.mode, Targets: r.aims, Adapters: live.Guarded(r.adapter.ByType(), &r.clients),
-		Foreign: func(i addr.Instance) bool { return r.targets.VM(i) != "" }, Narrow: len(r.Request.Hosts) > 0,
+	r.work, err = r.engine.Plan(ctx, engine.Goal{
+		State: stored, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(),
+		Foreign: func(i addr.Instance) bool { return r.goal.Targets.VM(i) != "" }, Narrow: len(r.goal.Hosts) > 0,
 	})
-	if err == nil {
-		r.work = work
-	}
 	return err
 }
 
-// holds reports whether a change is written with its restart left owed.
-func (r *run) holds(c *plan.Change) bool { return r.Request.Restart != "allow" || r.last.Has(c) }
+// dropStaleIntents closes what the journal holds for objects that have since left the
+// state, as when a run died just after it recorded a removal. Only a create can
+// have made something that the state lacks. In check mode nothing is written.
+func (r *run) dropStaleIntents(ctx context.Context) (err error) {
+	j := r.ledger.Journal()
+	intents, owed := j.Unsettled(), j.Owed()
+	if len(intents)+len(owed) == 0 {
+		return nil
+	}
+	held := map[string]bool{}
+	for _, o := range r.ledger.State().Objects() {
+		held[(&plan.Change{Addr: o.Addr, Deposed: o.Deposed}).Key()] = true
+	}
+	for _, intent := range intents {
+		if action := plan.Action(intent.Action); !held[intent.Address] && (action == plan.Delete || action == plan.Update) {
+			err = errors.Join(err, j.Settle(ctx, intent.Address))
+		}
+	}
+	// A restart outlives a lost state, for the adoption that follows. It ends when its VM is given up.
+	for _, restart := range owed {
+		if !held[restart.Address] && r.mode == engine.Forget && aimsAt(r.goal, restart.Address) {
+			err = errors.Join(err, j.Pay(ctx, restart.Address))
+		}
+	}
+	return err
+}
 
 // interrupted puts the signal before what it caused, and leaves out the mere echoes of it.
 func interrupted(err error) error {

@@ -7,8 +7,9 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
@@ -132,11 +133,13 @@ func (c command) consentToForget(objects []*state.Object) error {
 	if err := errors.Join(consentErr, targetsErr); err != nil {
 		return err
 	}
-	forgetting := &plan.Plan{}
+	forgetting := &review.Review{}
 	for _, o := range objects {
-		forgetting.Changes = append(forgetting.Changes, &plan.Change{Addr: o.Addr, Deposed: o.Deposed, Action: plan.Forget, Effect: plan.Effect{Guest: guest.Is(o.Addr.Resource)}})
+		forgetting.Items = append(forgetting.Items, &review.Item{
+			Change: &plan.Change{Addr: o.Addr, Deposed: o.Deposed, Action: plan.Forget},
+			VM:     targets.VM(o.Addr), Effect: review.Effect{Guest: proxmox.IsGuest(o.Addr.Resource)},
+		})
 	}
-	targets.Label(forgetting)
 	verdict := fleet.Guards{Targets: targets, Consent: consent}.Check(forgetting)
 	c.Log.Warn(verdict.Warnings...)
 	return verdict.Refusals.Err()

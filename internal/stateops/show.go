@@ -8,8 +8,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/project"
-	"fleet.vms/internal/proxmox/adapter"
-	"fleet.vms/internal/proxmox/guest"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
@@ -71,7 +70,7 @@ func (s surveyor) survey(ctx context.Context, names []string) error {
 		return err
 	}
 	owed := map[string]bool{}
-	for _, address := range adapter.OwedTo(s.journal, s.stored) {
+	for _, address := range proxmox.OwedTo(s.journal, s.stored) {
 		owed[address] = true
 	}
 	work := s.engine.Inspect(s.stored)
@@ -132,9 +131,9 @@ func (s surveyor) notes(o *state.Object, owed map[string]bool) []string {
 }
 
 func (s surveyor) describe(ctx context.Context, work *engine.Work, o *state.Object, r *Resource) error {
-	if guest.Is(o.Addr.Resource) {
+	if proxmox.IsGuest(o.Addr.Resource) {
 		value, _ := work.Value(o.Addr).UnmarkDeep()
-		facts := guest.Read(o.Addr.Resource.Type, value).Facts(o.Provider)
+		facts := proxmox.Facts(o.Addr.Resource, o.Provider, value)
 		r.Server, r.Node, r.VMID = facts["server"], s.Masker.Value(facts["node_name"]), facts["vm_id"]
 	}
 	if !s.values {

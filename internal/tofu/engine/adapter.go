@@ -27,8 +27,8 @@ type Adapter interface {
 	// it or has it tainted. An id of "" means that there is none.
 	Find(ctx context.Context, r *Remote, config cty.Value) (found provider.Object, id string, err error)
 	Plan(ctx context.Context, r *Remote, prior provider.Object, config cty.Value) (provider.Planned, error)
-	// Apply is also called for a change that keeps the object but is owed a
-	// restart. A value that comes with an error is stored; a null one is not.
+	// Apply is also called for a change that keeps the object but is to be
+	// resumed. A value that comes with an error is stored; a null one is not.
 	Apply(ctx context.Context, r *Remote, s Step) (provider.Object, error)
 }
 

@@ -18,27 +18,35 @@ type Recorder interface {
 	Ready(context.Context) error                 // fails if nothing new may start
 }
 
-// Hooks is how the caller takes part in an apply. Every field must be set.
-type Hooks struct {
-	Recorder Recorder
-	// Enter is called before each call to a provider that changes something, and
-	// leave after it. An error skips the change.
-	Enter func(context.Context, *plan.Change) (leave func(error), err error)
-	// Last picks the changes that wait for all others, go one by one, and are skipped if anything failed.
-	Last func(*plan.Change) bool
-	// Begin is called when such a call is about to be made. An error skips the change.
-	Begin func(context.Context, *plan.Change) error
-	// Done is called once for each change. A Skipped error means that it was never started.
-	Done func(*plan.Change, error)
-	Warn func(*fault.Fault)
+// Directive asks for one change of the plan to be applied.
+type Directive struct {
+	Change *plan.Change
+	// Resume has the adapter called even if nothing differs, to finish what an earlier run began.
+	Resume bool
+	// Last has it wait for all others, go alone, and be skipped if anything failed.
+	Last bool
+}
+
+// Supervisor decides when each step of an apply may start, and hears how each change ends.
+type Supervisor interface {
+	// Admit waits until a step of the change may start. An error skips the change.
+	Admit(context.Context, *plan.Change) error
+	// Begin is called when the provider is about to be asked for an admitted step. An error skips the change.
+	Begin(context.Context, *plan.Change) error
+	// Release is called after each step that was admitted.
+	Release(*plan.Change)
+	// Done is called once for each directive. A Skipped error means that the change was never started.
+	Done(context.Context, *plan.Change, error)
+	Warn(*fault.Fault)
 }
 
 // applier is one apply of a Work.
 type applier struct {
 	*Work
-	Hooks
-	root    *eval.Scope // evaluates over what has been applied so far
-	planned map[*plan.Change]bool
+	Supervisor
+	Recorder   Recorder
+	root       *eval.Scope // evaluates over what has been applied so far
+	directives map[*plan.Change]Directive
 
 	outcomeMu sync.Mutex
 	left      map[*item]int
@@ -46,21 +54,24 @@ type applier struct {
 	failed    bool
 }
 
-// Apply makes the plan's changes, as many at once as may be. A failure stops
-// only what depends on it. The error is of the apply as a whole.
-func (w *Work) Apply(ctx context.Context, h Hooks) error {
-	operations, err := w.operations(h.Last)
+// Apply makes the directed changes, as many at once as may be. A change of the plan that has no directive
+// counts as failed. A failure stops only what depends on it. The error is of the apply as a whole.
+func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s Supervisor) error {
+	operations, err := w.operations(directives)
 	if err != nil {
 		return err
 	}
-	w.warn = h.Warn
+	w.warn = s.Warn
 	a := &applier{
-		Work: w, Hooks: h, root: w.engine.root(w.required, false, false), failed: len(w.Plan.Failures) > 0,
-		planned: map[*plan.Change]bool{}, left: map[*item]int{}, outcomes: map[*item]error{},
+		Work: w, Supervisor: s, Recorder: r, root: w.engine.root(w.required, false, false),
+		directives: map[*plan.Change]Directive{}, left: map[*item]int{}, outcomes: map[*item]error{},
+		failed: len(w.Plan.Failures) > 0 || len(directives) < len(w.Plan.Changes),
+	}
+	for _, d := range directives {
+		a.directives[d.Change] = d
 	}
 	for _, op := range operations {
 		a.left[op.item]++
-		a.planned[op.item.Change] = true
 	}
 	if err := a.storeFindings(ctx); err != nil {
 		return err
@@ -82,17 +93,17 @@ func (w *Work) Apply(ctx context.Context, h Hooks) error {
 
 func (a *applier) run(ctx context.Context, op *operation) {
 	defer close(op.done)
-	if why := a.await(op); why != nil && op.item.Changes() {
+	if why := a.await(op); why != nil && (op.item.Changes() || a.resumes(op.item)) {
 		op.err = Skipped{why}
 	} else if why != nil {
 		// Nothing of its own was left undone, but what depends on it must not go on.
 		op.err = why
-		a.finish(op.item, nil)
+		a.finish(ctx, op.item, nil)
 		return
 	} else {
 		op.err = a.perform(ctx, op)
 	}
-	a.finish(op.item, op.err)
+	a.finish(ctx, op.item, op.err)
 }
 
 // await waits for all that op follows, and returns why op must not run, if so.
@@ -101,25 +112,26 @@ func (a *applier) await(op *operation) error {
 		return op.item.origin().place(fault.New(fault.Remote, "Change skipped", format, args...).Then("Mend that fault, and run again."))
 	}
 	for _, earlier := range op.after {
-		if <-earlier.done; earlier.err != nil {
+		<-earlier.done
+		if earlier.err != nil {
 			return skip("It has to follow %s, which did not succeed.", earlier.item.Key())
 		}
 	}
 	for _, needed := range op.item.Needs {
-		if !a.planned[needed] && needed.Changes() {
+		if _, directed := a.directives[needed]; !directed && needed.Changes() {
 			return skip("It has to follow %s, which did not succeed.", needed.Key())
 		}
 	}
 	a.outcomeMu.Lock()
 	defer a.outcomeMu.Unlock()
-	if a.failed && a.Last(op.item.Change) {
+	if a.failed && a.directives[op.item.Change].Last {
 		return skip("It goes last, since this run depends on that machine, and something before it failed.")
 	}
 	return nil
 }
 
 // finish tells of a change once its last operation has ended.
-func (a *applier) finish(it *item, err error) {
+func (a *applier) finish(ctx context.Context, it *item, err error) {
 	a.outcomeMu.Lock()
 	if first := a.outcomes[it]; first == nil || (err != nil && errors.As(first, &Skipped{}) && !errors.As(err, &Skipped{})) {
 		a.outcomes[it] = err
@@ -129,21 +141,21 @@ func (a *applier) finish(it *item, err error) {
 	last, outcome := a.left[it] == 0, a.outcomes[it]
 	a.outcomeMu.Unlock()
 	if last {
-		a.Done(it.Change, outcome)
+		a.Done(ctx, it.Change, outcome)
 	}
 }
 
 func (a *applier) perform(ctx context.Context, op *operation) error {
 	it := op.item
-	if it.Action == plan.Keep && !it.Owed {
+	if it.Action == plan.Keep && !a.resumes(it) {
 		return a.recheck(it)
 	}
-	leave, err := a.Enter(ctx, it.Change)
-	if err != nil {
+	if err := a.Admit(ctx, it.Change); err != nil {
 		return Skipped{err}
 	}
+	defer a.Release(it.Change)
 	started := false
-	err = a.engine.busy(ctx, func() error {
+	err := a.engine.busy(ctx, func() error {
 		if err := a.Recorder.Ready(ctx); err != nil {
 			return err
 		}
@@ -153,8 +165,10 @@ func (a *applier) perform(ctx context.Context, op *operation) error {
 		started = true
 		return a.step(ctx, op)
 	})
-	if leave(err); err != nil && !started {
+	if err != nil && !started {
 		return Skipped{it.origin().place(err)}
 	}
 	return it.origin().place(err)
 }
+
+func (a *applier) resumes(it *item) bool { return a.directives[it.Change].Resume }

@@ -31,6 +31,7 @@ type bed struct {
 
 	mu     sync.Mutex
 	broken []string // as in calls, or "refresh ADDRESS"
+	failed map[string]error
 	calls  []string // "create NAME", "update NAME" or "destroy NAME"
 }
 
@@ -80,6 +81,19 @@ func (b *bed) Record(_ context.Context, edits ...state.Edit) error {
 
 func (b *bed) Ready(context.Context) error { return nil }
 
+func (b *bed) Admit(context.Context, *plan.Change) error { return nil }
+func (b *bed) Begin(context.Context, *plan.Change) error { return nil }
+func (b *bed) Release(*plan.Change)                      {}
+func (b *bed) Warn(*fault.Fault)                         {}
+
+func (b *bed) Done(_ context.Context, c *plan.Change, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err != nil {
+		b.failed[short(c.Addr)] = err
+	}
+}
+
 // plan plans main.tf, in which "thing" stands for terraform_data, and the txtar files after it.
 func (b *bed) plan(text string, targets ...string) (*Work, error) {
 	b.t.Helper()
@@ -112,24 +126,16 @@ func (b *bed) apply(text string, targets ...string) (*plan.Plan, map[string]erro
 		b.t.Fatal(err)
 	}
 	b.calls = nil
-	failed := map[string]error{}
-	err = w.Apply(b.t.Context(), Hooks{
-		Recorder: b, Warn: func(*fault.Fault) {},
-		Enter: func(context.Context, *plan.Change) (func(error), error) { return func(error) {}, nil },
-		Begin: func(context.Context, *plan.Change) error { return nil },
-		Last:  func(c *plan.Change) bool { return short(c.Addr) == b.last },
-		Done: func(c *plan.Change, err error) {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			if err != nil {
-				failed[short(c.Addr)] = err
-			}
-		},
-	})
+	b.failed = map[string]error{}
+	var directives []Directive
+	for _, c := range w.Plan.Changes {
+		directives = append(directives, Directive{Change: c, Last: short(c.Addr) == b.last})
+	}
+	err = w.Apply(b.t.Context(), directives, b, b)
 	if err != nil {
 		b.t.Fatal(err)
 	}
-	return w.Plan, failed
+	return w.Plan, b.failed
 }
 
 func (b *bed) wantCalls(want ...string) {

@@ -107,8 +107,8 @@ func TestWhatLeftOutsideTheTargetsIsOnlyAStray(t *testing.T) {
 	b := newBed(t)
 	b.apply(fmt.Sprintf(text, `"a", "b"`))
 	p, _ := b.apply(fmt.Sprintf(text, `"a"`), `vm["a"]`)
-	if b.wantCalls(); len(p.Strays) != 1 {
-		t.Errorf("got the strays %v", p.Strays)
+	if b.wantCalls(); len(p.Orphans) != 1 {
+		t.Errorf("got the strays %v", p.Orphans)
 	}
 	b.apply(fmt.Sprintf(text, `"a"`), `vm["b"]`)
 	b.wantCalls(`destroy vm["b"]`)

@@ -15,10 +15,10 @@ import (
 func (a *applier) storeFindings(ctx context.Context) error {
 	var vacated, lasting []state.Edit
 	staged := slices.Clone(a.dropped)
-	saving := slices.ContainsFunc(a.Plan.Changes, (*plan.Change).Changes)
+	saving := slices.ContainsFunc(a.Plan.Changes, func(c *plan.Change) bool { return c.Changes() || a.directives[c].Resume })
 	for _, c := range a.Plan.Changes {
 		it := a.items[c.Key()]
-		if it.unchanged(saving) {
+		if _, directed := a.directives[c]; !directed || it.unchanged(saving) {
 			continue
 		}
 		edit, differs, err := it.finding()

@@ -33,7 +33,7 @@ func (w *Work) planLeavers(ctx context.Context, after *eval.Scope) error {
 		spared := w.goal.Narrow && !targeted && !configured && o.Addr.Resource.Mode == addr.Managed
 		switch {
 		case !ours || spared || w.goal.Mode == Adopt:
-			w.noteStray(after, o, configured)
+			w.noteOrphan(after, o, configured)
 		case o.Addr.Resource.Mode == addr.Data:
 			if requested || !configured {
 				w.dropped = append(w.dropped, state.Edit{Addr: o.Addr})
@@ -59,13 +59,13 @@ func (w *Work) planLeavers(ctx context.Context, after *eval.Scope) error {
 	})
 }
 
-func (w *Work) noteStray(after *eval.Scope, o *state.Object, configured bool) {
+func (w *Work) noteOrphan(after *eval.Scope, o *state.Object, configured bool) {
 	if o.Addr.Resource.Mode == addr.Data || o.Deposed != "" {
 		return
 	}
 	p, err := after.Provider(o.Provider)
 	if gone := p == nil && err == nil; gone || !configured {
-		w.Plan.Strays = append(w.Plan.Strays, plan.Stray{Addr: o.Addr, Provider: o.Provider, ProviderGone: gone, Configured: configured})
+		w.Plan.Orphans = append(w.Plan.Orphans, plan.Orphan{Addr: o.Addr, Provider: o.Provider, ProviderGone: gone, Configured: configured})
 	}
 }
 

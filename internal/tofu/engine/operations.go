@@ -33,14 +33,15 @@ func (op *operation) follow(other *operation) {
 }
 
 // operations orders the plan, so that each operation comes after those that it must follow.
-func (w *Work) operations(last func(*plan.Change) bool) ([]*operation, error) {
+func (w *Work) operations(directives []Directive) ([]*operation, error) {
 	var all []*operation
 	var changes []*halves
 	of := map[*plan.Change]*halves{}
-	for _, c := range w.Plan.Changes {
+	for _, d := range directives {
+		c := d.Change
 		h := &halves{item: w.items[c.Key()]}
 		add := func(destroys bool) *operation {
-			all = append(all, &operation{item: h.item, destroys: destroys, late: last(c), done: make(chan struct{})})
+			all = append(all, &operation{item: h.item, destroys: destroys, late: d.Last, done: make(chan struct{})})
 			return all[len(all)-1]
 		}
 		if c.Action != plan.Delete {
@@ -63,6 +64,16 @@ func (w *Work) operations(last func(*plan.Change) bool) ([]*operation, error) {
 	}
 	orderDestroys(changes)
 	return sorted(all)
+}
+
+// checkOrder refuses a plan whose changes can't be put in any order.
+func (w *Work) checkOrder() error {
+	all := make([]Directive, len(w.Plan.Changes))
+	for i, c := range w.Plan.Changes {
+		all[i].Change = c
+	}
+	_, err := w.operations(all)
+	return err
 }
 
 // deleteLate has what leaves the configuration inherit create_before_destroy
@@ -95,7 +106,8 @@ func orderDestroys(changes []*halves) {
 	byBlock, destroyed := map[string][]*halves{}, map[string][]*halves{}
 	for _, h := range changes {
 		if block := h.item.Addr.Block(); h.changesObject() {
-			if byBlock[block] = append(byBlock[block], h); h.destroy != nil {
+			byBlock[block] = append(byBlock[block], h)
+			if h.destroy != nil {
 				destroyed[block] = append(destroyed[block], h)
 			}
 		}
@@ -168,7 +180,8 @@ func sorted(all []*operation) ([]*operation, error) {
 func cycleFault(cycle []*operation) error {
 	var names []string
 	for _, op := range cycle {
-		if names = append(names, op.item.Key()); op.destroys {
+		names = append(names, op.item.Key())
+		if op.destroys {
 			names[len(names)-1] += " (its destroy)"
 		}
 	}

@@ -153,7 +153,7 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 		}
 	}
 	got := it.prior
-	if it.Owed || !same(s.Prior, s.Planned.Value) {
+	if a.resumes(it) || !same(s.Prior, s.Planned.Value) {
 		got, err = it.adapter.Apply(ctx, a.remote(it), s)
 	}
 	if got.Value.IsNull() {

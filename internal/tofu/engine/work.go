@@ -85,8 +85,7 @@ func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
 	}
 	w.assemble()
 	if slices.ContainsFunc(w.Plan.Changes, (*plan.Change).Changes) {
-		_, cycle := w.operations(func(*plan.Change) bool { return false })
-		err = errors.Join(cycle, w.checkOutputs(after))
+		err = errors.Join(w.checkOrder(), w.checkOutputs(after))
 	}
 	return w, err
 }

@@ -1,5 +1,7 @@
-// Package plan is what a run intends to do, as plain data. Check mode, the
-// diff, the guards, the digest and the apply all read the same Plan.
+// Package plan is what the engine intends to do, as plain data. It knows no VM.
+//
+// A Plan is frozen once the engine returns it: every other package only reads it.
+// What a change means for a guest is in package review.
 package plan
 
 import (
@@ -62,10 +64,6 @@ type Change struct {
 
 	NeededBy string    // the address that drew it into the plan; "" for a target
 	Needs    []*Change // the planned objects whose values it uses
-
-	// The engine leaves the rest empty, for those who know the fleet.
-	VM string // the VM it belongs to; "" for none
-	Effect
 }
 
 // Key names c's object uniquely within a plan.
@@ -79,9 +77,9 @@ func (c *Change) Key() string {
 // Destroys reports whether c would lose the object's data. Replacing it does.
 func (c *Change) Destroys() bool { return c.Action == Delete || c.Action == Replace }
 
-// Changes reports whether there is anything to tell of c.
+// Changes reports whether c changes its object, or the state's address for it.
 func (c *Change) Changes() bool {
-	return c.Action != Keep || c.MovedFrom != nil || c.ImportID != "" || c.Owed
+	return c.Action != Keep || c.MovedFrom != nil || c.ImportID != ""
 }
 
 // Failure is an instance that could not be planned through no fault of the
@@ -91,8 +89,8 @@ type Failure struct {
 	Err  error
 }
 
-// Stray is an object outside the targets that is in the state but has left the configuration.
-type Stray struct {
+// Orphan is an object outside the targets that is in the state but has left the configuration.
+type Orphan struct {
 	Addr         addr.Instance
 	Provider     addr.ProviderConfig
 	ProviderGone bool // its provider instance has left the configuration
@@ -103,6 +101,6 @@ type Stray struct {
 type Plan struct {
 	Changes  []*Change // sorted by address; those with Action Keep too
 	Failures []Failure
-	Strays   []Stray
+	Orphans  []Orphan
 	Warnings fault.List // what providers warned of, each with its Address
 }

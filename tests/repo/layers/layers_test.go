@@ -1,10 +1,11 @@
-// Package layers holds the packages under internal to the order that docs/architecture.md draws.
+// Package layers holds the packages under internal to the shape that docs/architecture.md draws.
 package layers
 
 import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,65 +15,133 @@ import (
 	"fleet.vms/tests/kit/testkit"
 )
 
-// layers lists the packages from the top down. One may import its own layer and those below.
-var layers = [][]string{
-	{"ansible", "cli", "semaphore"},
-	{"run", "stateops", "doctor", "facts", "project", "request", "report"},
-	{"fleet", "throttle", "proxmox"},
-	{"storage", "tofu", "checkout", "fault", "pvesim"},
+// edges names all that each package may import from internal, besides fault. A new edge is a decision: make it here.
+var edges = map[string]string{
+	// The ways in.
+	"ansible": `fleet report request stateops storage/ledger`,
+	"cli": `doctor fleet project report request review semaphore stateops storage/ledger
+		tofu/plain tofu/schema`,
+	"semaphore": `report`,
+
+	// One job each.
+	"run": `fleet project proxmox report request review storage/journal storage/ledger throttle
+		tofu/addr tofu/engine tofu/plain tofu/plan tofu/provider`,
+	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
+		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
+	"doctor": `project proxmox request storage/ledger storage/store tofu/addr tofu/eval
+		tofu/provider tofu/schema`,
+	"project": `checkout fleet proxmox report request storage/ledger storage/seal storage/state
+		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
+		tofu/install tofu/plain tofu/provider tofu/schema`,
+	"request": `fleet`,
+
+	// Policy and text, which know no hypervisor.
+	"fleet":    `report review tofu/addr tofu/change tofu/plain tofu/plan`,
+	"throttle": `review`,
+	"report":   `review tofu/plain tofu/plan`,
+	"review":   `tofu/addr tofu/plan`,
+
+	// All that knows Proxmox. The compiler keeps others to its one public face.
+	"proxmox": `proxmox/internal/api proxmox/internal/guest proxmox/internal/impact
+		proxmox/internal/lifecycle proxmox/internal/preflight report review storage/journal
+		storage/state tofu/addr tofu/engine tofu/plan`,
+	"proxmox/internal/api":             `tofu/addr`,
+	"proxmox/internal/guest":           `proxmox/internal/api storage/state tofu/addr`,
+	"proxmox/internal/guest/guesttest": ``,
+	"proxmox/internal/impact":          `proxmox/internal/guest report review tofu/addr tofu/plan`,
+	"proxmox/internal/lifecycle": `proxmox/internal/api proxmox/internal/guest proxmox/internal/impact
+		proxmox/internal/preflight report review storage/journal storage/state tofu/addr
+		tofu/engine tofu/plan tofu/provider`,
+	"proxmox/internal/preflight": `proxmox/internal/api proxmox/internal/guest proxmox/internal/impact review tofu/addr
+		tofu/plan`,
+
+	// The engine, which knows no VM.
+	"tofu/addr":   ``,
+	"tofu/change": `tofu/addr tofu/schema`,
+	"tofu/config": `tofu/addr tofu/funcs`,
+	"tofu/engine": `storage/state tofu/addr tofu/change tofu/config tofu/eval tofu/funcs tofu/plan
+		tofu/provider tofu/schema`,
+	"tofu/eval":     `tofu/addr tofu/config tofu/funcs`,
+	"tofu/funcs":    ``,
+	"tofu/inputs":   `tofu/change tofu/config`,
+	"tofu/install":  `tofu/addr`,
+	"tofu/plain":    ``,
+	"tofu/plan":     `tofu/addr`,
+	"tofu/provider": `tofu/addr tofu/schema`,
+	"tofu/schema":   `tofu/addr`,
+
+	// The state and its records, which know no VM either.
+	"storage/journal": `storage/state`,
+	"storage/ledger":  `storage/journal storage/seal storage/state storage/store tofu/addr`,
+	"storage/seal":    ``,
+	"storage/state":   `tofu/addr`,
+	"storage/store":   ``,
+
+	// The rest.
+	"checkout":       ``,
+	"fault":          ``,
+	"pvesim":         ``,
+	"pvesim/command": `pvesim`,
 }
 
 // homes gives each big dependency the one package that may import it.
 var homes = map[string]string{
-	"github.com/opentofu/provider-client": "tofu",
-	"github.com/jackc/pgx":                "storage",
+	"github.com/opentofu/provider-client": "tofu/provider",
+	"github.com/jackc/pgx":                "storage/store",
 	"github.com/go-git/":                  "checkout",
 	"github.com/spf13/cobra":              "cli",
 }
 
-func depth(pkg string) int {
-	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, pkg) })
-}
-
-func TestImportsPointDownwards(t *testing.T) {
+// imports returns what the source of each package under internal imports, without its tests.
+func imports(t *testing.T) map[string][]string {
+	t.Helper()
 	internal := filepath.Join(testkit.Root(), "internal") + "/"
-	files := 0
-	err := filepath.WalkDir(internal, func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+	all := map[string][]string{}
+	err := filepath.WalkDir(internal, func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
 			return err
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
 		if err != nil {
 			return err
 		}
-		files++
+		from := path.Dir(strings.TrimPrefix(name, internal))
 		for _, spec := range file.Imports {
 			imported, _ := strconv.Unquote(spec.Path.Value)
-			checkImport(t, strings.TrimPrefix(path, internal), imported)
+			all[from] = append(all[from], imported)
 		}
 		return nil
 	})
-	if err != nil || files == 0 {
-		t.Fatalf("read %d files: %v", files, err)
+	if err != nil || len(all) == 0 {
+		t.Fatalf("read %d packages: %v", len(all), err)
+	}
+	return all
+}
+
+func TestEveryImportIsANamedEdge(t *testing.T) {
+	for from, list := range imports(t) {
+		for _, imported := range slices.Compact(slices.Sorted(slices.Values(list))) {
+			to, isInternal := strings.CutPrefix(imported, "fleet.vms/internal/")
+			allowed := to == "fault" || slices.Contains(strings.Fields(edges[from]), to)
+			if isInternal && !allowed || strings.HasPrefix(imported, "fleet.vms/tests/") {
+				t.Errorf("%s must not import %s", from, imported)
+			}
+			for prefix, home := range homes {
+				if strings.HasPrefix(imported, prefix) && from != home {
+					t.Errorf("%s imports %s, whose home is %s", from, imported, home)
+				}
+			}
+		}
 	}
 }
 
-func checkImport(t *testing.T, file, imported string) {
-	t.Helper()
-	from, _, _ := strings.Cut(file, "/")
-	inner, isInternal := strings.CutPrefix(imported, "fleet.vms/internal/")
-	to, _, _ := strings.Cut(inner, "/")
-	switch {
-	case depth(from) < 0:
-		t.Errorf("%s is in no layer", from)
-	case isInternal && depth(to) < depth(from):
-		t.Errorf("%s imports %s, which lies above it", file, imported)
-	case isInternal && from == "fleet" && to == "proxmox", strings.HasPrefix(imported, "fleet.vms/tests/"):
-		t.Errorf("%s must not know %s", file, imported)
-	}
-	for prefix, home := range homes {
-		if strings.HasPrefix(imported, prefix) && from != home {
-			t.Errorf("%s imports %s, whose home is %s", file, imported, home)
+func TestEveryNamedEdgeIsUsed(t *testing.T) {
+	all := imports(t)
+	for from, list := range edges {
+		for to := range strings.FieldsSeq(list) {
+			if !slices.Contains(all[from], "fleet.vms/internal/"+to) {
+				t.Errorf("%s no longer imports %s: take that edge out", from, to)
+			}
 		}
 	}
 }

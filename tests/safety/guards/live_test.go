@@ -8,7 +8,7 @@ import (
 	"testing/fstest"
 
 	"fleet.vms/internal/pvesim"
-	"fleet.vms/internal/tofu/plan"
+	"fleet.vms/internal/review"
 	"fleet.vms/tests/kit/testkit"
 )
 
@@ -49,7 +49,7 @@ func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 	contains(t, result.Change("unplugged").Notes, "scsi2 was detached in Proxmox, and gets a new, blank disk")
 	contains(t, result.Change("no-aio").Notes, "scsi1 loses its option ro")
 	contains(t, result.Change("renamed").Reasons, "name by-hand -> renamed")
-	if c, felt := result.Change("no-aio"), f.Sim.PowerActions("no-aio"); c.Impact != plan.ImpactRestart || len(felt) == 0 {
+	if c, felt := result.Change("no-aio"), f.Sim.PowerActions("no-aio"); c.Impact != review.ImpactRestart || len(felt) == 0 {
 		t.Errorf("the plan said %+v, and the VM felt %v", c, felt)
 	}
 
@@ -122,7 +122,7 @@ func TestNoVMMovesBecauseAListLacksIt(t *testing.T) {
 	entry["node_name"] = "pve2"
 	f.Apply("id01").OK()
 	entry["node_name"] = "pve3"
-	if c := f.Apply("id01").OK().Change("id01"); c.Impact != plan.ImpactMigrate || f.Guest("id01").Node != "pve3" {
+	if c := f.Apply("id01").OK().Change("id01"); c.Impact != review.ImpactMigrate || f.Guest("id01").Node != "pve3" {
 		t.Errorf("a wanted move gave %+v", c)
 	}
 }
@@ -165,7 +165,7 @@ func TestReplacingAVMAndKeepingItsData(t *testing.T) {
 			f.Sim.Set(501, map[string]string{"scsi2": ""})
 			f.Sim.Reassign(500, "scsi2", 501, "scsi2")
 			delete(entry, "started")
-			if c := f.Apply("id01").OK().Change("id01"); c.Impact != plan.ImpactStart {
+			if c := f.Apply("id01").OK().Change("id01"); c.Impact != review.ImpactStart {
 				t.Errorf("got %+v", c)
 			}
 			if now, _ := f.Sim.Disk(501, "scsi2"); now.Data != data.Data || !f.Guest("id01").Running {

@@ -1,0 +1,85 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/addr"
+)
+
+// idleTargets tells of the hosts and the extra targets that match nothing. A play
+// may hold hosts that are no VMs, but a typed name that nothing knows is a slip.
+func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
+	var seen []addr.Instance
+	have := map[string]bool{}
+	for _, it := range r.Items {
+		seen = append(seen, it.Addr)
+		have[it.VM] = true
+	}
+	for _, f := range r.Failures {
+		seen = append(seen, f.Addr.Instance())
+		have[g.Targets.VM(f.Addr.Instance())] = true
+	}
+	why := "The configuration has no entry for %s, so no VM is made."
+	if g.removes() {
+		why = "The state has no VM for %s, so there is nothing to remove."
+	}
+	known := sync.OnceValue(func() []string { return g.knownVMs(r, entries) })
+	var without []string
+	remark := Remark{ByVM: map[string]string{}}
+	for _, h := range g.Hosts {
+		switch _, entered := entries[h.VM]; {
+		case have[h.VM]:
+		case entered && !g.removes():
+			// The configuration may leave an entry out on purpose, so this is no refusal.
+			f := fault.New(fault.Request, "Target matches nothing",
+				"There is an entry in the tfvars, but the configuration has nothing at its %s. No VM is made.", g.Template)
+			f.VM = h.VM
+			v.Warnings.Add(f.Then("Check vms_target against the configuration."))
+		case g.Typed && !slices.Contains(known(), h.VM) && !g.mayRemove(h.VM):
+			v.Refusals.Add(fault.New(fault.Request, "No such VM",
+				"%q is neither in the tfvars nor in the state.%s", h.VM, fault.Hint(h.VM, known())).
+				Then("Correct the name, or give the VM an entry."))
+		default:
+			without = append(without, h.VM)
+			remark.ByVM[h.VM] = fmt.Sprintf(why, h.VM)
+		}
+	}
+	if len(without) > 0 {
+		remark.Text = fmt.Sprintf(why, report.Few(without))
+		v.Remarks = append(v.Remarks, remark)
+	}
+	for _, t := range g.Extra {
+		if !slices.ContainsFunc(seen, t.Contains) {
+			v.Warnings.Add(fault.New(fault.Request, "Target matches nothing",
+				"%s is neither in the configuration nor in the state.", t).Then("Check the address."))
+		}
+	}
+	return v
+}
+
+// mayRemove reports whether the run has consent to take a VM out of the state.
+// That it is gone is then no slip: a run that died may have done it.
+func (g Goal) mayRemove(vm string) bool {
+	grants := g.Consent.List()
+	return slices.Contains(grants, vm+":"+destroy) || slices.Contains(grants, vm+":"+forget)
+}
+
+// knownVMs returns the names in the tfvars, in the state and in the unsettled changes.
+func (g Goal) knownVMs(r *review.Review, entries Entries) []string {
+	names := slices.Collect(maps.Keys(entries))
+	for _, o := range r.Stored {
+		names = append(names, g.Targets.VM(o.Addr))
+	}
+	for _, u := range r.Unsettled {
+		if i, err := addr.ParseInstance(u.Key); err == nil {
+			names = append(names, g.Targets.VM(i))
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}

@@ -1,0 +1,171 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/impact"
+	"fleet.vms/internal/proxmox/internal/preflight"
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// Inspect says what a plan means for each guest. It reads Proxmox and the journal, and leaves the plan as it is.
+func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Policy) (*review.Review, error) {
+	r := &review.Review{Failures: slices.Clone(p.Failures), Orphans: p.Orphans, Warnings: s.named(p.Warnings)}
+	for _, c := range p.Changes {
+		r.Items = append(r.Items, s.assess(c))
+	}
+	if err := s.guests.MarkOwed(ctx, r.Items); err != nil {
+		return nil, err
+	}
+	preflight.Check(ctx, r, s.servers)
+	for _, it := range r.Items {
+		policy.Schedule(it)
+	}
+	r.Refusals.Add(s.heldTwice(r))
+	r.Endpoints = s.endpoints(r)
+	r.Occupants = s.occupants(p)
+	r.OwedElsewhere = s.owedElsewhere(r)
+	for _, o := range s.options.State.Objects() {
+		r.Stored = append(r.Stored, review.Stored{Addr: o.Addr, Guest: guest.Is(o.Addr.Resource)})
+	}
+	for _, intent := range s.options.Journal.Unsettled() {
+		r.Unsettled = append(r.Unsettled, review.Unsettled{
+			Key: intent.Address, Action: plan.Action(intent.Action), Who: intent.Who, Time: intent.Time,
+		})
+	}
+	return r, nil
+}
+
+// named returns copies of the faults, each with the VM that its address belongs to.
+func (s *Session) named(faults fault.List) fault.List {
+	var copies fault.List
+	for _, f := range faults {
+		named := *f
+		if i, err := addr.ParseInstance(f.Address); err == nil {
+			named.VM = s.options.Names.VM(i)
+		}
+		copies = append(copies, &named)
+	}
+	return copies
+}
+
+// assess returns what the plan alone tells of a change.
+func (s *Session) assess(c *plan.Change) *review.Item {
+	it := &review.Item{Change: c, VM: s.options.Names.VM(c.Addr), Cause: c.Cause, Effect: impact.Assess(c)}
+	if it.Guest {
+		it.Server, it.Entry = serverOf(c), s.entryOf(c)
+	}
+	if it.Supported {
+		it.Network = networkOf(c)
+	}
+	return it
+}
+
+func (s *Session) entryOf(c *plan.Change) review.Entry {
+	if c.ImportID == "" {
+		return review.Imported
+	}
+	if s.options.Mode == engine.Adopt {
+		return review.Adopted
+	}
+	if block := s.options.Engine.Program.Config.Resource(c.Addr); block != nil && len(block.Imports) == 0 {
+		return review.Recovered
+	}
+	return review.Imported
+}
+
+// serverOf tells a move to another server from a new key for the old one, where the very same guest answers.
+func serverOf(c *plan.Change) review.Server {
+	was, now, typ := c.StoredProvider, c.Provider, c.Addr.Resource.Type
+	switch {
+	case was == addr.ProviderConfig{} || c.Action == plan.Delete || c.Action == plan.Forget:
+		return review.SameServer
+	case was.Module == now.Module && was.Alias == now.Alias && was.Key == now.Key:
+		return review.SameServer
+	case guest.Read(typ, c.Stored).SharesMAC(guest.Read(typ, c.Before)):
+		return review.RenamedServer
+	}
+	return review.OtherServer
+}
+
+func networkOf(c *plan.Change) review.Network {
+	g := guest.Read(c.Addr.Resource.Type, c.Config)
+	login := cty.PathStep(cty.GetAttrStep{Name: "user_account"})
+	return review.Network{
+		Address: g.Primary().IPv4, Gateway: g.Primary().Gateway4, DNS: g.Nameservers,
+		Sensitive: slices.ContainsFunc(c.Sensitive, func(p cty.Path) bool {
+			return p.HasPrefix(cty.GetAttrPath("initialization")) && !slices.Contains(p, login)
+		}),
+	}
+}
+
+func (s *Session) endpoints(r *review.Review) map[addr.ProviderConfig]string {
+	endpoints := map[addr.ProviderConfig]string{}
+	for _, it := range r.Items {
+		if _, known := endpoints[it.Provider]; !known && it.Supported && it.Changes() && it.Action != plan.Forget {
+			endpoints[it.Provider] = api.Origin(s.options.Engine.Settings(it.Provider))
+		}
+	}
+	return endpoints
+}
+
+// occupants returns the VMs whose entries are gone, and which ran when the state last saw them.
+func (s *Session) occupants(p *plan.Plan) []review.Occupant {
+	var found []review.Occupant
+	for _, orphan := range p.Orphans {
+		vm, o := s.options.Names.VM(orphan.Addr), s.options.State.Get(orphan.Addr)
+		if orphan.Configured || vm == "" || o == nil || !guest.Is(o.Addr.Resource) {
+			continue
+		}
+		if g := guest.Stored(o.Addr.Resource.Type, o.Attributes); g.Started {
+			server, _ := orphan.Provider.Key.AsString()
+			nic := g.Primary()
+			found = append(found, review.Occupant{VM: vm, Server: server, Bridge: nic.Bridge, VLAN: nic.VLAN, Address: nic.IPv4})
+		}
+	}
+	return found
+}
+
+// owedElsewhere returns the guests outside the plan that are owed a restart. It asks Proxmox nothing about them.
+func (s *Session) owedElsewhere(r *review.Review) []addr.Instance {
+	var found []addr.Instance
+	for _, address := range OwedTo(s.options.Journal, s.options.State) {
+		i, err := addr.ParseInstance(address)
+		planned := func(it *review.Item) bool { return it.Addr.Equal(i) || it.MovedFrom != nil && it.MovedFrom.Equal(i) }
+		if err == nil && !slices.ContainsFunc(r.Items, planned) {
+			found = append(found, i)
+		}
+	}
+	return found
+}
+
+// heldTwice refuses to destroy a guest that the state also holds at another address.
+func (s *Session) heldTwice(r *review.Review) error {
+	var faults fault.List
+	stored := s.options.State
+	for _, c := range r.Items {
+		own := stored.At(*cmp.Or(c.MovedFrom, &c.Addr), c.Deposed)
+		if !c.Destroys() || !guest.Is(c.Addr.Resource) || own == nil {
+			continue
+		}
+		for _, other := range stored.Objects() {
+			if other != own && guest.Same(own, other) {
+				f := fault.New(fault.Guard, "One VM is at two addresses", "%s is the same guest as %s.", c.Key(), other.Addr).
+					Then("Keep one of the two, and forget the other: vms_state=forgotten with vms_allow=%s:forget.", cmp.Or(c.VM, c.Key()))
+				f.VM, f.Address = c.VM, c.Addr.String()
+				faults.Add(f)
+			}
+		}
+	}
+	return faults.Err()
+}

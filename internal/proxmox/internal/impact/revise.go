@@ -1,0 +1,76 @@
+package impact
+
+import (
+	"cmp"
+	"slices"
+
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/review"
+)
+
+// Drive is a VM's disk as Proxmox has it.
+type Drive struct {
+	Interface, Store, Size string
+	HasAIO                 bool // its line names an aio mode, as that of a disk made by hand does not
+}
+
+// Revise corrects the Effect of a VM's update by the disks that Proxmox has.
+// Three things that the provider does to them are in no plan. It puts a CD or
+// the cloud-init drive in the place of a disk. And with any change of disks it
+// detaches those that the state does not track, as a clone's may be, and
+// restarts the VM for any that names no aio mode.
+func Revise(c *review.Item, v Verdict, drives []Drive) {
+	before, after := guest.Read(guest.VMType, c.Before), guest.Read(guest.VMType, c.After)
+	detach := func(d Drive, why review.Reason) {
+		if !slices.Contains(c.Detaches, d.Interface) {
+			c.Detaches = append(c.Detaches, d.Interface)
+			why.Subject = d.Interface
+			c.Reasons = slices.Insert(c.Reasons, 0, why)
+			c.Impact = c.Impact.Worse(review.ImpactDetach)
+		}
+	}
+	for _, d := range drives {
+		_, kept := after.Disk(d.Interface)
+		_, tracked := before.Disk(d.Interface)
+		switch other, taken := otherDrives(after)[d.Interface]; {
+		case taken && v.Touches(other.block):
+			detach(d, review.Reason{Kind: review.Displaced, After: other.name})
+		case !v.Touches("disk"):
+		case !kept:
+			detach(d, review.Reason{Kind: review.Unconfigured})
+		default:
+			if !tracked {
+				c.Notes = append(c.Notes, review.Note{
+					Kind: review.AlreadyAttached, Subjects: []string{d.Interface}, Details: []string{d.Size, d.Store},
+				})
+			}
+			if !d.HasAIO && c.Running && !c.TakesDown() && mayRestart(after) {
+				restartFor(c, after, review.Reason{Kind: review.FirstAIO, Subject: d.Interface})
+			}
+		}
+	}
+}
+
+func restartFor(c *review.Item, after guest.Guest, reason review.Reason) {
+	c.Restart = review.Now
+	c.Impact = c.Impact.Worse(review.ImpactRestart)
+	c.Reasons = append(c.Reasons, reason)
+	c.Notes = slices.DeleteFunc(c.Notes, func(n review.Note) bool { return n.Kind == review.StaysPending })
+	if !after.Agent {
+		c.Notes = append(c.Notes, note(review.HardStop))
+	}
+}
+
+// otherDrive is a drive that is no disk.
+type otherDrive struct{ block, name, usual string }
+
+// otherDrives returns a VM's CD drive and cloud-init drive by interface, which is the provider's default where none is set.
+func otherDrives(g guest.Guest) map[string]otherDrive {
+	drives := map[string]otherDrive{}
+	for _, drive := range []otherDrive{{"cdrom", "the CD drive", "ide3"}, {"initialization", "the cloud-init drive", "ide2"}} {
+		if block := g.Value.Get(drive.block); len(block.List()) > 0 && !block.Get("interface").Unknown() {
+			drives[cmp.Or(block.Get("interface").Text(), drive.usual)] = drive
+		}
+	}
+	return drives
+}

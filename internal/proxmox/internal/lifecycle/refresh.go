@@ -1,0 +1,97 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/provider"
+)
+
+const (
+	readTries    = 3
+	firstRetry   = 250 * time.Millisecond
+	retryReadFor = 2500 * time.Millisecond // less than the 3 s that Proxmox takes to refuse a token
+	hungRead     = 10 * time.Second        // a node that took this long to fail is not asked again
+)
+
+// Refresh reads a guest as it is now. It returns null only if Proxmox proves the guest gone.
+func (a *Adapter) Refresh(ctx context.Context, r *engine.Remote, stored provider.Object) (provider.Object, error) {
+	in, err := a.instance(ctx, r)
+	if err != nil {
+		return stored, err
+	}
+	g := in.guest(stored.Value)
+	if u, ok := a.intents[in.address]; ok && u.VMID == g.VMID {
+		in.mention(u)
+		if err := in.awaitTasks(ctx, g, u.Time); err != nil {
+			return stored, err
+		}
+		if _, err := in.lookWhenIdle(ctx, g, u.Time); err != nil {
+			return stored, err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ask := in.askAhead(ctx, g)
+	now, err := in.read(ctx, stored)
+	if err != nil || now.Value.IsNull() {
+		return now, err
+	}
+	now.Value = in.withAddresses(now.Value, stored.Value, ask)
+	return now, nil
+}
+
+// read is the provider's read without the agent's part. The provider's errors
+// are only text, so each is tried again, but briefly, and not on a node where that was in vain before.
+func (in *instance) read(ctx context.Context, prior provider.Object) (provider.Object, error) {
+	g, began := in.guest(prior.Value), time.Now()
+	for try := 1; ; try++ {
+		now, err := in.readOnce(ctx, prior)
+		if err == nil {
+			return now, nil
+		}
+		_, failing := in.pve.failing.Load(g.Node)
+		if took := time.Since(began); failing || try == readTries || took > hungRead || try > 1 && took > retryReadFor {
+			in.pve.failing.Store(g.Node, true)
+			return now, err
+		}
+		if sleep(ctx, time.Duration(try)*firstRetry) != nil {
+			return now, err
+		}
+	}
+}
+
+func (in *instance) readOnce(ctx context.Context, prior provider.Object) (provider.Object, error) {
+	sent := prior
+	sent.Value = withoutAgentWait(prior.Value)
+	now, err := in.remote.Read(ctx, sent)
+	if err != nil {
+		return prior, err
+	}
+	if now.Value.IsNull() {
+		return now, in.proveGone(ctx, in.guest(prior.Value))
+	}
+	now.Value = in.withAgentWait(now.Value, prior.Value)
+	return now, nil
+}
+
+// proveGone checks the provider's word, which rests on a list that leaves out what the token can't see.
+func (in *instance) proveGone(ctx context.Context, g guest.Guest) error {
+	free, err := in.pve.Free(ctx, g.VMID)
+	if err != nil {
+		return unanswered(g, "tell whether Proxmox still has", err)
+	}
+	if !free {
+		return hidden(g)
+	}
+	return nil
+}
+
+func hidden(g guest.Guest) error {
+	return fault.New(fault.Remote, "VM is hidden from this token",
+		"Proxmox does not show %s, yet that VMID is in use. It is not taken for deleted.", label(g)).
+		Then("Give the token VM.Audit on /vms/%d. If that VMID now belongs to another guest, forget this one with vms_state=forgotten.", g.VMID)
+}

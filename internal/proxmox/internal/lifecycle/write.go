@@ -1,0 +1,152 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/provider"
+)
+
+// write has the provider apply the update, and does first what it can't.
+func (r *revision) write(ctx context.Context) (provider.Object, error) {
+	if r.before.Container {
+		return r.remote.Apply(ctx, r.step.Prior, r.step.Planned, r.step.Config)
+	}
+	if err := r.clearDNS(ctx); err != nil {
+		return r.none(), err
+	}
+	remote, sent := r.remote, r.step.Planned
+	prior, planned := aligned(r.step.Prior, sent.Value)
+	if r.hold {
+		var err error
+		if prior, err = r.grow(ctx, prior); err != nil {
+			return r.none(), err
+		}
+		remote = remote.Without(func(f *fault.Fault) bool { return strings.Contains(f.Summary+f.Detail, "reboot_after_update") })
+	}
+	// Even where the plan foresaw no restart: another release of the provider may want one, and then warns instead.
+	if r.hold || r.before.Started && r.after.Started && r.item.KeepUp {
+		planned = with(planned, attributes{"reboot_after_update": cty.False})
+	}
+	sent.Value = withoutAgentWait(planned)
+	result, err := remote.Apply(ctx, withoutAgentWait(prior), sent, r.step.Config)
+	if err == nil && result.Value.IsNull() {
+		err = hidden(r.before)
+	}
+	if err != nil {
+		return r.none(), err
+	}
+	result.Value = withFrom(r.withAgentWait(result.Value, planned), r.step.Planned.Value, "reboot_after_update")
+	result.Value = withDisks(result.Value, interfaces(r.step.Planned.Value))
+	return result, nil
+}
+
+// clearDNS deletes emptied DNS settings. The provider leaves them in place,
+// and would restart the guest for the same difference on every run.
+func (r *revision) clearDNS(ctx context.Context) error {
+	var emptied []string
+	for _, option := range [][2]string{{"nameserver", "servers"}, {"searchdomain", "domain"}} {
+		was, want := r.before.Value.Get("initialization", "dns", option[1]), r.after.Value.Get("initialization", "dns", option[1])
+		if len(was.Texts()) > 0 && len(want.Texts()) == 0 && want.Cty().IsWhollyKnown() {
+			emptied = append(emptied, option[0])
+		}
+	}
+	if len(emptied) == 0 {
+		return nil
+	}
+	if err := r.pve.SetConfig(ctx, r.before.Ref(), url.Values{"delete": {strings.Join(emptied, ",")}}); err != nil {
+		return unanswered(r.before, "clear the DNS settings of", err)
+	}
+	return nil
+}
+
+// grow resizes the disks that are to grow, and returns prior with their new
+// sizes. The provider refuses a resize beside a restart that it may not do.
+func (r *revision) grow(ctx context.Context, prior cty.Value) (cty.Value, error) {
+	disks := blocks(prior, "disk")
+	for i, was := range r.guest(prior).Disks {
+		want, _ := r.after.Disk(was.Interface)
+		if want.SizeGB <= was.SizeGB {
+			continue
+		}
+		params := url.Values{"disk": {was.Interface}, "size": {strconv.Itoa(want.SizeGB) + "G"}}
+		if err := r.task(ctx, r.before, http.MethodPut, "/resize", params, limit(r.before, "timeout_move_disk")); err != nil {
+			return prior, unanswered(r.before, "grow "+was.Interface+" of", err)
+		}
+		disks[i] = with(disks[i], attributes{"size": cty.NumberIntVal(int64(want.SizeGB))})
+	}
+	return withBlocks(prior, "disk", disks...), nil
+}
+
+// recoverWrite looks at what a failed write left. If all was written, and only a power
+// call or a read failed, it returns the guest for the update to go on. Otherwise it
+// returns the failure, after starting a guest that the provider left switched off.
+func (r *revision) recoverWrite(ctx context.Context, failure error) (provider.Object, error) {
+	if ctx.Err() != nil {
+		return unchanged(r.step), failure
+	}
+	s, err := r.look(ctx, r.before)
+	if err != nil || s.free || s.otherKind {
+		return unchanged(r.step), failure
+	}
+	g := r.before
+	g.Node = s.ref.Node
+	status, err := r.pve.Status(ctx, s.ref)
+	if err != nil {
+		return unchanged(r.step), failure
+	}
+	if now, ok := r.written(ctx, s); ok {
+		r.insist = true
+		r.say(g, "its settings are written, so the change goes on after this fault: %s", strings.ReplaceAll(failure.Error(), "\n", " "))
+		if r.after.Started && !r.guest(now.Value).Started {
+			if err := r.start(ctx, g); err != nil {
+				return now, err
+			}
+			now.Value = with(now.Value, attributes{"started": cty.True})
+		}
+		return now, nil
+	}
+	// The outcome is known now, and any restart stays on record.
+	failure = errors.Join(failure, r.opts.Journal.Settle(ctx, r.address))
+	switch {
+	case status.Running() && (r.debt == nil || int(status.PID) == r.debt.PID):
+		failure = stillUp{failure}
+	case !status.Running() && r.before.Started && r.after.Started:
+		failure = errors.Join(failure, r.start(ctx, g))
+	}
+	return unchanged(r.step), failure
+}
+
+// written returns the guest if Proxmox has all of the update, but for a start or restart.
+func (r *revision) written(ctx context.Context, s sighting) (provider.Object, bool) {
+	_, _, removed := compare(interfaces(r.step.Prior), interfaces(r.step.Planned.Value))
+	if slices.ContainsFunc(attached(s.config), func(name string) bool { return slices.Contains(removed, name) }) {
+		return r.none(), false
+	}
+	seed := r.step.Planned
+	seed.Value = cty.UnknownAsNull(seed.Value)
+	now, err := r.reread(ctx, seed)
+	if err != nil {
+		return now, false
+	}
+	if r.guest(now.Value).Started && r.debt == nil {
+		// A read shows what is pending as if it were applied, and no restart is coming to apply it.
+		if pending, err := r.pve.Pending(ctx, s.ref); err != nil || len(pending) > 0 {
+			return now, false
+		}
+	}
+	done := now
+	if r.after.Started {
+		done.Value = with(now.Value, attributes{"started": cty.True})
+	}
+	left, err := r.Plan(ctx, r.remote, done, r.step.Config)
+	return now, err == nil && left.Value.RawEquals(done.Value)
+}

@@ -1,0 +1,98 @@
+package preflight
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/addr"
+)
+
+// stranger refuses a guest that is not the one the state recorded. To the
+// provider a VM is its VMID, so it would take this for drift and mend it.
+func (s *subject) stranger() bool {
+	if !s.before.Exists || s.ImportID != "" {
+		return false
+	}
+	stored := guest.Read(s.Addr.Resource.Type, s.Stored)
+	was, now := stored.MACs(), s.before.MACs()
+	sameMAC := len(was)+len(now) == 0 || slices.ContainsFunc(was, func(mac string) bool { return slices.Contains(now, mac) })
+	if !stored.Exists || sameMAC || strings.EqualFold(stored.Name, s.before.Name) {
+		return false
+	}
+	s.refuse(fault.New(fault.Guard, "Another guest has this VMID",
+		"The state has %s as VMID %d, named %q with %s. That VMID is now %q with %s, which this run would treat as its own.",
+		s.name(), s.before.VMID, stored.Name, macs(was), s.before.Name, macs(now)).
+		Then("If yours is gone, forget it with vms_state=forgotten and vms_allow=%s:forget. If this is yours, give it its old name back in Proxmox.", s.Handle()))
+	return true
+}
+
+func macs(list []string) string {
+	if len(list) == 0 {
+		return "no MAC"
+	}
+	return "MAC " + strings.Join(list, ", ")
+}
+
+// unwantedMove stops a change of node that may come from a list of VMs which
+// misses this one. A configuration that looks up where a VM runs then falls
+// back on its default node.
+func (s *subject) unwantedMove(r *review.Review) {
+	if !s.before.Exists || !s.after.Exists || s.before.Node == s.after.Node {
+		return
+	}
+	warned := fmt.Sprintf("node %q is not available", s.before.Node)
+	if slices.ContainsFunc(r.Warnings, func(f *fault.Fault) bool { return strings.Contains(f.Error(), warned) }) {
+		s.fail(fault.New(fault.Remote, "Node did not answer", "%s is on node %s, which was missing from the list of VMs. It is not moved on the strength of that list.",
+			s.name(), s.before.Node).Then("Run again when the node answers."))
+		return
+	}
+	for _, c := range r.Items {
+		if c.Addr.Resource.Mode == addr.Data && c.Addr.Resource.Type == guest.ListType && c.Provider == s.Provider && s.missingFrom(guest.Of(c.After)) {
+			s.refuse(fault.New(fault.Guard, "VM would be moved by mistake",
+				"%s runs on node %s and would be moved to %s. %s does not list it under its name, so the configuration may not know where it runs.",
+				s.name(), s.before.Node, s.after.Node, c.Addr).
+				Then("Set its node_name to %s for one run, which puts its name and tags right. After that it moves only if you say so.", s.before.Node))
+			return
+		}
+	}
+}
+
+// missingFrom reports whether a list lacks the VM now, but would hold it once its name and tags are as planned.
+func (s *subject) missingFrom(list guest.Value) bool {
+	if s.before.Container || !list.Get("vms").Set() || len(list.Get("filter").List()) > 0 || list.Get("node_name").Text() != "" {
+		return false
+	}
+	for _, tag := range list.Get("tags").Texts() {
+		if !slices.Contains(s.after.Tags, tag) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(list.Get("vms").List(), func(vm guest.Value) bool {
+		return vm.Get("vm_id").Int() == s.before.VMID && vm.Get("name").Text() == s.after.Name
+	})
+}
+
+// sharedIDs refuses creates that ask for one VMID. The provider would report both as made.
+func sharedIDs(subjects []*subject) {
+	type id struct {
+		endpoint string
+		vmid     int
+	}
+	first := map[id]*subject{}
+	for _, s := range subjects {
+		if !s.creates() || s.after.VMID == 0 || s.server.unusable != nil {
+			continue
+		}
+		key := id{s.server.Endpoint(), s.after.VMID}
+		if other := first[key]; other != nil {
+			s.refuse(fault.New(fault.Guard, "VMID is wanted twice", "%s and %s would both be created as VMID %d on %s.",
+				other.name(), s.name(), key.vmid, s.server.name()).Then("Give one of them another vm_id, or none."))
+		} else {
+			first[key] = s
+		}
+	}
+}

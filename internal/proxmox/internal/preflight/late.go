@@ -1,0 +1,39 @@
+package preflight
+
+import (
+	"context"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/impact"
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// waits reports whether c's server can't be asked before the apply.
+func waits(c *plan.Change) bool { return c.LateProvider && c.Action == plan.Create }
+
+// nameless reports whether c creates a guest whose name or VMID is only known during the apply.
+func nameless(c *plan.Change) bool {
+	config := guest.Of(c.Config)
+	return c.Action == plan.Create &&
+		(config.Get("name").Unknown() || config.Get("vm_id").Unknown() || config.Get("initialization", "hostname").Unknown())
+}
+
+// IsLate reports whether Check had to put off some of its questions about a change.
+func IsLate(c *plan.Change) bool { return waits(c) || nameless(c) }
+
+// CheckLate asks those questions just before the create, whose planned value is known by then.
+// What it refuses fails that guest alone.
+func CheckLate(ctx context.Context, it *review.Item, planned cty.Value, clients Servers) (warnings fault.List, err error) {
+	change := *it.Change
+	change.LateProvider, change.After = false, planned
+	r := &review.Review{Items: []*review.Item{{Change: &change, VM: it.VM, Effect: impact.Assess(&change)}}}
+	Check(ctx, r, clients)
+	for _, failure := range r.Failures {
+		r.Refusals.Add(failure.Err)
+	}
+	return r.Warnings, r.Refusals.Err()
+}

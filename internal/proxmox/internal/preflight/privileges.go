@@ -1,0 +1,186 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// askByPath is how many guests of a server are asked about one by one. Beyond
+// it one list serves all, which shows everything but a NoAccess on one VMID.
+const askByPath = 20
+
+// need is one of some privileges, on a path.
+type need struct {
+	path  string
+	anyOf []string
+}
+
+// optionPrivileges gives what changing a VM's attribute takes, beyond the VM.Config.Options that every update does.
+var optionPrivileges = map[string][]string{
+	"VM.Config.CPU":       {"cpu", "numa"},
+	"VM.Config.Memory":    {"memory"},
+	"VM.Config.HWType":    {"smbios", "machine", "scsi_hardware", "vga", "acpi", "tablet_device", "hotplug", "watchdog", "audio_device", "rng", "serial_device", "usb", "hostpci"},
+	"VM.Config.Disk":      {"disk", "boot_order", "efi_disk", "tpm_state"},
+	"VM.Config.CDROM":     {"cdrom", "initialization.datastore_id", "initialization.interface", "initialization.file_format"},
+	"VM.Config.Cloudinit": {"initialization"},
+	"VM.Config.Network":   {"network_device"},
+	"VM.Migrate":          {"node_name"},
+}
+
+// privileges records what the token seems to lack. It never refuses: only Proxmox can tell for certain.
+func (s *subject) privileges(ctx context.Context) {
+	for _, n := range s.needs() {
+		held, err := s.server.held(ctx, n.path)
+		if err != nil {
+			s.server.skipped("the token's privileges", err)
+			return
+		}
+		var pooled api.Privileges
+		if pool := s.after.Value.Get("pool_id").Text(); pool != "" && s.creates() && strings.HasPrefix(n.path, "/vms") {
+			pooled, _ = s.server.held(ctx, "/pool/"+pool) // at worst, a warning too many
+		}
+		if !slices.ContainsFunc(n.anyOf, func(p string) bool { return held[p] || pooled[p] }) {
+			s.server.lacks(strings.Join(n.anyOf, " or "), n.path)
+		}
+	}
+}
+
+func (v *server) held(ctx context.Context, path string) (api.Privileges, error) {
+	if v.changes > askByPath && strings.HasPrefix(path, "/vms/") {
+		grants, err := once(v, "grants", func() (map[string]api.Privileges, error) { return v.Grants(ctx) })
+		if held, ok := grants[path]; ok || err != nil {
+			return held, err
+		}
+		path = "/vms"
+	}
+	return once(v, "permissions "+path, func() (api.Privileges, error) { return v.Permissions(ctx, path) })
+}
+
+type needs []need
+
+func (n *needs) add(path string, anyOf ...string) { *n = append(*n, need{path, anyOf}) }
+
+func vmPath(g guest.Guest) string {
+	if g.VMID == 0 {
+		return "/vms"
+	}
+	return "/vms/" + strconv.Itoa(g.VMID)
+}
+
+func (s *subject) needs() needs {
+	var n needs
+	if s.Destroys() {
+		n.add(vmPath(s.before), "VM.Allocate")
+	}
+	if s.TakesDown() || s.Owed && s.Running {
+		n.add(vmPath(s.before), "VM.PowerMgmt")
+	}
+	if s.after.Started && (s.creates() || !s.before.Started) {
+		n.add(vmPath(s.after), "VM.PowerMgmt")
+	}
+	if s.after.Agent && s.after.Started && (s.creates() || s.Restarts()) {
+		n.add(vmPath(s.after), "VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted", "VM.Monitor")
+	}
+	switch {
+	case s.creates():
+		n.create(s.after)
+	case s.Action == plan.Update && !s.verdict.Inert && !s.before.Container:
+		n.update(s)
+	}
+	return n
+}
+
+func (n *needs) create(g guest.Guest) {
+	path := vmPath(g)
+	n.add(path, "VM.Allocate")
+	n.add(path, "VM.Audit")
+	for _, d := range g.Disks {
+		n.store(d.Store)
+	}
+	n.networks(g)
+	if g.Container {
+		return
+	}
+	for _, kind := range []string{"CPU", "Memory", "HWType", "Options", "Disk"} {
+		n.add(path, "VM.Config."+kind)
+	}
+	if len(g.Value.Get("network_device").List()) > 0 {
+		n.add(path, "VM.Config.Network")
+	}
+	if store := g.Value.Get("initialization", "datastore_id").Text(); store != "" {
+		n.add(path, "VM.Config.Cloudinit", "VM.Config.Network")
+		n.store(store)
+	}
+	if len(g.Value.Get("startup").List()) > 0 {
+		n.add("/", "Sys.Modify")
+	}
+	if source := g.Value.Get("clone", "vm_id").Int(); source > 0 {
+		n.add("/vms/"+strconv.Itoa(source), "VM.Clone")
+	}
+	n.iso(g)
+}
+
+func (n *needs) update(s *subject) {
+	path, v := vmPath(s.before), s.verdict
+	n.add(path, "VM.Config.Options")
+	for privilege, attributes := range optionPrivileges {
+		if slices.ContainsFunc(attributes, v.Touches) {
+			n.add(path, privilege)
+		}
+	}
+	for _, d := range s.after.Disks {
+		if was, _ := s.before.Disk(d.Interface); was.Store != d.Store || was.SizeGB != d.SizeGB {
+			n.store(d.Store)
+		}
+	}
+	if v.Touches("initialization.datastore_id") {
+		n.store(s.after.Value.Get("initialization", "datastore_id").Text())
+	}
+	if v.Touches("network_device") {
+		n.networks(s.before)
+		n.networks(s.after)
+	}
+	if v.Touches("cdrom") {
+		n.iso(s.after)
+	}
+	if v.Touches("node_name") {
+		n.add("/", "Sys.Audit")
+	}
+	if v.Touches("startup") {
+		n.add("/", "Sys.Modify")
+	}
+}
+
+// store is for a store that gets a volume, which every later refresh looks up.
+func (n *needs) store(name string) {
+	if name != "" {
+		n.add("/storage/"+name, "Datastore.AllocateSpace")
+		n.add("/storage/"+name, "Datastore.Audit", "Datastore.Allocate")
+	}
+}
+
+func (n *needs) iso(g guest.Guest) {
+	if store, _, ok := strings.Cut(g.ISO, ":"); ok {
+		n.add("/storage/"+store, "Datastore.Audit", "Datastore.AllocateSpace", "Datastore.Allocate")
+	}
+}
+
+// networks covers plain bridges. Any other may be a VNet, whose zone the plan does not name.
+func (n *needs) networks(g guest.Guest) {
+	for _, nic := range g.NICs {
+		if !strings.HasPrefix(nic.Bridge, "vmbr") {
+			continue
+		}
+		path := "/sdn/zones/localnetwork/" + nic.Bridge
+		if nic.VLAN != 0 {
+			path += "/" + strconv.Itoa(nic.VLAN)
+		}
+		n.add(path, "SDN.Use")
+	}
+}

@@ -1,0 +1,129 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/plan"
+)
+
+var causes = map[plan.Cause]string{
+	plan.Vanished:     "it is in the state, but was not found",
+	plan.Tainted:      "its create failed halfway",
+	plan.Triggered:    "replace_triggered_by asks for it",
+	plan.Unconfigured: "it is no longer in the configuration",
+	plan.Leftover:     "an earlier replacement left it behind",
+	plan.Requested:    "the run asks for it",
+}
+
+// Reasons returns each reason as a phrase, and never nil.
+func Reasons(reasons []review.Reason) []string {
+	phrases := make([]string, len(reasons))
+	for i, r := range reasons {
+		phrases[i] = Reason(r)
+	}
+	return phrases
+}
+
+// Reason returns a reason as a phrase, such as `cores 4 -> 8`.
+func Reason(r review.Reason) string {
+	details, aside := strings.Join(r.Details, ", "), ""
+	if details != "" {
+		aside = " (" + details + ")"
+	}
+	switch r.Kind {
+	case review.Changed:
+		if r.Before == r.After {
+			return r.Subject + " changed " + r.After
+		}
+		return r.Subject + " " + r.Before + " -> " + r.After
+	case review.Setting:
+		return r.Subject + " " + r.After
+	case review.Added:
+		return r.Subject + " added" + aside
+	case review.Removed:
+		return r.Subject + " removed" + aside
+	case review.Detached:
+		return r.Subject + " detached" + aside
+	case review.Unconfigured:
+		return r.Subject + " detached (it is not in the configuration)"
+	case review.Displaced:
+		return r.Subject + " detached (" + r.After + " takes its place)"
+	case review.FirstAIO:
+		return r.Subject + ".aio is written for the first time, as with any change of disks"
+	case review.Caused:
+		return causes[r.Cause]
+	case review.RecordOnly:
+		return "only the state's record of it changes"
+	case review.ReadLate:
+		return "it is read during the apply"
+	case review.Forgotten:
+		return "it leaves the state, and lives on"
+	case review.RestartOwed:
+		return "restart owed for " + details
+	case review.LeftDown:
+		return "an earlier run left it down in its restart for " + details
+	}
+	return fmt.Sprintf("and %d more", r.Count)
+}
+
+// noteTexts has a sentence for each kind of note, with places for its subjects and its details.
+var noteTexts = map[review.NoteKind]string{
+	review.NoRule:         "no rule covers {subjects}",
+	review.StaysPending:   "pending in Proxmox until its next restart: {subjects}",
+	review.AlreadyPending: "going down also brings in what is pending in Proxmox already: {subjects}",
+	review.RestartLeft:    "reboot_after_update is false, so restarting it for {subjects} is left to you",
+	review.HardStop:       "its guest agent is off, so the provider cuts the power instead of shutting it down",
+	review.OffForCopy:     "it stays off for as long as its disks take to copy",
+	review.Stopped:        "it is stopped, so nothing restarts",
+	review.JoinsBootOrder: "{subjects} joins its boot order, pending in Proxmox until its next restart; " +
+		"if the configuration sets boot_order, the next run restarts it to undo that",
+	review.OptionsRewritten: "the disk grows at once, but its options are written again, " +
+		"and may be pending in Proxmox until its next restart",
+	review.OtherNetwork: "it lands on the other network at once: {subjects}",
+	review.Replugged:    "its network device is unplugged and plugged in again for {subjects}",
+	review.VolumeKept:   "Proxmox keeps the volume of {subjects} as an unused disk",
+	review.VolumeMoved:  "the volume of {subjects} is attached again as {details}",
+	review.ComesBackBlank: "{subjects} was detached in Proxmox, and gets a new, blank disk; " +
+		"to keep the old one, attach it again first",
+	review.AlreadyAttached: "{subjects} is attached already ({details}), and keeps its volume",
+	review.OptionLost:      "{subjects} loses its option {details}, which the provider does not know",
+	review.CheckedLate:     "Proxmox is asked about it only during the apply, once its provider's settings are known",
+}
+
+// Notes returns all else that there is to know of an item: its notes, the volumes that it loses, and when it restarts.
+func Notes(it *review.Item) []string {
+	var lines []string
+	for _, n := range it.Notes {
+		fill := strings.NewReplacer("{subjects}", Few(n.Subjects), "{details}", strings.Join(n.Details, ", "))
+		lines = append(lines, fill.Replace(noteTexts[n.Kind]))
+	}
+	for _, v := range it.Erases {
+		where := cmp.Or(v.Drive, "not attached to it, but named for its VMID")
+		if v.Size != "" {
+			where += ", " + v.Size
+		}
+		lines = append(lines, "erases "+v.ID+" ("+where+")")
+	}
+	switch {
+	case it.NeedsOff: // a guard refuses to put its restart off
+	case it.Restart == review.Deferred:
+		lines = append(lines, "vms_restart is defer, so it stays up and the restart is owed")
+	case it.Restart == review.AfterUnlock:
+		lines = append(lines, "goes last, since it "+Home(it.Home))
+	}
+	return lines
+}
+
+// Home says what of the run lives on a guest, to follow the guest's name.
+func Home(h review.Home) string {
+	switch h.Kind {
+	case review.HoldsMachine:
+		return "has this machine's address " + h.Address.String()
+	case review.HoldsDatabase:
+		return "has the state database's address " + h.Address.String()
+	}
+	return "is named in vms_last"
+}

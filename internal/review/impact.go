@@ -1,0 +1,34 @@
+package review
+
+import "slices"
+
+// Impact is what a change does to a running guest.
+type Impact string
+
+// The impacts. Their names are part of the result.
+const (
+	ImpactNone    Impact = "none"
+	ImpactLive    Impact = "live"
+	ImpactStart   Impact = "start"
+	ImpactMigrate Impact = "migrate"
+	ImpactRestart Impact = "restart"
+	ImpactUnknown Impact = "unknown"
+	ImpactStop    Impact = "stop"
+	ImpactDetach  Impact = "detach"
+	ImpactCreate  Impact = "create"
+	ImpactReplace Impact = "replace"
+	ImpactDestroy Impact = "destroy"
+)
+
+var mildestFirst = []Impact{
+	ImpactNone, ImpactLive, ImpactStart, ImpactMigrate, ImpactRestart, ImpactUnknown,
+	ImpactStop, ImpactDetach, ImpactCreate, ImpactReplace, ImpactDestroy,
+}
+
+// Worse returns the worse of two impacts.
+func (i Impact) Worse(o Impact) Impact {
+	if slices.Index(mildestFirst, o) > slices.Index(mildestFirst, i) {
+		return o
+	}
+	return i
+}

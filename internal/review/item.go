@@ -1,0 +1,118 @@
+package review
+
+import (
+	"cmp"
+
+	"fleet.vms/internal/tofu/plan"
+)
+
+// Item is one change of the plan, and what it means in the world.
+type Item struct {
+	*plan.Change
+	VM    string     // the VM that it belongs to; "" for none
+	Cause plan.Cause // the plan's, unless the journal knows better
+	Effect
+
+	Entry   Entry
+	Server  Server
+	Network Network // what the configuration gives its first network device
+	Home    Home    // why the run itself depends on this guest, if it does
+	KeepUp  bool    // the apply must not take it down, even for a restart that no rule foresaw
+}
+
+// Effect is what a change does, in terms that need no knowledge of any one provider.
+// The worst impact can hide a restart, so the guards and the throttle read the other fields.
+type Effect struct {
+	Impact  Impact
+	Reasons []Reason
+	Notes   []Note
+
+	Guest     bool     // it is a VM or a container
+	Supported bool     // it is a guest of a type that has rules, checks and operations
+	Running   bool     // it runs now
+	Restart   Restart  // when a running guest goes down and comes back, or may
+	Stops     bool     // a running guest goes down and stays down, is replaced or is destroyed
+	NeedsOff  bool     // the change can't be written while it runs, so its restart can't be deferred
+	Owed      bool     // an earlier run left it a restart
+	Down      bool     // an earlier run took it down, and it has not been seen back
+	Detaches  []string // the disks that it loses, by interface
+	Erases    []Volume // the volumes that go with it
+	Addresses []string // its IP addresses, as configured and as its agent reports them
+	Pools     []string // what a create contends for with other creates, such as a node's store
+}
+
+// Restart says when a guest is restarted.
+type Restart int
+
+// The times of a restart.
+const (
+	Never       Restart = iota
+	Now                 // with its change, as soon as the throttle has room
+	Deferred            // in a later run: it stays up, and the restart is owed
+	AfterUnlock         // at the very end, since the run lives on it
+)
+
+// Entry says how an object that exists already enters the state.
+type Entry int
+
+// The ways into the state.
+const (
+	Imported  Entry = iota // by an import block, if it enters at all
+	Adopted                // by vms_state=adopted
+	Recovered              // an earlier run made it, and did not record that
+)
+
+// Server says where the configuration puts a guest, compared with the state.
+type Server int
+
+// The kinds of server.
+const (
+	SameServer    Server = iota
+	RenamedServer        // another key, under which the very same guest answers
+	OtherServer          // the guest is not there, and its disks would not follow
+)
+
+// Volume is a volume that a destroy erases.
+type Volume struct {
+	ID    string // as in local-zfs:vm-100-disk-0
+	Drive string // where it is attached; "" if it is only named for the VMID
+	Size  string // as in 20G; "" if it is not known
+}
+
+// Network is a guest's addressing. What is not configured is empty.
+type Network struct {
+	Address, Gateway string
+	DNS              []string
+	Sensitive        bool
+}
+
+// Restarts reports whether the guest needs a restart, now or later.
+func (e Effect) Restarts() bool { return e.Restart != Never }
+
+// TakesDown reports whether a running guest goes down, now or later.
+func (e Effect) TakesDown() bool { return e.Restarts() || e.Stops }
+
+// Changes reports whether there is anything to tell of the item.
+func (it *Item) Changes() bool { return it.Change.Changes() || it.Owed }
+
+// IsVM reports whether the item is a VM itself, rather than something that goes with one.
+func (it *Item) IsVM() bool { return it.Guest && it.VM != "" && it.Deposed == "" }
+
+// Name returns what the log calls the item's object.
+func (it *Item) Name() string {
+	if it.IsVM() {
+		return it.VM
+	}
+	return it.Key()
+}
+
+// Handle returns the narrowest name by which vms_allow can mean the item.
+func (it *Item) Handle() string {
+	if it.Deposed != "" || !it.Guest {
+		return it.Addr.String()
+	}
+	return cmp.Or(it.VM, it.Addr.String())
+}
+
+// GoesLast reports whether the item waits for all others, because the run lives on its guest.
+func (it *Item) GoesLast() bool { return it.Home.Kind != NotHome && it.Changes() }

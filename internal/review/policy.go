@@ -1,0 +1,88 @@
+package review
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Policy is what a run's options, and the place where it runs, say about restarts.
+type Policy struct {
+	Restart string // vms_restart: allow, refuse or defer
+
+	Last     []string     // vms_last: VM names or resource addresses
+	Machine  []netip.Addr // the control node's addresses
+	Database []netip.Addr // the state database's
+}
+
+// Home says what of the run lives on a guest.
+type Home struct {
+	Kind    HomeKind
+	Address netip.Addr // the one that gave it away
+}
+
+// HomeKind is how a guest is known to hold the run.
+type HomeKind int
+
+// The kinds of home.
+const (
+	NotHome HomeKind = iota
+	NamedLast
+	HoldsMachine
+	HoldsDatabase
+)
+
+// Schedule decides when an item's restart happens. It is the last step in making an Item.
+func (p Policy) Schedule(it *Item) {
+	it.Home = p.home(it)
+	it.KeepUp = p.Restart != "allow" || it.GoesLast()
+	switch {
+	case !it.Restarts():
+	case p.Restart == "defer":
+		it.Restart = Deferred
+	case it.GoesLast():
+		it.Restart = AfterUnlock
+	}
+}
+
+// home returns what of the run lives on the item's guest. Nothing lives on one that does not run.
+func (p Policy) home(it *Item) Home {
+	if !it.Guest || !it.Running {
+		return Home{}
+	}
+	if slices.ContainsFunc(p.Last, func(name string) bool {
+		return name == it.Addr.String() || it.VM != "" && strings.EqualFold(name, it.VM)
+	}) {
+		return Home{Kind: NamedLast}
+	}
+	return p.HomeAt(it.Addresses)
+}
+
+// HomeAt returns what of the run lives at any of these addresses, which may have a prefix length.
+func (p Policy) HomeAt(addresses []string) Home {
+	if ip, ok := shared(addresses, p.Machine); ok {
+		return Home{HoldsMachine, ip}
+	}
+	if ip, ok := shared(addresses, p.Database); ok {
+		return Home{HoldsDatabase, ip}
+	}
+	return Home{}
+}
+
+// shared returns an address on both lists. Loopback and link-local ones don't
+// count: every guest has them.
+func shared(addresses []string, ours []netip.Addr) (netip.Addr, bool) {
+	for _, text := range addresses {
+		ip, ok := parse(text)
+		if ok && ip.IsGlobalUnicast() && slices.ContainsFunc(ours, func(o netip.Addr) bool { return o.Unmap() == ip }) {
+			return ip, true
+		}
+	}
+	return netip.Addr{}, false
+}
+
+func parse(text string) (netip.Addr, bool) {
+	bare, _, _ := strings.Cut(text, "/")
+	ip, err := netip.ParseAddr(bare)
+	return ip.Unmap(), err == nil
+}

@@ -1,0 +1,66 @@
+package review
+
+import "fleet.vms/internal/tofu/plan"
+
+// Reason is one difference, or one other cause of a change. Its texts are fit to show: none holds a secret.
+type Reason struct {
+	Kind          ReasonKind
+	Subject       string // an attribute or a device, as in cores or scsi1
+	Before, After string
+	Details       []string
+	Cause         plan.Cause
+	Count         int
+}
+
+// ReasonKind says what a Reason is, and so which of its fields are set.
+type ReasonKind int
+
+// The kinds of reason.
+const (
+	Changed      ReasonKind = iota // Subject goes from Before to After
+	Setting                        // Subject is After
+	Added                          // the device Subject, which Details describe
+	Removed                        // likewise
+	Detached                       // likewise
+	Unconfigured                   // the disk Subject is detached, since the configuration lacks it
+	Displaced                      // the disk Subject is detached, to make room for the drive After
+	FirstAIO                       // the disk Subject gets an aio mode, which takes a restart
+	Caused                         // by Cause
+	RecordOnly                     // nothing changes but the state
+	ReadLate                       // a data source waits for the apply
+	Forgotten                      // the object leaves the state
+	RestartOwed                    // for the reasons in Details, as the journal has them
+	LeftDown                       // in a restart for the reasons in Details
+	More                           // Count further reasons are left out
+)
+
+// Note is something else to know about a change.
+type Note struct {
+	Kind     NoteKind
+	Subjects []string // the attributes or devices that it is about
+	Details  []string
+}
+
+// NoteKind says what a Note is.
+type NoteKind int
+
+// The kinds of note.
+const (
+	NoRule           NoteKind = iota // covers Subjects
+	StaysPending                     // Subjects wait in Proxmox for the next restart
+	AlreadyPending                   // Subjects come in when it goes down
+	RestartLeft                      // Subjects need a restart, which the configuration forbids
+	HardStop                         // it has no agent, so its power is cut
+	OffForCopy                       // it is off while its disks move
+	Stopped                          // it does not run, so nothing restarts
+	JoinsBootOrder                   // the drive in Subjects
+	OptionsRewritten                 // a container's disk grows, and its options are written again
+	OtherNetwork                     // Subjects move it to another network at once
+	Replugged                        // Subjects have its network device unplugged and plugged in
+	VolumeKept                       // the disk in Subjects becomes an unused one
+	VolumeMoved                      // the disk in Subjects is attached again, at the interface in Details
+	ComesBackBlank                   // the disk in Subjects was detached by hand
+	AlreadyAttached                  // the disk in Subjects, whose size and store are in Details
+	OptionLost                       // the disk in Subjects loses the option in Details
+	CheckedLate                      // Proxmox can be asked about it only during the apply
+)

@@ -1,0 +1,75 @@
+// Package review says what a plan means for the guests, as plain data. It does no I/O.
+//
+// Package proxmox makes a Review, and decides each Item once. From then on it is only read:
+// by the guards, the digest, the throttle and the apply, and by package report, which makes
+// every sentence from it. None of them decides again what an Item already says.
+package review
+
+import (
+	"slices"
+	"time"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// Review is a plan, together with what Proxmox and the journal say about it.
+type Review struct {
+	Items    []*Item        // sorted by address; those with nothing to do too
+	Failures []plan.Failure // what could not be planned or checked, and so has no Item
+	Orphans  []plan.Orphan
+
+	Refusals fault.List // what Proxmox would refuse, or fail at halfway
+	Warnings fault.List
+
+	Stored        []Stored                       // every object of the state, targeted or not
+	Occupants     []Occupant                     // guests that keep an address though their entries are gone
+	Unsettled     []Unsettled                    // changes that earlier runs began
+	OwedElsewhere []addr.Instance                // guests outside the plan that are owed a restart
+	Endpoints     map[addr.ProviderConfig]string // of the servers on which a guest changes
+}
+
+// Changing returns the items that there is anything to tell of.
+func (r *Review) Changing() []*Item {
+	return slices.DeleteFunc(slices.Clone(r.Items), func(it *Item) bool { return !it.Changes() })
+}
+
+// Guests returns the item of each VM's guest, for the VMs that have exactly one.
+func (r *Review) Guests() map[string]*Item {
+	found, count := map[string]*Item{}, map[string]int{}
+	for _, it := range r.Items {
+		if !it.IsVM() || !it.Supported {
+			continue
+		}
+		found[it.VM] = it
+		count[it.VM]++
+		if count[it.VM] > 1 {
+			delete(found, it.VM)
+		}
+	}
+	return found
+}
+
+// Stored is an object of the state.
+type Stored struct {
+	Addr  addr.Instance
+	Guest bool
+}
+
+// Occupant is a guest with a static address on a network.
+type Occupant struct {
+	VM      string
+	Server  string // its key
+	Bridge  string
+	VLAN    int
+	Address string // in CIDR form
+}
+
+// Unsettled is a change that a run began without recording how it ended.
+type Unsettled struct {
+	Key    string // as plan.Change.Key
+	Action plan.Action
+	Who    string
+	Time   time.Time
+}

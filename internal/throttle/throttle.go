@@ -1,0 +1,198 @@
+// Package throttle decides when a step may start: how many guests are down at once, and how
+// many creates share a store. It reads review.Item, and knows no hypervisor and no journal.
+package throttle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/review"
+)
+
+// CreatesPerPool bounds the creates that allocate from one store at once.
+// Proxmox locks a store for each volume and gives up after waiting 10 s, so
+// this many are safe while one volume takes up to 2 s.
+const CreatesPerPool = 5
+
+// stall is how long a restart waits, with nothing else under way, for a guest that this
+// run was to bring back. That guest's change may have to follow the very one that waits.
+const stall = 5 * time.Second
+
+// Throttle admits the steps of one apply. It is safe for concurrent use.
+type Throttle struct {
+	maxDown int
+	lines   sync.Map // by what a change needs: a channel with room for the first in line
+
+	mu         sync.Mutex
+	moved      chan struct{}      // closed and made anew whenever room may have come free
+	down       map[string]absence // by address
+	lost       string             // the first guest that this run took down and that did not come back
+	active     int                // steps and watches under way
+	idleSince  time.Time
+	pools      map[string]int
+	allocating map[*review.Item]bool
+}
+
+// absence is a guest that takes one of the places that maxDown allows.
+type absence struct {
+	name    string
+	awaited bool // this run may yet see it back
+}
+
+// New returns a throttle that lets maxDown guests be down at once, those that earlier runs left down included.
+func New(maxDown int, r *review.Review) *Throttle {
+	t := &Throttle{
+		maxDown: max(maxDown, 1), moved: make(chan struct{}), down: map[string]absence{}, idleSince: time.Now(),
+		pools: map[string]int{}, allocating: map[*review.Item]bool{},
+	}
+	for _, it := range r.Items {
+		if it.Down {
+			t.down[it.Key()] = absence{name: it.Name(), awaited: true}
+		}
+	}
+	return t
+}
+
+// Admit waits until a step of the item may start. The caller then takes that step, and
+// calls Release. After an error the item must be skipped.
+func (t *Throttle) Admit(ctx context.Context, it *review.Item) error {
+	// Changes with the same needs stand in line, so that freed room wakes one of them and not thousands.
+	stored, _ := t.lines.LoadOrStore(fmt.Sprint(needsPlace(it), it.Pools), make(chan struct{}, 1))
+	line := stored.(chan struct{})
+	select {
+	case line <- struct{}{}:
+		defer func() { <-line }()
+	case <-ctx.Done():
+	}
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		wait, err := t.admit(it)
+		if wait == nil {
+			return err
+		}
+		select {
+		case <-wait:
+		case <-time.After(stall):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// needsPlace reports whether the item takes down a guest that is up.
+func needsPlace(it *review.Item) bool { return it.Restart == review.Now && !it.Down }
+
+// admit takes all that the item needs or nothing, so that two changes never
+// hold half of what the other waits for. It returns what to wait on, or nil.
+func (t *Throttle) admit(it *review.Item) (<-chan struct{}, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if needsPlace(it) {
+		switch {
+		case t.lost != "":
+			return nil, skipped(it, []string{t.lost})
+		case len(t.down) < t.maxDown:
+		case t.mayFreeAPlace():
+			return t.moved, nil
+		default:
+			return nil, skipped(it, t.absent())
+		}
+	}
+	if slices.ContainsFunc(it.Pools, func(pool string) bool { return t.pools[pool] >= CreatesPerPool }) {
+		return t.moved, nil
+	}
+	if needsPlace(it) {
+		t.down[it.Key()] = absence{name: it.Name(), awaited: true}
+	}
+	t.active++
+	t.allocating[it] = true
+	for _, pool := range it.Pools {
+		t.pools[pool]++
+	}
+	return nil, nil
+}
+
+func (t *Throttle) mayFreeAPlace() bool {
+	for _, a := range t.down {
+		if a.awaited {
+			return t.active > 0 || time.Since(t.idleSince) < stall
+		}
+	}
+	return false
+}
+
+func (t *Throttle) absent() []string {
+	var names []string
+	for _, a := range t.down {
+		names = append(names, a.name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Allocated frees the item's room in its pools ahead of Release, since
+// starting a guest and waiting for it need no store.
+func (t *Throttle) Allocated(it *review.Item) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.allocating[it] {
+		delete(t.allocating, it)
+		for _, pool := range it.Pools {
+			t.pools[pool]--
+		}
+		t.wake()
+	}
+}
+
+// Release ends an admitted step. Its guest counts as down until Done.
+func (t *Throttle) Release(it *review.Item) {
+	t.Allocated(it)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.active--
+	t.idleSince = time.Now()
+}
+
+// Done tells whether an item's guest is down now that its change has ended, or was skipped.
+func (t *Throttle) Done(it *review.Item, down bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, counted := t.down[it.Key()]; !counted {
+		return
+	}
+	if down && needsPlace(it) {
+		t.lost = cmp.Or(t.lost, it.Name())
+	}
+	t.settle(it.Key(), down)
+}
+
+// settle frees a guest's place, or gives up waiting for it.
+func (t *Throttle) settle(key string, down bool) {
+	if down {
+		t.down[key] = absence{name: t.down[key].name}
+	} else {
+		delete(t.down, key)
+	}
+	t.wake()
+}
+
+func (t *Throttle) wake() {
+	close(t.moved)
+	t.moved = make(chan struct{})
+}
+
+func skipped(it *review.Item, absent []string) error {
+	names := strings.Join(absent, ", ")
+	f := fault.New(fault.Remote, "Restart skipped",
+		"%s did not come back from its restart, so %s was not taken down.", names, it.Name()).
+		Then("Bring %s back, then run again.", names)
+	f.VM, f.Address = it.VM, it.Addr.String()
+	return f
+}
