@@ -163,18 +163,18 @@ func tryPlugin(ctx context.Context, plugin provider.Plugin) (*schema.Block, erro
 }
 
 func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
-	if p.Place == nil || !opened && p.Seal == nil {
+	if p.Location == nil || !opened && p.Seal == nil {
 		return []Finding{finding("state", Unchecked, "needs the environment and the configuration"), finding("lock", Unchecked, "needs the state")}
 	}
 	p.Log.Doing("checking the state")
-	options := p.LedgerOptions(p.Place)
+	options := p.LedgerOptions(p.Location)
 	var warnings fault.List // A ledger that only looks warns before Open returns.
 	options.NoLock, options.Warn = true, func(f *fault.Fault) { warnings = append(warnings, f) }
 	l, err := ledger.Open(ctx, options)
 	if err != nil {
 		return append(found("state", Faulty, fault.All(err)), finding("lock", Unchecked, "needs the state"))
 	}
-	findings := []Finding{finding("state", Healthy, "%s; resources: %d", p.Place, ledger.CountResources(l.State()))}
+	findings := []Finding{finding("state", Healthy, "%s; resources: %d", p.Location, ledger.CountResources(l.State()))}
 	findings = append(findings, found("state", Doubtful, warnings)...)
 	for _, intent := range l.Journal().Unsettled() {
 		findings = append(findings, finding("state", Doubtful, "the %s of %s by %s has no outcome yet", intent.Action, intent.Address, intent.Who).
@@ -187,7 +187,7 @@ func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
 }
 
 func (p examiner) examineLock(ctx context.Context) []Finding {
-	s, err := p.Place.Try(ctx, store.Access{Who: cmp.Or(p.Request.Who, "fleet-vms doctor"), ReadOnly: true})
+	s, err := p.Location.Try(ctx, store.Access{Who: cmp.Or(p.Request.Who, "fleet-vms doctor"), ReadOnly: true})
 	if held, ok := errors.AsType[*store.HeldError](err); ok {
 		f := finding("lock", Doubtful, "held by %s", cmp.Or(held.Who, "another run"))
 		if !held.Since.IsZero() {

@@ -11,7 +11,7 @@ import (
 )
 
 // Locate returns where the state is with vms_backend set to backend; "" is what the configuration declares.
-func (p *Project) Locate(backend string) (store.Place, error) {
+func (p *Project) Locate(backend string) (store.Location, error) {
 	root := p.Config.Root
 	b := store.Backend{Type: backend, Dir: root.Dir, Workspace: p.workspace, Arguments: map[string]cty.Value{}}
 	declared := root.Backend
@@ -40,7 +40,7 @@ func (p *Project) Locate(backend string) (store.Place, error) {
 }
 
 // checkOutside refuses a state file in a folder that we may discard, or that the user never gave us for it.
-func (p *Project) checkOutside(place store.Place, b store.Backend) error {
+func (p *Project) checkOutside(place store.Location, b store.Backend) error {
 	file, isFile := place.(store.File)
 	rel, err := filepath.Rel(p.top, string(file))
 	inside := err == nil && filepath.IsLocal(rel)

@@ -25,15 +25,15 @@ import (
 
 // Project is a configuration on disk with its variables, and the way to its state.
 type Project struct {
-	Request request.Request // with its paths made absolute
-	Commit  string          // "" unless the configuration was cloned
-	Config  *config.Config
-	Inputs  *inputs.Set
-	Seal    *seal.Seal
-	Place   store.Place
-	Masker  *report.Masker
-	Log     *report.Log
-	Static  *eval.Scope // evaluates what needs no resource
+	Request  request.Request // with its paths made absolute
+	Commit   string          // "" unless the configuration was cloned
+	Config   *config.Config
+	Inputs   *inputs.Set
+	Seal     *seal.Seal
+	Location store.Location
+	Masker   *report.Masker
+	Log      *report.Log
+	Static   *eval.Scope // evaluates what needs no resource
 
 	top       string // the folder that holds the whole configuration
 	workspace string
@@ -67,9 +67,9 @@ func (p *Project) Warn(f *fault.Fault) { p.Log.Warn(f) }
 func (p *Project) Warnings() fault.List { return p.Log.Warnings() }
 
 // LedgerOptions returns how to open the state at a place, as the request has it.
-func (p *Project) LedgerOptions(place store.Place) ledger.Options {
+func (p *Project) LedgerOptions(place store.Location) ledger.Options {
 	return ledger.Options{
-		Place: place, Seal: p.Seal, Who: p.Request.Who, LockTimeout: p.Request.LockTimeout, ReadOnly: p.Request.Check,
+		Location: place, Seal: p.Seal, Who: p.Request.Who, LockTimeout: p.Request.LockTimeout, ReadOnly: p.Request.Check,
 		LocalDir: p.Request.LocalStateDir, Progress: p.Say, Warn: p.Warn, Same: proxmox.SameGuest,
 	}
 }
@@ -93,7 +93,7 @@ func (p *Project) Open(ctx context.Context) error {
 		p.Masker.Add(p.Seal.Secrets()...)
 		p.Seal.Join(early)
 	}
-	p.Place, placeErr = p.Locate(p.Request.Backend)
+	p.Location, placeErr = p.Locate(p.Request.Backend)
 	return unsetFirst(missing, sealErr, placeErr)
 }
 

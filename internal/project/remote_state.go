@@ -45,7 +45,7 @@ func (p *Project) readOtherState(ctx context.Context, b store.Backend, name stri
 		return nil, err
 	}
 	p.Masker.Add(place.Secrets()...)
-	if sameFile(place, p.Place) { // Outside Linux, closing it would drop our lock.
+	if sameFile(place, p.Location) { // Outside Linux, closing it would drop our lock.
 		return nil, fault.New(fault.Configuration, "Not supported", "%s is this configuration's own state file.", place).Then("Refer to the values themselves.")
 	}
 	s, err := seal.Remote(p.Config.Root.Encryption, name, p.staticContext)
@@ -53,7 +53,7 @@ func (p *Project) readOtherState(ctx context.Context, b store.Backend, name stri
 		return nil, err
 	}
 	p.Masker.Add(s.Secrets()...)
-	other, err := ledger.Peek(ctx, ledger.Options{Place: place, Seal: s, LocalDir: p.Request.LocalStateDir})
+	other, err := ledger.Peek(ctx, ledger.Options{Location: place, Seal: s, LocalDir: p.Request.LocalStateDir})
 	if err != nil {
 		return nil, unreadableRemote(err, place, name)
 	}
@@ -64,7 +64,7 @@ func (p *Project) readOtherState(ctx context.Context, b store.Backend, name stri
 }
 
 // unreadableRemote replaces advice that is meant for the run's own state.
-func unreadableRemote(err error, place store.Place, name string) error {
+func unreadableRemote(err error, place store.Location, name string) error {
 	const summary = "Unreadable remote state"
 	if errors.Is(err, seal.ErrNotSet) || errors.Is(err, seal.ErrNoMethod) || errors.Is(err, seal.ErrWrongKey) {
 		return fault.New(fault.Configuration, summary, "The state in %s is encrypted, and no method that is named for it opens it.", place).
@@ -95,8 +95,8 @@ func members(object cty.Value) map[string]cty.Value {
 	return object.AsValueMap()
 }
 
-func sameFile(a, b store.Place) bool {
-	stat := func(place store.Place) os.FileInfo {
+func sameFile(a, b store.Location) bool {
+	stat := func(place store.Location) os.FileInfo {
 		file, _ := place.(store.File)
 		info, _ := os.Stat(string(file)) // What is no file is not the same as any.
 		return info

@@ -24,7 +24,7 @@ func (r *run) judge(ctx context.Context) (err error) {
 	}
 	evidence := fleet.Evidence{
 		Policy: policy, Entries: r.entries, Declared: r.declaredNetworks(), Providers: r.usedProviders(),
-		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Place),
+		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Location),
 		Now:           time.Now(), Spent: r.ledger.Journal().Spent(r.goal.Approval.Digest()),
 	}
 	for _, f := range r.Inputs.Undeclared {
@@ -54,7 +54,7 @@ func (r *run) policy(ctx context.Context) review.Policy {
 	p := review.Policy{Restart: r.Request.Restart, Last: r.Request.Last}
 	// A run with nothing to do is spared the look-up.
 	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) || len(r.ledger.Journal().Owed()) > 0 {
-		p.Machine, p.Database = throttle.Locate(ctx, r.Place.Hosts())
+		p.Machine, p.Database = throttle.Locate(ctx, r.Location.Hosts())
 	}
 	return p
 }

@@ -83,7 +83,7 @@ func (r *run) do(ctx context.Context) (err error) {
 		preparing.Go(func() { r.engine.Prepare(early, r.goal.Aims()) })
 	}
 	r.Log.Doing("opening the state")
-	if r.ledger, err = ledger.Open(ctx, r.LedgerOptions(r.Place)); err != nil {
+	if r.ledger, err = ledger.Open(ctx, r.LedgerOptions(r.Location)); err != nil {
 		return err
 	}
 	if err := errors.Join(r.underLock(ctx), r.ledger.Close(ctx)); err != nil {

@@ -43,7 +43,7 @@ func Restore(ctx context.Context, req request.Request, version int, file string,
 		if (version > 0) == (file != "") || version < 0 {
 			return fault.New(fault.Request, "Nothing to restore", "Exactly one of a version and a file is needed.").Then("fleet-vms state history lists the versions.")
 		}
-		options := c.LedgerOptions(c.Place)
+		options := c.LedgerOptions(c.Location)
 		options.AllowDamaged = true
 		return withLedger(ctx, options, func(l *ledger.Ledger) error {
 			name, read := fmt.Sprint("version ", version), func() (*state.State, error) { return l.Version(ctx, version) }
@@ -63,7 +63,7 @@ func readStateFile(ctx context.Context, l *ledger.Ledger, file string) (*state.S
 	if err := request.Absolute(&file); err != nil {
 		return nil, err
 	}
-	if file == l.Place.String() {
+	if file == l.Location.String() {
 		return nil, fault.New(fault.Request, "Nothing to restore", "%s is the state itself.", file).Then("Name a copy of it.")
 	}
 	s, err := store.File(file).Try(ctx, store.Access{NoLock: true})

@@ -30,7 +30,7 @@ func inform(ctx context.Context, p *project.Project, res *report.Result) error {
 	if err != nil {
 		return err
 	}
-	options := p.LedgerOptions(p.Place)
+	options := p.LedgerOptions(p.Location)
 	options.NoLock = true
 	l, err := ledger.Open(ctx, options)
 	if err != nil {

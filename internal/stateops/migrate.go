@@ -20,7 +20,7 @@ func Migrate(ctx context.Context, req request.Request, to string, progress func(
 		if err != nil {
 			return err
 		}
-		open := func(place store.Place, use func(*ledger.Ledger) error) error {
+		open := func(place store.Location, use func(*ledger.Ledger) error) error {
 			options := c.LedgerOptions(place)
 			options.AllowRetired, options.Resealing = true, place == destination
 			return withLedger(ctx, options, use)
@@ -32,15 +32,15 @@ func Migrate(ctx context.Context, req request.Request, to string, progress func(
 }
 
 // migrationPlaces takes the request's own place for the source, unless that is of the destination's kind.
-func (c command) migrationPlaces(to string) (source, destination store.Place, err error) {
+func (c command) migrationPlaces(to string) (source, destination store.Location, err error) {
 	if err := request.OneOf("destination", to, "pg", "local"); err != nil {
 		return nil, nil, err
 	}
-	source = c.Place
+	source = c.Location
 	var sourceErr error
 	if _, isFile := source.(store.File); isFile && to == "local" {
 		source, sourceErr = c.Locate("pg")
-		return source, c.Place, sourceErr
+		return source, c.Location, sourceErr
 	} else if !isFile && to == "pg" {
 		source, sourceErr = c.Locate("local")
 	}
@@ -54,17 +54,17 @@ func (c command) migrate(ctx context.Context, source, destination *ledger.Ledger
 	case moving.Lineage == "":
 		return c.noState(source)
 	case source.Retired() && !destination.Retired() && there.Lineage == moving.Lineage && there.Serial >= moving.Serial:
-		c.Msg = fmt.Sprintf("Nothing to migrate: the state is already in %s.", destination.Place)
+		c.Msg = fmt.Sprintf("Nothing to migrate: the state is already in %s.", destination.Location)
 		return nil
 	case source.Retired():
-		c.Warn(fault.New(fault.State, "The source was migrated before", "The state in %s is retired, so it lacks whatever was done since.", source.Place).
+		c.Warn(fault.New(fault.State, "The source was migrated before", "The state in %s is retired, so it lacks whatever was done since.", source.Location).
 			Then("Check the next plan, and adopt any VM that it would create."))
 	}
 	if err := destination.Accepts(moving); err != nil {
 		return err
 	}
-	c.detail("from %s", source.Place)
-	c.detail("to   %s", destination.Place)
+	c.detail("from %s", source.Location)
+	c.detail("to   %s", destination.Location)
 	what := fmt.Sprintf("%s at serial %d.", counted(ledger.CountResources(moving), "resource"), moving.Serial)
 	return c.change("Migrated", "migrate", what, func() error {
 		if err := source.Migrate(ctx, destination); err != nil {
@@ -78,7 +78,7 @@ func (c command) migrate(ctx context.Context, source, destination *ledger.Ledger
 // Rekey seals the state, its journal and its history anew, with the first method and a new salt.
 func Rekey(ctx context.Context, req request.Request, progress func(string)) *Result {
 	return perform(ctx, req, progress, func(c command) error {
-		options := c.LedgerOptions(c.Place)
+		options := c.LedgerOptions(c.Location)
 		options.Resealing = true
 		return withLedger(ctx, options, func(l *ledger.Ledger) error {
 			if l.State().Lineage == "" {

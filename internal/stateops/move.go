@@ -29,7 +29,7 @@ func Move(ctx context.Context, req request.Request, from, to string, progress fu
 		if err := m.check(); err != nil {
 			return err
 		}
-		return withLedger(ctx, c.LedgerOptions(c.Place), func(l *ledger.Ledger) error { return c.move(ctx, l, m) })
+		return withLedger(ctx, c.LedgerOptions(c.Location), func(l *ledger.Ledger) error { return c.move(ctx, l, m) })
 	})
 }
 

@@ -83,7 +83,7 @@ func (s surveyor) survey(ctx context.Context, names []string) error {
 			}
 		}
 	}
-	s.Resources, s.Msg = resources, counted(len(resources), "object")+" in "+s.Place.String()+"."
+	s.Resources, s.Msg = resources, counted(len(resources), "object")+" in "+s.Location.String()+"."
 	return nil
 }
 

@@ -63,7 +63,7 @@ func withLedger(ctx context.Context, options ledger.Options, use func(*ledger.Le
 
 // looking returns how to open the state without locking it.
 func (c command) looking() ledger.Options {
-	options := c.LedgerOptions(c.Place)
+	options := c.LedgerOptions(c.Location)
 	options.NoLock = true
 	return options
 }
@@ -86,7 +86,7 @@ func (c command) detail(format string, args ...any) {
 }
 
 func (c command) noState(l *ledger.Ledger) error {
-	return fault.New(fault.State, "There is no state", "%s holds none.", l.Place).Then("Check the backend, the environment's name and the workspace.")
+	return fault.New(fault.State, "There is no state", "%s holds none.", l.Location).Then("Check the backend, the environment's name and the workspace.")
 }
 
 // counted returns "1 resource" or "2 resources".

@@ -101,13 +101,13 @@ func (l *Ledger) rescue(ctx context.Context, cause error) error {
 	switch {
 	case err != nil:
 		f.Detail += " No copy could be kept on this machine either. " + describe(err)
-		return f.Then("Run again once %s can be written: the journal leads the next run to what this one made.", l.Place)
+		return f.Then("Run again once %s can be written: the journal leads the next run to what this one made.", l.Location)
 	case errors.Is(cause, errDiverged):
 		f.Detail += " It was left as it is. A sealed copy of this run's state is in " + path + "."
 		return f.Then("Find out which of the two is right. fleet-vms state restore --file puts the copy back.")
 	}
 	f.Detail += " Nothing is lost: this run's results are in the journal, and a sealed copy of its state is in " + path + "."
-	return f.Then("Run again once %s can be written. That run recovers them by itself.", l.Place)
+	return f.Then("Run again once %s can be written. That run recovers them by itself.", l.Location)
 }
 
 // clearRescues removes each rescue copy that holds no object which the saved state lacks.

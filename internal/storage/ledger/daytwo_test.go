@@ -158,7 +158,7 @@ func TestAPeekNeedsNoKeyToTheJournal(t *testing.T) {
 		must(t, r.Journal().Owe(ctx, journal.Restart{Address: "a"}), r.Record(ctx, put("a", "1")), r.Close(ctx))
 
 		n.asTofu(editing(put("b", "2"))) // The state is now in clear text, and the journal still sealed.
-		s, err := ledger.Peek(ctx, ledger.Options{Place: n.place})
+		s, err := ledger.Peek(ctx, ledger.Options{Location: n.place})
 		must(t, err)
 		wantObjects(t, s, "a=1 b=2")
 	})
@@ -168,7 +168,7 @@ func TestAPeekRefusesARetiredState(t *testing.T) {
 	onBoth(t, func(t *testing.T, n *node) {
 		n.apply(put("a", "1"))
 		must(t, migrate(t, n, newNode(t, newFile(t))))
-		_, err := ledger.Peek(t.Context(), ledger.Options{Place: n.place})
+		_, err := ledger.Peek(t.Context(), ledger.Options{Location: n.place})
 		wantFault(t, err, "was migrated to")
 	})
 }

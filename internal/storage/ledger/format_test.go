@@ -41,7 +41,7 @@ func TestRecordsInFormatOneOpen(t *testing.T) {
 
 // named is a place under a name of its own, from which its local folder takes its name.
 type named struct {
-	store.Place
+	store.Location
 	name string
 }
 

@@ -44,9 +44,11 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
-func newFile(t *testing.T) store.Place { return store.File(filepath.Join(t.TempDir(), "prod.tfstate")) }
+func newFile(t *testing.T) store.Location {
+	return store.File(filepath.Join(t.TempDir(), "prod.tfstate"))
+}
 
-func database(t *testing.T, url string) store.Place {
+func database(t *testing.T, url string) store.Location {
 	t.Helper()
 	place, err := store.Locate(store.Backend{Type: "pg", Dir: t.TempDir(), Arguments: map[string]cty.Value{"conn_str": cty.StringVal(url)}})
 	must(t, err)
@@ -63,7 +65,7 @@ func newSeal(t *testing.T, settings string) *seal.Seal {
 // node is a control node: it has a local folder, and a link to the store that a test can break.
 type node struct {
 	t        *testing.T
-	place    store.Place
+	place    store.Location
 	dir      string
 	settings string
 
@@ -77,14 +79,14 @@ type node struct {
 	warnings []*fault.Fault
 }
 
-func newNode(t *testing.T, place store.Place) *node {
+func newNode(t *testing.T, place store.Location) *node {
 	return &node{t: t, place: place, dir: t.TempDir()}
 }
 
 func onBoth(t *testing.T, test func(*testing.T, *node)) {
 	t.Parallel()
-	for name, newPlace := range map[string]func(*testing.T) store.Place{
-		"file": newFile, "pg": func(t *testing.T) store.Place { return database(t, testkit.Postgres(t)) },
+	for name, newPlace := range map[string]func(*testing.T) store.Location{
+		"file": newFile, "pg": func(t *testing.T) store.Location { return database(t, testkit.Postgres(t)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t, newPlace(t))
@@ -141,7 +143,7 @@ type run struct {
 
 func (n *node) try(change ...func(*ledger.Options)) (*run, error) {
 	o := ledger.Options{
-		Place: link{n.place, n}, Seal: newSeal(n.t, n.settings), Who: "tester", LockTimeout: time.Minute, LocalDir: n.dir,
+		Location: link{n.place, n}, Seal: newSeal(n.t, n.settings), Who: "tester", LockTimeout: time.Minute, LocalDir: n.dir,
 		Warn: func(f *fault.Fault) { n.set(func() { n.warnings = append(n.warnings, f) }) },
 	}
 	for _, change := range change {

@@ -92,7 +92,7 @@ func (l *Ledger) keepPrevious(ctx context.Context) {
 		return
 	}
 	if err := l.keepVersion(ctx, l.found, ""); err != nil && !errors.Is(err, store.ErrLost) {
-		l.Warn(fault.New(fault.State, "The previous state is not in the history", "%s", describe(err)).Then("Check that the records beside %s can be written.", l.Place))
+		l.Warn(fault.New(fault.State, "The previous state is not in the history", "%s", describe(err)).Then("Check that the records beside %s can be written.", l.Location))
 	}
 }
 
@@ -195,7 +195,7 @@ func (l *Ledger) Version(ctx context.Context, number int) (*state.State, error) 
 	names := l.shelf.list(historyPrefix)
 	i := slices.IndexFunc(names, func(name string) bool { return versionNumber(name) == number })
 	if i < 0 {
-		return nil, fault.New(fault.Request, "No such version", "The history of %s has no version %d.", l.Place, number).Then(seeHistory)
+		return nil, fault.New(fault.Request, "No such version", "The history of %s has no version %d.", l.Location, number).Then(seeHistory)
 	}
 	var record versionRecord
 	if err := l.getRecord(ctx, names[i], &record); err != nil {

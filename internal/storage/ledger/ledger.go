@@ -23,7 +23,7 @@ import (
 
 // Options says which state to open, and how.
 type Options struct {
-	Place       store.Place
+	Location    store.Location
 	Seal        *seal.Seal    // nil encrypts nothing
 	Who         string        // names this run to others; "" means user@host
 	LockTimeout time.Duration // bounds the wait for the lock, and for a database that went away
@@ -100,7 +100,7 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 // connect returns a ledger whose store is open, and which has read nothing yet.
 func connect(ctx context.Context, o Options) (*Ledger, error) {
 	l := &Ledger{Options: o.withDefaults(), run: rand.Text(), interrupted: ctx.Done(), changed: make(chan struct{}), wake: make(chan struct{}, 1)}
-	s, err := store.Open(ctx, l.Place, l.access(), l.LockTimeout, l.Progress)
+	s, err := store.Open(ctx, l.Location, l.access(), l.LockTimeout, l.Progress)
 	if err != nil {
 		return nil, err
 	}
@@ -286,7 +286,7 @@ func (l *Ledger) await(ctx context.Context) error {
 		case <-l.interrupted:
 		}
 		return fault.New(fault.State, "The state can't be saved", "Nothing new was started. %s", describe(trouble)).
-			Then("Run again once %s can be written.", l.Place)
+			Then("Run again once %s can be written.", l.Location)
 	}
 }
 

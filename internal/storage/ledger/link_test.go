@@ -10,7 +10,7 @@ import (
 
 // link is a real place, reached through a node's breakable connection.
 type link struct {
-	store.Place
+	store.Location
 	node *node
 }
 
@@ -20,7 +20,7 @@ func (l link) Try(ctx context.Context, access store.Access) (store.Store, error)
 	if l.node.down {
 		return nil, store.ErrLost
 	}
-	s, err := l.Place.Try(ctx, access)
+	s, err := l.Location.Try(ctx, access)
 	if err != nil {
 		return nil, err
 	}

@@ -68,7 +68,7 @@ func (l *Ledger) announce(recovered []string, empty bool) {
 			Then("Run fleet-vms state rekey before you remove the fallback."))
 	}
 	if empty && len(l.shelf.list(historyPrefix)) > 0 {
-		l.Warn(fault.New(fault.State, "The state is empty, but has a history", "%s holds no state, though one was saved there before.", l.Place).
+		l.Warn(fault.New(fault.State, "The state is empty, but has a history", "%s holds no state, though one was saved there before.", l.Location).
 			Then("If it was lost, see fleet-vms state history and state restore, or adopt the VMs."))
 	}
 }
@@ -78,7 +78,7 @@ func (l *Ledger) open(data []byte) (*state.State, error) {
 	if data == nil {
 		return state.New(), nil
 	}
-	what := "The state in " + l.Place.String()
+	what := "The state in " + l.Location.String()
 	opened, err := l.Seal.Open(data, what)
 	if err != nil {
 		return nil, err

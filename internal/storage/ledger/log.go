@@ -67,7 +67,7 @@ func (l journalLog) write(ctx context.Context, batch []byte, to func(context.Con
 	if f := (*fault.Fault)(nil); err == nil || errors.As(err, &f) {
 		return err
 	}
-	return fault.New(fault.State, "The journal can't be written", "%w.", err).Then("Check that %s can be written and has room, and run again.", l.Place)
+	return fault.New(fault.State, "The journal can't be written", "%w.", err).Then("Check that %s can be written and has room, and run again.", l.Location)
 }
 
 // loadJournal reads the journal and what was spilled, and reports whether a run that we had not met wrote any of it.

@@ -27,9 +27,9 @@ func TestAPeekNeedsNoRightToTheRecords(t *testing.T) {
 	must(t, syscall.Setfsuid(65534))
 	defer func() { must(t, syscall.Setfsuid(os.Geteuid())) }()
 
-	_, err := ledger.Open(t.Context(), ledger.Options{Place: store.File(path), NoLock: true})
+	_, err := ledger.Open(t.Context(), ledger.Options{Location: store.File(path), NoLock: true})
 	wantFault(t, err, "permission denied")
-	s, err := ledger.Peek(t.Context(), ledger.Options{Place: store.File(path)})
+	s, err := ledger.Peek(t.Context(), ledger.Options{Location: store.File(path)})
 	must(t, err)
 	wantObjects(t, s, "a=1")
 }

@@ -29,7 +29,7 @@ func (l *Ledger) reconnect(ctx context.Context) error {
 }
 
 func (l *Ledger) reopen(ctx context.Context) error {
-	s, err := l.Place.Try(ctx, l.access())
+	s, err := l.Location.Try(ctx, l.access())
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (l *Ledger) merge(theirs *state.State) {
 	l.current, l.rewrite = l.saved.Clone(), false
 	l.replay(l.current, l.journal.Outcomes())
 	l.overtook = fault.New(fault.State, "Another run came in between",
-		"The lock on %s was lost for a while, and another run wrote there. What this run had finished is merged in, and it started nothing new.", l.Place).
+		"The lock on %s was lost for a while, and another run wrote there. What this run had finished is merged in, and it started nothing new.", l.Location).
 		Then("Run again to plan from the state as it is now.")
 	close(l.changed)
 	l.changed = make(chan struct{})

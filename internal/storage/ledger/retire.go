@@ -37,9 +37,9 @@ func (l *Ledger) refuseRetired(ctx context.Context, sum [sha256.Size]byte) error
 	if l.AllowRetired || len(l.shelf.list(name)) == 0 {
 		return nil
 	}
-	f := fault.New(fault.State, "The state is retired", "The state in %s was migrated elsewhere.", l.Place)
+	f := fault.New(fault.State, "The state is retired", "The state in %s was migrated elsewhere.", l.Location)
 	if r := (retirement{}); l.getRecord(ctx, name, &r) == nil {
-		f.Detail = fmt.Sprintf("The state in %s was migrated to %s by %s on %s.", l.Place, r.To, r.Who, r.Time.Format("2006-01-02 15:04 UTC"))
+		f.Detail = fmt.Sprintf("The state in %s was migrated to %s by %s on %s.", l.Location, r.To, r.Who, r.Time.Format("2006-01-02 15:04 UTC"))
 	}
 	f.Cause = ErrRetired
 	return f.Then("Choose the other backend, with vms_backend or --backend. To come back here, run fleet-vms state migrate the other way.")

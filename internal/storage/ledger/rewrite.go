@@ -111,7 +111,7 @@ func (l *Ledger) copyRecords(ctx context.Context, from *Ledger, prefix string) (
 func (l *Ledger) Accepts(s *state.State) error {
 	here := l.State()
 	refuse := func(format string, args ...any) error {
-		return fault.New(fault.Guard, "The destination holds another state", "%s "+format, append([]any{l.Place}, args...)...).
+		return fault.New(fault.Guard, "The destination holds another state", "%s "+format, append([]any{l.Location}, args...)...).
 			Then("Nothing was changed. Check the direction and both places; compare them with fleet-vms list. If the destination's state is of no use, back it up and remove it.")
 	}
 	switch {
@@ -154,7 +154,7 @@ func (l *Ledger) Migrate(ctx context.Context, to *Ledger) error {
 	if err := to.retire(ctx, ""); err != nil {
 		return err
 	}
-	if err := l.retire(ctx, to.Place.String()); err != nil {
+	if err := l.retire(ctx, to.Location.String()); err != nil {
 		return err
 	}
 	return l.journal.Clear(ctx)
@@ -191,9 +191,9 @@ func (l *Ledger) verify(ctx context.Context, want *state.State) error {
 	if err != nil {
 		return err
 	}
-	got, err := l.Unseal(data, "The state in "+l.Place.String())
+	got, err := l.Unseal(data, "The state in "+l.Location.String())
 	if err == nil && (got.Lineage != want.Lineage || got.Serial != want.Serial || got.Differs(want)) {
-		err = fault.New(fault.State, "The copy differs", "What was read back from %s is not what was written.", l.Place).
+		err = fault.New(fault.State, "The copy differs", "What was read back from %s is not what was written.", l.Location).
 			Then("The source is still in use. Check the destination, and run again.")
 	}
 	return err

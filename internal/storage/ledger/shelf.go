@@ -34,7 +34,7 @@ type shelf struct {
 func newShelf(o Options, s store.Store) *shelf {
 	sh := &shelf{store: s, warn: o.Warn}
 	if o.LocalDir != "" {
-		sum := sha256.Sum256([]byte(o.Place.String()))
+		sum := sha256.Sum256([]byte(o.Location.String()))
 		sh.local = store.Folder(filepath.Join(o.LocalDir, "recovery", fmt.Sprintf("%x", sum[:8])))
 	}
 	return sh

@@ -24,7 +24,7 @@ type tofu struct {
 func newTofu(t *testing.T, version, backend, settings string) (*tofu, *node) {
 	t.Helper()
 	tf := &tofu{t: t, program: testkit.Tofu(t, version), dir: t.TempDir(), env: []string{"HOME=" + t.TempDir(), "TF_ENCRYPTION=" + settings}}
-	var place store.Place = store.File(filepath.Join(tf.dir, "terraform.tfstate"))
+	var place store.Location = store.File(filepath.Join(tf.dir, "terraform.tfstate"))
 	if backend == "pg" {
 		url := testkit.Postgres(t)
 		place, tf.env = database(t, url), append(tf.env, "PG_CONN_STR="+url)

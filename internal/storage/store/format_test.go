@@ -16,7 +16,7 @@ import (
 
 // The texts here must never change: a waiter may be of a later release than the holder.
 
-func wantAliceToHold(t *testing.T, place store.Place, who string) {
+func wantAliceToHold(t *testing.T, place store.Location, who string) {
 	t.Helper()
 	_, err := place.Try(t.Context(), store.Access{})
 	held, ok := errors.AsType[*store.HeldError](err)

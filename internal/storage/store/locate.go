@@ -29,7 +29,7 @@ type Backend struct {
 }
 
 // Locate returns the place of the workspace. It connects to nothing and creates nothing.
-func Locate(b Backend) (Place, error) {
+func Locate(b Backend) (Location, error) {
 	workspace := cmp.Or(b.Workspace, defaultWorkspace)
 	if !isWorkspaceName(workspace) {
 		return nil, fault.New(fault.Configuration, "Invalid workspace", "%.100q can't be the name of a workspace.", workspace).
@@ -45,7 +45,7 @@ func Locate(b Backend) (Place, error) {
 		In(b.At).Then("Move the state to one of those with tofu init -migrate-state.")
 }
 
-func locateFile(b Backend, workspace string) (Place, error) {
+func locateFile(b Backend, workspace string) (Location, error) {
 	args, err := b.strings("path", "workspace_dir")
 	if err != nil {
 		return nil, err
@@ -110,7 +110,7 @@ func (b Backend) invalid(name, want string) error {
 	return fault.New(fault.Configuration, "Invalid backend argument", "%s is not %s.", name, want).In(b.At).Then("Correct it in the backend block or the environment.")
 }
 
-func locatePostgres(b Backend, workspace string) (Place, error) {
+func locatePostgres(b Backend, workspace string) (Location, error) {
 	args, err := b.strings("conn_str", "schema_name", "table_name", "index_name", "skip_schema_creation", "skip_table_creation", "skip_index_creation")
 	if err != nil {
 		return nil, err

@@ -88,7 +88,7 @@ func TestLocate(t *testing.T) {
 	}
 	dir := t.TempDir()
 	at := func(typ, name, value string) string {
-		var place store.Place
+		var place store.Location
 		workspace, err := store.Workspace(dir)
 		if err == nil {
 			place, err = store.Locate(store.Backend{Type: typ, Dir: dir, Workspace: workspace, Arguments: map[string]cty.Value{name: cty.StringVal(value)}})

@@ -24,8 +24,8 @@ var (
 	ErrNoRecords = errors.New("no records can be kept beside the state")
 )
 
-// Place is where one workspace's state is kept.
-type Place interface {
+// Location is where one workspace's state is kept.
+type Location interface {
 	// String names the place for people. It holds no secret, and differs between places.
 	// A control node finds its local records by it, so its wording must not change.
 	String() string
@@ -95,7 +95,7 @@ const (
 )
 
 // Open opens the store, waiting up to timeout for the lock and telling progress who holds it.
-func Open(ctx context.Context, place Place, access Access, timeout time.Duration, progress func(string)) (Store, error) {
+func Open(ctx context.Context, place Location, access Access, timeout time.Duration, progress func(string)) (Store, error) {
 	start := time.Now()
 	var held *HeldError
 	var told HeldError
@@ -128,7 +128,7 @@ func Open(ctx context.Context, place Place, access Access, timeout time.Duration
 	}
 }
 
-func lockedOut(place Place, held *HeldError, why string) error {
+func lockedOut(place Location, held *HeldError, why string) error {
 	return fault.New(fault.State, "The state is locked", "The lock on %s is %w. %s", place, held, why).
 		Then("Nothing was changed. Run again when the holder has finished, or raise the lock timeout. The lock ends with its holder; there is nothing to remove.")
 }

@@ -19,7 +19,7 @@ import (
 
 // backend is a new, empty place, with ways to reach it behind the lock's back.
 type backend struct {
-	store.Place
+	store.Location
 	overwrite func(data string) // as a client that ignores the lock
 	cut       func()            // takes the lock from its holder
 	created   func() []string   // all that exists
@@ -36,7 +36,7 @@ func fileBackend(t *testing.T) backend {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "new folder", "prod.tfstate")
 	return backend{
-		Place:     store.File(path),
+		Location:  store.File(path),
 		overwrite: func(data string) { must(t, os.WriteFile(path, []byte(data), 0o600)) },
 		cut:       func() { must(t, os.WriteFile(path+".new", []byte("{}"), 0o600), os.Rename(path+".new", path)) },
 		created: func() []string {
@@ -47,7 +47,7 @@ func fileBackend(t *testing.T) backend {
 	}
 }
 
-func locate(t *testing.T, url string, more ...string) store.Place {
+func locate(t *testing.T, url string, more ...string) store.Location {
 	t.Helper()
 	arguments := map[string]cty.Value{"conn_str": cty.StringVal(url)}
 	for pair := range slices.Chunk(more, 2) {
@@ -62,7 +62,7 @@ func locate(t *testing.T, url string, more ...string) store.Place {
 func postgresBackend(t *testing.T) backend {
 	url := testkit.Postgres(t)
 	return backend{
-		Place: locate(t, url+"&binary_parameters=yes", "schema_name", `Our "state'; --`, "table_name", "a.b $1"),
+		Location: locate(t, url+"&binary_parameters=yes", "schema_name", `Our "state'; --`, "table_name", "a.b $1"),
 		overwrite: func(data string) {
 			testkit.PostgresQuery(t, url, `UPDATE "Our ""state'; --"."a.b $1" SET data = $1`, data)
 		},
@@ -87,7 +87,7 @@ func onBoth(t *testing.T, test func(*testing.T, backend)) {
 }
 
 // open returns a store that has been read, and what it held.
-func open(t *testing.T, place store.Place, access store.Access) (store.Store, string) {
+func open(t *testing.T, place store.Location, access store.Access) (store.Store, string) {
 	t.Helper()
 	s, err := place.Try(t.Context(), access)
 	must(t, err)

@@ -49,7 +49,7 @@ func owesNothing(t *testing.T, f *testkit.Fleet) {
 	if err := errors.Join(placeErr, sealErr); err != nil {
 		t.Fatal(err)
 	}
-	l, err := ledger.Open(t.Context(), ledger.Options{Place: place, Seal: s, NoLock: true})
+	l, err := ledger.Open(t.Context(), ledger.Options{Location: place, Seal: s, NoLock: true})
 	if err != nil {
 		t.Fatal(err)
 	}
