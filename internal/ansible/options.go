@@ -6,16 +6,15 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/request"
 )
 
 // arguments is a call's options, read.
-type arguments struct {
-	request.Request
-	chore chore
-}
+type arguments struct{ request.Request }
 
 // options maps each option's name to the function that reads and stores its value.
 type options map[string]func(value any) error
@@ -28,68 +27,57 @@ func into[T any](field *T, read func(any) (T, error)) func(any) error {
 	}
 }
 
-// projectOptions say where the configuration, its variables and its state are.
-func (a *arguments) projectOptions() options {
-	return options{
-		"repo_url":        into(&a.RepoURL, text),
-		"repo_version":    into(&a.RepoVersion, text),
-		"config_dir":      into(&a.ConfigDir, text),
-		"starter":         into(&a.Starter, boolean),
-		"env":             into(&a.Env, text),
-		"project_dir":     into(&a.ProjectDir, text),
-		"local_checkout":  into(&a.LocalCheckout, text),
-		"var_file":        into(&a.VarFile, text),
-		"variables":       into(&a.Variables, mapping),
-		"required_env":    into(&a.RequiredEnv, list),
-		"backend":         into(&a.Backend, oneOf("pg", "local")),
-		"local_state_dir": into(&a.LocalStateDir, text),
-		"target":          into(&a.Target, text),
-	}
-}
-
-// factOptions say which facts are wanted.
-func (a *arguments) factOptions() options {
-	return options{
-		"hosts":   a.setHosts,
-		"outputs": into(&a.Outputs, list),
-	}
-}
-
-// changeOptions say what may be changed, and how.
-func (a *arguments) changeOptions() options {
-	return options{
-		"extra_targets":    into(&a.ExtraTargets, list),
-		"state":            into(&a.State, oneOf("present", "adopted", "absent", "forgotten")),
-		"allow":            into(&a.Allow, list),
-		"restart":          into(&a.Restart, oneOf("allow", "refuse", "defer")),
-		"max_down":         into(&a.MaxDown, count),
-		"last":             into(&a.Last, list),
-		"approve":          into(&a.Approve, text),
-		"require_approval": into(&a.RequireApproval, boolean),
-		"plan_max_age":     into(&a.PlanMaxAge, duration),
-		"providers":        into(&a.Providers, textMapping),
-		"lock_timeout":     into(&a.LockTimeout, duration),
-		"parallelism":      into(&a.Parallelism, count),
-		"tofu_binary":      func(any) error { return nil }, // Inventories written for a tofu-based role still set it.
-	}
+// ways gives each caller its rows of the table of options.
+var ways = map[caller]request.Way{
+	role:        request.Role,
+	vmsModule:   request.Module,
+	infoModule:  request.InfoModule,
+	stateModule: request.StateModule,
+	inventory:   request.Inventory,
 }
 
 // optionsOf returns the options that a caller takes, or nil for a stranger.
 func (a *arguments) optionsOf(c caller) options {
-	all := a.projectOptions()
-	switch c {
-	case vmsModule, role:
-		maps.Copy(all, a.factOptions())
-		maps.Copy(all, a.changeOptions())
-	case infoModule:
-		maps.Copy(all, a.factOptions())
-	case stateModule:
-		maps.Copy(all, a.stateOptions())
-	case inventory:
-	default:
+	way, ok := ways[c]
+	if !ok {
 		return nil
 	}
-	return all
+	known := options{}
+	for _, o := range a.Options(way) {
+		known[o.Name] = a.reader(o)
+	}
+	if c == role {
+		known["hosts"] = a.setHosts // No variable of the role: its first task sends the play's hosts.
+	}
+	return known
+}
+
+// reader returns what reads a value into o's field.
+func (a *arguments) reader(o request.Option) func(any) error {
+	switch field := o.Field.(type) {
+	case nil:
+		return func(any) error { return nil }
+	case *string:
+		if o.Choices != nil {
+			return into(field, oneOf(o.Choices...))
+		}
+		return into(field, text)
+	case *bool:
+		return into(field, boolean)
+	case *int:
+		return into(field, count)
+	case *time.Duration:
+		return into(field, duration)
+	case *[]string:
+		return into(field, list)
+	case *map[string]string:
+		return into(field, textMapping)
+	case *map[string]any:
+		return into(field, mapping)
+	case *[]fleet.Host:
+		return a.setHosts
+	}
+	panic(fmt.Sprintf("the option %s is a %T, which has no reader", o.Name, o.Field))
 }
 
 // arguments reads c's options over the defaults, and tells all their faults together.
@@ -117,7 +105,7 @@ func (c call) arguments() (*arguments, error) {
 		}
 	}
 	if c.Caller == stateModule && len(faults) == 0 {
-		faults.Add(a.chore.check(c.Options))
+		faults.Add(checkStateOp(a.StateOp.Name, c.Options))
 	}
 	return a, faults.Err()
 }

@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -24,46 +24,59 @@ var sourceFlags = []string{"repo-url", "config-dir", "starter"}
 // projectFlags gives cmd the flags that find a configuration, its variables and
 // its state. The request is filled in by the time cmd runs.
 func projectFlags(cmd *cobra.Command) *request.Request {
+	return requestFlags(cmd, request.OtherCommand)
+}
+
+// requestFlags gives cmd a flag for each option that way takes, and returns the request that they fill in.
+func requestFlags(cmd *cobra.Command, way request.Way) *request.Request {
 	req := request.Defaults()
 	req.NoInventory, req.CommandLine = true, true
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVar(&req.RepoURL, "repo-url", "", "the configuration's git `URL`")
-	f.StringVar(&req.RepoVersion, "repo-version", req.RepoVersion, "its branch, tag or commit (`REF`)")
-	f.StringVar(&req.ConfigDir, "config-dir", "", "a configuration in `DIR`, which is never written to")
-	f.BoolVar(&req.Starter, "starter", false, "the configuration that is built in")
-	f.StringVar(&req.Env, "env", req.Env, "the environment's `NAME`")
-	f.StringVar(&req.ProjectDir, "project-dir", "", "the root module's `DIR` inside the configuration; envs/NAME if not set")
-	f.StringVar(&req.LocalCheckout, "local-checkout", "", "keep the clone in `DIR`; local edits there are discarded")
-	f.StringVar(&req.VarFile, "var-file", "", "the private tfvars `FILE`")
-	f.StringVar(&req.InventoryDir, "inventory-dir", "", "with no --var-file, use opentofu/NAME.tfvars in `DIR`")
-	f.StringSliceVar(&req.RequiredEnv, "required-env", nil, "more `VARIABLES` that must be set")
-	choice(cmd, &req.Backend, "backend", "where the state is, if not as the configuration says", "pg", "local")
-	f.StringVar(&req.LocalStateDir, "local-state-dir", req.LocalStateDir, "the `DIR` of a local state")
-	f.StringVar(&req.Target, "target", req.Target, "a VM's `ADDRESS`, with {name} for its name")
-	f.DurationVar(&req.LockTimeout, "lock-timeout", req.LockTimeout, "how long to wait for the state's lock")
-	f.Var(pairs{&req.Providers, true}, "provider", "allow only this provider, as `SOURCE[=VERSION]`; repeatable")
-	f.StringVar(&req.Who, "who", "", "the `NAME` that others see as the lock's holder; user@host if not set")
-	standing(f, "repo-url", "repo-version", "config-dir", "starter", "env", "project-dir", "local-checkout", "var-file",
-		"inventory-dir", "required-env", "backend", "local-state-dir", "target", "lock-timeout", "provider", "who")
-	f.Var(pairs{&req.RawVariables, false}, "var", "`NAME=VALUE` that outranks every file; repeatable; not for secrets")
-	for _, name := range []string{"config-dir", "local-checkout", "inventory-dir", "local-state-dir"} {
-		_ = cmd.MarkFlagDirname(name) // fails only for a flag that does not exist
+	for _, o := range req.Options(way) {
+		addFlag(cmd, o)
+		// These fail only for a flag that does not exist.
+		if variable := o.EnvName(); variable != "" {
+			f.Lookup(o.FlagName()).Usage += " [$" + variable + "]"
+			_ = f.SetAnnotation(o.FlagName(), environmentKey, []string{variable})
+		}
+		if o.Path == request.Folder {
+			_ = cmd.MarkFlagDirname(o.FlagName())
+		}
 	}
 	return &req
 }
 
-// standing lets flags take their default from FLEET_VMS_NAME. It is for what
-// holds from run to run: never for a target, a consent or a digest.
-func standing(f *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flag, variable := f.Lookup(name), "FLEET_VMS_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-		flag.Usage += " [$" + variable + "]"
-		_ = f.SetAnnotation(name, environmentKey, []string{variable}) // the flag was just looked up
+// addFlag gives cmd the flag that sets o's field. What the field holds now is the default.
+func addFlag(cmd *cobra.Command, o request.Option) {
+	f, name := cmd.Flags(), o.FlagName()
+	switch field := o.Field.(type) {
+	case *string:
+		if o.Choices != nil {
+			choice(cmd, field, name, o.Help, o.Choices...)
+		} else {
+			f.StringVar(field, name, *field, o.Help)
+		}
+	case *bool:
+		f.BoolVar(field, name, *field, o.Help)
+	case *int:
+		f.IntVar(field, name, *field, o.Help)
+	case *time.Duration:
+		f.DurationVar(field, name, *field, o.Help)
+	case *[]string:
+		if o.KeepCommas {
+			f.StringArrayVar(field, name, *field, o.Help)
+		} else {
+			f.StringSliceVar(field, name, *field, o.Help)
+		}
+	case *map[string]string:
+		f.Var(pairs{field, o.ValueOptional}, name, o.Help)
+	default:
+		panic(fmt.Sprintf("the option %s is a %T, which has no kind of flag", o.Name, o.Field))
 	}
 }
 
-// applyEnvironment sets each standing flag that the command line left out.
+// applyEnvironment sets each flag that the command line left out from its FLEET_VMS_* variable, if it has one.
 func applyEnvironment(f *pflag.FlagSet) error {
 	sourceGiven := slices.ContainsFunc(sourceFlags, f.Changed)
 	var errs []error
@@ -82,16 +95,20 @@ func applyEnvironment(f *pflag.FlagSet) error {
 	return errors.Join(errs...)
 }
 
-var (
-	roleVariable = regexp.MustCompile(`\bvms_[a-z_]+`)
-	singular     = map[string]string{"vms_variables": "var", "vms_extra_targets": "extra-target", "vms_providers": "provider", "vms_outputs": "output"}
-)
+var roleVariable = regexp.MustCompile(`\bvms_[a-z_]+`)
 
 // flagsFor says which of f's flags stands for each of the role's variables that a message names.
 func flagsFor(message string, f *pflag.FlagSet) (pairs []string) {
+	if f == nil {
+		return nil
+	}
+	flagOf := map[string]string{}
+	for _, o := range new(request.Request).Options(request.Commands) {
+		flagOf["vms_"+o.Name] = o.FlagName()
+	}
 	for _, variable := range roleVariable.FindAllString(message, -1) {
-		flag := cmp.Or(singular[variable], strings.ReplaceAll(strings.TrimPrefix(variable, "vms_"), "_", "-"))
-		if pair := variable + " is --" + flag; f != nil && f.Lookup(flag) != nil && !slices.Contains(pairs, pair) {
+		pair := variable + " is --" + flagOf[variable]
+		if f.Lookup(flagOf[variable]) != nil && !slices.Contains(pairs, pair) {
 			pairs = append(pairs, pair)
 		}
 	}

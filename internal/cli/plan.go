@@ -49,22 +49,7 @@ digest to --approve to apply exactly that. No inventory is checked: only the rol
 
 // runFlags makes cmd a command that plans or applies.
 func runFlags(a *app, cmd *cobra.Command) *request.Request {
-	req, f := projectFlags(cmd), cmd.Flags()
-	f.BoolVar(&req.All, "all", false, "the whole configuration")
-	f.StringArrayVar(&req.ExtraTargets, "extra-target", nil, "one more `ADDRESS`; repeatable")
-	choice(cmd, &req.State, "state", "what should become of the VMs", "present", "adopted", "absent", "forgotten")
-	f.StringArrayVar(&req.Allow, "allow", nil, "consent as `NAME:ACTION` (destroy, replace, forget, detach, recreate); repeatable")
-	choice(cmd, &req.Restart, "restart", "whether a running VM may go down", "allow", "refuse", "defer")
-	f.IntVar(&req.MaxDown, "max-down", req.MaxDown, "how many running VMs may be down at once")
-	f.StringSliceVar(&req.Last, "last", nil, "the `NAMES` of VMs that hold the control node or the database")
-	f.StringVar(&req.Approve, "approve", "", "go ahead only with the plan that has this `DIGEST`")
-	f.BoolVar(&req.RequireApproval, "require-approval", false, "refuse any change that comes without a digest")
-	f.DurationVar(&req.PlanMaxAge, "plan-max-age", req.PlanMaxAge, "how old an approved plan may be")
-	f.IntVar(&req.Parallelism, "parallelism", req.Parallelism, "how many calls to providers may run at once")
-	f.StringSliceVar(&req.Outputs, "output", nil, "return only the outputs with these `NAMES`")
-	f.BoolVar(&req.Values, "values", false, "with --json, give each change its values before and after")
-	standing(f, "restart", "max-down", "last", "require-approval", "plan-max-age", "parallelism")
-
+	req := requestFlags(cmd, request.PlanCommand)
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		switch req.Hosts = hostsNamed(names); {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/semaphore"
 )
 
@@ -140,7 +141,8 @@ succeeded, else 1. Ctrl-C stops following; the task goes on.`,
 	load, f := projectFile(a, cmd), cmd.Flags()
 	f.StringVar(&task.Digest, "digest", "", "the `DIGEST` of the plan that you read")
 	f.StringArrayVar(&task.Allow, "allow", nil, "consent as `NAME:ACTION`; the same for plan and apply")
-	choice(cmd, &task.Restart, "restart", "whether a running VM may go down; the same for plan and apply", "allow", "refuse", "defer")
+	choice(cmd, &task.Restart, "restart", "whether a running VM may go down; the same for plan and apply",
+		request.RestartModes...)
 	f.StringVar(&task.Confirm, "confirm", "", "for remove, the VM's `NAME` again")
 	f.StringVar(&task.Message, "message", "", "a `TEXT` that Semaphore shows beside the task")
 	f.BoolVar(&task.DryRun, "dry-run", false, "run the task in check mode")

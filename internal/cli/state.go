@@ -67,7 +67,7 @@ A destination that holds another lineage or a newer serial is never overwritten.
 		Args: cobra.NoArgs,
 	}
 	var to string
-	choice(cmd, &to, "to", "the backend to move to", "pg", "local")
+	choice(cmd, &to, "to", "the backend to move to", request.Backends...)
 	_ = cmd.MarkFlagRequired("to") // the flag is new
 	req := changingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

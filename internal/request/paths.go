@@ -16,12 +16,14 @@ type NothingToDo struct{ Why string }
 
 func (n NothingToDo) Error() string { return n.Why }
 
-// Resolve checks the options that say where things are, and makes their paths absolute.
+// Resolve checks each option's choices and the options that say where things are, and makes paths absolute.
 func (req *Request) Resolve() error {
 	var faults fault.List
 	faults.Add(oneSource(req))
-	if req.Backend != "" {
-		faults.Add(OneOf("vms_backend", req.Backend, "pg", "local"))
+	for _, o := range req.table() {
+		if value, isText := o.Field.(*string); isText && *value != "" && o.Choices != nil {
+			faults.Add(OneOf("vms_"+o.Name, *value, o.Choices...))
+		}
 	}
 	if !filepath.IsLocal(req.Env) || strings.ContainsAny(req.Env, `/\`) {
 		faults.Add(fault.New(fault.Request, "Invalid vms_env", "%q can't be part of a file name.", req.Env).Then("Use a plain name, such as prod."))
@@ -32,8 +34,10 @@ func (req *Request) Resolve() error {
 		faults.Add(fault.New(fault.Request, "Invalid vms_project_dir", "%q leads out of the configuration.", req.ProjectDir).
 			Then("Give a path inside it, such as envs/prod, or . for its top."))
 	}
-	for _, field := range []*string{&req.ConfigDir, &req.VarFile, &req.InventoryDir, &req.LocalStateDir, &req.LocalCheckout} {
-		faults.Add(Absolute(field))
+	for _, o := range req.table() {
+		if o.Path != NoPath {
+			faults.Add(Absolute(o.Field.(*string)))
+		}
 	}
 	if len(faults) > 0 {
 		return faults.Err()

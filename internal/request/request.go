@@ -1,5 +1,10 @@
 // Package request is what a caller asks of fleet.vms, whichever way it came in.
-// It checks the options, and knows nothing of how a run is made.
+//
+// One table, in table.go, lists every option. The command line makes its flags and their FLEET_VMS_* variables from
+// it, package ansible its readers, and go generate the role's defaults and all reference docs. So an option has the
+// same name, default and choices everywhere, and a new one is a field of Request and a row.
+//
+// The package knows nothing of how a value is spelt in a flag or in YAML, nor of how a run is made.
 package request
 
 import (
@@ -20,7 +25,7 @@ type Request struct {
 	LocalCheckout string // "" means a private cache folder
 
 	VarFile      string            // must exist if set
-	InventoryDir string            // with no VarFile, opentofu/ENV.tfvars in here is used; if that is missing the run does nothing
+	InventoryDir string            // with no VarFile, opentofu/ENV.tfvars in here is used, if it exists
 	Variables    map[string]any    // as encoding/json decodes them; they outrank every file
 	RawVariables map[string]string // as typed after tofu's -var; they outrank every file too
 	RequiredEnv  []string
@@ -55,20 +60,14 @@ type Request struct {
 	LockTimeout time.Duration
 	Parallelism int
 	Who         string // names this run to others, such as a Semaphore task and its user; "" means user@host
+
+	StateOp StateOp
 }
 
-// Defaults returns a request with every option at its documented default.
-func Defaults() Request {
-	return Request{
-		RepoVersion:   "main",
-		Env:           "prod",
-		LocalStateDir: "~/.local/state/fleet-opentofu",
-		Target:        `module.vm["{name}"]`,
-		State:         "present",
-		Restart:       "allow",
-		MaxDown:       1,
-		PlanMaxAge:    time.Hour,
-		LockTimeout:   10 * time.Minute,
-		Parallelism:   10,
-	}
+// StateOp is the work on the state itself that the module vms_state is asked for.
+type StateOp struct {
+	Name     string
+	From, To string
+	Version  int
+	File     string
 }

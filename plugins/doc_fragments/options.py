@@ -1,11 +1,21 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The options that several plugins share."""
+"""The plugins' options: those that all share, and the rest of each one's."""
 
 from __future__ import annotations
 
 
 class ModuleDocFragment:
-    # Where the configuration, its variables and its state are.
+    # What holds for each task that acts for hosts.
+    NOTES = r"""
+options: {}
+notes:
+  - The task runs once, on the control node, for all hosts of a batch, and every one of them gets the registered result.
+    It never connects to a host.
+  - Secrets come from the environment, as in C(TF_ENCRYPTION), C(TF_VAR_server_api_tokens) and C(PG_CONN_STR).
+  - A relative path starts at the playbook's folder.
+"""
+
+    # Generated from internal/request/table.go by go generate. Do not edit.
     DOCUMENTATION = r"""
 options:
   repo_url:
@@ -73,8 +83,92 @@ options:
     default: module.vm["{name}"]
 """
 
-    # Which facts are wanted.
-    FACTS = r"""
+    VMS = r"""
+options:
+  lock_timeout:
+    description:
+      - How long to wait for the state's lock, in seconds or as in V(30m).
+    type: str
+    default: 10m
+  providers:
+    description:
+      - The only providers allowed, each source with its version constraint. The default allows any.
+    type: dict
+  hosts:
+    description:
+      - The hosts whose VMs are meant. The default is the hosts of the play's current batch.
+      - An entry is an inventory host's name, or a mapping of C(inventory_hostname) and any of C(serverHostname),
+        C(ansible_host), C(network_prefix_length), C(network_gateway) and C(network_dns).
+      - Any other name is taken as a VM's, and its network is not compared. An empty list never means every VM.
+    type: list
+    elements: raw
+  extra_targets:
+    description:
+      - More addresses to plan and apply.
+    type: list
+    elements: str
+  state:
+    description:
+      - V(present) makes or changes each VM, and V(adopted) takes an existing one into the state.
+      - V(absent) destroys it, and V(forgotten) drops it from the state alone. These two need consent in O(allow).
+    type: str
+    choices: [present, adopted, absent, forgotten]
+    default: present
+  allow:
+    description:
+      - Consent as C(NAME:ACTION), where NAME is a VM or an address. There is no wildcard.
+      - The actions are C(destroy), C(replace), C(forget), C(detach), C(recreate) and C(down).
+      - With C(down), a VM that a run took down, and that has not come back, no longer holds up the others.
+    type: list
+    elements: str
+  restart:
+    description:
+      - What to do with a change that takes a running VM down.
+      - V(defer) writes what it can and leaves the restart to the next run with V(allow).
+    type: str
+    choices: [allow, refuse, defer]
+    default: allow
+  max_down:
+    description:
+      - How many running VMs may be down at once.
+    type: int
+    default: 1
+  last:
+    description:
+      - VMs that hold the control node or the state database, besides those that the run finds. They are changed last.
+    type: list
+    elements: str
+  approve:
+    description:
+      - The digest of the plan that was read. The run applies only if it plans the same again.
+    type: str
+  require_approval:
+    description:
+      - Refuse any change that comes without O(approve).
+    type: bool
+    default: false
+  plan_max_age:
+    description:
+      - How long a digest is good, in seconds or as in V(30m).
+    type: str
+    default: 1h
+  parallelism:
+    description:
+      - How many provider calls may run at once.
+    type: int
+    default: 10
+  outputs:
+    description:
+      - The only outputs to return. The default is all that are not sensitive.
+    type: list
+    elements: str
+  tofu_binary:
+    description:
+      - Accepted and ignored, for inventories that were written for a role that runs tofu.
+    type: str
+"""
+
+    VMS_INFO = r"""
 options:
   hosts:
     description:
@@ -89,9 +183,49 @@ options:
       - The only outputs to return. The default is all that are not sensitive.
     type: list
     elements: str
-notes:
-  - The task runs once, on the control node, for all hosts of a batch, and every one of them gets the registered result.
-    It never connects to a host.
-  - Secrets come from the environment, as in C(TF_ENCRYPTION), C(TF_VAR_server_api_tokens) and C(PG_CONN_STR).
-  - A relative path starts at the playbook's folder.
 """
+
+    VMS_STATE = r"""
+options:
+  lock_timeout:
+    description:
+      - How long to wait for the state's lock, in seconds or as in V(30m).
+    type: str
+    default: 10m
+  operation:
+    description:
+      - V(move) gives what is at O(from) the address O(to), as after renaming a key.
+      - V(migrate) moves the state to the backend O(to) from the other one, and retires the source.
+      - V(history) lists the versions that V(restore) can bring back.
+      - V(rekey) seals the state and its records anew.
+    type: str
+    required: true
+    choices: [history, migrate, move, rekey, restore]
+  from:
+    description:
+      - For V(move), a VM's name or an address.
+    type: str
+  to:
+    description:
+      - For V(move), a VM's name or an address. For V(migrate), V(pg) or V(local).
+    type: str
+  version:
+    description:
+      - For V(restore), a version from the history.
+    type: int
+  file:
+    description:
+      - For V(restore), a copy of the state, in place of O(version).
+    type: path
+  allow:
+    description:
+      - For V(restore), C(NAME:forget) for each VM that would leave the state.
+    type: list
+    elements: str
+"""
+
+    INVENTORY = r"""
+options: {}
+"""
+
+    # End of what is generated.

@@ -16,6 +16,7 @@ description:
 author: The fleet.vms contributors
 extends_documentation_fragment:
   - fleet.vms.options
+  - fleet.vms.options.inventory
   - constructed
 options:
   plugin:

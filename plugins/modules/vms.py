@@ -14,7 +14,8 @@ description:
 author: The fleet.vms contributors
 extends_documentation_fragment:
   - fleet.vms.options
-  - fleet.vms.options.facts
+  - fleet.vms.options.vms
+  - fleet.vms.options.notes
 attributes:
   check_mode:
     description: Plans, runs every guard, and writes nothing.
@@ -22,74 +23,6 @@ attributes:
   diff_mode:
     description: Shows a few lines for each change.
     support: full
-options:
-  extra_targets:
-    description:
-      - More addresses to plan and apply.
-    type: list
-    elements: str
-  state:
-    description:
-      - V(present) makes or changes each VM, and V(adopted) takes an existing one into the state.
-      - V(absent) destroys it, and V(forgotten) drops it from the state alone. These two need consent in O(allow).
-    type: str
-    choices: [present, adopted, absent, forgotten]
-    default: present
-  allow:
-    description:
-      - Consent as C(NAME:ACTION), where NAME is a VM or an address. There is no wildcard.
-      - The actions are C(destroy), C(replace), C(forget), C(detach) and C(recreate).
-    type: list
-    elements: str
-  restart:
-    description:
-      - What to do with a change that takes a running VM down.
-      - V(defer) writes what it can and leaves the restart to the next run with V(allow).
-    type: str
-    choices: [allow, refuse, defer]
-    default: allow
-  max_down:
-    description:
-      - How many running VMs may be down at once.
-    type: int
-    default: 1
-  last:
-    description:
-      - VMs that hold the control node or the state database, besides those that the run finds. They are changed last.
-    type: list
-    elements: str
-  approve:
-    description:
-      - The digest of the plan that was read. The run applies only if it plans the same again.
-    type: str
-  require_approval:
-    description:
-      - Refuse any change that comes without O(approve).
-    type: bool
-    default: false
-  plan_max_age:
-    description:
-      - How long a digest is good, in seconds or as in V(30m).
-    type: str
-    default: 1h
-  providers:
-    description:
-      - The only providers allowed, each source with its version constraint. The default allows any.
-    type: dict
-  lock_timeout:
-    description:
-      - How long to wait for the state's lock, in seconds or as in V(30m).
-    type: str
-    default: 10m
-  parallelism:
-    description:
-      - How many provider calls may run at once.
-    type: int
-    default: 10
-  tofu_binary:
-    description:
-      - Accepted and ignored, for inventories that were written for a role that runs tofu.
-    type: str
 seealso:
   - module: fleet.vms.vms_info
 """

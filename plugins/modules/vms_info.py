@@ -13,7 +13,8 @@ description:
 author: The fleet.vms contributors
 extends_documentation_fragment:
   - fleet.vms.options
-  - fleet.vms.options.facts
+  - fleet.vms.options.vms_info
+  - fleet.vms.options.notes
 attributes:
   check_mode:
     description: It never changes anything.

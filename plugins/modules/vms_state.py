@@ -13,6 +13,7 @@ description:
 author: The fleet.vms contributors
 extends_documentation_fragment:
   - fleet.vms.options
+  - fleet.vms.options.vms_state
 attributes:
   check_mode:
     description: Says what would be done, and writes nothing.
@@ -20,42 +21,6 @@ attributes:
   diff_mode:
     description: RV(details) has the same.
     support: none
-options:
-  operation:
-    description:
-      - V(move) gives what is at O(from) the address O(to), as after renaming a key.
-      - V(migrate) moves the state to the backend O(to) from the other one, and retires the source.
-      - V(history) lists the versions that V(restore) can bring back.
-      - V(rekey) seals the state and its records anew.
-    type: str
-    required: true
-    choices: [history, migrate, move, rekey, restore]
-  from:
-    description:
-      - For V(move), a VM's name or an address.
-    type: str
-  to:
-    description:
-      - For V(move), a VM's name or an address. For V(migrate), V(pg) or V(local).
-    type: str
-  version:
-    description:
-      - For V(restore), a version from the history.
-    type: int
-  file:
-    description:
-      - For V(restore), a copy of the state, in place of O(version).
-    type: path
-  allow:
-    description:
-      - For V(restore), C(NAME:forget) for each VM that would leave the state.
-    type: list
-    elements: str
-  lock_timeout:
-    description:
-      - How long to wait for the state's lock, in seconds or as in V(30m).
-    type: str
-    default: 10m
 seealso:
   - module: fleet.vms.vms
 """

@@ -1,40 +1,86 @@
 ---
 # The role reads exactly the variables that are listed here. Null and "" both mean the documented default.
+# Generated from internal/request/table.go by go generate. Do not edit.
 
-# The configuration: set exactly one of vms_repo_url, vms_config_dir and vms_starter.
+# The git URL of the configuration, by https, ssh or a path.
 vms_repo_url:
-vms_repo_version: main
-vms_config_dir:
-vms_starter: false
-vms_env: prod
-vms_project_dir: # envs/ENV
-vms_local_checkout: # a private cache folder
 
-# Its variables.
-vms_var_file: # opentofu/ENV.tfvars beside the inventory
+# The branch, tag or commit of vms_repo_url.
+vms_repo_version: main
+
+# A configuration on disk, which is never written to.
+vms_config_dir:
+
+# Use the starter configuration that is built into the binary.
+vms_starter: false
+
+# The environment. It names the root module, the var file and the local state file.
+vms_env: prod
+
+# The root module inside the configuration. The default is envs/ENV.
+vms_project_dir:
+
+# Where the clone is kept. Local edits there are discarded. The default is a private cache folder.
+vms_local_checkout:
+
+# The private tfvars. It ranks as private.auto.tfvars would, and must exist if it is named.
+vms_var_file:
+
+# Values of the configuration's variables, which outrank every file.
 vms_variables: {}
+
+# More environment variables that must be set.
 vms_required_env: []
 
-# Its state.
-vms_backend: # what the configuration declares
+# Where the state is kept. The default is what the configuration declares.
+vms_backend:
+
+# The folder of a local state.
 vms_local_state_dir: ~/.local/state/fleet-opentofu
+
+# The address of a host's VM, with {name} for the VM's name.
+vms_target: module.vm["{name}"]
+
+# How long to wait for the state's lock, in seconds or as in 30m.
 vms_lock_timeout: 10m
 
-# What to change.
-vms_target: module.vm["{name}"]
+# The only providers allowed, each source with its version constraint. The default allows any.
+vms_providers:
+
+# More addresses to plan and apply.
 vms_extra_targets: []
+
+# present makes or changes each VM, and adopted takes an existing one into the state.
 vms_state: present
-vms_outputs: # all that are not sensitive
 
-# Consent and order.
+# Consent as NAME:ACTION, where NAME is a VM or an address. There is no wildcard.
 vms_allow: []
-vms_restart: allow
-vms_max_down: 1
-vms_last: []
-vms_parallelism: 10
-vms_approve:
-vms_require_approval: false
-vms_plan_max_age: 1h
-vms_providers: # any
 
-vms_tofu_binary: # ignored
+# What to do with a change that takes a running VM down.
+vms_restart: allow
+
+# How many running VMs may be down at once.
+vms_max_down: 1
+
+# VMs that hold the control node or the state database, besides those that the run finds. They are changed last.
+vms_last: []
+
+# The digest of the plan that was read. The run applies only if it plans the same again.
+vms_approve:
+
+# Refuse any change that comes without vms_approve.
+vms_require_approval: false
+
+# How long a digest is good, in seconds or as in 30m.
+vms_plan_max_age: 1h
+
+# How many provider calls may run at once.
+vms_parallelism: 10
+
+# The only outputs to return. The default is all that are not sensitive.
+vms_outputs:
+
+# Accepted and ignored, for inventories that were written for a role that runs tofu.
+vms_tofu_binary:
+
+# End of what is generated.

@@ -13,6 +13,7 @@ argument_specs:
       - Sets C(vms_name), C(vms_vm) (undefined for a host with no entry) and C(vms_result), which is what
         M(fleet.vms.vms) returns.
     options:
+      # Generated from internal/request/table.go by go generate. Do not edit.
       vms_repo_url:
         description:
           - The git URL of the configuration, by https, ssh or a path.
@@ -76,11 +77,15 @@ argument_specs:
           - The address of a host's VM, with C({name}) for the VM's name.
         type: str
         default: module.vm["{name}"]
-      vms_outputs:
+      vms_lock_timeout:
         description:
-          - The only outputs to return. The default is all that are not sensitive.
-        type: list
-        elements: str
+          - How long to wait for the state's lock, in seconds or as in V(30m).
+        type: str
+        default: 10m
+      vms_providers:
+        description:
+          - The only providers allowed, each source with its version constraint. The default allows any.
+        type: dict
       vms_extra_targets:
         description:
           - More addresses to plan and apply.
@@ -97,7 +102,8 @@ argument_specs:
       vms_allow:
         description:
           - Consent as C(NAME:ACTION), where NAME is a VM or an address. There is no wildcard.
-          - The actions are C(destroy), C(replace), C(forget), C(detach) and C(recreate).
+          - The actions are C(destroy), C(replace), C(forget), C(detach), C(recreate) and C(down).
+          - With C(down), a VM that a run took down, and that has not come back, no longer holds up the others.
         type: list
         elements: str
       vms_restart:
@@ -132,21 +138,18 @@ argument_specs:
           - How long a digest is good, in seconds or as in V(30m).
         type: str
         default: 1h
-      vms_providers:
-        description:
-          - The only providers allowed, each source with its version constraint. The default allows any.
-        type: dict
-      vms_lock_timeout:
-        description:
-          - How long to wait for the state's lock, in seconds or as in V(30m).
-        type: str
-        default: 10m
       vms_parallelism:
         description:
           - How many provider calls may run at once.
         type: int
         default: 10
+      vms_outputs:
+        description:
+          - The only outputs to return. The default is all that are not sensitive.
+        type: list
+        elements: str
       vms_tofu_binary:
         description:
           - Accepted and ignored, for inventories that were written for a role that runs tofu.
         type: str
+      # End of what is generated.

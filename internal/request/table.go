@@ -1,0 +1,262 @@
+package request
+
+import "time"
+
+// The choices that a command's own flags share with the table.
+var (
+	Backends     = []string{"pg", "local"}
+	RestartModes = []string{"allow", "refuse", "defer"}
+)
+
+// table lists every option, in the order of --help and of the manual. Run go generate ./... after an edit.
+// Two rows may share a name if no way in takes both.
+func (req *Request) table() []Option {
+	return []Option{
+		// The configuration.
+		{
+			Name: "repo_url", For: everywhere, Field: &req.RepoURL, FromEnv: true,
+			Help: "the configuration's git `URL`",
+			Doc: []string{
+				"The git URL of the configuration, by https, ssh or a path.",
+				"Set exactly one of O(repo_url), O(config_dir) and O(starter).",
+			},
+			Manual: "See [git logins](checkout.md).",
+		},
+		{
+			Name: "repo_version", For: everywhere, Field: &req.RepoVersion, Default: "main", FromEnv: true,
+			Help: "its branch, tag or commit (`REF`)",
+			Doc:  []string{"The branch, tag or commit of O(repo_url)."},
+		},
+		{
+			Name: "config_dir", For: everywhere, Field: &req.ConfigDir, Path: Folder, FromEnv: true,
+			Help: "a configuration in `DIR`, which is never written to",
+			Doc:  []string{"A configuration on disk, which is never written to."},
+		},
+		{
+			Name: "starter", For: everywhere, Field: &req.Starter, FromEnv: true,
+			Help: "the configuration that is built in",
+			Doc:  []string{"Use the starter configuration that is built into the binary."},
+		},
+		{
+			Name: "env", For: everywhere, Field: &req.Env, Default: "prod", FromEnv: true,
+			Help: "the environment's `NAME`",
+			Doc:  []string{"The environment. It names the root module, the var file and the local state file."},
+		},
+		{
+			Name: "project_dir", For: everywhere, Field: &req.ProjectDir, FromEnv: true,
+			Help: "the root module's `DIR` inside the configuration; envs/NAME if not set",
+			Doc:  []string{"The root module inside the configuration. The default is C(envs/ENV)."},
+		},
+		{
+			Name: "local_checkout", For: everywhere, Field: &req.LocalCheckout, Path: Folder, FromEnv: true,
+			Help: "keep the clone in `DIR`; local edits there are discarded",
+			Doc: []string{
+				"Where the clone is kept. Local edits there are discarded. The default is a private cache folder.",
+			},
+		},
+
+		// Its inputs, its state and its providers.
+		{
+			Name: "var_file", For: everywhere, Field: &req.VarFile, Path: File, FromEnv: true,
+			Help: "the private tfvars `FILE`",
+			Doc: []string{
+				"The private tfvars. It ranks as C(private.auto.tfvars) would, and must exist if it is named.",
+				"The default is C(opentofu/ENV.tfvars) beside the inventory. " +
+					"If that is missing, the run says so and does nothing.",
+			},
+		},
+		{
+			Name: "variables", For: Role | Plugins, Field: &req.Variables,
+			Doc: []string{"Values of the configuration's variables, which outrank every file."},
+		},
+		{
+			Name: "inventory_dir", For: Commands, Field: &req.InventoryDir, Path: Folder, FromEnv: true,
+			Help: "with no --var-file, use opentofu/NAME.tfvars in `DIR`",
+		},
+		{
+			Name: "required_env", For: everywhere, Field: &req.RequiredEnv, FromEnv: true,
+			Help: "more `VARIABLES` that must be set",
+			Doc:  []string{"More environment variables that must be set."},
+		},
+		{
+			Name: "backend", For: everywhere, Field: &req.Backend, Choices: Backends, FromEnv: true,
+			Help: "where the state is, if not as the configuration says",
+			Doc: []string{
+				"Where the state is kept. The default is what the configuration declares.",
+				"V(pg) is the database in C(PG_CONN_STR), and V(local) is C(ENV.tfstate) in O(local_state_dir).",
+			},
+			Manual: "See [the state](state.md).",
+		},
+		{
+			Name: "local_state_dir", For: everywhere, Field: &req.LocalStateDir, Path: Folder, FromEnv: true,
+			Default: "~/.local/state/fleet-opentofu",
+			Help:    "the `DIR` of a local state",
+			Doc:     []string{"The folder of a local state."},
+			Manual:  "It is made with mode 0700.",
+		},
+		{
+			Name: "target", For: everywhere, Field: &req.Target, Default: `module.vm["{name}"]`, FromEnv: true,
+			Help: "a VM's `ADDRESS`, with {name} for its name",
+			Doc:  []string{"The address of a host's VM, with C({name}) for the VM's name."},
+		},
+		{
+			Name: "lock_timeout", For: runs | StateModule | OtherCommand, Field: &req.LockTimeout, FromEnv: true,
+			Default: 10 * time.Minute,
+			Help:    "how long to wait for the state's lock",
+			Doc:     []string{"How long to wait for the state's lock, in seconds or as in V(30m)."},
+		},
+		{
+			Name: "providers", For: runs | OtherCommand, Field: &req.Providers, NilMeansAll: true,
+			Flag: "provider", ValueOptional: true, FromEnv: true,
+			Help: "allow only this provider, as `SOURCE[=VERSION]`; repeatable",
+			Doc: []string{
+				"The only providers allowed, each source with its version constraint. The default allows any.",
+			},
+			Manual: "For example, `{bpg/proxmox: \"~> 0.111\"}`.",
+		},
+		{
+			Name: "who", For: Commands, Field: &req.Who, FromEnv: true,
+			Help: "the `NAME` that others see as the lock's holder; user@host if not set",
+		},
+		{
+			Name: "variables", For: Commands, Field: &req.RawVariables, Flag: "var",
+			Help: "`NAME=VALUE` that outranks every file; repeatable; not for secrets",
+		},
+
+		// What to change.
+		{
+			Name: "hosts", For: Module | InfoModule, Field: &req.Hosts,
+			Doc: []string{
+				"The hosts whose VMs are meant. The default is the hosts of the play's current batch.",
+				"An entry is an inventory host's name, or a mapping of C(inventory_hostname) and any of " +
+					"C(serverHostname), C(ansible_host), C(network_prefix_length), C(network_gateway) and " +
+					"C(network_dns).",
+				"Any other name is taken as a VM's, and its network is not compared. " +
+					"An empty list never means every VM.",
+			},
+		},
+		{
+			Name: "all", For: PlanCommand, Field: &req.All,
+			Help: "the whole configuration",
+		},
+		{
+			Name: "extra_targets", For: runs, Field: &req.ExtraTargets, Flag: "extra-target", KeepCommas: true,
+			Help: "one more `ADDRESS`; repeatable",
+			Doc:  []string{"More addresses to plan and apply."},
+		},
+		{
+			Name: "state", For: runs, Field: &req.State, Default: "present",
+			Choices: []string{"present", "adopted", "absent", "forgotten"},
+			Help:    "what should become of the VMs",
+			Doc: []string{
+				"V(present) makes or changes each VM, and V(adopted) takes an existing one into the state.",
+				"V(absent) destroys it, and V(forgotten) drops it from the state alone. " +
+					"These two need consent in O(allow).",
+			},
+			Manual: "See [day two](day-two.md).",
+		},
+
+		// Consent and order.
+		{
+			Name: "allow", For: runs, Field: &req.Allow, KeepCommas: true,
+			Help: "consent as `NAME:ACTION` (destroy, replace, forget, detach, recreate, down); repeatable",
+			Doc: []string{
+				"Consent as C(NAME:ACTION), where NAME is a VM or an address. There is no wildcard.",
+				"The actions are C(destroy), C(replace), C(forget), C(detach), C(recreate) and C(down).",
+				"With C(down), a VM that a run took down, and that has not come back, no longer holds up the others.",
+			},
+		},
+		{
+			Name: "restart", For: runs, Field: &req.Restart, Default: "allow", Choices: RestartModes, FromEnv: true,
+			Help: "whether a running VM may go down",
+			Doc: []string{
+				"What to do with a change that takes a running VM down.",
+				"V(defer) writes what it can and leaves the restart to the next run with V(allow).",
+			},
+			Manual: "`refuse` stops the run. See [plans](plans.md).",
+		},
+		{
+			Name: "max_down", For: runs, Field: &req.MaxDown, Default: 1, FromEnv: true,
+			Help: "how many running VMs may be down at once",
+			Doc:  []string{"How many running VMs may be down at once."},
+		},
+		{
+			Name: "last", For: runs, Field: &req.Last, FromEnv: true,
+			Help: "the `NAMES` of VMs that hold the control node or the database",
+			Doc: []string{
+				"VMs that hold the control node or the state database, besides those that the run finds. " +
+					"They are changed last.",
+			},
+		},
+		{
+			Name: "approve", For: runs, Field: &req.Approve,
+			Help: "go ahead only with the plan that has this `DIGEST`",
+			Doc: []string{
+				"The digest of the plan that was read. The run applies only if it plans the same again.",
+			},
+		},
+		{
+			Name: "require_approval", For: runs, Field: &req.RequireApproval, FromEnv: true,
+			Help: "refuse any change that comes without a digest",
+			Doc:  []string{"Refuse any change that comes without O(approve)."},
+		},
+		{
+			Name: "plan_max_age", For: runs, Field: &req.PlanMaxAge, Default: time.Hour, FromEnv: true,
+			Help: "how old an approved plan may be",
+			Doc:  []string{"How long a digest is good, in seconds or as in V(30m)."},
+		},
+		{
+			Name: "parallelism", For: runs, Field: &req.Parallelism, Default: 10, FromEnv: true,
+			Help: "how many calls to providers may run at once",
+			Doc:  []string{"How many provider calls may run at once."},
+		},
+
+		// The result.
+		{
+			Name: "outputs", For: runs | InfoModule, Field: &req.Outputs, NilMeansAll: true, Flag: "output",
+			Help: "return only the outputs with these `NAMES`",
+			Doc:  []string{"The only outputs to return. The default is all that are not sensitive."},
+		},
+		{
+			Name: "values", For: PlanCommand, Field: &req.Values,
+			Help: "with --json, give each change its values before and after",
+		},
+
+		{
+			Name: "tofu_binary", For: Role | Module,
+			Doc: []string{"Accepted and ignored, for inventories that were written for a role that runs tofu."},
+		},
+
+		// Work on the state itself. The command line takes these as subcommands and their arguments.
+		{
+			Name: "operation", For: StateModule, Field: &req.StateOp.Name, Required: true,
+			Choices: []string{"history", "migrate", "move", "rekey", "restore"},
+			Doc: []string{
+				"V(move) gives what is at O(from) the address O(to), as after renaming a key.",
+				"V(migrate) moves the state to the backend O(to) from the other one, and retires the source.",
+				"V(history) lists the versions that V(restore) can bring back.",
+				"V(rekey) seals the state and its records anew.",
+			},
+		},
+		{
+			Name: "from", For: StateModule, Field: &req.StateOp.From,
+			Doc: []string{"For V(move), a VM's name or an address."},
+		},
+		{
+			Name: "to", For: StateModule, Field: &req.StateOp.To,
+			Doc: []string{"For V(move), a VM's name or an address. For V(migrate), V(pg) or V(local)."},
+		},
+		{
+			Name: "version", For: StateModule, Field: &req.StateOp.Version,
+			Doc: []string{"For V(restore), a version from the history."},
+		},
+		{
+			Name: "file", For: StateModule, Field: &req.StateOp.File, Path: File,
+			Doc: []string{"For V(restore), a copy of the state, in place of O(version)."},
+		},
+		{
+			Name: "allow", For: StateModule, Field: &req.Allow,
+			Doc: []string{"For V(restore), C(NAME:forget) for each VM that would leave the state."},
+		},
+	}
+}
