@@ -76,6 +76,22 @@ func addFlag(cmd *cobra.Command, o request.Option) {
 	}
 }
 
+// checkCounts makes a count below 1 a mistake of usage, as is a word that is no number.
+func checkCounts(options []request.Option) error {
+	var flags []string
+	tooFew := false
+	for _, o := range options {
+		if count, isCount := o.Field.(*int); isCount && o.Default != nil {
+			flags = append(flags, "--"+o.FlagName())
+			tooFew = tooFew || *count < 1
+		}
+	}
+	if tooFew {
+		return usagef("%s must be at least 1", strings.Join(flags, " and "))
+	}
+	return nil
+}
+
 // applyEnvironment sets each flag that the command line left out from its FLEET_VMS_* variable, if it has one.
 func applyEnvironment(f *pflag.FlagSet) error {
 	sourceGiven := slices.ContainsFunc(sourceFlags, f.Changed)

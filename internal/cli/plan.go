@@ -52,13 +52,15 @@ func runFlags(a *app, cmd *cobra.Command) *request.Request {
 	req := requestFlags(cmd, request.PlanCommand)
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		switch req.Hosts = hostsNamed(names); {
+		req.Hosts = hostsNamed(names)
+		countErr := checkCounts(req.Options(request.PlanCommand))
+		switch {
 		case req.All && len(names) > 0:
 			return usagef("give VM names or --all, not both")
 		case !req.All && len(req.Hosts) == 0 && len(req.ExtraTargets) == 0:
 			return usagef("name the VMs, or use --all for the whole configuration")
-		case req.MaxDown < 1 || req.Parallelism < 1:
-			return usagef("--max-down and --parallelism must be at least 1")
+		case countErr != nil:
+			return countErr
 		case cmd.Flags().Changed("approve") && strings.TrimSpace(req.Approve) == "":
 			// Most likely a script's variable came out empty. To go on would apply an unread plan.
 			return usagef("--approve has no digest")

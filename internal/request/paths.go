@@ -16,14 +16,12 @@ type NothingToDo struct{ Why string }
 
 func (n NothingToDo) Error() string { return n.Why }
 
-// Resolve checks each option's choices and the options that say where things are, and makes paths absolute.
+// Resolve checks each option's value and the options that say where things are, and makes paths absolute.
 func (req *Request) Resolve() error {
 	var faults fault.List
 	faults.Add(oneSource(req))
 	for _, o := range req.table() {
-		if value, isText := o.Field.(*string); isText && *value != "" && o.Choices != nil {
-			faults.Add(OneOf("vms_"+o.Name, *value, o.Choices...))
-		}
+		faults.Add(o.check())
 	}
 	if !filepath.IsLocal(req.Env) || strings.ContainsAny(req.Env, `/\`) {
 		faults.Add(fault.New(fault.Request, "Invalid vms_env", "%q can't be part of a file name.", req.Env).Then("Use a plain name, such as prod."))

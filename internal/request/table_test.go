@@ -1,6 +1,11 @@
 package request
 
-import "testing"
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+)
 
 func TestEachRowServesItsWaysIn(t *testing.T) {
 	t.Parallel()
@@ -26,6 +31,39 @@ func TestEachRowServesItsWaysIn(t *testing.T) {
 		}
 		if _, isText := o.Field.(*string); !isText && (o.Choices != nil || o.Path != NoPath) {
 			t.Errorf("%s has choices or is a path, but is no string", o.Name)
+		}
+	}
+}
+
+func TestEachFieldHasARow(t *testing.T) {
+	t.Parallel()
+	// A way in fills these itself, from what it knows of the play or of the command.
+	notOptions := []string{"NoInventory", "CommandLine", "Serial", "Play", "MoreBatches", "Check", "StateOp"}
+	req := new(Request)
+	for field, value := range reflect.ValueOf(req).Elem().Fields() {
+		hasRow := slices.ContainsFunc(req.table(), func(o Option) bool { return o.Field == value.Addr().Interface() })
+		if hasRow == slices.Contains(notOptions, field.Name) {
+			t.Errorf("%s must have a row, or be named here as no option, but not both", field.Name)
+		}
+	}
+}
+
+func TestResolveRefusesWhatARowRulesOut(t *testing.T) {
+	t.Parallel()
+	for want, spoil := range map[string]func(*Request){
+		"":                        func(*Request) {},
+		"Invalid vms_state":       func(req *Request) { req.State = "" },
+		"Invalid vms_restart":     func(req *Request) { req.Restart = "never" },
+		"Invalid vms_backend":     func(req *Request) { req.Backend = "consul" },
+		"Invalid vms_max_down":    func(req *Request) { req.MaxDown = 0 },
+		"Invalid vms_parallelism": func(req *Request) { req.Parallelism = -1 },
+	} {
+		req := Defaults()
+		req.Starter, req.LocalStateDir = true, t.TempDir()
+		spoil(&req)
+		err := req.Resolve()
+		if (err == nil) != (want == "") || (err != nil && !strings.HasPrefix(err.Error(), want)) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }

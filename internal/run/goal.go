@@ -15,10 +15,6 @@ var modes = map[string]engine.Mode{"present": engine.Converge, "adopted": engine
 // readGoal checks and parses what a request asks of a plan.
 func readGoal(req request.Request) (fleet.Goal, error) {
 	var faults fault.List
-	faults.Add(request.OneOf("vms_state", req.State, "present", "adopted", "absent", "forgotten"))
-	faults.Add(request.OneOf("vms_restart", req.Restart, "allow", "refuse", "defer"))
-	faults.Add(atLeastOne("vms_max_down", req.MaxDown))
-	faults.Add(atLeastOne("vms_parallelism", req.Parallelism))
 	g := fleet.Goal{
 		State: req.State, Check: req.Check, All: req.All, Template: req.Target,
 		Hosts: req.Hosts, NoInventory: req.NoInventory, Typed: req.CommandLine,
@@ -44,11 +40,4 @@ func readGoal(req request.Request) (fleet.Goal, error) {
 			Then("Name the hosts, or give vms_extra_targets."))
 	}
 	return g, faults.Err()
-}
-
-func atLeastOne(option string, n int) error {
-	if n >= 1 {
-		return nil
-	}
-	return fault.New(fault.Request, "Invalid "+option, "It is %d.", n).Then("Use 1 or more.")
 }

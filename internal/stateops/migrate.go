@@ -33,7 +33,7 @@ func Migrate(ctx context.Context, req request.Request, to string, progress func(
 
 // migrationPlaces takes the request's own place for the source, unless that is of the destination's kind.
 func (c command) migrationPlaces(to string) (source, destination store.Location, err error) {
-	if err := request.OneOf("destination", to, "pg", "local"); err != nil {
+	if err := request.OneOf("destination", to, request.Backends...); err != nil {
 		return nil, nil, err
 	}
 	source = c.Location

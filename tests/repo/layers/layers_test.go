@@ -33,7 +33,10 @@ var edges = map[string]string{
 	"project": `checkout fleet proxmox report request storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
-	"request": `fleet`,
+
+	// The options, and what writes their docs.
+	"request":          `fleet`,
+	"request/generate": `fleet request`,
 
 	// Policy and text, which know no hypervisor.
 	"fleet":    `report review tofu/addr tofu/change tofu/plain tofu/plan`,
