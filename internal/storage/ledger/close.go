@@ -18,7 +18,7 @@ import (
 // on this machine, and fails. A second call returns what the first did.
 func (l *Ledger) Close(ctx context.Context) error {
 	l.closing.Do(func() {
-		defer l.shelf.close(ctx)
+		defer l.records.close(ctx)
 		if l.ReadOnly {
 			return
 		}
@@ -42,13 +42,13 @@ func (l *Ledger) Save(ctx context.Context) error {
 	}
 	var toldAt time.Time
 	for {
-		known := l.troubled()
+		known := l.lastSaveErr()
 		err := l.use(ctx, func(ctx context.Context) error {
 			_, err := l.catchUp(ctx)
 			return err
 		})
 		l.mu.Lock()
-		unsaved, deadline := l.unsaved(), l.since.Add(l.patience())
+		unsaved, deadline := l.unsaved(), l.failingSince.Add(l.patience())
 		l.mu.Unlock()
 		switch {
 		case err == nil || !unsaved:
@@ -56,7 +56,7 @@ func (l *Ledger) Save(ctx context.Context) error {
 		case errors.Is(err, errDiverged) || time.Now().After(deadline):
 			return err
 		case known == nil:
-			continue // That try only found the trouble.
+			continue // That try only found the fault.
 		}
 		l.remind(&toldAt)
 		select {
@@ -70,7 +70,7 @@ func (l *Ledger) Save(ctx context.Context) error {
 }
 
 func (l *Ledger) tidy(ctx context.Context) error {
-	if l.shelf.isLost() && !l.changedState {
+	if l.records.isLost() && !l.changedState {
 		return nil
 	}
 	if err := l.keepResult(ctx); err != nil {
@@ -94,7 +94,7 @@ func (l *Ledger) rescue(ctx context.Context, cause error) error {
 	data, err := l.sealState(copied)
 	path := ""
 	if err == nil {
-		path, err = l.shelf.putLocally(ctx, rescuePrefix+l.stamp()+".tfstate", data)
+		path, err = l.records.putLocally(ctx, rescuePrefix+l.stamp()+".tfstate", data)
 	}
 	f := fault.New(fault.State, "The state could not be saved", "%s", describe(cause))
 	f.Cause = cause
@@ -112,8 +112,8 @@ func (l *Ledger) rescue(ctx context.Context, cause error) error {
 
 // clearRescues removes each rescue copy that holds no object which the saved state lacks.
 func (l *Ledger) clearRescues(ctx context.Context) error {
-	for _, name := range l.shelf.list(rescuePrefix) {
-		entries, err := l.shelf.load(ctx, name)
+	for _, name := range l.records.list(rescuePrefix) {
+		entries, err := l.records.load(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func (l *Ledger) clearRescues(ctx context.Context) error {
 		if lack := l.lacking(entries[0].data); lack != "" {
 			l.Warn(fault.New(fault.State, "A rescue copy is still kept", "%s %s.", entries[0].where, lack).
 				Then("Put it back with fleet-vms state restore --file, or remove it if the state is right."))
-		} else if err := l.shelf.put(ctx, name, nil); err != nil {
+		} else if err := l.records.put(ctx, name, nil); err != nil {
 			return err
 		}
 	}

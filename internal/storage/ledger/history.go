@@ -71,7 +71,7 @@ func versionNumber(name string) int {
 
 // versionTagged returns the name of the version with this tag, or "".
 func (l *Ledger) versionTagged(tag string) string {
-	for _, name := range l.shelf.list(historyPrefix) {
+	for _, name := range l.records.list(historyPrefix) {
 		if tagOf(name) == tag {
 			return name
 		}
@@ -82,7 +82,7 @@ func (l *Ledger) versionTagged(tag string) string {
 // inHistory reports whether s is a version, or differs from one by a refresh alone.
 func (l *Ledger) inHistory(s *state.State) bool {
 	tag := versionTag(Version{Serial: s.Serial, Lineage: s.Lineage})
-	return slices.ContainsFunc(l.shelf.list(""), func(name string) bool { return tagOf(name) == tag })
+	return slices.ContainsFunc(l.records.list(""), func(name string) bool { return tagOf(name) == tag })
 }
 
 // keepPrevious puts the state that a run found into the history before the run's
@@ -102,7 +102,7 @@ func (l *Ledger) keepResult(ctx context.Context) (err error) {
 	if l.saved == l.found {
 		return nil
 	}
-	marks := l.shelf.list(refreshedPrefix)
+	marks := l.records.list(refreshedPrefix)
 	if l.changedState {
 		err = l.keepVersion(ctx, l.saved, l.Who)
 	} else if l.inHistory(l.found) {
@@ -131,7 +131,7 @@ func (l *Ledger) keepVersion(ctx context.Context, s *state.State, who string) er
 
 // addVersion gives record the next number, and drops the versions that are then too many.
 func (l *Ledger) addVersion(ctx context.Context, record versionRecord) error {
-	names := l.shelf.list(historyPrefix)
+	names := l.records.list(historyPrefix)
 	if record.Number = 1; len(names) > 0 {
 		record.Number += versionNumber(names[len(names)-1])
 	}
@@ -176,7 +176,7 @@ func unpack(packed []byte) (*state.State, error) {
 // History returns the kept versions, oldest first.
 func (l *Ledger) History(ctx context.Context) ([]Version, error) {
 	versions := []Version{}
-	for _, name := range l.shelf.list(historyPrefix) {
+	for _, name := range l.records.list(historyPrefix) {
 		var record versionRecord
 		if err := l.getRecord(ctx, name, &record); errors.Is(err, store.ErrLost) {
 			return nil, err
@@ -192,7 +192,7 @@ func (l *Ledger) History(ctx context.Context) ([]Version, error) {
 // Version returns the state that has this number in the history.
 func (l *Ledger) Version(ctx context.Context, number int) (*state.State, error) {
 	const seeHistory = "fleet-vms state history lists the versions."
-	names := l.shelf.list(historyPrefix)
+	names := l.records.list(historyPrefix)
 	i := slices.IndexFunc(names, func(name string) bool { return versionNumber(name) == number })
 	if i < 0 {
 		return nil, fault.New(fault.Request, "No such version", "The history of %s has no version %d.", l.Location, number).Then(seeHistory)
@@ -219,12 +219,12 @@ func (l *Ledger) putRecord(ctx context.Context, name string, value any) (err err
 			return err
 		}
 	}
-	return l.use(ctx, func(ctx context.Context) error { return l.shelf.put(ctx, name, data) })
+	return l.use(ctx, func(ctx context.Context) error { return l.records.put(ctx, name, data) })
 }
 
 // getRecord reads what putRecord wrote.
 func (l *Ledger) getRecord(ctx context.Context, name string, into any) error {
-	entries, err := l.shelf.load(ctx, name)
+	entries, err := l.records.load(ctx, name)
 	if err != nil {
 		return err
 	}

@@ -44,12 +44,12 @@ type Options struct {
 }
 
 // Ledger is safe for concurrent use. Its locks are taken in this order: saving,
-// the journal's writing lock, the shelf's, mu.
+// the journal's writing lock, the record store's, mu.
 type Ledger struct {
 	Options
 	run         string // tells our local files from those of other runs
 	journal     *journal.Journal
-	shelf       *shelf
+	records     *recordStore
 	interrupted <-chan struct{} // closed once the run is told to stop
 
 	saving       sync.Mutex   // held for a whole save or reconnection
@@ -58,20 +58,20 @@ type Ledger struct {
 	changedState bool         // likewise: this run has saved more than a refresh
 	staleJournal bool         // likewise: the journal was spilled, or has another key than the state
 
-	mu       sync.Mutex
-	saved    *state.State    // what the store holds; never changed
-	sending  *state.State    // what a save is writing, or may have written before it failed; never changed
-	current  *state.State    // saved, with our edits
-	foreign  map[string]bool // the addresses that another wrote while our lock was lost
-	recorded bool            // this run has changed a managed object
-	rewrite  bool            // save even if nothing differs
-	trouble  error           // why saves fail at the moment
-	since    time.Time       // when that began
-	overtook error           // set for good once another wrote while our lock was lost
-	changed  chan struct{}   // closed and replaced whenever trouble or overtook changes
+	mu           sync.Mutex
+	saved        *state.State    // what the store holds; never changed
+	sending      *state.State    // what a save is writing, or may have written before it failed; never changed
+	current      *state.State    // saved, with our edits
+	contested    map[string]bool // the addresses that another wrote while our lock was lost
+	recorded     bool            // this run has changed a managed object
+	rewrite      bool            // save even if nothing differs
+	saveErr      error           // why saves fail at the moment
+	failingSince time.Time       // when that began
+	conflictErr  error           // set for good once another wrote while our lock was lost
+	changed      chan struct{}   // closed and replaced whenever saveErr or conflictErr changes
 
 	wake     chan struct{}
-	stop     context.CancelFunc // ends the keeper
+	stop     context.CancelFunc // ends saveLoop
 	stopped  chan struct{}
 	closing  sync.Once
 	closeErr error
@@ -86,13 +86,13 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 	}
 	l.journal = journal.New(journalLog{l}, l.Who)
 	if err := l.load(ctx); err != nil {
-		l.shelf.close(ctx)
+		l.records.close(ctx)
 		return nil, err
 	}
 	if !l.ReadOnly {
 		ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
 		l.stopped = make(chan struct{})
-		go l.keep(ctx)
+		go l.saveLoop(ctx)
 	}
 	return l, nil
 }
@@ -104,7 +104,7 @@ func connect(ctx context.Context, o Options) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.shelf = newShelf(l.Options, s)
+	l.records = newRecordStore(l.Options, s)
 	return l, nil
 }
 
@@ -149,7 +149,7 @@ func (l *Ledger) Record(ctx context.Context, edits ...state.Edit) error {
 	if wait == nil {
 		return err
 	}
-	defer l.nudge()
+	defer l.wakeSaver()
 	return wait(ctx)
 }
 
@@ -158,10 +158,10 @@ func (l *Ledger) Record(ctx context.Context, edits ...state.Edit) error {
 func (l *Ledger) Stage(edits ...state.Edit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	edits = slices.DeleteFunc(slices.Clone(edits), l.isForeign)
+	edits = slices.DeleteFunc(slices.Clone(edits), l.isContested)
 	// An intent may be all that leads to an object, and is about to be settled.
 	if slices.ContainsFunc(edits, l.hasIntent) {
-		_, _ = l.note(edits) // It fails only for foreign addresses.
+		_, _ = l.note(edits) // It fails only for contested addresses.
 		return
 	}
 	for _, edit := range edits {
@@ -175,7 +175,7 @@ func alters(edit state.Edit, s *state.State) bool {
 	return !s.At(edit.Addr, edit.Deposed).Equal(edit.Placed())
 }
 
-func (l *Ledger) isForeign(edit state.Edit) bool { return l.foreign[edit.Addr.String()] }
+func (l *Ledger) isContested(edit state.Edit) bool { return l.contested[edit.Addr.String()] }
 
 func (l *Ledger) hasIntent(edit state.Edit) bool {
 	_, open := l.journal.Intent(edit.Addr.String())
@@ -186,18 +186,18 @@ func (l *Ledger) hasIntent(edit state.Edit) bool {
 func (l *Ledger) note(edits []state.Edit) (wait func(context.Context) error, err error) {
 	for _, e := range edits {
 		// Where the other run stored the very object that we did, its values stay and the next refresh settles them.
-		if theirs := l.current.At(e.Addr, e.Deposed); l.isForeign(e) && identify(theirs) != identify(e.Object) {
+		if theirs := l.current.At(e.Addr, e.Deposed); l.isContested(e) && identify(theirs) != identify(e.Object) {
 			return nil, superseded(e, theirs)
 		}
 	}
-	if l.overtook != nil {
+	if l.conflictErr != nil {
 		next := l.current.Clone()
 		next.Apply(edits...)
 		if doubled := l.duplicates(l.current, next); len(doubled) > 0 {
 			return nil, doubled[0].fault()
 		}
 	}
-	edits = slices.DeleteFunc(slices.Clone(edits), l.isForeign)
+	edits = slices.DeleteFunc(slices.Clone(edits), l.isContested)
 	if !slices.ContainsFunc(edits, func(e state.Edit) bool { return alters(e, l.current) || alters(e, l.saved) }) {
 		return nil, nil
 	}
@@ -232,7 +232,7 @@ func (l *Ledger) fingerprints(edit state.Edit) []string {
 func (l *Ledger) SetOutputs(outputs map[string]state.Output) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.overtook == nil {
+	if l.conflictErr == nil {
 		l.current.SetOutputs(outputs)
 	}
 }
@@ -242,10 +242,10 @@ func (l *Ledger) SetOutputs(outputs map[string]state.Output) {
 func (l *Ledger) Err() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.overtook != nil {
-		return l.overtook
+	if l.conflictErr != nil {
+		return l.conflictErr
 	}
-	return l.trouble
+	return l.saveErr
 }
 
 // Ready is to be called before each change. It makes sure that the lock is held
@@ -258,7 +258,7 @@ func (l *Ledger) Ready(ctx context.Context) error {
 		if err := l.await(ctx); err != nil {
 			return err
 		}
-		err := l.use(ctx, l.shelf.prepare)
+		err := l.use(ctx, l.records.prepare)
 		if !errors.Is(err, store.ErrLost) {
 			return err
 		}
@@ -269,13 +269,13 @@ func (l *Ledger) Ready(ctx context.Context) error {
 func (l *Ledger) await(ctx context.Context) error {
 	for {
 		l.mu.Lock()
-		overtook, trouble, since, changed := l.overtook, l.trouble, l.since, l.changed
+		conflictErr, saveErr, since, changed := l.conflictErr, l.saveErr, l.failingSince, l.changed
 		l.mu.Unlock()
-		if overtook != nil || trouble == nil {
-			return overtook
+		if conflictErr != nil || saveErr == nil {
+			return conflictErr
 		}
 		deadline := since.Add(l.patience())
-		if errors.Is(trouble, errDiverged) {
+		if errors.Is(saveErr, errDiverged) {
 			deadline = since
 		}
 		select {
@@ -285,7 +285,7 @@ func (l *Ledger) await(ctx context.Context) error {
 		case <-ctx.Done():
 		case <-l.interrupted:
 		}
-		return fault.New(fault.State, "The state can't be saved", "Nothing new was started. %s", describe(trouble)).
+		return fault.New(fault.State, "The state can't be saved", "Nothing new was started. %s", describe(saveErr)).
 			Then("Run again once %s can be written.", l.Location)
 	}
 }

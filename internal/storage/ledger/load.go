@@ -25,7 +25,7 @@ type stored struct {
 
 // load reads the state and its records for the first time.
 func (l *Ledger) load(ctx context.Context) error {
-	data, err := l.shelf.read(ctx)
+	data, err := l.records.read(ctx)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (l *Ledger) load(ctx context.Context) error {
 
 // isDamage reports whether a state fails to open by its own fault, rather than by that of the encryption settings.
 func (l *Ledger) isDamage(ctx context.Context, err error) bool {
-	if versions := l.shelf.list(historyPrefix); errors.Is(err, seal.ErrWrongKey) && len(versions) > 0 {
+	if versions := l.records.list(historyPrefix); errors.Is(err, seal.ErrWrongKey) && len(versions) > 0 {
 		return !errors.Is(l.getRecord(ctx, versions[len(versions)-1], &recordHead{}), seal.ErrWrongKey)
 	}
 	return !errors.Is(err, seal.ErrNoMethod) && !errors.Is(err, seal.ErrNotSet)
@@ -67,7 +67,7 @@ func (l *Ledger) announce(recovered []string, empty bool) {
 		l.Warn(fault.New(fault.State, "The state is sealed by a fallback method", "It stays so until it is next saved.").
 			Then("Run fleet-vms state rekey before you remove the fallback."))
 	}
-	if empty && len(l.shelf.list(historyPrefix)) > 0 {
+	if empty && len(l.records.list(historyPrefix)) > 0 {
 		l.Warn(fault.New(fault.State, "The state is empty, but has a history", "%s holds no state, though one was saved there before.", l.Location).
 			Then("If it was lost, see fleet-vms state history and state restore, or adopt the VMs."))
 	}

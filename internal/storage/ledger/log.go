@@ -27,27 +27,27 @@ func (l *Ledger) stamp() string {
 	return time.Now().UTC().Format("20060102T150405.000000000Z") + "-" + l.run[:8]
 }
 
-// journalLog seals the journal's batches and puts them on the shelf. In check mode it drops them.
+// journalLog seals the journal's batches and hands them to the record store. In check mode it drops them.
 type journalLog struct{ *Ledger }
 
 func (l journalLog) Append(ctx context.Context, batch []byte) error {
-	return l.write(ctx, batch, func(ctx context.Context, data []byte) error { return l.shelf.add(ctx, journalName, data) })
+	return l.write(ctx, batch, func(ctx context.Context, data []byte) error { return l.records.add(ctx, journalName, data) })
 }
 
 // Spill makes a file of each batch, as another run on this machine may now hold the lock and remove those that it has read.
 func (l journalLog) Spill(ctx context.Context, batch []byte) error {
 	return l.write(ctx, batch, func(ctx context.Context, data []byte) error {
-		_, err := l.shelf.putLocally(ctx, spillPrefix+l.stamp(), data)
+		_, err := l.records.putLocally(ctx, spillPrefix+l.stamp(), data)
 		return err
 	})
 }
 
 func (l journalLog) Replace(ctx context.Context, batch []byte) error {
 	return l.write(ctx, batch, func(ctx context.Context, data []byte) error {
-		err := l.shelf.put(ctx, journalName, data)
-		for _, name := range l.shelf.list(spillPrefix) {
+		err := l.records.put(ctx, journalName, data)
+		for _, name := range l.records.list(spillPrefix) {
 			if err == nil {
-				err = l.shelf.put(ctx, name, nil)
+				err = l.records.put(ctx, name, nil)
 			}
 		}
 		return err
@@ -71,16 +71,16 @@ func (l journalLog) write(ctx context.Context, batch []byte, to func(context.Con
 }
 
 // loadJournal reads the journal and what was spilled, and reports whether a run that we had not met wrote any of it.
-func (l *Ledger) loadJournal(ctx context.Context) (strangers bool, err error) {
+func (l *Ledger) loadJournal(ctx context.Context) (otherRuns bool, err error) {
 	var entries []entry
-	strangers, err = l.journal.Load(func() (batches [][]byte, err error) {
+	otherRuns, err = l.journal.Load(func() (batches [][]byte, err error) {
 		// No spill is under way now, so none of ours can be missed.
-		if err := l.shelf.listLocal(ctx); err != nil {
+		if err := l.records.listLocal(ctx); err != nil {
 			return nil, err
 		}
-		spills := l.shelf.list(spillPrefix)
+		spills := l.records.list(spillPrefix)
 		for _, name := range slices.Concat([]string{journalName}, spills) {
-			more, err := l.shelf.load(ctx, name)
+			more, err := l.records.load(ctx, name)
 			if err != nil {
 				return nil, err
 			}
@@ -92,7 +92,7 @@ func (l *Ledger) loadJournal(ctx context.Context) (strangers bool, err error) {
 	if damaged := (*journal.DamagedError)(nil); errors.As(err, &damaged) {
 		return false, badJournal(fault.New(fault.State, "Unreadable journal", "The journal in %s can't be read: %w.", entries[damaged.Batch].where, damaged.Err))
 	}
-	return strangers, err
+	return otherRuns, err
 }
 
 func (l *Ledger) openBatches(entries []entry) ([][]byte, error) {

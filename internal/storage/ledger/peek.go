@@ -17,8 +17,8 @@ func Peek(ctx context.Context, o Options) (*state.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer l.shelf.close(ctx)
-	data, err := l.shelf.read(ctx)
+	defer l.records.close(ctx)
+	data, err := l.records.read(ctx)
 	if privateRecords := data != nil && errors.Is(err, os.ErrPermission); err != nil && !privateRecords {
 		return nil, err
 	}

@@ -15,12 +15,12 @@ var errDiverged = errors.New("the stored state was removed, replaced or rolled b
 
 // reconnect takes the lock again and reads again. Until it succeeds, its errors wrap store.ErrLost.
 func (l *Ledger) reconnect(ctx context.Context) error {
-	l.shelf.close(ctx)
+	l.records.close(ctx)
 	err := l.reopen(ctx)
 	if err == nil {
 		return nil
 	}
-	l.shelf.close(ctx)
+	l.records.close(ctx)
 	detail := describe(err)
 	if held := (*store.HeldError)(nil); errors.As(err, &held) {
 		detail = "The lock was lost, and is now " + held.Error() + "."
@@ -33,9 +33,9 @@ func (l *Ledger) reopen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.shelf.attach(s)
+	l.records.attach(s)
 	return l.use(ctx, func(ctx context.Context) error {
-		data, err := l.shelf.read(ctx)
+		data, err := l.records.read(ctx)
 		if err != nil {
 			return err
 		}
@@ -45,16 +45,16 @@ func (l *Ledger) reopen(ctx context.Context) error {
 			err = l.refuseRetired(ctx, sum)
 		}
 		if err != nil {
-			return giveUp(err)
+			return asDiverged(err)
 		}
-		strangers, err := l.loadJournal(ctx)
+		otherRuns, err := l.loadJournal(ctx)
 		if err != nil {
 			return err
 		}
-		if l.stored.sum = sum; theirs != nil || strangers {
+		if l.stored.sum = sum; theirs != nil || otherRuns {
 			l.merge(theirs)
 		}
-		l.shelf.resume()
+		l.records.resume()
 		return nil
 	})
 }
@@ -62,7 +62,7 @@ func (l *Ledger) reopen(ctx context.Context) error {
 // reread returns the stored state if someone else wrote it.
 func (l *Ledger) reread(data []byte, sum [sha256.Size]byte) (*state.State, error) {
 	if sum == l.stored.sent && sum != l.stored.sum {
-		l.arrived()
+		l.markSaved()
 	}
 	if sum == l.stored.sum {
 		return nil, nil
@@ -79,8 +79,8 @@ func (l *Ledger) reread(data []byte, sum [sha256.Size]byte) (*state.State, error
 	return theirs, nil
 }
 
-// giveUp marks an error that no later try would mend, unless it is that of a lost connection.
-func giveUp(err error) error {
+// asDiverged marks an error that no later try would mend, unless it is that of a lost connection.
+func asDiverged(err error) error {
 	if errors.Is(err, store.ErrLost) {
 		return err
 	}
@@ -94,19 +94,19 @@ func (l *Ledger) merge(theirs *state.State) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if theirs != nil {
-		if l.foreign == nil {
-			l.foreign = map[string]bool{}
+		if l.contested == nil {
+			l.contested = map[string]bool{}
 		}
 		for _, e := range l.saved.Diff(theirs) {
 			if !l.current.At(e.Addr, e.Deposed).Equal(e.Object) {
-				l.foreign[e.Addr.String()] = true
+				l.contested[e.Addr.String()] = true
 			}
 		}
 		l.found, l.saved, l.sending, l.stored.sent = theirs, theirs, nil, l.stored.sum
 	}
 	l.current, l.rewrite = l.saved.Clone(), false
 	l.replay(l.current, l.journal.Outcomes())
-	l.overtook = fault.New(fault.State, "Another run came in between",
+	l.conflictErr = fault.New(fault.State, "Another run came in between",
 		"The lock on %s was lost for a while, and another run wrote there. What this run had finished is merged in, and it started nothing new.", l.Location).
 		Then("Run again to plan from the state as it is now.")
 	close(l.changed)

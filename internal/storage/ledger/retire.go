@@ -29,12 +29,12 @@ func retiredName(sum [sha256.Size]byte) string { return fmt.Sprintf("%s%x", reti
 func (l *Ledger) Retired() bool {
 	l.saving.Lock()
 	defer l.saving.Unlock()
-	return len(l.shelf.list(retiredName(l.stored.sum))) > 0
+	return len(l.records.list(retiredName(l.stored.sum))) > 0
 }
 
 func (l *Ledger) refuseRetired(ctx context.Context, sum [sha256.Size]byte) error {
 	name := retiredName(sum)
-	if l.AllowRetired || len(l.shelf.list(name)) == 0 {
+	if l.AllowRetired || len(l.records.list(name)) == 0 {
 		return nil
 	}
 	f := fault.New(fault.State, "The state is retired", "The state in %s was migrated elsewhere.", l.Location)
@@ -57,7 +57,7 @@ func (l *Ledger) adviseIfRetired(err error) error {
 func (l *Ledger) retire(ctx context.Context, to string) error {
 	l.saving.Lock()
 	defer l.saving.Unlock()
-	for _, name := range l.shelf.list(retiredPrefix) {
+	for _, name := range l.records.list(retiredPrefix) {
 		if err := l.putRecord(ctx, name, nil); err != nil {
 			return err
 		}

@@ -36,14 +36,14 @@ func (l *Ledger) Restore(ctx context.Context, s *state.State) error {
 	} else if err := l.Save(ctx); err != nil { // What was recovered goes into the history, not over s.
 		return err
 	}
-	if err := l.succeed(ctx, next); err != nil {
+	if err := l.assignSerial(ctx, next); err != nil {
 		return err
 	}
 	return l.replace(ctx, next)
 }
 
-// succeed gives next the stored state's lineage and the serial after its own. With no stored state, the history has the last serial.
-func (l *Ledger) succeed(ctx context.Context, next *state.State) error {
+// assignSerial gives next the stored state's lineage and the serial after its own. With no stored state, the history has the last serial.
+func (l *Ledger) assignSerial(ctx context.Context, next *state.State) error {
 	if now := l.State(); now.Lineage != "" {
 		next.Lineage, next.Serial = now.Lineage, now.Serial+1
 		return l.keepVersion(ctx, now, "")
@@ -91,7 +91,7 @@ func (l *Ledger) Rekey(ctx context.Context) (unreadable []string, err error) {
 
 // copyRecords seals the records of another ledger, or of this one, into this one. It returns those that it can't open.
 func (l *Ledger) copyRecords(ctx context.Context, from *Ledger, prefix string) (skipped []string, err error) {
-	for _, name := range from.shelf.list(prefix) {
+	for _, name := range from.records.list(prefix) {
 		var record json.RawMessage
 		switch err := from.getRecord(ctx, name, &record); {
 		case errors.Is(err, store.ErrLost):
@@ -163,7 +163,7 @@ func (l *Ledger) Migrate(ctx context.Context, to *Ledger) error {
 // takeHistory adds the other ledger's versions, oldest first, under numbers of its
 // own. One that it has is written again, as the key may have changed since.
 func (l *Ledger) takeHistory(ctx context.Context, from *Ledger) error {
-	for _, name := range from.shelf.list(historyPrefix) {
+	for _, name := range from.records.list(historyPrefix) {
 		var record versionRecord
 		err := from.getRecord(ctx, name, &record)
 		switch own := l.versionTagged(tagOf(name)); {
@@ -187,7 +187,7 @@ func (l *Ledger) takeHistory(ctx context.Context, from *Ledger) error {
 func (l *Ledger) verify(ctx context.Context, want *state.State) error {
 	l.saving.Lock()
 	defer l.saving.Unlock()
-	data, err := l.shelf.read(ctx)
+	data, err := l.records.read(ctx)
 	if err != nil {
 		return err
 	}

@@ -17,9 +17,9 @@ import (
 	"fleet.vms/internal/storage/store"
 )
 
-// shelf lets goroutines take turns at the store, and keeps a record on this
+// recordStore lets goroutines take turns at the store, and keeps a record on this
 // machine when it can't lie beside the state. It handles sealed bytes alone.
-type shelf struct {
+type recordStore struct {
 	local store.Folder // "" if there is no lasting folder
 	warn  func(*fault.Fault)
 
@@ -31,35 +31,35 @@ type shelf struct {
 	told    bool // that records are kept locally
 }
 
-func newShelf(o Options, s store.Store) *shelf {
-	sh := &shelf{store: s, warn: o.Warn}
+func newRecordStore(o Options, s store.Store) *recordStore {
+	rs := &recordStore{store: s, warn: o.Warn}
 	if o.LocalDir != "" {
 		sum := sha256.Sum256([]byte(o.Location.String()))
-		sh.local = store.Folder(filepath.Join(o.LocalDir, "recovery", fmt.Sprintf("%x", sum[:8])))
+		rs.local = store.Folder(filepath.Join(o.LocalDir, "recovery", fmt.Sprintf("%x", sum[:8])))
 	}
-	return sh
+	return rs
 }
 
-// attach gives the shelf a new connection, to read from until resume is called.
-func (s *shelf) attach(opened store.Store) {
+// attach gives the record store a new connection, to read from until resume is called.
+func (s *recordStore) attach(opened store.Store) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.store, s.lost = opened, true
 }
 
-func (s *shelf) resume() {
+func (s *recordStore) resume() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lost = false
 }
 
-func (s *shelf) isLost() bool {
+func (s *recordStore) isLost() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.lost
 }
 
-func (s *shelf) close(ctx context.Context) {
+func (s *recordStore) close(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.store != nil {
@@ -69,7 +69,7 @@ func (s *shelf) close(ctx context.Context) {
 }
 
 // reading gives use its turn at the store.
-func (s *shelf) reading(use func() error) error {
+func (s *recordStore) reading(use func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.store == nil {
@@ -81,7 +81,7 @@ func (s *shelf) reading(use func() error) error {
 }
 
 // writing is like reading, but fails from the loss of the lock until resume.
-func (s *shelf) writing(use func() error) error {
+func (s *recordStore) writing(use func() error) error {
 	return s.reading(func() error {
 		if s.lost {
 			return store.ErrLost
@@ -90,20 +90,20 @@ func (s *shelf) writing(use func() error) error {
 	})
 }
 
-func (s *shelf) check(ctx context.Context) error {
+func (s *recordStore) check(ctx context.Context) error {
 	return s.writing(func() error { return s.store.Check(ctx) })
 }
 
-func (s *shelf) prepare(ctx context.Context) error {
+func (s *recordStore) prepare(ctx context.Context) error {
 	return s.writing(func() error { return s.store.Prepare(ctx) })
 }
 
-func (s *shelf) write(ctx context.Context, data []byte) error {
+func (s *recordStore) write(ctx context.Context, data []byte) error {
 	return s.writing(func() error { return s.store.Write(ctx, data) })
 }
 
 // read returns the state, and notes which records exist.
-func (s *shelf) read(ctx context.Context) (data []byte, err error) {
+func (s *recordStore) read(ctx context.Context) (data []byte, err error) {
 	err = s.reading(func() error {
 		if data, err = s.store.Read(ctx); err != nil {
 			return err
@@ -117,7 +117,7 @@ func (s *shelf) read(ctx context.Context) (data []byte, err error) {
 	return data, err
 }
 
-func (s *shelf) listLocal(ctx context.Context) (err error) {
+func (s *recordStore) listLocal(ctx context.Context) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.locally = map[string]bool{}; s.local != "" {
@@ -143,7 +143,7 @@ func unreadable(err error) error {
 }
 
 // list returns the records whose names start with prefix, sorted.
-func (s *shelf) list(prefix string) []string {
+func (s *recordStore) list(prefix string) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := slices.AppendSeq(slices.Collect(maps.Keys(s.beside)), maps.Keys(s.locally))
@@ -159,7 +159,7 @@ type entry struct {
 }
 
 // load returns the entries of a record: those beside the state, then the local ones.
-func (s *shelf) load(ctx context.Context, name string) (entries []entry, err error) {
+func (s *recordStore) load(ctx context.Context, name string) (entries []entry, err error) {
 	from := func(records store.Records, exists bool) error {
 		if !exists {
 			return nil
@@ -180,7 +180,7 @@ func (s *shelf) load(ctx context.Context, name string) (entries []entry, err err
 }
 
 // add appends an entry to a record.
-func (s *shelf) add(ctx context.Context, name string, data []byte) error {
+func (s *recordStore) add(ctx context.Context, name string, data []byte) error {
 	return s.writing(func() error {
 		if s.locally[name] { // Its entries stay in order until put moves them.
 			return s.addLocally(ctx, name, data)
@@ -194,7 +194,7 @@ func (s *shelf) add(ctx context.Context, name string, data []byte) error {
 	})
 }
 
-func (s *shelf) addLocally(ctx context.Context, name string, data []byte) error {
+func (s *recordStore) addLocally(ctx context.Context, name string, data []byte) error {
 	if err := s.store.Check(ctx); err != nil {
 		return err
 	}
@@ -203,7 +203,7 @@ func (s *shelf) addLocally(ctx context.Context, name string, data []byte) error 
 }
 
 // put makes data the only entry of a record or, if it is nil, removes the record.
-func (s *shelf) put(ctx context.Context, name string, data []byte) error {
+func (s *recordStore) put(ctx context.Context, name string, data []byte) error {
 	return s.writing(func() (err error) {
 		if data != nil || s.beside[name] {
 			err = s.store.Put(ctx, name, data)
@@ -227,7 +227,7 @@ func (s *shelf) put(ctx context.Context, name string, data []byte) error {
 }
 
 // fallsBack reports whether err means that a record is to be kept locally, and says so once.
-func (s *shelf) fallsBack(name string, err error) bool {
+func (s *recordStore) fallsBack(name string, err error) bool {
 	if !errors.Is(err, store.ErrNoRecords) || s.local == "" {
 		return false
 	}
@@ -240,7 +240,7 @@ func (s *shelf) fallsBack(name string, err error) bool {
 }
 
 // putLocally writes a record on this machine, lock or no lock, and returns its path.
-func (s *shelf) putLocally(ctx context.Context, name string, data []byte) (string, error) {
+func (s *recordStore) putLocally(ctx context.Context, name string, data []byte) (string, error) {
 	if s.local == "" {
 		return "", errors.New("there is no lasting folder on this machine")
 	}

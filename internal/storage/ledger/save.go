@@ -30,8 +30,8 @@ func pauseAfter(took time.Duration, size int) time.Duration {
 	return min(most, max(least, 10*took, time.Duration(size)*time.Second/bytesPerSecond))
 }
 
-// keep saves after each Record, watches the lock, and takes it again when it is lost.
-func (l *Ledger) keep(ctx context.Context) {
+// saveLoop saves after each Record, watches the lock, and takes it again when it is lost.
+func (l *Ledger) saveLoop(ctx context.Context) {
 	defer close(l.stopped)
 	var toldAt time.Time
 	for {
@@ -40,7 +40,7 @@ func (l *Ledger) keep(ctx context.Context) {
 			return
 		case <-l.wake:
 		case <-time.After(heartbeat):
-			if l.use(ctx, l.shelf.check) == nil && l.troubled() == nil {
+			if l.use(ctx, l.records.check) == nil && l.lastSaveErr() == nil {
 				continue
 			}
 		}
@@ -48,7 +48,7 @@ func (l *Ledger) keep(ctx context.Context) {
 		pause, err := l.catchUp(ctx)
 		if err != nil {
 			pause = retryPause
-			l.nudge()
+			l.wakeSaver()
 		}
 		select {
 		case <-ctx.Done():
@@ -58,7 +58,7 @@ func (l *Ledger) keep(ctx context.Context) {
 	}
 }
 
-func (l *Ledger) nudge() {
+func (l *Ledger) wakeSaver() {
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -68,13 +68,13 @@ func (l *Ledger) nudge() {
 // remind says, now and then, what an outage is waiting for.
 func (l *Ledger) remind(toldAt *time.Time) {
 	l.mu.Lock()
-	trouble, left := l.trouble, time.Until(l.since.Add(l.patience()))
+	saveErr, left := l.saveErr, time.Until(l.failingSince.Add(l.patience()))
 	l.mu.Unlock()
-	if trouble == nil {
+	if saveErr == nil {
 		*toldAt = time.Time{}
 	} else if left > 0 && time.Since(*toldAt) > remindEvery {
 		*toldAt = time.Now()
-		l.Progress(fmt.Sprintf("Waiting up to %s to save the state; nothing new starts meanwhile. %s", left.Round(time.Second), describe(trouble)))
+		l.Progress(fmt.Sprintf("Waiting up to %s to save the state; nothing new starts meanwhile. %s", left.Round(time.Second), describe(saveErr)))
 	}
 }
 
@@ -82,7 +82,7 @@ func (l *Ledger) remind(toldAt *time.Time) {
 func (l *Ledger) catchUp(ctx context.Context) (pause time.Duration, err error) {
 	l.saving.Lock()
 	defer l.saving.Unlock()
-	start, before, size := time.Now(), l.troubled(), 0
+	start, before, size := time.Now(), l.lastSaveErr(), 0
 	if errors.Is(before, store.ErrLost) {
 		err = l.reconnect(ctx)
 	}
@@ -93,27 +93,27 @@ func (l *Ledger) catchUp(ctx context.Context) (pause time.Duration, err error) {
 	if err == nil && before != nil {
 		l.Progress("The state can be saved again")
 	}
-	l.setTrouble(before, err)
+	l.setSaveErr(before, err)
 	return pauseAfter(time.Since(start), size), err
 }
 
-func (l *Ledger) troubled() error {
+func (l *Ledger) lastSaveErr() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.trouble
+	return l.saveErr
 }
 
-// setTrouble replaces the trouble that the caller saw. A lost lock that was noticed since then is never cleared.
-func (l *Ledger) setTrouble(seen, err error) {
+// setSaveErr replaces the error that the caller saw. A lost lock that was noticed since then is never cleared.
+func (l *Ledger) setSaveErr(seen, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.trouble != seen && errors.Is(l.trouble, store.ErrLost) { //nolint:errorlint // The very same value is meant.
+	if l.saveErr != seen && errors.Is(l.saveErr, store.ErrLost) { //nolint:errorlint // The very same value is meant.
 		return
 	}
-	if l.trouble == nil {
-		l.since = time.Now()
+	if l.saveErr == nil {
+		l.failingSince = time.Now()
 	}
-	l.trouble = err
+	l.saveErr = err
 	close(l.changed)
 	l.changed = make(chan struct{})
 }
@@ -131,9 +131,9 @@ func (l *Ledger) use(ctx context.Context, call func(context.Context) error) erro
 		}
 	}()
 	err := call(ctx)
-	if errors.Is(err, store.ErrLost) && l.shelf.isLost() {
-		l.setTrouble(nil, err)
-		l.nudge()
+	if errors.Is(err, store.ErrLost) && l.records.isLost() {
+		l.setSaveErr(nil, err)
+		l.wakeSaver()
 	}
 	return err
 }
@@ -175,16 +175,16 @@ func (l *Ledger) save(ctx context.Context) (int, error) {
 			l.changedState = true
 		}
 		l.stored.sent, size = sha256.Sum256(data), len(data)
-		if err := l.use(ctx, func(ctx context.Context) error { return l.shelf.write(ctx, data) }); err != nil {
+		if err := l.use(ctx, func(ctx context.Context) error { return l.records.write(ctx, data) }); err != nil {
 			return 0, err
 		}
-		l.arrived()
+		l.markSaved()
 	}
 	return size, l.journal.Saved(ctx, outcomes)
 }
 
-// arrived notes that the store holds what was being sent.
-func (l *Ledger) arrived() {
+// markSaved notes that the store holds what was being sent.
+func (l *Ledger) markSaved() {
 	l.stored = stored{sum: l.stored.sent, current: true}
 	l.mu.Lock()
 	defer l.mu.Unlock()
