@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/home"
 )
 
 // location is where a repository is. Its String holds no credential.
@@ -168,9 +169,8 @@ func unescape(s string) string {
 	return s
 }
 
+// expandHome leaves ~ in place if there is no home folder, so that the name leads nowhere.
 func expandHome(name string) string {
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(name, "~/") {
-		return filepath.Join(home, name[2:])
-	}
+	name, _ = home.Expand(name)
 	return name
 }

@@ -3,14 +3,16 @@ package checkout
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"syscall"
 
+	"github.com/gofrs/flock"
+
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/home"
 )
 
 const manifestFormat = 1
@@ -30,35 +32,28 @@ type manifest struct {
 type slot struct {
 	manifest
 	tree string
-	lock *os.File
+	lock *flock.Flock
 }
 
 func acquire(dir string, at location) (*slot, error) {
-	home, err := repositoryFolder(dir, at)
+	folder, err := repositoryFolder(dir, at)
 	if err != nil {
 		return nil, diskFault(err)
 	}
 	for n := 0; ; n++ {
-		s := &slot{tree: filepath.Join(home, strconv.Itoa(n))}
-		if s.lock, err = os.OpenFile(s.tree+".lock", os.O_CREATE|os.O_RDWR, 0o600); err != nil {
-			return nil, diskFault(err)
-		}
-		if err = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		tree := filepath.Join(folder, strconv.Itoa(n))
+		s := &slot{tree: tree, lock: flock.New(tree + ".lock")}
+		switch locked, err := s.lock.TryLock(); {
+		case err != nil:
+			return nil, diskFault(fmt.Errorf("locking %s: %w", s.lock.Path(), err))
+		case locked:
 			s.load()
 			return s, nil
-		}
-		_ = s.lock.Close()
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, diskFault(fmt.Errorf("locking %s: %w", s.lock.Name(), err))
 		}
 	}
 }
 
-func (s *slot) release() {
-	// Closing is not enough while a child that is being started still shares the descriptor.
-	_ = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_UN)
-	_ = s.lock.Close()
-}
+func (s *slot) release() { _ = s.lock.Unlock() }
 
 // load takes a torn or foreign manifest for none.
 func (s *slot) load() {
@@ -84,8 +79,8 @@ func repositoryFolder(dir string, at location) (string, error) {
 	if dir != "" {
 		return privateFolder(filepath.Join(expandHome(dir), name))
 	}
-	if cache, err := os.UserCacheDir(); err == nil {
-		if folder, err := privateFolder(filepath.Join(cache, "fleet-vms", "checkouts", name)); err == nil {
+	if cached, err := home.Cache("checkouts", name); err == nil {
+		if folder, err := privateFolder(cached); err == nil {
 			return folder, nil
 		}
 	}

@@ -1,7 +1,6 @@
 package checkout
 
 import (
-	"bytes"
 	"cmp"
 	"net"
 	"os"
@@ -81,16 +80,26 @@ func existing(files ...string) []string {
 	return found
 }
 
-// matchBlock starts a block that the parser cannot read. It is given a host that matches nothing.
-var matchBlock = regexp.MustCompile(`(?im)^\s*Match\s.*$`)
+var (
+	matchLine     = regexp.MustCompile(`(?im)^[ \t]*Match\s.*$`)
+	readableMatch = regexp.MustCompile(`(?i)^\s*Match\s+(all|host\s+\S+)\s*(#.*)?$`)
+	includeInHome = regexp.MustCompile(`(?im)^[ \t]*Include\s+~/.*$`)
+)
+
+// skipUnreadable gives a Match block that the parser would refuse or misread a host that matches nothing.
+func skipUnreadable(line string) string { return cmp.Or(readableMatch.FindString(line), "Host !*") }
 
 // sshOptions returns a reader of each option's values for host: those of
 // GIT_SSH_COMMAND, and then those of the user's ssh configuration.
 func sshOptions(host string) (func(name string) []string, error) {
 	given := commandOptions(os.Getenv("GIT_SSH_COMMAND"))
 	file := expandHome(cmp.Or(append(given["-F"], "~/.ssh/config")...))
-	text, _ := os.ReadFile(file) // most users have none
-	config, err := ssh_config.Decode(bytes.NewReader(matchBlock.ReplaceAll(text, []byte("Host !*"))))
+	data, _ := os.ReadFile(file) // most users have none
+	text := matchLine.ReplaceAllStringFunc(string(data), skipUnreadable)
+	config, err := ssh_config.Decode(strings.NewReader(text))
+	if err != nil { // Other programs add includes under ~, whose Match blocks we cannot reach to skip.
+		config, err = ssh_config.Decode(strings.NewReader(includeInHome.ReplaceAllString(text, "")))
+	}
 	if err != nil {
 		return nil, fault.New(fault.Environment, "Cannot read the ssh configuration", "%w.", err).In(fault.Place{File: file}).
 			Then("Mend it, or name another with GIT_SSH_COMMAND='ssh -F FILE'.")

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"fleet.vms/internal/home"
 	"fleet.vms/internal/storage/seal"
 )
 
@@ -15,14 +16,13 @@ import (
 // that the last such run ended with, and has Close note this run's for the next.
 // The file is a cache: if it is missing, stale or torn, the key is derived later.
 func (p *Project) guessKey() *seal.HeadStart {
-	cache, err := os.UserCacheDir()
+	req := p.Request
+	// The repository's URL stays out of the name, as it may hold a token.
+	options := []string{req.ConfigDir, req.ProjectDir, req.Env, req.VarFile, req.Backend, req.LocalStateDir}
+	file, err := home.Cache("salts", fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(options, "\x00")))))
 	if err != nil {
 		return nil
 	}
-	req := p.Request
-	// The repository's URL stays out of the name, as it may hold a token.
-	name := sha256.Sum256([]byte(strings.Join([]string{req.ConfigDir, req.ProjectDir, req.Env, req.VarFile, req.Backend, req.LocalStateDir}, "\x00")))
-	file := filepath.Join(cache, "fleet-vms", "salts", fmt.Sprintf("%x", name))
 	last, _ := os.ReadFile(file)
 	p.cleanups = append(p.cleanups, func() {
 		if p.Seal == nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/home"
 )
 
 // NothingToDo is the error of a request that has, by design, nothing to do.
@@ -61,17 +62,16 @@ func oneSource(req *Request) error {
 }
 
 // Absolute makes a path absolute, with ~ for the home folder. It leaves "" alone.
-func Absolute(field *string) (err error) {
-	if *field == "~" || strings.HasPrefix(*field, "~/") {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return fault.New(fault.Environment, "HOME is not set", "The path %s needs it.", *field).Then("Set HOME, or give the whole path.")
-		}
-		*field = home + (*field)[1:]
+func Absolute(field *string) error {
+	if *field == "" {
+		return nil
 	}
-	if *field != "" {
-		*field, err = filepath.Abs(*field)
+	expanded, err := home.Expand(*field)
+	if err != nil {
+		return fault.New(fault.Environment, "HOME is not set", "The path %s needs it.", *field).
+			Then("Set HOME, or give the whole path.")
 	}
+	*field, err = filepath.Abs(expanded)
 	return err
 }
 

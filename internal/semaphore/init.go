@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/google/renameio/v2"
+
 	files "fleet.vms/collection/semaphore"
 	"fleet.vms/internal/fault"
 )
@@ -87,10 +89,5 @@ func (d draft) write(dir string) (status string, err error) {
 	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return "", err
 	}
-	temporary := name + ".fleet-vms-new"
-	defer os.Remove(temporary)
-	if err := os.WriteFile(temporary, d.data, 0o644); err != nil {
-		return "", err
-	}
-	return "written", os.Rename(temporary, name)
+	return "written", renameio.WriteFile(name, d.data, 0o644, renameio.WithTempDir(filepath.Dir(name)))
 }

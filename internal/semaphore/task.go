@@ -11,11 +11,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"fleet.vms/internal/fault"
 )
 
 const (
-	firstPoll   = 100 * time.Millisecond
+	firstPoll   = 250 * time.Millisecond
 	slowestPoll = 2 * time.Second
 	// longestOutage covers a restart of Semaphore's own VM.
 	longestOutage = 5 * time.Minute
@@ -150,33 +152,43 @@ type watcher struct {
 	shown         int // lines of the log
 }
 
+// errMoreToCome makes follow look again.
+var errMoreToCome = errors.New("the task's log may grow")
+
 func (w *watcher) follow(ctx context.Context) error {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPoll, Multiplier: 1.5, MaxInterval: slowestPoll}
 	answered, spoke := time.Now(), time.Now()
-	for pause := firstPoll; ; pause = min(pause*3/2, slowestPoll) {
+	look := func() (none struct{}, err error) {
 		// A task's last lines may be stored after its status, so look again until there are no more.
 		ended, shown := slices.Contains([]string{"success", "error", "stopped"}, w.Status), w.shown
-		err := w.poll(ctx)
+		err = w.poll(ctx)
 		switch {
-		case ctx.Err() != nil:
-			return fault.New(fault.Request, "Stopped following the task", "Task %d goes on.", w.ID).Then("Follow it or stop it in Semaphore.")
 		case err != nil && (!errors.Is(err, errPassing) || time.Since(answered) > longestOutage):
-			return errors.Join(err, fault.New(fault.Remote, "Lost sight of the task", "Task %d may still be running.", w.ID).Then("Look it up in Semaphore."))
+			return none, backoff.Permanent(err)
 		case err == nil && ended && w.shown == shown:
-			return nil
+			return none, nil
 		case err == nil:
 			answered = time.Now()
 		}
 		if w.shown > shown {
-			spoke, pause = time.Now(), min(pause, slowestPoll/4)
+			spoke = time.Now()
+			pauses.Reset()
 		} else if time.Since(spoke) > heartbeat {
 			spoke = time.Now()
 			w.progress(w.waitingFor(err))
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		return none, errMoreToCome
 	}
+	_, err := backoff.Retry(ctx, look, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+	switch {
+	case ctx.Err() != nil:
+		return fault.New(fault.Request, "Stopped following the task", "Task %d goes on.", w.ID).
+			Then("Follow it or stop it in Semaphore.")
+	case err != nil:
+		lost := fault.New(fault.Remote, "Lost sight of the task", "Task %d may still be running.", w.ID)
+		return errors.Join(err, lost.Then("Look it up in Semaphore."))
+	}
+	return nil
 }
 
 func (w *watcher) waitingFor(err error) string {

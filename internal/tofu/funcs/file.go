@@ -13,6 +13,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"fleet.vms/internal/home"
 )
 
 // folder is the root module. It stands in for tofu's working directory.
@@ -46,8 +48,7 @@ func expandHome(path string) (string, error) {
 	if rest != "" && rest[0] != '/' && rest[0] != '\\' {
 		return "", errors.New("~ can stand only for your own home folder")
 	}
-	home, err := os.UserHomeDir()
-	return filepath.Join(home, rest), err
+	return home.Expand("~/" + rest)
 }
 
 func (dir folder) join(path string) string {

@@ -9,12 +9,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"golang.org/x/mod/sumdb/dirhash"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/home"
 )
 
 // cache holds the packages that came as archives, shared by all of a user's runs:
@@ -29,11 +31,13 @@ const (
 	packageDir  = "package"
 	receiptFile = "receipt.json"
 	stagingDir  = ".new"
+
+	lockPoll = 50 * time.Millisecond
 )
 
 func (cache) shelf(w wanted) (string, error) {
-	dir, err := os.UserCacheDir()
-	return w.under(filepath.Join(dir, "fleet-vms", "providers")), err
+	dir, err := home.Cache("providers")
+	return w.under(dir), err
 }
 
 // find returns an intact entry whose receipt fits.
@@ -96,34 +100,28 @@ func (c cache) add(ctx context.Context, w wanted, origin string, o *offer) (unpa
 }
 
 // lock waits for the shelf's lock, which ends with its file or its process.
-func (c cache) lock(ctx context.Context, shelf string, w wanted) (*os.File, error) {
+func (c cache) lock(ctx context.Context, shelf string, w wanted) (*flock.Flock, error) {
 	if err := os.MkdirAll(shelf, 0o700); err != nil {
-		return nil, unwritable(err)
-	}
-	f, err := os.OpenFile(filepath.Join(shelf, ".lock"), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
 		return nil, unwritable(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, downloadLimit)
 	defer cancel()
-	for reported := (time.Time{}); ; {
-		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return f, nil
-		} else if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, unwritable(errors.Join(err, f.Close()))
-		}
-		if time.Since(reported) >= reportEvery {
-			reported = time.Now()
-			c.progress(fmt.Sprintf("Waiting for another run to install %s", w))
-		}
-		select {
-		case <-time.After(50 * time.Millisecond):
-		case <-ctx.Done():
-			_ = f.Close()
-			return nil, fault.New(fault.Environment, "Provider is still being installed", "The wait for another run to install %s ended: %w.", w, ctx.Err())
-		}
+	lock := flock.New(filepath.Join(shelf, ".lock"))
+	locked, err := lock.TryLock()
+	for !locked && (err == nil || errors.Is(err, context.DeadlineExceeded)) && ctx.Err() == nil {
+		c.progress(fmt.Sprintf("Waiting for another run to install %s", w))
+		untilReport, stop := context.WithTimeout(ctx, reportEvery)
+		locked, err = lock.TryLockContext(untilReport, lockPoll)
+		stop()
 	}
+	switch {
+	case locked:
+		return lock, nil
+	case ctx.Err() != nil:
+		return nil, fault.New(fault.Environment, "Provider is still being installed",
+			"The wait for another run to install %s ended: %w.", w, ctx.Err())
+	}
+	return nil, unwritable(err)
 }
 
 // stage fetches, unpacks and checks a package in staging, over whatever a killed run left there.

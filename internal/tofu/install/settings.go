@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"fleet.vms/internal/home"
 	"fleet.vms/internal/tofu/addr"
 )
 
@@ -149,11 +150,11 @@ func configFiles() []string {
 
 // inHome returns "" if there is no home folder.
 func inHome(path string) string {
-	home, err := os.UserHomeDir()
+	path, err := home.Expand("~/" + path)
 	if err != nil {
 		return ""
 	}
-	return filepath.Join(home, path)
+	return path
 }
 
 func exists(path string) bool {

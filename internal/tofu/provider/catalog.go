@@ -10,10 +10,13 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/google/renameio/v2"
+
 	wire "github.com/opentofu/provider-client/tofuprovider/grpc/tfplugin6"
 	"github.com/zclconf/go-cty/cty"
 	"google.golang.org/protobuf/proto"
 
+	"fleet.vms/internal/home"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/schema"
 )
@@ -112,11 +115,11 @@ func (c *catalog) meta() *wire.DynamicValue {
 // cachePath returns where the catalog of a package is kept, or "" for nowhere.
 // The folder's name holds the version of the format: a CRC-32, then a gob.
 func cachePath(hash string) string {
-	dir, err := os.UserCacheDir()
+	path, err := home.Cache("schemas-1", fmt.Sprintf("%x", sha256.Sum256([]byte(hash))))
 	if err != nil || hash == "" {
 		return ""
 	}
-	return filepath.Join(dir, "fleet-vms", "schemas-1", fmt.Sprintf("%x", sha256.Sum256([]byte(hash))))
+	return path
 }
 
 // readCatalog returns nil if the file is missing or damaged.
@@ -138,13 +141,6 @@ func (c *catalog) write(path string) {
 	if path == "" || gob.NewEncoder(&body).Encode(c) != nil || os.MkdirAll(filepath.Dir(path), 0o700) != nil {
 		return
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".new-")
-	if err != nil {
-		return
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(body.Bytes())), body.Bytes()...))
-	if f.Close() == nil && err == nil {
-		_ = os.Rename(f.Name(), path)
-	}
+	data := append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(body.Bytes())), body.Bytes()...)
+	_ = renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 // withheld are the starts of the variables that no provider gets: the secrets
@@ -42,7 +44,7 @@ const (
 // later run can tell it from what a killed run left behind.
 type scratch struct {
 	path string
-	lock *os.File
+	lock *flock.Flock
 }
 
 func newScratch() (*scratch, error) {
@@ -54,20 +56,15 @@ func newScratch() (*scratch, error) {
 	if err != nil {
 		return nil, fmt.Errorf("it needs a temporary folder: %w", err)
 	}
-	return &scratch{path: path, lock: lockFolder(path)}, nil
+	lock, _ := lockFolder(path) // Where locks do not work, no other run can take this one either.
+	return &scratch{path: path, lock: lock}, nil
 }
 
-// lockFolder returns nil if the folder is locked already, or cannot be.
-func lockFolder(path string) *os.File {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil
-	}
-	if syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		_ = f.Close()
-		return nil
-	}
-	return f
+// lockFolder reports false if the folder is locked already, or cannot be.
+func lockFolder(path string) (*flock.Flock, bool) {
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW))
+	locked, _ := lock.TryLock()
+	return lock, locked
 }
 
 // remove also removes what killed runs of this user left. What resists is left for the next run.
@@ -81,7 +78,7 @@ func (s *scratch) remove() {
 		if err != nil || time.Since(info.ModTime()) < time.Minute || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
 			continue
 		}
-		if lock := lockFolder(path); lock != nil {
+		if lock, locked := lockFolder(path); locked {
 			_ = os.RemoveAll(path)
 			_ = lock.Close()
 		}

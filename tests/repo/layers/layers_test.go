@@ -15,7 +15,8 @@ import (
 	"fleet.vms/tests/kit/testkit"
 )
 
-// edges names all that each package may import from internal, besides fault. A new edge is a decision: make it here.
+// edges names all that each package may import from internal, besides fault and home.
+// A new edge is a decision: make it here.
 var edges = map[string]string{
 	// The ways in.
 	"ansible": `fleet report request stateops storage/ledger`,
@@ -82,6 +83,7 @@ var edges = map[string]string{
 
 	// The rest.
 	"checkout":       ``,
+	"home":           ``,
 	"fault":          ``,
 	"pvesim":         ``,
 	"pvesim/command": `pvesim`,
@@ -125,7 +127,7 @@ func TestEveryImportIsANamedEdge(t *testing.T) {
 	for from, list := range imports(t) {
 		for _, imported := range slices.Compact(slices.Sorted(slices.Values(list))) {
 			to, isInternal := strings.CutPrefix(imported, "fleet.vms/internal/")
-			allowed := to == "fault" || slices.Contains(strings.Fields(edges[from]), to)
+			allowed := to == "fault" || to == "home" || slices.Contains(strings.Fields(edges[from]), to)
 			if isInternal && !allowed || strings.HasPrefix(imported, "fleet.vms/tests/") {
 				t.Errorf("%s must not import %s", from, imported)
 			}
