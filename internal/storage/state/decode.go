@@ -105,7 +105,7 @@ func (d *decoder) resource(text []byte) error {
 		return errors.New("it lacks a mode, a type or a name")
 	}
 	if at.Resource.Mode = addr.Mode(mode); at.Resource.Mode != addr.Managed && at.Resource.Mode != addr.Data {
-		d.state.foreign = append(d.state.foreign, text)
+		d.state.unknownMode = append(d.state.unknownMode, text)
 		return nil
 	}
 	if at.Module, err = addr.ParseModule(module); err != nil {

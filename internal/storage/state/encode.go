@@ -30,7 +30,7 @@ func (s *State) Encode() ([]byte, error) {
 		}
 		out, entries = s.appendResource(separate(out), entries[:n]), entries[n:]
 	}
-	for _, text := range s.foreign {
+	for _, text := range s.unknownMode {
 		out = append(separate(out), text...)
 	}
 	out = appendMembers(append(out, ']'), s.extra)

@@ -29,7 +29,7 @@ type State struct {
 	version       string
 	extra         []member              // of the state itself
 	resourceExtra map[resource][]member // of its resources
-	foreign       [][]byte              // resources of a mode that we do not know
+	unknownMode   [][]byte              // resources of a mode that we do not know
 }
 
 // resource identifies one entry of a state's list of resources.
