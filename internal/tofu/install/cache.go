@@ -35,24 +35,24 @@ const (
 	lockPoll = 50 * time.Millisecond
 )
 
-func (cache) shelf(w wanted) (string, error) {
+func (cache) folder(w wanted) (string, error) {
 	dir, err := home.Cache("providers")
 	return w.under(dir), err
 }
 
 // find returns an intact entry whose receipt fits.
 func (c cache) find(w wanted, fits func(unpacked) bool) (unpacked, bool) {
-	shelf, err := c.shelf(w)
+	dir, err := c.folder(w)
 	if err != nil {
 		return unpacked{}, false
 	}
-	entries, _ := os.ReadDir(shelf) // Where there is no shelf, there is no entry.
+	entries, _ := os.ReadDir(dir) // A missing folder has no entries.
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		u := unpacked{dir: filepath.Join(shelf, entry.Name(), packageDir)}
-		text, err := os.ReadFile(filepath.Join(shelf, entry.Name(), receiptFile))
+		u := unpacked{dir: filepath.Join(dir, entry.Name(), packageDir)}
+		text, err := os.ReadFile(filepath.Join(dir, entry.Name(), receiptFile))
 		if err != nil || json.Unmarshal(text, &u) != nil || !fits(u) {
 			continue
 		}
@@ -77,11 +77,11 @@ func (c cache) add(ctx context.Context, w wanted, origin string, o *offer) (unpa
 			return u, nil
 		}
 	}
-	shelf, err := c.shelf(w)
+	dir, err := c.folder(w)
 	if err != nil {
 		return unpacked{}, unwritable(err)
 	}
-	lock, err := c.lock(ctx, shelf, w)
+	lock, err := c.lock(ctx, dir, w)
 	if err != nil {
 		return unpacked{}, err
 	}
@@ -90,7 +90,7 @@ func (c cache) add(ctx context.Context, w wanted, origin string, o *offer) (unpa
 		return u, nil
 	}
 	c.progress(fmt.Sprintf("Installing %s from %s", w, origin))
-	staging := filepath.Join(shelf, stagingDir)
+	staging := filepath.Join(dir, stagingDir)
 	defer os.RemoveAll(staging)
 	u, err := stage(ctx, w, origin, o, staging)
 	if err != nil {
@@ -99,14 +99,14 @@ func (c cache) add(ctx context.Context, w wanted, origin string, o *offer) (unpa
 	return publish(u, staging)
 }
 
-// lock waits for the shelf's lock, which ends with its file or its process.
-func (c cache) lock(ctx context.Context, shelf string, w wanted) (*flock.Flock, error) {
-	if err := os.MkdirAll(shelf, 0o700); err != nil {
+// lock waits for the lock on one version's folder, which ends with its file or its process.
+func (c cache) lock(ctx context.Context, dir string, w wanted) (*flock.Flock, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, unwritable(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, downloadLimit)
 	defer cancel()
-	lock := flock.New(filepath.Join(shelf, ".lock"))
+	lock := flock.New(filepath.Join(dir, ".lock"))
 	locked, err := lock.TryLock()
 	for !locked && (err == nil || errors.Is(err, context.DeadlineExceeded)) && ctx.Err() == nil {
 		c.progress(fmt.Sprintf("Waiting for another run to install %s", w))
@@ -139,10 +139,11 @@ func stage(ctx context.Context, w wanted, origin string, o *offer, staging strin
 	}
 	u, err := unpack(archive, filepath.Join(staging, packageDir))
 	if err != nil {
-		return unpacked{}, fault.New(fault.Environment, "Provider's archive cannot be unpacked", "%s from %s: %w.", w, origin, err).
+		return unpacked{}, fault.New(fault.Environment, "Provider's archive cannot be unpacked",
+			"%s from %s: %w.", w, origin, err).
 			Then("Check the archive at its source, and the free space in %s.", filepath.Dir(staging))
 	}
-	if !asOffered(u, archive, o.hashes) {
+	if !matchesOffer(u, archive, o.hashes) {
 		return unpacked{}, fault.New(fault.Remote, "Provider does not match its checksum",
 			"The archive of %s is not the one that %s describes. It was not installed.", w, origin).
 			Then("Run again. If it stays wrong, tell whoever keeps that server.")
@@ -162,7 +163,7 @@ func unpack(archive, dir string) (unpacked, error) {
 	return u, err
 }
 
-func asOffered(u unpacked, archive string, hashes []string) bool {
+func matchesOffer(u unpacked, archive string, hashes []string) bool {
 	if len(hashes) == 0 || u.matches(hashes) {
 		return true
 	}
@@ -183,12 +184,13 @@ func publish(u unpacked, staging string) (unpacked, error) {
 	if err != nil {
 		return unpacked{}, unwritable(err)
 	}
+	from, to := staging, entry
 	if old, _ := inspect(u.dir); old.H1 == u.H1 {
-		err = os.Rename(filepath.Join(staging, receiptFile), filepath.Join(entry, receiptFile))
-	} else if err = os.RemoveAll(entry); err == nil {
-		err = os.Rename(staging, entry)
+		from, to = filepath.Join(staging, receiptFile), filepath.Join(entry, receiptFile)
+	} else if err := os.RemoveAll(entry); err != nil {
+		return unpacked{}, unwritable(err)
 	}
-	if err != nil {
+	if err := os.Rename(from, to); err != nil {
 		return unpacked{}, unwritable(err)
 	}
 	return u, nil

@@ -23,14 +23,15 @@ func (s *settings) readFile(path string) error {
 	if err != nil {
 		return fault.New(fault.Environment, "CLI configuration cannot be read", "%w.", err)
 	}
-	if _, err = guarded(s.parse, strings.TrimPrefix(string(text), "\ufeff")); err == nil {
+	_, err = parseOrRecover(s.parse, strings.TrimPrefix(string(text), "\ufeff"))
+	if err == nil {
 		return nil
 	}
 	place := fault.Place{File: path}
 	if at := (*parser.PosError)(nil); errors.As(err, &at) {
 		place.Line, err = at.Pos.Line, at.Err
 	}
-	// The parser quotes the text that it stumbles on, which may be a token.
+	// The parser quotes the text at the error, which may be a token.
 	reason := quotedText.ReplaceAllString(err.Error(), "")
 	return fault.New(fault.Environment, "Invalid CLI configuration", "%s.", reason).In(place).
 		Then("Correct the file, or name another in TF_CLI_CONFIG_FILE.")

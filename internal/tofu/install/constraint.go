@@ -25,9 +25,10 @@ func parseConstraints(p addr.Provider, texts []string) (constraint, error) {
 		if strings.TrimSpace(text) == "" {
 			continue
 		}
-		spec, err := guarded(constraints.ParseRubyStyleMulti, text)
+		spec, err := parseOrRecover(constraints.ParseRubyStyleMulti, text)
 		if err != nil {
-			return constraint{}, fault.New(fault.Configuration, "Invalid version constraint", "%.200q for %s: %w.", text, p.Short(), err).
+			return constraint{}, fault.New(fault.Configuration, "Invalid version constraint",
+				"%.200q for %s: %w.", text, p.Short(), err).
 				Then(`Write it like "1.2.3", "~> 1.2" or ">= 1.2, < 2.0".`)
 		}
 		all, given = append(all, spec...), append(given, text)
@@ -43,7 +44,9 @@ func (c constraint) only() (versions.Version, bool) {
 	return versions.Unspecified, false
 }
 
-func parseVersion(text string) (versions.Version, error) { return guarded(versions.ParseVersion, text) }
+func parseVersion(text string) (versions.Version, error) {
+	return parseOrRecover(versions.ParseVersion, text)
+}
 
 // parseVersions drops what is not a version, as a mirror's folder may hold anything.
 func parseVersions(texts []string) versions.List {
@@ -56,8 +59,8 @@ func parseVersions(texts []string) versions.List {
 	return list
 }
 
-// guarded calls a parser that panics at some inputs, such as a number too large to hold.
-func guarded[T any](parse func(string) (T, error), text string) (result T, err error) {
+// parseOrRecover calls a parser that panics at some inputs, such as a number too large to hold.
+func parseOrRecover[T any](parse func(string) (T, error), text string) (result T, err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("%v", r)

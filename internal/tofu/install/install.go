@@ -132,7 +132,7 @@ func (i *Installer) override(p addr.Provider, dir string) (Package, error) {
 	if err != nil {
 		return Package{}, err
 	}
-	hash, err := hashAlone(path)
+	hash, err := hashSingleFile(path)
 	return Package{Provider: p, Version: i.lockedVersion(p), Executable: path, Hash: hash}, err
 }
 
@@ -168,13 +168,13 @@ func (i *Installer) choose(ctx context.Context, p addr.Provider, texts []string)
 
 // obtain looks in the caches first, and then takes the first source's offer.
 func (i *Installer) obtain(ctx context.Context, w wanted) (unpacked, error) {
-	var unfit []string
-	if w.lock.binds() {
+	var mismatched []string
+	if w.lock.hasHashes() {
 		for _, root := range i.settings.installed {
 			if found, err := inspect(w.under(root)); err == nil && w.lock.accepts(found) {
 				return found, nil
 			} else if err == nil {
-				unfit = append(unfit, found.dir)
+				mismatched = append(mismatched, found.dir)
 			}
 		}
 		if found, ok := i.cache.find(w, w.lock.accepts); ok {
@@ -186,12 +186,12 @@ func (i *Installer) obtain(ctx context.Context, w wanted) (unpacked, error) {
 			return found, err
 		}
 	}
-	return unpacked{}, i.notFound(w.provider, w.String(), unfit)
+	return unpacked{}, i.notFound(w.provider, w.String(), mismatched)
 }
 
 func (i *Installer) obtainFrom(ctx context.Context, s source, w wanted) (unpacked, error) {
 	// A release does not change, so what a server once gave need not be asked for again.
-	if _, local := s.(folder); !local && !w.lock.binds() {
+	if _, local := s.(folder); !local && !w.lock.hasHashes() {
 		if found, ok := i.cache.find(w, func(u unpacked) bool { return u.Origin == s.String() }); ok {
 			return found, nil
 		}
@@ -210,7 +210,7 @@ func (i *Installer) obtainFrom(ctx context.Context, s source, w wanted) (unpacke
 	return found, w.verify(found, o.dir)
 }
 
-func (i *Installer) notFound(p addr.Provider, what string, unfit []string) error {
+func (i *Installer) notFound(p addr.Provider, what string, mismatched []string) error {
 	var places []string
 	for _, s := range i.settings.sourcesOf(p) {
 		places = append(places, s.String())
@@ -219,7 +219,7 @@ func (i *Installer) notFound(p addr.Provider, what string, unfit []string) error
 	if len(places) == 0 {
 		detail = fmt.Sprintf("No method of provider_installation includes %s.", p)
 	}
-	for _, dir := range unfit {
+	for _, dir := range mismatched {
 		detail += fmt.Sprintf(" The copy in %s does not match the lock file.", dir)
 	}
 	return fault.New(fault.Environment, "Provider not found", "%s", detail).

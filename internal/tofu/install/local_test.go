@@ -142,7 +142,8 @@ func TestBadFilesAreNamedWithTheirLine(t *testing.T) {
 			s.root = s.home
 			write(filepath.Join(s.home, c.file), c.text)
 			_, err := s.find()
-			if refused(t, err, c.want); strings.Contains(err.Error(), "hush") {
+			refused(t, err, c.want)
+			if strings.Contains(err.Error(), "hush") {
 				t.Errorf("a token is quoted: %v", err)
 			}
 		})

@@ -26,10 +26,10 @@ type lock struct {
 	place   fault.Place
 }
 
-// binds reports whether l says what the package must be.
-func (l lock) binds() bool { return len(l.hashes) > 0 }
+// hasHashes reports whether l says what the package must be.
+func (l lock) hasHashes() bool { return len(l.hashes) > 0 }
 
-func (l lock) accepts(u unpacked) bool { return !l.binds() || u.matches(l.hashes) }
+func (l lock) accepts(u unpacked) bool { return !l.hasHashes() || u.matches(l.hashes) }
 
 // verify refuses a package from origin that the lock file does not list.
 func (w wanted) verify(u unpacked, origin string) error {
@@ -37,11 +37,13 @@ func (w wanted) verify(u unpacked, origin string) error {
 		return nil
 	}
 	f := fault.New(fault.Environment, "Provider does not match the lock file",
-		"%s from %s has the hash %s, which the lock file does not list. It was not run.", w, origin, u.H1).In(w.lock.place)
+		"%s from %s has the hash %s, which the lock file does not list. It was not run.", w, origin, u.H1).
+		In(w.lock.place)
 	if u.ZH == "" && !slices.ContainsFunc(w.lock.hashes, func(h string) bool { return strings.HasPrefix(h, "h1:") }) {
 		f.Detail += " The lock file has only zh: hashes, by which an unpacked package cannot be checked."
 	}
-	return f.Then("If you trust this package, add its hash with `tofu providers lock -platform=%s`. If not, replace it.", platform)
+	return f.Then("If you trust this package, add its hash with `tofu providers lock -platform=%s`. "+
+		"If not, replace it.", platform)
 }
 
 func readLocks(root string) (map[addr.Provider]lock, error) {
@@ -98,7 +100,8 @@ func parseLock(block *hcl.Block) (lock, error) {
 	}
 	v, err := parseVersion(entry.Version)
 	if err != nil {
-		return lock{}, fault.Config(block.DefRange, "Invalid lock file", "%.200q is not a version: %w.", entry.Version, err)
+		return lock{}, fault.Config(block.DefRange, "Invalid lock file",
+			"%.200q is not a version: %w.", entry.Version, err)
 	}
 	return lock{version: v, hashes: entry.Hashes, place: fault.At(block.DefRange)}, nil
 }

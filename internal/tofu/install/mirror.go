@@ -42,9 +42,10 @@ func (f folder) versions(_ context.Context, p addr.Provider) (versions.List, err
 func (f folder) offer(_ context.Context, w wanted) (*offer, error) {
 	dir := w.under(string(f))
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return &offer{dir: dir}, nil // If it cannot be read, that is told when it is hashed.
+		return &offer{dir: dir}, nil // If it cannot be read, the error comes when it is hashed.
 	}
-	file := filepath.Join(string(f), w.provider.String(), executablePrefix+w.provider.Type+"_"+w.version.String()+"_"+platform+".zip")
+	name := executablePrefix + w.provider.Type + "_" + w.version.String() + "_" + platform + ".zip"
+	file := filepath.Join(string(f), w.provider.String(), name)
 	if exists(file) {
 		return &offer{file: file}, nil
 	}
@@ -61,7 +62,8 @@ func (m networkMirror) String() string { return display(m.base) }
 
 func (m networkMirror) versions(ctx context.Context, p addr.Provider) (versions.List, error) {
 	var index struct{ Versions map[string]struct{} }
-	if _, err := m.web.json(ctx, m.base.JoinPath(p.String(), "index.json"), &index); err != nil && !errors.Is(err, errNotOffered) {
+	_, err := m.web.json(ctx, m.base.JoinPath(p.String(), "index.json"), &index)
+	if err != nil && !errors.Is(err, errNotOffered) {
 		return nil, err
 	}
 	return parseVersions(slices.Collect(maps.Keys(index.Versions))), nil
@@ -82,7 +84,7 @@ func (m networkMirror) offer(ctx context.Context, w wanted) (*offer, error) {
 	if !ok {
 		return nil, errNotOffered
 	}
-	link, err := follow(at, archive.URL)
+	link, err := resolveLink(at, archive.URL)
 	if err != nil {
 		return nil, err
 	}
@@ -103,6 +105,7 @@ func (u unsupported) offer(_ context.Context, w wanted) (*offer, error) {
 }
 
 func (u unsupported) refuse(p addr.Provider) error {
-	return fault.New(fault.Environment, "Installation method is not supported", "The CLI configuration takes %s from an %s.", p.Short(), u).
+	return fault.New(fault.Environment, "Installation method is not supported",
+		"The CLI configuration takes %s from an %s.", p.Short(), u).
 		Then("Copy the provider to a folder with `tofu providers mirror`, and name that in a filesystem_mirror.")
 }

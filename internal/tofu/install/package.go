@@ -45,8 +45,8 @@ func inspect(dir string) (unpacked, error) {
 	return unpacked{dir: dir, H1: h1}, err
 }
 
-// hashAlone returns the hash of a package that held only this file.
-func hashAlone(path string) (string, error) {
+// hashSingleFile returns the hash of a package that held only this file.
+func hashSingleFile(path string) (string, error) {
 	return dirhash.Hash1([]string{filepath.Base(path)}, func(string) (io.ReadCloser, error) { return os.Open(path) })
 }
 
@@ -73,7 +73,8 @@ func executable(p addr.Provider, dir string) (string, error) {
 			return filepath.Join(dir, entry.Name()), nil
 		}
 	}
-	return "", fault.New(fault.Environment, "Provider has no executable", "%s holds no file named %s%s.", dir, executablePrefix, p.Type).
+	return "", fault.New(fault.Environment, "Provider has no executable",
+		"%s holds no file named %s%s.", dir, executablePrefix, p.Type).
 		Then("Put the provider's whole package there.")
 }
 

@@ -51,16 +51,18 @@ func (r registry) ask(ctx context.Context, p addr.Provider, path string, into an
 		var services struct {
 			Providers string `json:"providers.v1"`
 		}
-		if at, err = r.web.json(ctx, at, &services); err != nil && !errors.Is(err, errNotOffered) {
+		at, err = r.web.json(ctx, at, &services)
+		if err != nil && !errors.Is(err, errNotOffered) {
 			return nil, err
 		}
 		base = services.Providers
 	}
 	if base == "" {
-		return nil, fault.New(fault.Configuration, "Host is not a provider registry", "%s offers no providers.", r.host).
+		return nil, fault.New(fault.Configuration, "Host is not a provider registry",
+			"%s offers no providers.", r.host).
 			Then("Check the source of %s, or take it from a mirror.", p.Short())
 	}
-	if at, err = follow(at, base); err != nil {
+	if at, err = resolveLink(at, base); err != nil {
 		return nil, err
 	}
 	return r.web.jsonAs(ctx, r.host, at.JoinPath(p.Namespace, p.Type, path), into)
@@ -84,16 +86,17 @@ func (r registry) offer(ctx context.Context, w wanted) (*offer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(rel.Protocols) > 0 && !slices.ContainsFunc(rel.Protocols, spoken) {
+	if len(rel.Protocols) > 0 && !slices.ContainsFunc(rel.Protocols, supportedProtocol) {
 		return nil, fault.New(fault.Configuration, "Provider speaks another protocol",
-			"%s speaks protocol %s, and only 5 and 6 are supported.", w, strings.Join(rel.Protocols, ", ")).Then("Choose another version.")
+			"%s speaks protocol %s, and only 5 and 6 are supported.", w, strings.Join(rel.Protocols, ", ")).
+			Then("Choose another version.")
 	}
-	link, err := follow(at, rel.DownloadURL)
+	link, err := resolveLink(at, rel.DownloadURL)
 	if err != nil {
 		return nil, err
 	}
 	// A hash in the lock file is the stronger check, since the keys come from the same server.
-	if !w.lock.binds() {
+	if !w.lock.hasHashes() {
 		if err := r.authenticate(ctx, w, at, rel); err != nil {
 			return nil, err
 		}
@@ -101,20 +104,21 @@ func (r registry) offer(ctx context.Context, w wanted) (*offer, error) {
 	return &offer{fetch: r.web.downloader(link), hashes: []string{"zh:" + strings.ToLower(rel.Shasum)}}, nil
 }
 
-func spoken(protocol string) bool {
+func supportedProtocol(protocol string) bool {
 	major, _, _ := strings.Cut(protocol, ".")
 	return major == "5" || major == "6"
 }
 
 // authenticate checks that the provider's author signed the archive's checksum.
 func (r registry) authenticate(ctx context.Context, w wanted, at *url.URL, rel release) error {
-	if len(rel.SigningKeys.Keys) == 0 && r.host == addr.DefaultRegistry && os.Getenv("OPENTOFU_ENFORCE_GPG_VALIDATION") != "true" {
+	if len(rel.SigningKeys.Keys) == 0 && r.host == addr.DefaultRegistry &&
+		os.Getenv("OPENTOFU_ENFORCE_GPG_VALIDATION") != "true" {
 		r.web.progress(fmt.Sprintf("%s has no signing key for %s, so its signature was not checked", r.host, w))
 		return nil
 	}
 	var files [2][]byte
 	for i, reference := range []string{rel.SumsURL, rel.SignatureURL} {
-		link, err := follow(at, reference)
+		link, err := resolveLink(at, reference)
 		if err == nil {
 			files[i], err = r.web.file(ctx, link)
 		}
@@ -127,7 +131,8 @@ func (r registry) authenticate(ctx context.Context, w wanted, at *url.URL, rel r
 	if expired && os.Getenv("OPENTOFU_ENFORCE_GPG_EXPIRATION") != "true" {
 		r.web.progress(fmt.Sprintf("The key that signed %s has expired", w))
 	} else if err != nil {
-		return fault.New(fault.Remote, "Provider's signature is not valid", "%s from %s: %w. It was not installed.", w, r.host, err).
+		return fault.New(fault.Remote, "Provider's signature is not valid",
+			"%s from %s: %w. It was not installed.", w, r.host, err).
 			Then("Tell the provider's authors, or commit a lock file with the hash of a package that you trust.")
 	}
 	return nil

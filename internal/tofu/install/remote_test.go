@@ -125,7 +125,8 @@ func TestUntrustedPackageIsRefusedAndNotKept(t *testing.T) {
 			s := newSite(t)
 			c.arrange(s)
 			_, err := s.find()
-			if refused(t, err, c.want); len(s.leftOver()) > 0 {
+			refused(t, err, c.want)
+			if len(s.leftOver()) > 0 {
 				t.Errorf("left behind: %v", s.leftOver())
 			}
 		})
@@ -137,7 +138,8 @@ func TestExpiredKeyOnlyWarnsUnlessEnforced(t *testing.T) {
 	s.signedAt = func() time.Time { return time.Now().Add(-time.Hour) }
 	s.key = newKey(&packet.Config{Time: s.signedAt, KeyLifetimeSecs: 60})
 	s.signer = s.key
-	if s.finds("2.0.0"); !strings.Contains(s.said[0], "has expired") {
+	s.finds("2.0.0")
+	if !strings.Contains(s.said[0], "has expired") {
 		t.Errorf("said %q", s.said)
 	}
 	t.Setenv("OPENTOFU_ENFORCE_GPG_EXPIRATION", "true")
@@ -150,7 +152,8 @@ func TestDefaultRegistryMayHaveNoKey(t *testing.T) {
 	s.key, s.provider.Host = nil, addr.DefaultRegistry
 	s.configure("host %q {\n services = { \"providers.v1\" = \"%s/v1/\" }\n}", s.provider.Host, s.server.URL)
 	t.Setenv("HTTPS_PROXY", "http://127.0.0.1:1") // Should the host block go unread, nothing leaves this machine.
-	if s.finds("2.0.0"); !strings.Contains(s.said[0], "not checked") {
+	s.finds("2.0.0")
+	if !strings.Contains(s.said[0], "not checked") {
 		t.Errorf("said %q", s.said)
 	}
 	t.Setenv("OPENTOFU_ENFORCE_GPG_VALIDATION", "true")
@@ -162,7 +165,8 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 	s := newSite(t)
 	seen := map[string]int{}
 	s.before = func(w http.ResponseWriter, r *http.Request) bool {
-		switch seen[r.URL.Path]++; seen[r.URL.Path] {
+		seen[r.URL.Path]++
+		switch seen[r.URL.Path] {
 		case 1:
 			w.WriteHeader(http.StatusServiceUnavailable)
 		case 2:
@@ -230,7 +234,8 @@ func TestTokenGoesThroughAProxyToTheAPIAlone(t *testing.T) {
 			_, err := s.find()
 			refused(t, err, "401", "TF_TOKEN_")
 			give(s)
-			if s.finds("2.0.0"); !slices.Equal(must(s.installer()).Secrets(), []string{"hush"}) {
+			s.finds("2.0.0")
+			if !slices.Equal(must(s.installer()).Secrets(), []string{"hush"}) {
 				t.Error("the token is not among the secrets")
 			}
 		})
@@ -277,7 +282,7 @@ func TestWaitForAnotherRunEndsWithTheContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	i, w := must(s.installer()), wanted{provider: s.provider, version: must(parseVersion("1.0.0"))}
-	defer must(i.cache.lock(ctx, must(i.cache.shelf(w)), w)).Close()
+	defer must(i.cache.lock(ctx, must(i.cache.folder(w)), w)).Close()
 	i.cache.progress = func(string) { cancel() }
 	if _, err := i.Find(ctx, s.provider, []string{"1.0.0"}); err == nil || s.asked("thing.zip") > 0 {
 		t.Errorf("got %v after %v", err, s.requests)

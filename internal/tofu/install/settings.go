@@ -46,7 +46,9 @@ func (pat pattern) matches(p addr.Provider) bool {
 }
 
 func readSettings(root string, progress func(string)) (*settings, error) {
-	s := &settings{root: root, overrides: map[addr.Provider]string{}, tokens: map[string]string{}, services: map[string]string{}}
+	s := &settings{
+		root: root, overrides: map[addr.Provider]string{}, tokens: map[string]string{}, services: map[string]string{},
+	}
 	s.web = newWeb(s.tokens, progress)
 	for _, path := range configFiles() {
 		if !exists(path) {

@@ -63,8 +63,8 @@ func checkRedirect(next *http.Request, earlier []*http.Request) error {
 // display leaves out the parts of a URL that may be secret.
 func display(u *url.URL) string { return u.Scheme + "://" + u.Host + u.EscapedPath() }
 
-// follow resolves a link in the document at from.
-func follow(from *url.URL, link string) (*url.URL, error) {
+// resolveLink resolves a link in the document at from.
+func resolveLink(from *url.URL, link string) (*url.URL, error) {
 	to, err := from.Parse(link)
 	if err != nil || link == "" || to.Scheme != "https" && to.Scheme != "http" {
 		return nil, invalidAnswer(from, errors.New("a link in it is missing or is not a web address"))
@@ -104,7 +104,7 @@ func (w *web) file(ctx context.Context, u *url.URL) (text []byte, err error) {
 		text, err = io.ReadAll(body)
 		return err
 	})
-	return text, promised(u, err)
+	return text, mustExist(u, err)
 }
 
 func (w *web) downloader(u *url.URL) func(ctx context.Context, to string) error {
@@ -117,12 +117,12 @@ func (w *web) downloader(u *url.URL) func(ctx context.Context, to string) error 
 			_, err = io.Copy(f, body)
 			return errors.Join(err, f.Close())
 		})
-		return promised(u, err)
+		return mustExist(u, err)
 	}
 }
 
-// promised makes a fault of a missing file, where its source had said that it is there.
-func promised(u *url.URL, err error) error {
+// mustExist makes a fault of a missing file, where its source had said that it is there.
+func mustExist(u *url.URL, err error) error {
 	if errors.Is(err, errNotOffered) {
 		return invalidAnswer(u, errors.New("the file is not there"))
 	}
@@ -130,14 +130,18 @@ func promised(u *url.URL, err error) error {
 }
 
 // get passes the body to read, anew at each attempt. It returns errNotOffered for a 404.
-func (w *web) get(ctx context.Context, u *url.URL, token string, limit int64, read func(io.Reader) error) (*url.URL, error) {
+func (w *web) get(
+	ctx context.Context, u *url.URL, token string, limit int64, read func(io.Reader) error,
+) (*url.URL, error) {
 	ctx, cancel := context.WithTimeout(ctx, downloadLimit)
 	defer cancel()
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.Multiplier = w.pause, 3
 	at, err := backoff.Retry(ctx, func() (*url.URL, error) { return w.attempt(ctx, u, token, limit, read) },
 		backoff.WithBackOff(pauses), backoff.WithMaxTries(attempts), backoff.WithMaxElapsedTime(downloadLimit),
-		backoff.WithNotify(func(err error, _ time.Duration) { w.progress(fmt.Sprintf("%s: %v; trying again", display(u), err)) }))
+		backoff.WithNotify(func(err error, _ time.Duration) {
+			w.progress(fmt.Sprintf("%s: %v; trying again", display(u), err))
+		}))
 	if err == nil || errors.Is(err, errNotOffered) {
 		return at, err
 	}
@@ -148,12 +152,15 @@ func (w *web) get(ctx context.Context, u *url.URL, token string, limit int64, re
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		next = "Add the server's CA to this machine's, or name it in SSL_CERT_FILE."
 	}
-	return nil, fault.New(fault.Environment, "Provider cannot be downloaded", "%s: %w.", display(u), err).Then("%s", next)
+	return nil, fault.New(fault.Environment, "Provider cannot be downloaded", "%s: %w.", display(u), err).
+		Then("%s", next)
 }
 
 var errDenied = errors.New("access is denied")
 
-func (w *web) attempt(ctx context.Context, u *url.URL, token string, limit int64, read func(io.Reader) error) (*url.URL, error) {
+func (w *web) attempt(
+	ctx context.Context, u *url.URL, token string, limit int64, read func(io.Reader) error,
+) (*url.URL, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("nothing came for %s", silenceLimit)) })
@@ -176,7 +183,10 @@ func (w *web) attempt(ctx context.Context, u *url.URL, token string, limit int64
 	if err := statusError(response.StatusCode); err != nil {
 		return nil, err
 	}
-	body := &meter{body: response.Body, name: path.Base(u.Path), limit: limit, silence: silence, reported: time.Now(), progress: w.progress}
+	body := &limitedBody{
+		body: response.Body, name: path.Base(u.Path), limit: limit, silence: silence, reported: time.Now(),
+		progress: w.progress,
+	}
 	return response.Request.URL, read(body)
 }
 
@@ -196,14 +206,15 @@ func statusError(code int) error {
 		return backoff.Permanent(errNotOffered)
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		return backoff.Permanent(fmt.Errorf("%w (%d)", errDenied, code))
-	case code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError:
+	case code == http.StatusRequestTimeout || code == http.StatusTooManyRequests ||
+		code >= http.StatusInternalServerError:
 		return err
 	}
 	return backoff.Permanent(err)
 }
 
-// meter bounds a body, and tells of a download that takes long.
-type meter struct {
+// limitedBody bounds a body, and reports the progress of a download that takes long.
+type limitedBody struct {
 	body        io.Reader
 	name        string
 	read, limit int64
@@ -212,10 +223,11 @@ type meter struct {
 	progress    func(string)
 }
 
-func (m *meter) Read(p []byte) (int, error) {
+func (m *limitedBody) Read(p []byte) (int, error) {
 	n, err := m.body.Read(p)
 	m.silence.Reset(silenceLimit)
-	if m.read += int64(n); m.read > m.limit {
+	m.read += int64(n)
+	if m.read > m.limit {
 		return n, backoff.Permanent(fmt.Errorf("it is larger than %d MB", m.limit>>20))
 	}
 	if time.Since(m.reported) >= reportEvery {
