@@ -43,7 +43,7 @@ func (t *Tree) Close() error {
 	}
 	t.slot = nil
 	defer s.release()
-	return s.noteProducts()
+	return s.recordGenerated()
 }
 
 // Clone returns the files that o.Version names at this moment. Its errors are
@@ -54,11 +54,11 @@ func Clone(ctx context.Context, o Options) (*Tree, error) {
 		return nil, err
 	}
 	if o.Home != "" {
-		home, err := locate(o.Home)
+		parent, err := locate(o.Home)
 		if err != nil {
 			return nil, err
 		}
-		at = at.namedBy(home)
+		at = at.namedBy(parent)
 	}
 	s, err := acquire(o.Dir, at)
 	if err != nil {

@@ -22,7 +22,8 @@ const (
 )
 
 func tooLarge(at location) error {
-	return fault.New(fault.Request, "Git repository is too large", "%s has over %d MiB, %d files or %d levels of folders.", at, maxBytes>>20, maxEntries, maxDepth).
+	return fault.New(fault.Request, "Git repository is too large",
+		"%s has over %d MiB, %d files or %d levels of folders.", at, maxBytes>>20, maxEntries, maxDepth).
 		Then("Name a branch or tag, which is fetched without its history; or clone it yourself and set vms_config_dir.")
 }
 
@@ -91,7 +92,8 @@ func (w walk) addTree(ctx context.Context, tree *object.Tree, dir string) error 
 func (w walk) admit(dir, base string) error {
 	full := path.Join(w.prefix, dir, base)
 	_, taken := w.files[full]
-	if taken || w.folders[full] || base == "" || base == "." || base == ".." || strings.EqualFold(base, ".git") || strings.Contains(base, "/") {
+	if taken || w.folders[full] || base == "" || base == "." || base == ".." || strings.EqualFold(base, ".git") ||
+		strings.Contains(base, "/") {
 		return damaged(w.at, fmt.Errorf("the folder %q has a forbidden or repeated name, %q", path.Clean(dir), base))
 	}
 	if len(w.files)+len(w.folders) >= maxEntries || strings.Count(full, "/") > maxDepth {
@@ -114,7 +116,8 @@ func (w walk) addFile(parent *object.Tree, entry object.TreeEntry, name string) 
 	if err != nil {
 		return damaged(w.at, fmt.Errorf("%s: %w", name, err))
 	}
-	if w.size += f.Size; w.size > maxBytes {
+	w.size += f.Size
+	if w.size > maxBytes {
 		return tooLarge(w.at)
 	}
 	mode := entry.Mode

@@ -16,12 +16,12 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 )
 
-// holds reports whether the tree is the commit whose hash begins with id, once strays are swept away.
+// holds reports whether the tree is the commit whose hash begins with id, once untracked files are removed.
 func (s *slot) holds(id string) bool {
 	if !strings.HasPrefix(s.Commit, id) {
 		return false
 	}
-	missing, err := s.sweep()
+	missing, err := s.clean()
 	return err == nil && len(missing) == 0
 }
 
@@ -31,7 +31,7 @@ func (s *slot) fill(commit string, files map[string]file) error {
 	if err := s.save(); err != nil {
 		return diskFault(err)
 	}
-	missing, err := s.sweep()
+	missing, err := s.clean()
 	if err != nil {
 		return diskFault(err)
 	}
@@ -49,23 +49,23 @@ func (s *slot) fill(commit string, files map[string]file) error {
 	return nil
 }
 
-// sweep removes all that the manifest does not vouch for, and returns the files that are then missing.
-func (s *slot) sweep() (map[string]file, error) {
+// clean removes all that the manifest does not list, and returns the files that are then missing.
+func (s *slot) clean() (map[string]file, error) {
 	if info, err := os.Lstat(s.tree); err != nil || !info.IsDir() {
 		return s.Files, errors.Join(os.RemoveAll(s.tree), os.Mkdir(s.tree, 0o700))
 	}
 	missing, folders := maps.Clone(s.Files), parents(slices.Collect(maps.Keys(s.Files)))
-	productFolders := parents(s.Products)
+	generatedFolders := parents(s.Generated)
 	err := s.walk(func(name, full string, d fs.DirEntry) error {
 		f, tracked := s.Files[name]
-		_, product := slices.BinarySearch(s.Products, name)
+		_, generated := slices.BinarySearch(s.Generated, name)
 		switch {
 		case tracked && f.matches(full):
 			delete(missing, name)
 			return nil
-		case !tracked && d.IsDir() && (folders[name] || productFolders[name]):
+		case !tracked && d.IsDir() && (folders[name] || generatedFolders[name]):
 			return nil
-		case !tracked && !folders[name] && product && d.Type().IsRegular():
+		case !tracked && !folders[name] && generated && d.Type().IsRegular():
 			return nil
 		}
 		if err := os.RemoveAll(full); err != nil || !d.IsDir() {
@@ -96,22 +96,23 @@ func (s *slot) walk(visit func(name, full string, d fs.DirEntry) error) error {
 	})
 }
 
-// loaded matches the files that would become part of a configuration just by being there.
-var loaded = regexp.MustCompile(`\.(tf|tofu|tfvars)(\.json)?$|\.terraform\.lock\.hcl$`)
+// configurationFile matches the files that would become part of a configuration just by being there.
+var configurationFile = regexp.MustCompile(`\.(tf|tofu|tfvars)(\.json)?$|\.terraform\.lock\.hcl$`)
 
-// noteProducts records the files that appeared while the run had the tree.
-func (s *slot) noteProducts() error {
-	var products []string
+// recordGenerated records the files that appeared while the run had the tree.
+func (s *slot) recordGenerated() error {
+	var generated []string
 	err := s.walk(func(name, _ string, d fs.DirEntry) error {
-		if _, tracked := s.Files[name]; !tracked && d.Type().IsRegular() && !loaded.MatchString(name) {
-			products = append(products, name)
+		if _, tracked := s.Files[name]; !tracked && d.Type().IsRegular() && !configurationFile.MatchString(name) {
+			generated = append(generated, name)
 		}
 		return nil
 	})
-	if slices.Sort(products); err != nil || slices.Equal(products, s.Products) {
+	slices.Sort(generated)
+	if err != nil || slices.Equal(generated, s.Generated) {
 		return err
 	}
-	s.Products = products
+	s.Generated = generated
 	return s.save()
 }
 

@@ -38,14 +38,16 @@ func connectHTTP(ctx context.Context, at location) (session, *packp.AdvRefs, err
 	if err != nil {
 		return nil, nil, err
 	}
-	pool := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dial, TLSClientConfig: trust, TLSHandshakeTimeout: connectTimeout}
-	s, offer, err := greet(ctx, pool, at, at.user, at.password)
+	pool := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dial}
+	pool.TLSClientConfig, pool.TLSHandshakeTimeout = trust, connectTimeout
+	s, advertised, err := listRefs(ctx, pool, at, at.user, at.password)
 	if errors.Is(err, transport.ErrAuthenticationRequired) && at.password == "" && at.token != "" {
 		if at.scheme == "https" || net.ParseIP(at.host).IsLoopback() || at.host == "localhost" {
 			user, password := at.tokenLogin()
-			s, offer, err = greet(ctx, pool, at, user, password)
+			s, advertised, err = listRefs(ctx, pool, at, user, password)
 		} else {
-			err = fault.New(fault.Request, "Git token not sent", "%s asks for a login, but http:// would carry %s in the clear.", at, TokenVariable).
+			err = fault.New(fault.Request, "Git token not sent",
+				"%s asks for a login, but http:// would carry %s in the clear.", at, TokenVariable).
 				Then("Use the server's https URL.")
 		}
 	}
@@ -53,10 +55,12 @@ func connectHTTP(ctx context.Context, at location) (session, *packp.AdvRefs, err
 		pool.CloseIdleConnections()
 		return nil, nil, err
 	}
-	return httpSession{s, pool}, offer, nil
+	return httpSession{s, pool}, advertised, nil
 }
 
-func greet(ctx context.Context, pool *http.Transport, at location, user, password string) (transport.UploadPackSession, *packp.AdvRefs, error) {
+func listRefs(
+	ctx context.Context, pool *http.Transport, at location, user, password string,
+) (transport.UploadPackSession, *packp.AdvRefs, error) {
 	endpoint, err := transport.NewEndpoint(at.String())
 	if err != nil {
 		return nil, nil, err
@@ -70,8 +74,8 @@ func greet(ctx context.Context, pool *http.Transport, at location, user, passwor
 	if err != nil {
 		return nil, nil, err
 	}
-	offer, err := s.AdvertisedReferencesContext(ctx)
-	return s, offer, err
+	advertised, err := s.AdvertisedReferencesContext(ctx)
+	return s, advertised, err
 }
 
 func explainHTTP(at location, err error) error {
@@ -89,7 +93,8 @@ func explainHTTP(at location, err error) error {
 	case at.password == "" && at.token != "":
 		given = TokenVariable
 	case at.password == "" && at.user == "":
-		return fault.New(fault.Environment, "Git server wants a login", "%s is private or does not exist, and there is no token for its server.", at).
+		return fault.New(fault.Environment, "Git server wants a login",
+			"%s is private or does not exist, and there is no token for its server.", at).
 			Then("Check the URL, and set %s to a token that may read it.", TokenVariable)
 	}
 	return fault.New(fault.Environment, "Git server refused the token", "%s cannot be read with %s.", at, given).
@@ -118,7 +123,8 @@ func tlsConfig(at location) (*tls.Config, error) {
 		return err == nil && c.RootCAs.AppendCertsFromPEM(pem)
 	}
 	if file != "" && !trust(file) {
-		return nil, fault.New(fault.Environment, "Cannot read git's CA file", "%s is missing or holds no PEM certificate.", file).
+		return nil, fault.New(fault.Environment, "Cannot read git's CA file",
+			"%s is missing or holds no PEM certificate.", file).
 			Then("Correct GIT_SSL_CAINFO, or http.sslCAInfo in your git configuration.")
 	}
 	// As with git, a folder may hold other files, or be missing.
@@ -144,7 +150,8 @@ func httpSettings(at location) func(variable, option string) string {
 			section, longest := files[i].Raw.Section("http"), 0
 			value = section.Option(option)
 			for _, sub := range section.Subsections {
-				if sub.HasOption(option) && len(sub.Name) > longest && strings.HasPrefix(at.String()+"/", strings.TrimSuffix(sub.Name, "/")+"/") {
+				if sub.HasOption(option) && len(sub.Name) > longest &&
+					strings.HasPrefix(at.String()+"/", strings.TrimSuffix(sub.Name, "/")+"/") {
 					value, longest = sub.Option(option), len(sub.Name)
 				}
 			}

@@ -29,9 +29,11 @@ func locate(text string) (location, error) {
 	if strings.Contains(text, "://") {
 		return locateURL(text)
 	}
-	if m := scpStyle.FindStringSubmatch(text); m != nil && !strings.Contains(m[3], "@") && !strings.Contains(m[1], ":") {
+	m := scpStyle.FindStringSubmatch(text)
+	if m != nil && !strings.Contains(m[3], "@") && !strings.Contains(m[1], ":") {
 		return location{scheme: "ssh", user: m[1], host: strings.Trim(m[2], "[]"), path: m[3]}, nil
-	} else if m != nil || text == "" {
+	}
+	if m != nil || text == "" {
 		return location{}, malformed()
 	}
 	abs, err := filepath.Abs(expandHome(text))
@@ -41,7 +43,8 @@ func locate(text string) (location, error) {
 func locateURL(text string) (location, error) {
 	u, err := url.Parse(text)
 	// A slash in a password ends the host early, and leaves the rest of the password in the path.
-	if err != nil || u.RawQuery != "" || u.Fragment != "" || (strings.HasPrefix(u.Scheme, "http") && u.User == nil && strings.Contains(u.Path, "@")) {
+	if err != nil || u.RawQuery != "" || u.Fragment != "" ||
+		(strings.HasPrefix(u.Scheme, "http") && u.User == nil && strings.Contains(u.Path, "@")) {
 		return location{}, malformed()
 	}
 	at := location{scheme: u.Scheme, host: u.Hostname(), port: u.Port(), path: u.Path, user: u.User.Username()}
@@ -60,7 +63,8 @@ func locateURL(text string) (location, error) {
 		}
 		return location{scheme: "file", path: filepath.Clean(u.Path)}, nil
 	default:
-		return location{}, fault.New(fault.Request, "Unsupported git URL", "Repositories are not fetched over %s://.", u.Scheme).
+		return location{}, fault.New(fault.Request, "Unsupported git URL",
+			"Repositories are not fetched over %s://.", u.Scheme).
 			Then("Use an https, ssh or file URL.")
 	}
 	if at.host == "" {
@@ -71,7 +75,8 @@ func locateURL(text string) (location, error) {
 
 // malformed does not quote the URL, since it cannot tell which part is a credential.
 func malformed() error {
-	return fault.New(fault.Request, "Malformed git URL", "It is none of https://HOST/PATH, ssh://USER@HOST/PATH, USER@HOST:PATH, file:///PATH or a path.").
+	return fault.New(fault.Request, "Malformed git URL",
+		"It is none of https://HOST/PATH, ssh://USER@HOST/PATH, USER@HOST:PATH, file:///PATH or a path.").
 		Then("Correct it. Percent-encode any of / ? # %% in a password, or put the token in %s.", TokenVariable)
 }
 
@@ -98,14 +103,14 @@ func (l location) String() string {
 	return l.authority() + ":" + l.path
 }
 
-// namedBy returns l as a repository that home refers to: it shares home's
+// namedBy returns l as a repository that parent refers to: it shares parent's
 // credentials if it is on the same server, and otherwise gets none of them.
-func (l location) namedBy(home location) location {
-	same := l.scheme == home.scheme && strings.EqualFold(l.authority(), home.authority())
+func (l location) namedBy(parent location) location {
+	same := l.scheme == parent.scheme && strings.EqualFold(l.authority(), parent.authority())
 	if same && l.user == "" {
-		l.user, l.password = home.user, home.password
+		l.user, l.password = parent.user, parent.password
 	}
-	if home.scheme != "file" && !strings.EqualFold(l.host, home.host) {
+	if parent.scheme != "file" && !strings.EqualFold(l.host, parent.host) {
 		l.token = ""
 	}
 	return l
@@ -119,7 +124,8 @@ func (l location) submodule(text string) (location, error) {
 	}
 	at, err := locate(text)
 	if err == nil && at.scheme == "file" && l.scheme != "file" {
-		err = fault.New(fault.Configuration, "Submodule refused", "%s has a submodule at %s, which is a folder of this machine.", l, at).
+		err = fault.New(fault.Configuration, "Submodule refused",
+			"%s has a submodule at %s, which is a folder of this machine.", l, at).
 			Then("Give it an https or ssh URL in .gitmodules.")
 	}
 	if l.scheme != "file" && l.token == "" && l.web() {

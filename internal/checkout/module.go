@@ -27,7 +27,8 @@ func ParseModuleSource(source string) (repository, ref, subdir string, ok bool) 
 	case !forced && (!strings.HasPrefix(repository, "git@") || !scpStyle.MatchString(repository)):
 		return "", "", "", false
 	}
-	if subdir = path.Clean(subdir); subdir == "." {
+	subdir = path.Clean(subdir)
+	if subdir == "." {
 		subdir = ""
 	}
 	if repository == "" || subdir == ".." || strings.HasPrefix(subdir, "../") || path.IsAbs(subdir) {

@@ -35,9 +35,9 @@ type session interface {
 
 // remote is a repository behind https or ssh.
 type remote struct {
-	at      location
-	session session
-	offer   *packp.AdvRefs
+	at         location
+	session    session
+	advertised *packp.AdvRefs
 }
 
 func openRemote(ctx context.Context, at location) (repository, error) {
@@ -53,21 +53,21 @@ func (r *remote) connect(ctx context.Context) error {
 	if r.at.web() {
 		dial = connectHTTP
 	}
-	s, offer, err := dial(ctx, r.at)
+	s, advertised, err := dial(ctx, r.at)
 	if err != nil {
 		return explain(ctx, r.at, err)
 	}
-	r.session, r.offer = s, offer
+	r.session, r.advertised = s, advertised
 	return nil
 }
 
 func (r *remote) close() { _ = r.session.Close() }
 
 func (r *remote) refs() refs {
-	known := maps.Clone(r.offer.References)
-	maps.Copy(known, r.offer.Peeled)
-	if r.offer.Head != nil {
-		known["HEAD"] = *r.offer.Head
+	known := maps.Clone(r.advertised.References)
+	maps.Copy(known, r.advertised.Peeled)
+	if r.advertised.Head != nil {
+		known["HEAD"] = *r.advertised.Head
 	}
 	return known
 }
@@ -77,8 +77,8 @@ func (r *remote) objects(ctx context.Context, id string) (storer.EncodedObjectSt
 	var tips []plumbing.Hash
 	for name, hash := range r.refs() {
 		if name != "HEAD" {
-			// A server accepts a wish for a tag, but not always for the commit behind it.
-			tip := r.offer.References[name]
+			// A server accepts a request for a tag, but not always for the commit behind it.
+			tip := r.advertised.References[name]
 			if hash.String() == id {
 				return r.fetch(ctx, true, tip)
 			}
@@ -87,7 +87,7 @@ func (r *remote) objects(ctx context.Context, id string) (storer.EncodedObjectSt
 			}
 		}
 	}
-	if plumbing.IsHash(id) && r.offer.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
+	if plumbing.IsHash(id) && r.advertised.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
 		if store, err := r.fetch(ctx, true, plumbing.NewHash(id)); err == nil {
 			return store, nil
 		}
@@ -96,15 +96,15 @@ func (r *remote) objects(ctx context.Context, id string) (storer.EncodedObjectSt
 			return nil, err
 		}
 	}
-	if r.offer.Head != nil {
-		tips = append(tips, *r.offer.Head)
+	if r.advertised.Head != nil {
+		tips = append(tips, *r.advertised.Head)
 	}
 	plumbing.HashesSort(tips)
 	return r.fetch(ctx, false, slices.Compact(tips)...)
 }
 
 func (r *remote) fetch(ctx context.Context, shallow bool, wants ...plumbing.Hash) (storer.EncodedObjectStorer, error) {
-	offered := r.offer.Capabilities
+	offered := r.advertised.Capabilities
 	req := packp.NewUploadPackRequestFromCapabilities(offered)
 	req.Wants = wants
 	if shallow && offered.Supports(capability.Shallow) {
@@ -141,7 +141,8 @@ type boundedStore struct {
 }
 
 func (s *boundedStore) SetEncodedObject(o plumbing.EncodedObject) (plumbing.Hash, error) {
-	if s.size += o.Size(); s.size > maxBytes {
+	s.size += o.Size()
+	if s.size > maxBytes {
 		return plumbing.ZeroHash, tooLarge(s.at)
 	}
 	return s.Storage.SetEncodedObject(o)
@@ -152,13 +153,13 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return impatientConn{conn}, nil
+	return idleTimeoutConn{conn}, nil
 }
 
-// impatientConn gives up on a silent server, however long a lively one takes.
-type impatientConn struct{ net.Conn }
+// idleTimeoutConn gives up on a silent server, but sets no limit on a transfer that makes progress.
+type idleTimeoutConn struct{ net.Conn }
 
-func (c impatientConn) Read(p []byte) (int, error) {
+func (c idleTimeoutConn) Read(p []byte) (int, error) {
 	if err := c.SetDeadline(time.Now().Add(silenceTimeout)); err != nil {
 		return 0, err
 	}
@@ -187,10 +188,12 @@ func explain(ctx context.Context, at location, err error) error {
 	}
 	switch {
 	case errors.Is(err, transport.ErrRepositoryNotFound):
-		return fault.New(fault.Request, "No such git repository", "The server has no %s, or hides it from this user.", at).
+		return fault.New(fault.Request, "No such git repository",
+			"The server has no %s, or hides it from this user.", at).
 			Then("Check the URL's path, and that your token or key may read it.")
 	case errors.Is(err, transport.ErrEmptyRemoteRepository):
-		return fault.New(fault.Request, "Empty git repository", "%s has no commits.", at).Then("Push the configuration to it.")
+		return fault.New(fault.Request, "Empty git repository", "%s has no commits.", at).
+			Then("Push the configuration to it.")
 	case at.web():
 		err = explainHTTP(at, err)
 		if f, ok := errors.AsType[*fault.Fault](err); ok {

@@ -51,7 +51,8 @@ func resolve(at location, known refs, version string) (string, error) {
 	case isExact:
 		return exact.String(), nil
 	case isBranch && isTag && branch != tag:
-		return "", fault.New(fault.Request, "Ambiguous git version", "%s has both a branch and a tag %q, at different commits.", at, version).
+		return "", fault.New(fault.Request, "Ambiguous git version",
+			"%s has both a branch and a tag %q, at different commits.", at, version).
 			Then("Write refs/heads/%s or refs/tags/%[1]s.", version)
 	case isBranch:
 		return branch.String(), nil
@@ -96,7 +97,8 @@ func findCommit(ctx context.Context, at location, repo repository, id string) (*
 	case len(found) == 0:
 		return nil, noSuchVersion(at, repo.refs(), id)
 	case len(found) > 1:
-		return nil, fault.New(fault.Request, "Ambiguous git version", "%d commits of %s begin with %s.", len(found), at, id).
+		return nil, fault.New(fault.Request, "Ambiguous git version",
+			"%d commits of %s begin with %s.", len(found), at, id).
 			Then("Give more digits of the hash.")
 	}
 	return found[0], nil
@@ -151,7 +153,8 @@ func openLocal(at location) (repository, error) {
 	}
 	repo, err := git.PlainOpenWithOptions(dir, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
 	if errors.Is(err, git.ErrRepositoryNotExists) {
-		return nil, fault.New(fault.Request, "No such git repository", "%s is not the top folder of a git repository.", at).
+		return nil, fault.New(fault.Request, "No such git repository",
+			"%s is not the top folder of a git repository.", at).
 			Then("Correct the URL, or use vms_config_dir for a plain folder.")
 	}
 	if err != nil {

@@ -22,9 +22,9 @@ type manifest struct {
 	Format int             `json:"format"`
 	Commit string          `json:"commit"`
 	Files  map[string]file `json:"files"`
-	// Products are files that a run made, as local_file does. Discarding them
+	// Generated are files that a run made, as local_file does. Discarding them
 	// would plan them again in every run.
-	Products []string `json:"products"`
+	Generated []string `json:"products"`
 }
 
 // slot is a kept tree that this run alone uses. A run takes the first one that
@@ -55,7 +55,7 @@ func acquire(dir string, at location) (*slot, error) {
 
 func (s *slot) release() { _ = s.lock.Unlock() }
 
-// load takes a torn or foreign manifest for none.
+// load ignores a manifest that is torn or of another format.
 func (s *slot) load() {
 	data, err := os.ReadFile(s.tree + ".json")
 	if err != nil || json.Unmarshal(data, &s.manifest) != nil || s.Format != manifestFormat {

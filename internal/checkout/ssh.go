@@ -22,12 +22,12 @@ import (
 // sshSession runs git-upload-pack on a server. go-git's own transport cannot be
 // cancelled during the handshake, and takes its settings from package variables.
 type sshSession struct {
-	conn   net.Conn
-	forget func() bool
-	in     io.Writer
-	out    io.Reader
-	errs   io.Reader
-	asked  bool
+	conn         net.Conn
+	stopWatching func() bool
+	in           io.Writer
+	out          io.Reader
+	errs         io.Reader
+	asked        bool
 }
 
 func connectSSH(ctx context.Context, at location) (session, *packp.AdvRefs, error) {
@@ -39,20 +39,20 @@ func connectSSH(ctx context.Context, at location) (session, *packp.AdvRefs, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &sshSession{conn: conn, forget: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	s := &sshSession{conn: conn, stopWatching: context.AfterFunc(ctx, func() { _ = conn.Close() })}
 	client, err := login(ctx, conn, settings)
 	if err == nil {
 		err = s.start(client, at.path)
 	}
-	offer := packp.NewAdvRefs()
+	advertised := packp.NewAdvRefs()
 	if err == nil {
-		err = s.readOffer(offer)
+		err = s.readAdvertised(advertised)
 	}
 	if err != nil {
 		_ = s.Close()
 		return nil, nil, err
 	}
-	return s, offer, nil
+	return s, advertised, nil
 }
 
 func (s *sshSession) start(client *ssh.Client, path string) error {
@@ -70,16 +70,16 @@ func (s *sshSession) start(client *ssh.Client, path string) error {
 	return command.Start("git-upload-pack '" + strings.ReplaceAll(path, "'", `'\''`) + "'")
 }
 
-func (s *sshSession) readOffer(offer *packp.AdvRefs) error {
-	err := offer.Decode(s.out)
+func (s *sshSession) readAdvertised(advertised *packp.AdvRefs) error {
+	err := advertised.Decode(s.out)
 	switch {
 	case errors.Is(err, packp.ErrEmptyInput):
 		words, _ := io.ReadAll(io.LimitReader(s.errs, 1024))
 		return fmt.Errorf("the server hung up, saying %q", strings.Join(strings.Fields(string(words)), " "))
-	case errors.Is(err, packp.ErrEmptyAdvRefs) || (err == nil && offer.IsEmpty()):
+	case errors.Is(err, packp.ErrEmptyAdvRefs) || (err == nil && advertised.IsEmpty()):
 		return transport.ErrEmptyRemoteRepository
 	}
-	transport.FilterUnsupportedCapabilities(offer.Capabilities)
+	transport.FilterUnsupportedCapabilities(advertised.Capabilities)
 	return err
 }
 
@@ -96,7 +96,7 @@ func (s *sshSession) UploadPack(_ context.Context, req *packp.UploadPackRequest)
 }
 
 func (s *sshSession) Close() error {
-	s.forget()
+	s.stopWatching()
 	if s.in != nil && !s.asked {
 		_, _ = s.in.Write(pktline.FlushPkt) // "nothing wanted", which spares the server's log an error
 	}
@@ -106,7 +106,8 @@ func (s *sshSession) Close() error {
 func login(ctx context.Context, conn net.Conn, settings sshSettings) (*ssh.Client, error) {
 	hosts, err := knownhosts.NewDB(settings.knownHosts...)
 	if err != nil {
-		return nil, fault.New(fault.Environment, "Cannot read the known ssh hosts", "%w.", err).Then("Mend or remove that line.")
+		return nil, fault.New(fault.Environment, "Cannot read the known ssh hosts", "%w.", err).
+			Then("Mend or remove that line.")
 	}
 	keys, notes := fileKeys(settings.identities)
 	if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" {
@@ -126,10 +127,13 @@ func login(ctx context.Context, conn net.Conn, settings sshSettings) (*ssh.Clien
 		},
 	})
 	// The library has no typed error for this.
-	if err != nil && (strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "uthentication failures")) {
-		return nil, fault.New(fault.Environment, "Git server refused the ssh login", "%s accepts none of the %d keys found for the user %s.%s",
+	text := fmt.Sprint(err)
+	if strings.Contains(text, "unable to authenticate") || strings.Contains(text, "uthentication failures") {
+		return nil, fault.New(fault.Environment, "Git server refused the ssh login",
+			"%s accepts none of the %d keys found for the user %s.%s",
 			settings.host, len(keys), settings.user, notes).
-			Then("Load the right key with ssh-add, or name it as IdentityFile in ~/.ssh/config, and give the server its public half.")
+			Then("Load the right key with ssh-add, or name it as IdentityFile in ~/.ssh/config, " +
+				"and give the server its public half.")
 	}
 	if err != nil {
 		return nil, err
@@ -162,10 +166,12 @@ func (s sshSettings) explainHostKey(key ssh.PublicKey, err error) error {
 	case err == nil:
 		return nil
 	case knownhosts.IsHostUnknown(err):
-		return fault.New(fault.Environment, "Unknown ssh host key", "%s is not in known_hosts. It offers the %s key %s.", s.address(), key.Type(), ssh.FingerprintSHA256(key)).
+		return fault.New(fault.Environment, "Unknown ssh host key",
+			"%s is not in known_hosts. It offers the %s key %s.", s.address(), key.Type(), ssh.FingerprintSHA256(key)).
 			Then("If that is the server's key, add it: ssh-keyscan -p %s %s >> ~/.ssh/known_hosts", s.port, s.host)
 	default:
-		return fault.New(fault.Environment, "Wrong ssh host key", "%s offers the key %s, which known_hosts does not accept for it.", s.address(), ssh.FingerprintSHA256(key)).
+		return fault.New(fault.Environment, "Wrong ssh host key",
+			"%s offers the key %s, which known_hosts does not accept for it.", s.address(), ssh.FingerprintSHA256(key)).
 			Then("Find out why it changed before you replace its line in known_hosts.")
 	}
 }

@@ -43,7 +43,8 @@ func readSSHSettings(at location) (sshSettings, error) {
 	first := func(name string) string { return cmp.Or(all(name)...) }
 	for _, name := range []string{"ProxyJump", "ProxyCommand"} {
 		if value := first(name); value != "" && value != "none" {
-			return sshSettings{}, fault.New(fault.Environment, "Unsupported ssh option", "%s is set for %s, but only direct connections are made.", name, at.host).
+			return sshSettings{}, fault.New(fault.Environment, "Unsupported ssh option",
+				"%s is set for %s, but only direct connections are made.", name, at.host).
 				Then("Use a URL that can be reached directly, or clone it yourself and set vms_config_dir.")
 		}
 	}
@@ -59,7 +60,8 @@ func readSSHSettings(at location) (sshSettings, error) {
 		s.identities = existing("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 	}
 	own := strings.Fields(cmp.Or(first("UserKnownHostsFile"), "~/.ssh/known_hosts ~/.ssh/known_hosts2"))
-	s.knownHosts = existing(slices.Concat(own, filepath.SplitList(os.Getenv("SSH_KNOWN_HOSTS")), []string{"/etc/ssh/ssh_known_hosts"})...)
+	own = append(own, filepath.SplitList(os.Getenv("SSH_KNOWN_HOSTS"))...)
+	s.knownHosts = existing(append(own, "/etc/ssh/ssh_known_hosts")...)
 	return s, nil
 }
 
@@ -101,7 +103,8 @@ func sshOptions(host string) (func(name string) []string, error) {
 		config, err = ssh_config.Decode(strings.NewReader(includeInHome.ReplaceAllString(text, "")))
 	}
 	if err != nil {
-		return nil, fault.New(fault.Environment, "Cannot read the ssh configuration", "%w.", err).In(fault.Place{File: file}).
+		return nil, fault.New(fault.Environment, "Cannot read the ssh configuration", "%w.", err).
+			In(fault.Place{File: file}).
 			Then("Mend it, or name another with GIT_SSH_COMMAND='ssh -F FILE'.")
 	}
 	return func(name string) []string {
@@ -112,7 +115,9 @@ func sshOptions(host string) (func(name string) []string, error) {
 
 // commandOptions returns the options on an ssh command line, by their names in lower case.
 func commandOptions(command string) map[string][]string {
-	names := map[string]string{"-i": "identityfile", "-p": "port", "-l": "user", "-J": "proxyjump", "-F": "-F", "-o": ""}
+	names := map[string]string{
+		"-i": "identityfile", "-p": "port", "-l": "user", "-J": "proxyjump", "-F": "-F", "-o": "",
+	}
 	options := map[string][]string{}
 	words, _ := shlex.Split(os.ExpandEnv(command), true)
 	for i, word := range words {
