@@ -68,7 +68,7 @@ func (a *app) printErrors(text string) {
 	}
 }
 
-// fail tells of the faults that ended a command. They must be masked already.
+// fail prints the faults that ended a command. They must be masked already.
 func (a *app) fail(faults fault.List) {
 	text := report.Errors(faults)
 	a.printErrors(text)

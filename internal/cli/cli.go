@@ -62,7 +62,8 @@ func Main(ctx context.Context, args []string, options Options) int {
 	case errors.As(err, &code):
 		return int(code)
 	case a.flags == nil || errors.As(err, new(usageError)):
-		a.fail(fault.List{{Summary: err.Error(), Blame: fault.Request, Next: fmt.Sprintf("See %s --help.", cmd.CommandPath())}})
+		next := fmt.Sprintf("See %s --help.", cmd.CommandPath())
+		a.fail(fault.List{{Summary: err.Error(), Blame: fault.Request, Next: next}})
 		return int(exitUsage)
 	}
 	a.fail(fault.All(err))
@@ -92,7 +93,8 @@ Exit codes:
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if err := errors.Join(applyEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+			err := errors.Join(applyEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			if err != nil {
 				return err
 			}
 			a.flags = cmd.Flags()
@@ -104,13 +106,14 @@ Exit codes:
 	root.SetVersionTemplate("fleet-vms {{.Version}}\n")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON value on stdout instead of text")
 	for _, command := range commands {
-		root.AddCommand(strict(command(a)))
+		root.AddCommand(refuseUnknownSubcommand(command(a)))
 	}
 	return root
 }
 
-// strict makes a command that only groups others refuse an unknown one. Left alone, cobra prints help and exits with 0.
-func strict(cmd *cobra.Command) *cobra.Command {
+// refuseUnknownSubcommand is for a command that only groups others.
+// Without it, cobra answers an unknown one with help and exits with 0.
+func refuseUnknownSubcommand(cmd *cobra.Command) *cobra.Command {
 	if cmd.HasSubCommands() && !cmd.Runnable() {
 		cmd.Args = cobra.NoArgs
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

@@ -43,7 +43,9 @@ if a check failed; warnings alone give 0.`,
 
 func (a *app) printFindings(findings []doctor.Finding) {
 	const statusWidth = len(doctor.Doubtful)
-	colours := map[doctor.Health]string{doctor.Healthy: green, doctor.Doubtful: yellow, doctor.Faulty: red, doctor.Unchecked: yellow}
+	colours := map[doctor.Health]string{
+		doctor.Healthy: green, doctor.Doubtful: yellow, doctor.Faulty: red, doctor.Unchecked: yellow,
+	}
 	width := 0
 	for _, f := range findings {
 		width = max(width, len(f.Check))

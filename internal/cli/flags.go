@@ -134,7 +134,8 @@ func flagsFor(message string, f *pflag.FlagSet) (pairs []string) {
 // choice gives cmd a flag that takes, and completes to, one of a few words.
 func choice(cmd *cobra.Command, into *string, name, usage string, words ...string) {
 	cmd.Flags().Var(oneOf{into, words}, name, usage)
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag is new
+	complete := cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+	_ = cmd.RegisterFlagCompletionFunc(name, complete) // the flag is new
 }
 
 type oneOf struct {
@@ -164,7 +165,8 @@ func (p pairs) Type() string   { return "pair" }
 
 func (p pairs) Set(text string) error {
 	name, value, found := strings.Cut(text, "=")
-	if name = strings.TrimSpace(name); name == "" || (!found && !p.valueOptional) {
+	name = strings.TrimSpace(name)
+	if name == "" || (!found && !p.valueOptional) {
 		return errors.New("write NAME=VALUE")
 	}
 	if *p.into == nil {

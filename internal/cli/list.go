@@ -23,8 +23,9 @@ that a run left unsettled. It takes no lock and does not ask Proxmox, so it show
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		res := stateops.List(cmd.Context(), *req, names, a.progress)
-		return a.tell(res, func() {
-			a.table([]string{"VM", "SERVER", "NODE", "VMID", "ADDRESS", "NOTES"}, len(res.Resources), func(i int) []any {
+		return a.printStateResult(res, func() {
+			head := []string{"VM", "SERVER", "NODE", "VMID", "ADDRESS", "NOTES"}
+			a.table(head, len(res.Resources), func(i int) []any {
 				r := res.Resources[i]
 				return []any{r.VM, r.Server, r.Node, r.VMID, r.Address, strings.Join(r.Notes, ", ")}
 			})

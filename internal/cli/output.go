@@ -27,7 +27,7 @@ One that is named and is a string, a number or a bool is printed bare, for a scr
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		name := strings.Join(args, "")
 		res := stateops.Output(cmd.Context(), *req, name, a.progress)
-		return a.tell(res, func() {
+		return a.printStateResult(res, func() {
 			switch value := res.Outputs[name].(type) {
 			case string:
 				a.say(value)

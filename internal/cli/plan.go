@@ -72,7 +72,8 @@ func runFlags(a *app, cmd *cobra.Command) *request.Request {
 	return req
 }
 
-// hostsNamed returns a host for each VM name, once however often it is typed. Commas part names, as in Ansible's --limit.
+// hostsNamed returns a host for each VM name, once however often it is typed.
+// Commas separate names, as in Ansible's --limit.
 func hostsNamed(names []string) []fleet.Host {
 	var hosts []fleet.Host
 	seen := map[string]bool{}
@@ -115,7 +116,9 @@ func (a *app) printResult(r *report.Result, check bool) {
 	changes := r.Changes
 	if !check && sameFile(a.Stdout, a.Stderr) {
 		// The reader saw the plan among the progress lines, so only what went otherwise is news.
-		changes = slices.DeleteFunc(slices.Clone(changes), func(c report.Change) bool { return c.Status == report.Applied })
+		changes = slices.DeleteFunc(slices.Clone(changes), func(c report.Change) bool {
+			return c.Status == report.Applied
+		})
 	}
 	for _, line := range report.Table(changes) {
 		a.say(paintImpact(a.Stdout, line))

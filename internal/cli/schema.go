@@ -70,7 +70,8 @@ func (a *app) printSchema(rows []schemaRow) error {
 		if end := strings.Index(summary, ". "); end > 0 {
 			summary = summary[:end+1]
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.Name, row.Type, strings.Join(row.Flags, ", "), summary) // Flush tells.
+		flags := strings.Join(row.Flags, ", ")
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.Name, row.Type, flags, summary) // Flush returns the error.
 	}
 	err := table.Flush()
 	for line := range strings.Lines(text.String()) {
@@ -102,8 +103,11 @@ func blockRows(prefix string, b *schema.Block) []schemaRow {
 		if n.Many() && n.MaxItems != 1 {
 			kind = string(n.Nesting) + " of blocks"
 		}
-		flags := setFlags(map[string]bool{"required": n.MinItems > 0, "optional": n.MinItems == 0, "deprecated": n.Deprecated})
-		rows = append(append(rows, blockRows(prefix+name+".", n.Block)...), schemaRow{prefix + name, kind, flags, n.Description})
+		flags := setFlags(map[string]bool{
+			"required": n.MinItems > 0, "optional": n.MinItems == 0, "deprecated": n.Deprecated,
+		})
+		rows = append(rows, blockRows(prefix+name+".", n.Block)...)
+		rows = append(rows, schemaRow{prefix + name, kind, flags, n.Description})
 	}
 	slices.SortFunc(rows, func(a, b schemaRow) int { return strings.Compare(a.Name, b.Name) })
 	return rows

@@ -49,7 +49,8 @@ func semaphoreInit(a *app) *cobra.Command {
 			for _, w := range written {
 				a.say(fmt.Sprintf("%-9s  %s", w.Status, w.Path))
 			}
-			a.say("Fill in " + semaphore.FileName + ", commit and push these files, then run fleet-vms semaphore setup.")
+			const next = "Fill in %s, commit and push these files, then run fleet-vms semaphore setup."
+			a.say(fmt.Sprintf(next, semaphore.FileName))
 			return nil
 		},
 	}
@@ -65,7 +66,7 @@ func projectFile(a *app, cmd *cobra.Command) func() (*semaphore.File, error) {
 	path := cmd.Flags().StringP("file", "f", semaphore.FileName, "the project `FILE`")
 	return func() (*semaphore.File, error) {
 		f, err := semaphore.Load(*path)
-		if err == nil && f.InTheClear() {
+		if err == nil && f.Unencrypted() {
 			a.warn("Semaphore's url is http, so the token and any secrets cross the network unencrypted.")
 		}
 		return f, err

@@ -29,7 +29,7 @@ out what is null or empty; --json has it all. It takes no lock and does not ask 
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		res := stateops.Show(cmd.Context(), *req, names, a.progress)
-		return a.tell(res, func() {
+		return a.printStateResult(res, func() {
 			for _, r := range res.Resources {
 				if len(r.Notes) > 0 {
 					r.Address += " (" + strings.Join(r.Notes, ", ") + ")"

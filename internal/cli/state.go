@@ -49,7 +49,7 @@ a key in the tfvars: the next run then renames the VM instead of making a new on
 	}
 	req := changingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.tellChange(stateops.Move(cmd.Context(), *req, args[0], args[1], a.progress), req.Check)
+		return a.printStateChange(stateops.Move(cmd.Context(), *req, args[0], args[1], a.progress), req.Check)
 	}
 	return cmd
 }
@@ -71,7 +71,7 @@ A destination that holds another lineage or a newer serial is never overwritten.
 	_ = cmd.MarkFlagRequired("to") // the flag is new
 	req := changingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.tellChange(stateops.Migrate(cmd.Context(), *req, to, a.progress), req.Check)
+		return a.printStateChange(stateops.Migrate(cmd.Context(), *req, to, a.progress), req.Check)
 	}
 	return cmd
 }
@@ -89,8 +89,9 @@ A version by "(found)" is one that tofu, or a run that died, had written; its ti
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		res := stateops.History(cmd.Context(), *req, a.progress)
-		return a.tell(res, func() {
-			a.table([]string{"VERSION", "TIME (UTC)", "SERIAL", "RESOURCES", "BY"}, len(res.Versions), func(i int) []any { return versionRow(res.Versions[i]) })
+		return a.printStateResult(res, func() {
+			head := []string{"VERSION", "TIME (UTC)", "SERIAL", "RESOURCES", "BY"}
+			a.table(head, len(res.Versions), func(i int) []any { return versionRow(res.Versions[i]) })
 			a.say(res.Msg)
 		})
 	}
@@ -128,7 +129,7 @@ unmanaged, so each of those needs --allow NAME:forget.`,
 		if (len(args) == 1) == (*file != "") || (len(args) == 1 && (err != nil || version < 1)) {
 			return usagef("give either a version's number, from fleet-vms state history, or --file")
 		}
-		return a.tellChange(stateops.Restore(cmd.Context(), *req, version, *file, a.progress), req.Check)
+		return a.printStateChange(stateops.Restore(cmd.Context(), *req, version, *file, a.progress), req.Check)
 	}
 	return cmd
 }
@@ -147,21 +148,24 @@ the old method the fallback, and run this. After that the old ones can go.`,
 	}
 	req := changingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.tellChange(stateops.Rekey(cmd.Context(), *req, a.progress), req.Check)
+		return a.printStateChange(stateops.Rekey(cmd.Context(), *req, a.progress), req.Check)
 	}
 	return cmd
 }
 
-// tell prints a result as JSON, or else its errors, or else calls asText.
-func (a *app) tell(res *stateops.Result, asText func()) error {
+// printStateResult prints a result as JSON, or else its errors, or else calls asText.
+func (a *app) printStateResult(res *stateops.Result, asText func()) error {
 	if a.json {
 		if err := a.printJSON(res); err != nil {
 			return err
 		}
-	} else if a.warn(res.Warnings...); res.Failed {
-		a.printErrors(res.Msg)
 	} else {
-		asText()
+		a.warn(res.Warnings...)
+		if res.Failed {
+			a.printErrors(res.Msg)
+		} else {
+			asText()
+		}
 	}
 	if res.Failed {
 		return exitFailed
@@ -169,8 +173,8 @@ func (a *app) tell(res *stateops.Result, asText func()) error {
 	return nil
 }
 
-func (a *app) tellChange(res *stateops.Result, check bool) error {
-	err := a.tell(res, func() { a.say(append(res.Details, res.Msg)...) })
+func (a *app) printStateChange(res *stateops.Result, check bool) error {
+	err := a.printStateResult(res, func() { a.say(append(res.Details, res.Msg)...) })
 	if err == nil && check && res.Changed {
 		return exitChanges
 	}

@@ -19,12 +19,16 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // alwaysSecret are the variables that must not be written into a repo.
 var alwaysSecret = []string{
-	"TF_ENCRYPTION", "PG_CONN_STR", "TF_VAR_server_api_tokens", "PROXMOX_VE_API_TOKEN", "PROXMOX_VE_PASSWORD", "PGPASSWORD", "FLEET_VMS_GIT_TOKEN",
+	"TF_ENCRYPTION", "PG_CONN_STR", "TF_VAR_server_api_tokens", "PROXMOX_VE_API_TOKEN", "PROXMOX_VE_PASSWORD",
+	"PGPASSWORD", "FLEET_VMS_GIT_TOKEN",
 }
 
 // perRun are the variables that a template or its survey sets. In the variable
 // group they would outrank the survey's answer, for every run.
-var perRun = []string{"vms_state", "vms_allow", "vms_approve", recordVariable, targetAnswer, digestAnswer, allowAnswer, restartAnswer, confirmAnswer}
+var perRun = []string{
+	"vms_state", "vms_allow", "vms_approve", recordVariable,
+	targetAnswer, digestAnswer, allowAnswer, restartAnswer, confirmAnswer,
+}
 
 // checker gathers a project file's faults. It never quotes a value, which might be a secret typed in the wrong place.
 type checker struct {
@@ -37,12 +41,13 @@ type checker struct {
 func (c *checker) fail(key, format string, args ...any) {
 	node, line := c.root, 0
 	for name := range strings.SplitSeq(key, ".") {
-		if node = child(node, name); node != nil {
+		node = child(node, name)
+		if node != nil {
 			line = node.Line
 		}
 	}
-	c.faults.Add(fault.New(fault.Configuration, "Invalid project file", "%s "+format+".", append([]any{key}, args...)...).
-		In(fault.Place{File: c.path, Line: line}))
+	f := fault.New(fault.Configuration, "Invalid project file", "%s "+format+".", append([]any{key}, args...)...)
+	c.faults.Add(f.In(fault.Place{File: c.path, Line: line}))
 }
 
 // shape checks that node has only the keys, and the kinds of value, that t has.
@@ -77,7 +82,8 @@ func (c *checker) keys(node *yaml.Node, t reflect.Type, parent string) {
 			continue // a merge, whose keys were checked where they were written
 		}
 		if types[name] == nil {
-			c.faults.Add(fault.New(fault.Configuration, "Invalid project file", "There is no key %s.%s", key, fault.Hint(name, slices.Collect(maps.Keys(types)))).
+			c.faults.Add(fault.New(fault.Configuration, "Invalid project file",
+				"There is no key %s.%s", key, fault.Hint(name, slices.Collect(maps.Keys(types)))).
 				In(fault.Place{File: c.path, Line: node.Content[i].Line}))
 			continue
 		}
@@ -86,14 +92,15 @@ func (c *checker) keys(node *yaml.Node, t reflect.Type, parent string) {
 }
 
 func (c *checker) values(f *File) {
-	if u, err := url.Parse(f.URL); err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || u.RawQuery+u.Fragment != "" {
+	if u, ok := parseWebURL(f.URL); !ok || u.Host == "" || u.RawQuery+u.Fragment != "" {
 		c.fail("url", "must be Semaphore's address, such as https://semaphore.example.com")
 	}
 	if f.Project == "" {
 		c.fail("project", "must name the project")
 	}
 	if f.SemaphoreVM == nil {
-		c.fail("semaphore_vm", "must name the VM that Semaphore lives on, so that it is changed last; or be [] if there is none")
+		c.fail("semaphore_vm",
+			"must name the VM that Semaphore lives on, so that it is changed last; or be [] if there is none")
 	}
 	c.repository("repository", f.Repository)
 	if f.Inventory.Repository != nil {
@@ -134,6 +141,12 @@ func (c *checker) repository(key string, r Repository) {
 	}
 }
 
+// parseWebURL reports false unless text is an http or https URL with no login.
+func parseWebURL(text string) (*url.URL, bool) {
+	u, err := url.Parse(text)
+	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.User == nil
+}
+
 // holdsLogin reports whether a git URL has a password, or a user that may be a token.
 func holdsLogin(text string) bool {
 	u, err := url.Parse(text)
@@ -160,7 +173,8 @@ func (c *checker) variables(f *File) {
 		}
 	}
 	if f.Variables["vms_backend"] == "local" && f.Variables["vms_local_state_dir"] == nil {
-		c.fail("variables.vms_backend", "would keep the state in Semaphore's scratch folder. Use pg, or set vms_local_state_dir to a lasting folder")
+		c.fail("variables.vms_backend", "would keep the state in Semaphore's scratch folder. "+
+			"Use pg, or set vms_local_state_dir to a lasting folder")
 	}
 }
 

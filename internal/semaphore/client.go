@@ -22,8 +22,8 @@ const (
 	maxAnswerSize  = 64 << 20
 )
 
-// errPassing marks a failure that may go away by itself, as while Semaphore's own VM restarts.
-var errPassing = errors.New("no answer from Semaphore")
+// errTransient marks a failure that may go away by itself, as while Semaphore's own VM restarts.
+var errTransient = errors.New("no answer from Semaphore")
 
 // object is one of Semaphore's objects. It stays a map, so that an update sends
 // back the fields that we don't know, whichever release added them.
@@ -50,7 +50,8 @@ type client struct {
 func newClient(url string) (*client, error) {
 	c := &client{url: url, token: strings.TrimSpace(os.Getenv(tokenVariable))}
 	if c.token == "" {
-		return nil, fault.New(fault.Environment, tokenVariable+" is not set", "It holds the token for Semaphore's API.").
+		return nil, fault.New(fault.Environment, tokenVariable+" is not set",
+			"It holds the token for Semaphore's API.").
 			Then("Make a token for your Semaphore user, and export it.")
 	}
 	c.masker.Add(c.token)
@@ -84,30 +85,34 @@ func (c *client) call(ctx context.Context, method, path string, body, out any) e
 	case resp.StatusCode >= http.StatusMultipleChoices:
 		return c.refused(method+" /api"+path, resp, answer)
 	case out != nil && json.Unmarshal(answer, out) != nil:
-		return fault.New(fault.Remote, "This is not Semaphore's API", "%s/api%s did not answer with the JSON that was expected.", c.url, path).
+		return fault.New(fault.Remote, "This is not Semaphore's API",
+			"%s/api%s did not answer with the JSON that was expected.", c.url, path).
 			Then("Check url in the project file.")
 	}
 	return nil
 }
 
 func (c *client) unreachable(why string) error {
-	return fault.New(fault.Remote, "Semaphore can't be reached", "There was %w: %s.", errPassing, c.masker.Text(why)).
+	return fault.New(fault.Remote, "Semaphore can't be reached", "There was %w: %s.", errTransient, c.masker.Text(why)).
 		Then("Check url in the project file. For a private certificate authority, set SSL_CERT_FILE.")
 }
 
 func (c *client) refused(request string, resp *http.Response, answer []byte) error {
 	var body object
 	_ = json.Unmarshal(answer, &body) // most refusals have no body
-	what := strings.TrimSuffix(fmt.Sprintf("%s got %s: %.300s", request, resp.Status, c.masker.Text(body.text("error"))), ": ")
+	reason := c.masker.Text(body.text("error"))
+	what := strings.TrimSuffix(fmt.Sprintf("%s got %s: %.300s", request, resp.Status, reason), ": ")
 	f := fault.New(fault.Remote, "Semaphore refused a request", "%s.", what)
 	switch code := resp.StatusCode; {
 	case code >= http.StatusInternalServerError:
-		f.Cause = errPassing
+		f.Cause = errTransient
 		return f.Then("See Semaphore's own log, then try again.")
 	case code == http.StatusUnauthorized, code == http.StatusForbidden:
-		return f.Then("Check %s. Its user must be an admin to make a project, and the project's owner or manager to set one up.", tokenVariable)
+		return f.Then("Check %s. Its user must be an admin to make a project, "+
+			"and the project's owner or manager to set one up.", tokenVariable)
 	case code < http.StatusBadRequest:
-		return f.Then("Redirects are not followed. Set url in the project file to the address that Semaphore itself answers at.")
+		return f.Then("Redirects are not followed. " +
+			"Set url in the project file to the address that Semaphore itself answers at.")
 	}
 	return f.Then("Semaphore's own log says why.")
 }
@@ -124,7 +129,8 @@ func (c *client) find(ctx context.Context, path, field, value string) (object, e
 			continue
 		}
 		if found != nil {
-			return nil, fault.New(fault.Remote, "A name is ambiguous", "Semaphore has more than one %q under /api%s.", value, path).
+			return nil, fault.New(fault.Remote, "A name is ambiguous",
+				"Semaphore has more than one %q under /api%s.", value, path).
 				Then("Rename or delete one of them in Semaphore.")
 		}
 		found = o

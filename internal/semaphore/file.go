@@ -87,7 +87,7 @@ func (n *Names) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
-// Load reads and checks a project file, and tells all its faults at once.
+// Load reads and checks a project file, and reports all its faults at once.
 func Load(path string) (*File, error) {
 	root, err := readYAML(path)
 	if errors.Is(err, os.ErrNotExist) {
@@ -103,7 +103,8 @@ func Load(path string) (*File, error) {
 	case version == nil:
 		c.fail("version", "is missing, so the file is empty or is no project file. Start from the one that init writes")
 	case version.Value != formatVersion:
-		c.fail("version", "must be %s, the format that this fleet-vms reads. A later one needs a later fleet-vms", formatVersion)
+		c.fail("version",
+			"must be %s, the format that this fleet-vms reads. A later one needs a later fleet-vms", formatVersion)
 	default:
 		c.shape(root, reflect.TypeFor[File](), "")
 	}
@@ -115,7 +116,7 @@ func Load(path string) (*File, error) {
 	if err := root.Decode(&f); err != nil {
 		return nil, yamlFault(path, err)
 	}
-	f.tidy()
+	f.normalize()
 	c.values(&f)
 	return &f, c.faults.Err()
 }
@@ -134,8 +135,8 @@ func keepAsTyped(node *yaml.Node) {
 	}
 }
 
-// tidy fills in the defaults, and drops the spaces that come with pasted text.
-func (f *File) tidy() {
+// normalize fills in the defaults, and drops the spaces that come with pasted text.
+func (f *File) normalize() {
 	for _, s := range []*string{&f.URL, &f.Project, &f.Prefix, &f.PlaybookDir, &f.Inventory.Path, &f.Drift.Schedule} {
 		*s = strings.TrimSpace(*s)
 	}
@@ -148,8 +149,8 @@ func (f *File) tidy() {
 	}
 }
 
-// InTheClear reports whether what is sent to Semaphore leaves this machine unencrypted.
-func (f *File) InTheClear() bool {
+// Unencrypted reports whether what is sent to Semaphore leaves this machine unencrypted.
+func (f *File) Unencrypted() bool {
 	u, err := url.Parse(f.URL)
 	return err == nil && u.Scheme == "http" && u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()
 }
@@ -173,7 +174,7 @@ func readYAML(path string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return cmp.Or(root, &yaml.Node{Kind: yaml.MappingNode}), nil
 		case err != nil:
-			return nil, pasted(data, yamlFault(path, err))
+			return nil, withPasteHint(data, yamlFault(path, err))
 		case document.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, invalid("The file holds more than one document. Remove the --- between them.")
@@ -189,8 +190,8 @@ func readYAML(path string) (*yaml.Node, error) {
 
 var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
 
-// pasted names what came along from a web page, which no editor shows as wrong.
-func pasted(data []byte, f *fault.Fault) *fault.Fault {
+// withPasteHint names what came along from a web page, which no editor shows as wrong.
+func withPasteHint(data []byte, f *fault.Fault) *fault.Fault {
 	switch {
 	case bytes.Contains(data, []byte("```")):
 		return f.Then("Remove the lines with ```, which are Markdown.")

@@ -46,13 +46,21 @@ func (s *setup) group(ctx context.Context) int {
 		environment[name] = value
 	}
 	secrets := slices.Compact(slices.Sorted(slices.Values(s.file.Secrets)))
-	variables[recordVariable] = record{1, slices.Sorted(maps.Keys(variables)), slices.Sorted(maps.Keys(environment)), secrets}
+	variables[recordVariable] = record{
+		Version:     1,
+		Variables:   slices.Sorted(maps.Keys(variables)),
+		Environment: slices.Sorted(maps.Keys(environment)),
+		Secrets:     secrets,
+	}
 
-	operations, unseen := s.secretOperations(have, old.Secrets, secrets)
+	operations, writeOnlyChanges := s.secretOperations(have, old.Secrets, secrets)
 	return s.put(ctx, groupKind, name, have, wanted{
-		fields:    object{"json": merged(have.text("json"), old.Variables, variables), "env": merged(have.text("env"), old.Environment, environment)},
-		alongside: object{"secrets": operations},
-		unseen:    unseen,
+		fields: object{
+			"json": merged(have.text("json"), old.Variables, variables),
+			"env":  merged(have.text("env"), old.Environment, environment),
+		},
+		writeOnly:        object{"secrets": operations},
+		writeOnlyChanges: writeOnlyChanges,
 	})
 }
 
@@ -74,7 +82,7 @@ func merged(text string, before []string, ours object) string {
 // secrets, and a word on each. They are of type env, since the other type is
 // put on Ansible's command line. A secret is changed by deleting it and making
 // it anew: Semaphore 2.10 accepts an update and drops it.
-func (s *setup) secretOperations(group object, before, want []string) (operations []object, told []string) {
+func (s *setup) secretOperations(group object, before, want []string) (operations []object, notes []string) {
 	kept := map[string]bool{}
 	existing, _ := group["secrets"].([]any)
 	for _, item := range existing {
@@ -85,17 +93,21 @@ func (s *setup) secretOperations(group object, before, want []string) (operation
 		case stays && !s.updateSecrets:
 			kept[name] = true
 		default:
-			operations = append(operations, object{"id": secret["id"], "type": "env", "name": name, "operation": "delete"})
+			operations = append(operations, object{
+				"id": secret["id"], "type": "env", "name": name, "operation": "delete",
+			})
 			if !stays {
-				told = append(told, "drop secret "+name)
+				notes = append(notes, "drop secret "+name)
 			}
 		}
 	}
 	for _, name := range want {
 		if !kept[name] {
-			operations = append(operations, object{"type": "env", "name": name, "secret": s.secret(name), "operation": "create"})
-			told = append(told, "secret "+name)
+			operations = append(operations, object{
+				"type": "env", "name": name, "secret": s.secret(name), "operation": "create",
+			})
+			notes = append(notes, "secret "+name)
 		}
 	}
-	return operations, told
+	return operations, notes
 }

@@ -29,8 +29,8 @@ type Written struct {
 	Status string `json:"status"` // written, unchanged, or kept if it differs and is the user's
 }
 
-// draft is a file to write.
-type draft struct {
+// outputFile is a file to write.
+type outputFile struct {
 	path      string
 	data      []byte
 	overwrite bool
@@ -42,17 +42,19 @@ type draft struct {
 func Init(o InitOptions) ([]Written, error) {
 	dir := path.Clean(filepath.ToSlash(o.PlaybookDir))
 	if !filepath.IsLocal(dir) {
-		return nil, fault.New(fault.Request, "Invalid --playbook-dir", "%q is not a folder within the repo.", o.PlaybookDir)
+		return nil, fault.New(fault.Request, "Invalid --playbook-dir",
+			"%q is not a folder within the repo.", o.PlaybookDir)
 	}
 	if info, err := os.Stat(o.Dir); err != nil || !info.IsDir() {
-		return nil, fault.New(fault.Request, "No such folder", "%s is not a folder.", o.Dir).Then("Name the top of the playbooks' repo.")
+		return nil, fault.New(fault.Request, "No such folder", "%s is not a folder.", o.Dir).
+			Then("Name the top of the playbooks' repo.")
 	}
-	drafts, err := pinCollection(o.Dir, path.Join(dir, "collections"), o.Tarball)
+	outputs, err := pinCollection(o.Dir, path.Join(dir, "collections"), o.Tarball)
 	if err != nil {
 		return nil, err
 	}
 	project := strings.Replace(files.Project, `playbook_dir: "."`, "playbook_dir: "+jsonText(dir), 1)
-	drafts = append(drafts, draft{path: FileName, data: []byte(project)})
+	outputs = append(outputs, outputFile{path: FileName, data: []byte(project)})
 	playbooks, err := fs.Glob(files.Playbooks, "playbooks/*")
 	if err != nil {
 		return nil, err
@@ -62,13 +64,14 @@ func Init(o InitOptions) ([]Written, error) {
 		if err != nil {
 			return nil, err
 		}
-		drafts = append(drafts, draft{path.Join(dir, path.Base(name)), data, o.Force})
+		outputs = append(outputs, outputFile{path.Join(dir, path.Base(name)), data, o.Force})
 	}
 	var written []Written
-	for _, d := range drafts {
+	for _, d := range outputs {
 		status, err := d.write(o.Dir)
 		if err != nil {
-			return written, fault.New(fault.Environment, "A file can't be written", "%w.", err).Then("Mend that, and run init again.")
+			return written, fault.New(fault.Environment, "A file can't be written", "%w.", err).
+				Then("Mend that, and run init again.")
 		}
 		written = append(written, Written{d.path, status})
 	}
@@ -76,7 +79,7 @@ func Init(o InitOptions) ([]Written, error) {
 }
 
 // write leaves either the old file or the whole new one.
-func (d draft) write(dir string) (status string, err error) {
+func (d outputFile) write(dir string) (status string, err error) {
 	name := filepath.Join(dir, d.path)
 	switch old, err := os.ReadFile(name); {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):

@@ -39,9 +39,10 @@ type Step struct {
 
 // wanted is what an object should be. Fields that it does not name are left as they are.
 type wanted struct {
-	fields    object
-	alongside object   // sent with any write, but never compared: secrets, and fields that only some releases have
-	unseen    []string // changes that only alongside carries
+	fields object
+	// writeOnly is sent with any write, but never compared: secrets, and fields that only some releases have.
+	writeOnly        object
+	writeOnlyChanges []string // changes that only writeOnly carries
 }
 
 // reconciler makes one project's objects match, one by one. After its first
@@ -62,7 +63,8 @@ func (r *reconciler) get(ctx context.Context, k kind, name string) object {
 		return nil
 	}
 	var found object
-	if found, r.err = r.find(ctx, r.path(k), k.nameField, name); found != nil && k.partialList {
+	found, r.err = r.find(ctx, r.path(k), k.nameField, name)
+	if found != nil && k.partialList {
 		r.err = r.call(ctx, http.MethodGet, r.path(k)+"/"+strconv.Itoa(found.id()), nil, &found)
 	}
 	return found
@@ -81,21 +83,25 @@ func (r *reconciler) put(ctx context.Context, k kind, name string, have object, 
 	step, method, path := Step{Action: "create", Kind: k.noun, Name: name}, http.MethodPost, r.path(k)
 	if have != nil {
 		step.Action, method, path = "update", http.MethodPut, path+"/"+strconv.Itoa(have.id())
-		if step.Fields = append(differing(have, want.fields), want.unseen...); len(step.Fields) == 0 {
+		step.Fields = append(differing(have, want.fields), want.writeOnlyChanges...)
+		if len(step.Fields) == 0 {
 			return have.id()
 		}
 	}
 	if r.write {
 		body := object{}
-		for _, layer := range []object{have, want.fields, want.alongside, {k.nameField: name, "project_id": r.project}} {
+		identity := object{k.nameField: name, "project_id": r.project}
+		for _, layer := range []object{have, want.fields, want.writeOnly, identity} {
 			maps.Copy(body, layer)
 		}
 		if r.err = r.call(ctx, method, path, body, nil); r.err != nil {
 			return 0
 		}
 		// Older releases do not return what they made.
-		if have = r.get(ctx, k, name); have == nil && r.err == nil {
-			r.err = fault.New(fault.Remote, "Semaphore lost a write", "It took the %s %q, but does not list it.", k.noun, name).
+		have = r.get(ctx, k, name)
+		if have == nil && r.err == nil {
+			r.err = fault.New(fault.Remote, "Semaphore lost a write",
+				"It took the %s %q, but does not list it.", k.noun, name).
 				Then("See Semaphore's own log.")
 		}
 	}
@@ -107,29 +113,32 @@ func (r *reconciler) put(ctx context.Context, k kind, name string, have object, 
 func differing(have, want object) []string {
 	var decoded object
 	_ = json.Unmarshal([]byte(jsonText(want)), &decoded) // so that both sides have JSON's types
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(want)), func(name string) bool { return holds(have[name], decoded[name]) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(want)), func(name string) bool {
+		return satisfies(have[name], decoded[name])
+	})
 }
 
-// holds reports whether have says all that want says. Releases differ in the
+// satisfies reports whether have says all that want says. Releases differ in the
 // fields they add and in whether they leave out an empty one, and the web page
 // lays out the JSON within strings anew.
-func holds(have, want any) bool {
+func satisfies(have, want any) bool {
 	switch want := want.(type) {
 	case map[string]any:
 		have, _ := have.(map[string]any)
 		for name := range want {
-			if !holds(have[name], want[name]) {
+			if !satisfies(have[name], want[name]) {
 				return false
 			}
 		}
 		return true
 	case []any:
 		have, _ := have.([]any)
-		return slices.EqualFunc(have, want, holds)
+		return slices.EqualFunc(have, want, satisfies)
 	case string:
 		have, _ := have.(string)
 		var a, b any
-		return have == want || (json.Unmarshal([]byte(have), &a) == nil && json.Unmarshal([]byte(want), &b) == nil && reflect.DeepEqual(a, b))
+		areJSON := json.Unmarshal([]byte(have), &a) == nil && json.Unmarshal([]byte(want), &b) == nil
+		return have == want || (areJSON && reflect.DeepEqual(a, b))
 	case bool:
 		have, _ := have.(bool)
 		return have == want

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -26,11 +25,11 @@ import (
 var tarballName = regexp.MustCompile(`^fleet-vms-[0-9][0-9A-Za-z.+-]*\.tar\.gz$`)
 
 // pinCollection returns the files in folder that make Semaphore install exactly this tarball.
-func pinCollection(repo, folder, tarball string) ([]draft, error) {
-	var drafts []draft
+func pinCollection(repo, folder, tarball string) ([]outputFile, error) {
+	var outputs []outputFile
 	source, sourceType, comment := tarball, "url", ownName
 	if strings.Contains(tarball, "://") {
-		if u, err := url.Parse(tarball); err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.User != nil || !tarballName.MatchString(path.Base(u.Path)) {
+		if u, ok := parseWebURL(tarball); !ok || !tarballName.MatchString(path.Base(u.Path)) {
 			return nil, notARelease("The URL must be http or https, hold no login, and end in fleet-vms-VERSION.tar.gz")
 		}
 	} else {
@@ -42,18 +41,20 @@ func pinCollection(repo, folder, tarball string) ([]draft, error) {
 		// only if the requirements have changed, so they hold the hash.
 		source, sourceType = path.Join(folder, "fleet-vms-"+version+".tar.gz"), "file"
 		comment += fmt.Sprintf(", sha256 %x", sha256.Sum256(data))
-		drafts = append(drafts, draft{source, data, true})
+		outputs = append(outputs, outputFile{source, data, true})
 	}
 	name := path.Join(folder, "requirements.yml")
 	data, err := requirements(filepath.Join(repo, name), &yaml.Node{
-		Kind: yaml.MappingNode, HeadComment: comment, Content: []*yaml.Node{scalar("name"), scalar(source), scalar("type"), scalar(sourceType)},
+		Kind: yaml.MappingNode, HeadComment: comment,
+		Content: []*yaml.Node{scalar("name"), scalar(source), scalar("type"), scalar(sourceType)},
 	})
-	return append(drafts, draft{name, data, true}), err
+	return append(outputs, outputFile{name, data, true}), err
 }
 
 func notARelease(format string, args ...any) error {
 	return fault.New(fault.Request, "This is not a release tarball", format+".", args...).
-		Then("Give --tarball the fleet-vms-VERSION.tar.gz that make dist writes. Semaphore's image has no Go to build the binary with.")
+		Then("Give --tarball the fleet-vms-VERSION.tar.gz that make dist writes. " +
+			"Semaphore's image has no Go to build the binary with.")
 }
 
 // readRelease returns a tarball and its version, if it is this collection with a binary in it.
@@ -80,7 +81,8 @@ func readRelease(name string) (data []byte, version string, err error) {
 		if err != nil {
 			return nil, "", notARelease("%s: %w", name, err)
 		}
-		hasBinary = hasBinary || (header.Typeflag == tar.TypeReg && strings.HasPrefix(path.Clean(header.Name), "libexec/"))
+		hasBinary = hasBinary ||
+			(header.Typeflag == tar.TypeReg && strings.HasPrefix(path.Clean(header.Name), "libexec/"))
 	}
 	switch info := manifest.Info; {
 	case info.Namespace+"."+info.Name != ownName || !tarballName.MatchString("fleet-vms-"+info.Version+".tar.gz"):
@@ -106,7 +108,8 @@ func requirements(name string, entry *yaml.Node) ([]byte, error) {
 		list = &yaml.Node{}
 		root.Content = append(root.Content, scalar("collections"), list)
 	case list.Kind != yaml.SequenceNode && list.Tag != "!!null":
-		return nil, fault.New(fault.Configuration, "Invalid requirements", "collections must be a list.").In(fault.Place{File: name, Line: list.Line})
+		return nil, fault.New(fault.Configuration, "Invalid requirements", "collections must be a list.").
+			In(fault.Place{File: name, Line: list.Line})
 	}
 	list.Kind, list.Tag, list.Value, list.Style = yaml.SequenceNode, "", "", 0
 	list.Content = append(slices.DeleteFunc(list.Content, isOurs), entry)
@@ -120,7 +123,8 @@ func requirements(name string, entry *yaml.Node) ([]byte, error) {
 
 // isOurs reports whether an entry of the requirements installs this collection: by name, as a tarball or from git.
 func isOurs(entry *yaml.Node) bool {
-	return slices.ContainsFunc([]*yaml.Node{entry, child(entry, "name"), child(entry, "source")}, func(n *yaml.Node) bool {
+	names := []*yaml.Node{entry, child(entry, "name"), child(entry, "source")}
+	return slices.ContainsFunc(names, func(n *yaml.Node) bool {
 		if n == nil {
 			return false
 		}

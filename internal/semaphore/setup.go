@@ -33,7 +33,8 @@ func Setup(ctx context.Context, f *File, options SetupOptions) ([]Step, error) {
 		s := setup{reconciler: reconciler{client: c, write: write}, file: f, updateSecrets: options.UpdateSecrets}
 		s.all(ctx)
 		if len(s.unset) > 0 {
-			s.faults.Add(fault.New(fault.Environment, "Secrets are not set", "%s", strings.Join(s.unset, " is not set.\n")+" is not set.").
+			s.faults.Add(fault.New(fault.Environment, "Secrets are not set",
+				"%s", strings.Join(s.unset, " is not set.\n")+" is not set.").
 				Then("Export them, and run setup again."))
 		}
 		s.faults.Add(s.err)
@@ -68,7 +69,9 @@ func (s *setup) all(ctx context.Context) {
 	if r := f.Inventory.Repository; r != nil {
 		inventory["repository_id"] = s.repository(ctx, f.name(ownName+" inventory"), *r, noKey)
 	}
-	links := object{"repository_id": repository, "inventory_id": s.ensure(ctx, inventoryKind, f.name(ownName), inventory)}
+	links := object{
+		"repository_id": repository, "inventory_id": s.ensure(ctx, inventoryKind, f.name(ownName), inventory),
+	}
 	group := s.group(ctx)
 	links["view_id"] = s.ensure(ctx, viewKind, f.name("VMs"), nil)
 	for _, t := range templates {
@@ -80,7 +83,8 @@ func (s *setup) all(ctx context.Context) {
 
 func (s *setup) ensureProject(ctx context.Context) {
 	var project object
-	if project, s.err = s.find(ctx, "/projects", "name", s.file.Project); project == nil && s.err == nil {
+	project, s.err = s.find(ctx, "/projects", "name", s.file.Project)
+	if project == nil && s.err == nil {
 		if s.write {
 			// With alerts off, a failed Drift would tell nobody.
 			s.err = s.call(ctx, http.MethodPost, "/projects", object{"name": s.file.Project, "alert": true}, &project)
@@ -105,7 +109,8 @@ func (s *setup) secret(variable string) string {
 func (s *setup) repository(ctx context.Context, name string, r Repository, key int) int {
 	switch {
 	case r.Key != "":
-		if key = s.get(ctx, keyKind, r.Key).id(); key == 0 && s.err == nil {
+		key = s.get(ctx, keyKind, r.Key).id()
+		if key == 0 && s.err == nil {
 			s.faults.Add(fault.New(fault.Configuration, "No such key", "The project has no key named %q.", r.Key).
 				Then("Add it to the project's key store, or use ssh_key_env or password_env."))
 		}
@@ -115,7 +120,9 @@ func (s *setup) repository(ctx context.Context, name string, r Repository, key i
 			return object{"login": r.Login, "private_key": strings.TrimSpace(s.secret(r.SSHKeyEnv)) + "\n"}
 		})
 	case r.PasswordEnv != "":
-		key = s.key(ctx, name, "login_password", func() object { return object{"login": r.Login, "password": s.secret(r.PasswordEnv)} })
+		key = s.key(ctx, name, "login_password", func() object {
+			return object{"login": r.Login, "password": s.secret(r.PasswordEnv)}
+		})
 	}
 	return s.ensure(ctx, repositoryKind, name, object{"git_url": r.URL, "git_branch": r.Branch, "ssh_key_id": key})
 }
@@ -124,7 +131,7 @@ func (s *setup) repository(ctx context.Context, name string, r Repository, key i
 func (s *setup) key(ctx context.Context, name, keyType string, secret func() object) int {
 	have, want := s.get(ctx, keyKind, name), wanted{fields: object{"type": keyType}}
 	if s.err == nil && (s.updateSecrets || have.text("type") != keyType) {
-		want.alongside, want.unseen = object{keyType: secret(), "override_secret": true}, []string{"secret"}
+		want.writeOnly, want.writeOnlyChanges = object{keyType: secret(), "override_secret": true}, []string{"secret"}
 	}
 	return s.put(ctx, keyKind, name, have, want)
 }
@@ -132,23 +139,24 @@ func (s *setup) key(ctx context.Context, name, keyType string, secret func() obj
 func (s *setup) template(ctx context.Context, t template, links object, group int) int {
 	name := s.file.name(t.name)
 	have := s.get(ctx, templateKind, name)
-	if have != nil && !strings.Contains(have.text("description"), mark) {
+	if have != nil && !strings.Contains(have.text("description"), ownerMark) {
 		s.notOurs(templateKind, name)
 		return 0
 	}
-	want := wanted{alongside: object{"environment_id": group, "environment_ids": []int{group}}, fields: object{
-		"app": "ansible", "playbook": t.playbook(s.file), "description": t.purpose + " " + mark,
-		"arguments": jsonText(t.arguments(s.file)), "allow_override_args_in_task": false, "survey_vars": t.surveyVars(s.file),
-		"repository_id": links["repository_id"], "inventory_id": links["inventory_id"], "view_id": links["view_id"],
+	want := wanted{writeOnly: object{"environment_id": group, "environment_ids": []int{group}}, fields: object{
+		"app": "ansible", "playbook": t.playbook(s.file), "description": t.purpose + " " + ownerMark,
+		"arguments": jsonText(t.arguments(s.file)), "allow_override_args_in_task": false,
+		"survey_vars": t.surveyVars(s.file), "repository_id": links["repository_id"],
+		"inventory_id": links["inventory_id"], "view_id": links["view_id"],
 	}}
 	// Later releases give a template a list of groups, to which the user may have added.
 	switch groups, isList := have["environment_ids"].([]any); {
 	case !isList:
 		want.fields["environment_id"] = group
 	case slices.Contains(groups, any(float64(group))):
-		want.alongside = nil
+		want.writeOnly = nil
 	default:
-		want.fields["environment_ids"], want.alongside = append(groups, group), nil
+		want.fields["environment_ids"], want.writeOnly = append(groups, group), nil
 	}
 	if t.survey == nil {
 		want.fields["suppress_success_alerts"] = true
@@ -157,7 +165,8 @@ func (s *setup) template(ctx context.Context, t template, links object, group in
 }
 
 func (s *setup) notOurs(k kind, name string) {
-	s.faults.Add(fault.New(fault.Guard, "A name is taken", "The project has a %s named %q that setup did not make.", k.noun, name).
+	s.faults.Add(fault.New(fault.Guard, "A name is taken",
+		"The project has a %s named %q that setup did not make.", k.noun, name).
 		Then("Rename it in Semaphore, or set prefix in the project file."))
 }
 
@@ -166,7 +175,9 @@ func (s *setup) schedule(ctx context.Context, template int) {
 	name := s.file.name(ownName + " drift")
 	have := s.get(ctx, scheduleKind, name)
 	if cron := s.file.Drift.Schedule; cron != "" {
-		s.put(ctx, scheduleKind, name, have, wanted{fields: object{"template_id": template, "cron_format": cron, "active": true}})
+		s.put(ctx, scheduleKind, name, have, wanted{
+			fields: object{"template_id": template, "cron_format": cron, "active": true},
+		})
 	} else if have != nil {
 		s.put(ctx, scheduleKind, name, have, wanted{fields: object{"active": false}})
 	}

@@ -59,7 +59,8 @@ func WithoutColour(line string) string { return escapeCodes.ReplaceAllString(lin
 func Run(ctx context.Context, f *File, task Task, log, progress func(string)) (Outcome, error) {
 	i := slices.Index(TemplateNames(), strings.ToLower(task.Template))
 	if i < 0 {
-		return Outcome{}, fault.New(fault.Request, "No such template", "%q is not one of %s.", task.Template, strings.Join(TemplateNames(), ", "))
+		return Outcome{}, fault.New(fault.Request, "No such template",
+			"%q is not one of %s.", task.Template, strings.Join(TemplateNames(), ", "))
 	}
 	answers, err := task.answers(templates[i], f)
 	if err != nil {
@@ -84,8 +85,12 @@ func Run(ctx context.Context, f *File, task Task, log, progress func(string)) (O
 		return Outcome{}, err
 	}
 	progress(fmt.Sprintf("Started task %d (%s).", started.id(), f.name(templates[i].name)))
-	w := watcher{client: c, path: fmt.Sprintf("%s/%d", path, started.id()), log: log, progress: progress, Outcome: Outcome{ID: started.id()}}
-	if err = w.follow(ctx); !w.Succeeded() {
+	w := watcher{
+		client: c, path: fmt.Sprintf("%s/%d", path, started.id()), log: log, progress: progress,
+		Outcome: Outcome{ID: started.id()},
+	}
+	err = w.follow(ctx)
+	if !w.Succeeded() {
 		w.Digest = "" // a script must not go on to approve a plan that was refused
 	}
 	return w.Outcome, err
@@ -94,8 +99,8 @@ func Run(ctx context.Context, f *File, task Task, log, progress func(string)) (O
 // answers returns the survey's answers, and refuses any that is missing or would not be read.
 func (task Task) answers(t template, f *File) (map[string]string, error) {
 	answers := map[string]string{
-		targetAnswer: strings.Join(task.Target, ","), digestAnswer: task.Digest, allowAnswer: strings.Join(task.Allow, ","),
-		restartAnswer: task.Restart, confirmAnswer: task.Confirm,
+		targetAnswer: strings.Join(task.Target, ","), allowAnswer: strings.Join(task.Allow, ","),
+		digestAnswer: task.Digest, restartAnswer: task.Restart, confirmAnswer: task.Confirm,
 	}
 	maps.DeleteFunc(answers, func(_, answer string) bool { return strings.Trim(answer, ", ") == "" })
 	var faults fault.List
@@ -104,11 +109,13 @@ func (task Task) answers(t template, f *File) (map[string]string, error) {
 		if answer == targetAnswer {
 			option = "a target"
 		}
-		faults.Add(fault.New(fault.Request, "The task was not started", format, t.name, option).Then("See fleet-vms semaphore run --help."))
+		faults.Add(fault.New(fault.Request, "The task was not started", format, t.name, option).
+			Then("See fleet-vms semaphore run --help."))
 	}
 	asked := map[string]bool{}
 	for _, q := range t.questions(f) {
-		if asked[q.name] = true; q.required && answers[q.name] == "" {
+		asked[q.name] = true
+		if q.required && answers[q.name] == "" {
 			refuse("%s needs %s.", q.name)
 		}
 	}
@@ -136,8 +143,9 @@ func (c *client) locate(ctx context.Context, projectName, name string) (project,
 	if p != nil {
 		t, err = c.find(ctx, fmt.Sprintf("/project/%d/templates", p.id()), "name", name)
 	}
-	if err == nil && !strings.Contains(t.text("description"), mark) {
-		err = fault.New(fault.Remote, "The project is not set up", "Semaphore shows this user no project %q with a template %q that setup made.", projectName, name).
+	if err == nil && !strings.Contains(t.text("description"), ownerMark) {
+		err = fault.New(fault.Remote, "The project is not set up",
+			"Semaphore shows this user no project %q with a template %q that setup made.", projectName, name).
 			Then("Run fleet-vms semaphore setup.")
 	}
 	return p.id(), t.id(), err
@@ -157,24 +165,24 @@ var errMoreToCome = errors.New("the task's log may grow")
 
 func (w *watcher) follow(ctx context.Context) error {
 	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPoll, Multiplier: 1.5, MaxInterval: slowestPoll}
-	answered, spoke := time.Now(), time.Now()
+	lastAnswered, lastPrinted := time.Now(), time.Now()
 	look := func() (none struct{}, err error) {
 		// A task's last lines may be stored after its status, so look again until there are no more.
 		ended, shown := slices.Contains([]string{"success", "error", "stopped"}, w.Status), w.shown
 		err = w.poll(ctx)
 		switch {
-		case err != nil && (!errors.Is(err, errPassing) || time.Since(answered) > longestOutage):
+		case err != nil && (!errors.Is(err, errTransient) || time.Since(lastAnswered) > longestOutage):
 			return none, backoff.Permanent(err)
 		case err == nil && ended && w.shown == shown:
 			return none, nil
 		case err == nil:
-			answered = time.Now()
+			lastAnswered = time.Now()
 		}
 		if w.shown > shown {
-			spoke = time.Now()
+			lastPrinted = time.Now()
 			pauses.Reset()
-		} else if time.Since(spoke) > heartbeat {
-			spoke = time.Now()
+		} else if time.Since(lastPrinted) > heartbeat {
+			lastPrinted = time.Now()
 			w.progress(w.waitingFor(err))
 		}
 		return none, errMoreToCome

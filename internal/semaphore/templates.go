@@ -15,8 +15,8 @@ const (
 	confirmAnswer = "fleet_confirm"
 )
 
-// mark ends the description of each template that setup made, and so may change.
-const mark = "Made by fleet-vms semaphore setup."
+// ownerMark ends the description of each template that setup made, and so may change.
+const ownerMark = "Made by fleet-vms semaphore setup."
 
 // question is one field of a survey.
 type question struct {
@@ -26,12 +26,26 @@ type question struct {
 }
 
 var (
-	askTarget  = question{name: targetAnswer, title: "Target", help: "Inventory hosts or groups, with commas between", required: true}
-	askAllow   = question{name: allowAnswer, title: "Consent", help: "NAME:ACTION, such as id01:detach; the same in Plan and Apply"}
-	askRestart = question{name: restartAnswer, title: "Restarts", help: "The same in Plan and Apply", choices: []string{"allow", "refuse", "defer"}}
-	askDigest  = question{name: digestAnswer, title: "Digest", help: "From the end of the plan that you read", required: true}
-	askDryRun  = question{name: digestAnswer, title: "Digest", help: "From a dry run; needed only with vms_require_approval"}
-	askConfirm = question{name: confirmAnswer, title: "The VM's name, again", help: "The VM and all its disks will be destroyed", required: true}
+	askTarget = question{
+		name: targetAnswer, title: "Target", help: "Inventory hosts or groups, with commas between", required: true,
+	}
+	askAllow = question{
+		name: allowAnswer, title: "Consent", help: "NAME:ACTION, such as id01:detach; the same in Plan and Apply",
+	}
+	askRestart = question{
+		name: restartAnswer, title: "Restarts", help: "The same in Plan and Apply",
+		choices: []string{"allow", "refuse", "defer"},
+	}
+	askDigest = question{
+		name: digestAnswer, title: "Digest", help: "From the end of the plan that you read", required: true,
+	}
+	askDryRun = question{
+		name: digestAnswer, title: "Digest", help: "From a dry run; needed only with vms_require_approval",
+	}
+	askConfirm = question{
+		name: confirmAnswer, title: "The VM's name, again", help: "The VM and all its disks will be destroyed",
+		required: true,
+	}
 )
 
 // template is one of the project's templates.
@@ -43,8 +57,14 @@ type template struct {
 }
 
 var templates = []template{
-	{"Plan", "Shows what Apply would do, and the digest.", "present", []string{"--check", "--diff"}, []question{askTarget, askAllow, askRestart}},
-	{"Apply", "Applies the plan that has this digest.", "present", nil, []question{askTarget, askDigest, askAllow, askRestart}},
+	{
+		"Plan", "Shows what Apply would do, and the digest.", "present", []string{"--check", "--diff"},
+		[]question{askTarget, askAllow, askRestart},
+	},
+	{
+		"Apply", "Applies the plan that has this digest.", "present", nil,
+		[]question{askTarget, askDigest, askAllow, askRestart},
+	},
 	{"Drift", "Fails on drift or an owed restart.", "present", []string{"--check"}, nil},
 	{"Adopt", "Takes existing VMs into the state.", "adopted", nil, []question{askTarget, askDryRun}},
 	{"Remove", "Destroys one VM.", "absent", nil, []question{askTarget, askConfirm, askDryRun}},
