@@ -25,7 +25,8 @@ func (p *Project) AddOutputs(res *report.Result, outputs engine.Outputs) {
 	}
 	for _, name := range wanted {
 		if declared := p.Config.Root.Outputs; declared[name] == nil || declared[name].Sensitive {
-			p.Warn(fault.New(fault.Request, "Output not returned", "The output %q is sensitive or not declared.%s", name, fault.Hint(name, config.Names(declared))))
+			p.Warn(fault.New(fault.Request, "Output not returned",
+				"The output %q is sensitive or not declared.%s", name, fault.Hint(name, config.Names(declared))))
 		}
 	}
 	if value, ok := outputs.Values[fleetName]; ok {
@@ -34,7 +35,9 @@ func (p *Project) AddOutputs(res *report.Result, outputs engine.Outputs) {
 }
 
 // AddGuest gives a VM its node and VMID from its own resource, and the rest too if no vms output has it.
-func (p *Project) AddGuest(res *report.Result, vm string, a addr.Instance, provider addr.ProviderConfig, value cty.Value) {
+func (p *Project) AddGuest(
+	res *report.Result, vm string, a addr.Instance, provider addr.ProviderConfig, value cty.Value,
+) {
 	value, _ = value.UnmarkDeep()
 	facts := proxmox.Facts(a.Resource, provider, value)
 	if entry := res.VMs[vm]; entry != nil {

@@ -69,8 +69,9 @@ func (p *Project) Warnings() fault.List { return p.Log.Warnings() }
 // LedgerOptions returns how to open the state at a place, as the request has it.
 func (p *Project) LedgerOptions(place store.Location) ledger.Options {
 	return ledger.Options{
-		Location: place, Seal: p.Seal, Who: p.Request.Who, LockTimeout: p.Request.LockTimeout, ReadOnly: p.Request.Check,
-		LocalDir: p.Request.LocalStateDir, Progress: p.Say, Warn: p.Warn, Same: proxmox.SameGuest,
+		Location: place, Seal: p.Seal, Who: p.Request.Who, LockTimeout: p.Request.LockTimeout,
+		ReadOnly: p.Request.Check, LocalDir: p.Request.LocalStateDir,
+		Progress: p.Say, Warn: p.Warn, Same: proxmox.SameGuest,
 	}
 }
 
@@ -80,28 +81,30 @@ func (p *Project) Open(ctx context.Context) error {
 	if err := p.Request.Resolve(); err != nil {
 		return err
 	}
-	early := p.guessKey()
+	early := p.startKeyDerivation()
 	missing := missingEnv(p.Request.RequiredEnv)
 	if err := p.load(ctx); err != nil {
 		return errors.Join(missing, err)
 	}
 	if err := p.readInputs(); err != nil {
-		return unsetFirst(missing, p.unsetVariables(), err)
+		return joinMissing(missing, p.unsetVariables(), err)
 	}
 	var sealErr, placeErr error
-	if p.Seal, sealErr = seal.New(p.Config.Root.Encryption, p.staticContext); sealErr == nil {
+	p.Seal, sealErr = seal.New(p.Config.Root.Encryption, p.staticContext)
+	if sealErr == nil {
 		p.Masker.Add(p.Seal.Secrets()...)
 		p.Seal.Join(early)
 	}
 	p.Location, placeErr = p.Locate(p.Request.Backend)
-	return unsetFirst(missing, sealErr, placeErr)
+	return joinMissing(missing, sealErr, placeErr)
 }
 
 func missingEnv(names []string) error {
 	var faults fault.List
 	for _, name := range names {
 		if os.Getenv(name) == "" {
-			faults.Add(fault.New(fault.Environment, name+" is not set", "vms_required_env asks for it.").Then("Set it where ansible-playbook runs."))
+			faults.Add(fault.New(fault.Environment, name+" is not set", "vms_required_env asks for it.").
+				Then("Set it where ansible-playbook runs."))
 		}
 	}
 	return faults.Err()
@@ -121,8 +124,8 @@ func (p *Project) unsetVariables() error {
 	return faults.Err()
 }
 
-// unsetFirst joins errors, and tells only once of a variable that vms_required_env names too.
-func unsetFirst(missing error, errs ...error) error {
+// joinMissing joins errors. A variable that vms_required_env names too is reported once.
+func joinMissing(missing error, errs ...error) error {
 	others := fault.All(errors.Join(errs...))
 	own := slices.DeleteFunc(fault.All(missing), func(f *fault.Fault) bool {
 		return slices.ContainsFunc(others, func(other *fault.Fault) bool { return other.Summary == f.Summary })
@@ -131,7 +134,10 @@ func unsetFirst(missing error, errs ...error) error {
 }
 
 func (p *Project) inputSources() inputs.Sources {
-	return inputs.Sources{Shown: p.Request.ProjectDir, VarFile: p.Request.VarFile, Values: p.Request.Variables, Raw: p.Request.RawVariables}
+	return inputs.Sources{
+		Shown: p.Request.ProjectDir, VarFile: p.Request.VarFile,
+		Values: p.Request.Variables, Raw: p.Request.RawVariables,
+	}
 }
 
 // earlyInputs reads the variables while the configuration is still loading, for a module's source.

@@ -24,8 +24,8 @@ type providers struct {
 // NewEngine returns an engine for the project. Close it to end its providers.
 func (p *Project) NewEngine() *engine.Engine {
 	return engine.New(engine.Options{
-		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Masker.AddValue, Explain: proxmox.Explain, Plugin: p.plugin,
-		RemoteState: p.remoteState,
+		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Masker.AddValue, Explain: proxmox.Explain,
+		Plugin: p.plugin, RemoteState: p.remoteState,
 	})
 }
 
@@ -44,7 +44,8 @@ func (p *Project) FindProvider(ctx context.Context, source addr.Provider) (insta
 		if all.pins, all.err = fleet.ParsePins(p.Request.Providers); all.err != nil {
 			return
 		}
-		if all.installer, all.err = install.New(p.Config.Root.Dir, p.Say); all.err == nil {
+		all.installer, all.err = install.New(p.Config.Root.Dir, p.Say)
+		if all.err == nil {
 			p.Masker.Add(all.installer.Secrets()...)
 		}
 	})

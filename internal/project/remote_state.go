@@ -31,7 +31,8 @@ func (p *Project) remoteState(ctx context.Context, at addr.Instance, arguments c
 	outputs := members(fields["defaults"])
 	for name, output := range other.Outputs() {
 		// tofu hands such a value on unmarked. A mark would alter what is stored, so it is only masked.
-		if outputs[name] = output.Value; output.Sensitive {
+		outputs[name] = output.Value
+		if output.Sensitive {
 			p.Masker.AddValue(output.Value.Mark(funcs.Sensitive))
 		}
 	}
@@ -46,7 +47,8 @@ func (p *Project) readOtherState(ctx context.Context, b store.Backend, name stri
 	}
 	p.Masker.Add(place.Secrets()...)
 	if sameFile(place, p.Location) { // Outside Linux, closing it would drop our lock.
-		return nil, fault.New(fault.Configuration, "Not supported", "%s is this configuration's own state file.", place).Then("Refer to the values themselves.")
+		return nil, fault.New(fault.Configuration, "Not supported",
+			"%s is this configuration's own state file.", place).Then("Refer to the values themselves.")
 	}
 	s, err := seal.Remote(p.Config.Root.Encryption, name, p.staticContext)
 	if err != nil {
@@ -58,7 +60,8 @@ func (p *Project) readOtherState(ctx context.Context, b store.Backend, name stri
 		return nil, unreadableRemote(err, place, name)
 	}
 	if other.Lineage == "" && len(other.Outputs()) == 0 {
-		return nil, fault.New(fault.State, "No remote state", "%s holds no state.", place).Then("Apply the other configuration first, or correct this data source's config and workspace.")
+		return nil, fault.New(fault.State, "No remote state", "%s holds no state.", place).
+			Then("Apply the other configuration first, or correct this data source's config and workspace.")
 	}
 	return other, nil
 }
@@ -67,11 +70,14 @@ func (p *Project) readOtherState(ctx context.Context, b store.Backend, name stri
 func unreadableRemote(err error, place store.Location, name string) error {
 	const summary = "Unreadable remote state"
 	if errors.Is(err, seal.ErrNotSet) || errors.Is(err, seal.ErrNoMethod) || errors.Is(err, seal.ErrWrongKey) {
-		return fault.New(fault.Configuration, summary, "The state in %s is encrypted, and no method that is named for it opens it.", place).
-			Then("In the encryption settings, name the method that sealed it under remote_state_data_sources, as default or as remote_state_data_source %q.", name)
+		return fault.New(fault.Configuration, summary,
+			"The state in %s is encrypted, and no method that is named for it opens it.", place).
+			Then("In the encryption settings, name the method that sealed it under remote_state_data_sources, "+
+				"as default or as remote_state_data_source %q.", name)
 	}
 	return fault.New(fault.State, summary, "%s", fault.All(err)[0].Detail).
-		Then("Check this data source's config, its method under remote_state_data_sources, and that the other configuration can read its state.")
+		Then("Check this data source's config, its method under remote_state_data_sources, " +
+			"and that the other configuration can read its state.")
 }
 
 // encryptionName returns what the encryption settings call a data source: net for
@@ -80,7 +86,8 @@ func encryptionName(at addr.Instance) string {
 	return strings.TrimPrefix(strings.Replace(at.String(), "data."+at.Resource.Type+".", "", 1), "module.")
 }
 
-// RemoteSecrets returns the parts of a stored terraform_remote_state that may hold a secret: the state does not say which do.
+// RemoteSecrets returns the parts of a stored terraform_remote_state that may hold a secret.
+// The state does not say which do.
 func RemoteSecrets(o *state.Object) []cty.Path {
 	if o.Provider.Provider != addr.Builtin || o.Addr.Resource.Mode != addr.Data {
 		return nil

@@ -12,10 +12,10 @@ import (
 	"fleet.vms/internal/storage/seal"
 )
 
-// guessKey starts the run's one key derivation before the clone, with the salt
+// startKeyDerivation starts the run's one key derivation before the clone, with the salt
 // that the last such run ended with, and has Close note this run's for the next.
 // The file is a cache: if it is missing, stale or torn, the key is derived later.
-func (p *Project) guessKey() *seal.HeadStart {
+func (p *Project) startKeyDerivation() *seal.HeadStart {
 	req := p.Request
 	// The repository's URL stays out of the name, as it may hold a token.
 	options := []string{req.ConfigDir, req.ProjectDir, req.Env, req.VarFile, req.Backend, req.LocalStateDir}
@@ -28,7 +28,8 @@ func (p *Project) guessKey() *seal.HeadStart {
 		if p.Seal == nil {
 			return
 		}
-		if hint := p.Seal.Hint(); hint != nil && !bytes.Equal(hint, last) && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
+		hint := p.Seal.Hint()
+		if hint != nil && !bytes.Equal(hint, last) && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
 			_ = os.WriteFile(file, hint, 0o600)
 		}
 	})

@@ -82,7 +82,10 @@ func (t Types) Find(name string) (*schema.Resource, error) {
 			return load(), nil
 		}
 	}
-	alike := slices.DeleteFunc(t.Names(), func(other string) bool { return strings.HasPrefix(other, "data.") != strings.HasPrefix(name, "data.") })
-	return nil, fault.New(fault.Request, "Unknown resource type", "No provider of the configuration has %.200q.%s", name, fault.Hint(name, alike)).
+	alike := slices.DeleteFunc(t.Names(), func(other string) bool {
+		return strings.HasPrefix(other, "data.") != strings.HasPrefix(name, "data.")
+	})
+	return nil, fault.New(fault.Request, "Unknown resource type",
+		"No provider of the configuration has %.200q.%s", name, fault.Hint(name, alike)).
 		Then("Run fleet-vms schema with no type for a list.")
 }

@@ -20,12 +20,15 @@ func (p *Project) load(ctx context.Context) (err error) {
 	case req.Starter:
 		err = p.unpackStarter()
 	case req.ConfigDir != "":
-		if p.top = req.ConfigDir; !request.Exists(p.top) {
-			err = fault.New(fault.Request, "Configuration not found", "vms_config_dir names %s, which does not exist.", p.top).Then("Correct the path.")
+		p.top = req.ConfigDir
+		if !request.Exists(p.top) {
+			err = fault.New(fault.Request, "Configuration not found",
+				"vms_config_dir names %s, which does not exist.", p.top).Then("Correct the path.")
 		}
 	default:
 		var tree *checkout.Tree
-		if tree, err = p.clone(ctx, checkout.Options{URL: req.RepoURL, Version: req.RepoVersion}); err == nil {
+		tree, err = p.clone(ctx, checkout.Options{URL: req.RepoURL, Version: req.RepoVersion})
+		if err == nil {
 			p.top, p.Commit = tree.Dir, tree.Commit
 			p.Say("Configuration at commit " + tree.Commit)
 		}
@@ -34,7 +37,8 @@ func (p *Project) load(ctx context.Context) (err error) {
 		return err
 	}
 	dir := filepath.Join(p.top, p.Request.ProjectDir)
-	if p.workspace, err = store.Workspace(dir); err == nil {
+	p.workspace, err = store.Workspace(dir)
+	if err == nil {
 		p.Config, err = config.Load(dir, p.Request.ProjectDir, p.workspace, p.moduleFetcher(ctx), p.earlyInputs)
 	}
 	return err
@@ -42,12 +46,14 @@ func (p *Project) load(ctx context.Context) (err error) {
 
 // unpackStarter gives the starter a folder, since a provider needs one to run in.
 func (p *Project) unpackStarter() (err error) {
-	if p.top, err = os.MkdirTemp("", "fleet-vms-starter-"); err == nil {
+	p.top, err = os.MkdirTemp("", "fleet-vms-starter-")
+	if err == nil {
 		p.cleanups = append(p.cleanups, func() { _ = os.RemoveAll(p.top) })
 		err = os.CopyFS(p.top, collection.Starter)
 	}
 	if err != nil {
-		return fault.New(fault.Environment, "The starter cannot be unpacked", "%w.", err).Then("Check that TMPDIR can be written to.")
+		return fault.New(fault.Environment, "The starter cannot be unpacked", "%w.", err).
+			Then("Check that TMPDIR can be written to.")
 	}
 	return nil
 }
