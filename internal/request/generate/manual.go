@@ -3,6 +3,7 @@ package main
 import (
 	"regexp"
 	"strings"
+	"time"
 
 	"fleet.vms/internal/request"
 )
@@ -29,14 +30,24 @@ func variableTable() string {
 func flagTable() string {
 	table := "\n" + row("Flag", "Default from", "Means") + row("---", "---", "---")
 	for _, o := range optionsOf(request.Commands) {
-		value := strings.Join(o.Choices, "|")
-		if named := placeholder.FindStringSubmatch(o.Help); named != nil {
-			value = named[1]
-		}
-		usage := strings.TrimSpace("--" + o.FlagName() + " " + value)
+		usage := strings.TrimSpace("--" + o.FlagName() + " " + valueName(o))
 		table += row(code(usage), code(o.EnvName()), strings.ToUpper(o.Help[:1])+o.Help[1:])
 	}
 	return table + "\n"
+}
+
+// valueName is what stands for a flag's value, or "" if it takes none.
+func valueName(o request.Option) string {
+	if named := placeholder.FindStringSubmatch(o.Help); named != nil {
+		return named[1]
+	}
+	switch o.Field.(type) {
+	case *int:
+		return "N"
+	case *time.Duration:
+		return "DURATION"
+	}
+	return strings.Join(o.Choices, "|")
 }
 
 func row(cells ...string) string {
