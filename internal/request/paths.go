@@ -25,14 +25,10 @@ func (req *Request) Resolve() error {
 		faults.Add(o.check())
 	}
 	if !filepath.IsLocal(req.Env) || strings.ContainsAny(req.Env, `/\`) {
-		faults.Add(fault.New(fault.Request, "Invalid vms_env", "%q can't be part of a file name.", req.Env).Then("Use a plain name, such as prod."))
+		faults.Add(fault.New(fault.Request, "Invalid vms_env", "%q can't be part of a file name.", req.Env).
+			Then("Use a plain name, such as prod."))
 	}
-	if req.ProjectDir == "" {
-		req.ProjectDir = path.Join("envs", req.Env)
-	} else if req.ProjectDir = path.Clean(req.ProjectDir); !filepath.IsLocal(req.ProjectDir) {
-		faults.Add(fault.New(fault.Request, "Invalid vms_project_dir", "%q leads out of the configuration.", req.ProjectDir).
-			Then("Give a path inside it, such as envs/prod, or . for its top."))
-	}
+	faults.Add(resolveProjectDir(req))
 	for _, o := range req.table() {
 		if o.Path != NoPath {
 			faults.Add(Absolute(o.Field.(*string)))
@@ -42,6 +38,19 @@ func (req *Request) Resolve() error {
 		return faults.Err()
 	}
 	return resolveVarFile(req)
+}
+
+func resolveProjectDir(req *Request) error {
+	if req.ProjectDir == "" {
+		req.ProjectDir = path.Join("envs", req.Env)
+		return nil
+	}
+	req.ProjectDir = path.Clean(req.ProjectDir)
+	if filepath.IsLocal(req.ProjectDir) {
+		return nil
+	}
+	return fault.New(fault.Request, "Invalid vms_project_dir", "%q leads out of the configuration.", req.ProjectDir).
+		Then("Give a path inside it, such as envs/prod, or . for its top.")
 }
 
 func oneSource(req *Request) error {
@@ -54,11 +63,13 @@ func oneSource(req *Request) error {
 	const next = "Set exactly one of vms_repo_url, vms_config_dir and vms_starter."
 	switch len(set) {
 	case 0:
-		return fault.New(fault.Request, "No configuration is named", "Nothing says where the OpenTofu configuration is.").Then(next)
+		return fault.New(fault.Request, "No configuration is named",
+			"Nothing says where the OpenTofu configuration is.").Then(next)
 	case 1:
 		return nil
 	}
-	return fault.New(fault.Request, "More than one configuration is named", "%s are set.", strings.Join(set, " and ")).Then(next)
+	return fault.New(fault.Request, "More than one configuration is named", "%s are set.", strings.Join(set, " and ")).
+		Then(next)
 }
 
 // Absolute makes a path absolute, with ~ for the home folder. It leaves "" alone.
@@ -78,7 +89,8 @@ func Absolute(field *string) error {
 func resolveVarFile(req *Request) error {
 	if req.VarFile != "" {
 		if !Exists(req.VarFile) {
-			return fault.New(fault.Request, "Variable file not found", "vms_var_file names %s, which does not exist.", req.VarFile).Then("Correct the path.")
+			return fault.New(fault.Request, "Variable file not found",
+				"vms_var_file names %s, which does not exist.", req.VarFile).Then("Correct the path.")
 		}
 		return nil
 	}
@@ -93,7 +105,8 @@ func resolveVarFile(req *Request) error {
 		}
 	}
 	if req.CommandLine {
-		return fault.New(fault.Request, "Variable file not found", "There is no %s.", usual).Then("Correct --inventory-dir or --env, or name the file with --var-file.")
+		return fault.New(fault.Request, "Variable file not found", "There is no %s.", usual).
+			Then("Correct --inventory-dir or --env, or name the file with --var-file.")
 	}
 	return NothingToDo{"Nothing to do: there is no " + usual + "."}
 }
