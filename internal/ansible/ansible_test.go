@@ -112,7 +112,7 @@ func TestFactsAreSharedWhereTheyCanBe(t *testing.T) {
 	vm, metal := fleet.Host{Name: "A", VM: "a"}, fleet.Host{Name: "metal", VM: "metal"}
 	for name, tc := range map[string]struct {
 		hosts   []fleet.Host
-		partial bool
+		perHost bool
 		shared  string
 		own     []hostFacts
 	}{
@@ -121,10 +121,23 @@ func TestFactsAreSharedWhereTheyCanBe(t *testing.T) {
 		"some have":        {[]fleet.Host{vm, metal}, false, nameFacts, []hostFacts{{"A", entryFacts}}},
 		"part of a batch":  {[]fleet.Host{vm, metal}, true, resultFacts, []hostFacts{{"A", entryFacts}, {"metal", nameFacts}}},
 	} {
-		r := roleAnswer(result, tc.hosts, tc.partial)
-		if r.SharedFacts != tc.shared || !cmp.Equal(r.OwnFacts, tc.own) || len(r.Steps) != min(1, len(tc.own)) {
+		r := roleAnswer(result, tc.hosts, tc.perHost)
+		if r.SharedFacts != tc.shared || !cmp.Equal(r.OwnFacts, tc.own) || (len(r.Steps) > 0) != (len(tc.own) > 0 && !tc.perHost) {
 			t.Errorf("%s: got %s", name, pack(r))
 		}
+	}
+}
+
+func TestAHostConsentsForItsOwnVM(t *testing.T) {
+	t.Parallel()
+	front := map[string]any{"inventory_hostname": "front", "serverHostname": "B"}
+	args, err := call{Caller: role, Options: map[string]any{"hosts": []any{"a", front, "c"}}, Consents: []consent{
+		{[]any{"a"}, `a:destroy, B:destroy, module.vm["b"].x.y:replace, x.z:destroy`},
+		{[]any{front}, []any{"b:detach", "x.z:destroy"}},
+		{[]any{"c"}, nil},
+	}}.withConsents().arguments()
+	if diff := cmp.Diff([]string{"a:destroy", "x.z:destroy", "b:detach"}, args.Allow); diff != "" || err != nil {
+		t.Error(diff, err)
 	}
 }
 
@@ -155,7 +168,7 @@ func TestInventoryAnswer(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	for _, seed := range []string{
 		``, `null`, `[]`, `{"caller":"x"}`, `{"caller":"inventory","options":null}`, "\ufeff{}",
-		`{"caller":"role","options":{"hosts":[{"inventory_hostname":"a","network_dns":"x, y"},"b",null,[1]]},"partial":true}`,
+		`{"caller":"role","options":{"hosts":[{"inventory_hostname":"a","network_dns":"x, y"},"b",null,[1]]},"per_host":true,"consents":[{"hosts":["b"],"allow":"a:destroy"}]}`,
 		`{"caller":"vms","options":{"hosts":"a","allow":"a[\"\\","lock_timeout":"NaN","max_down":1e400}}`,
 		`{"caller":"vms","options":{"hosts":"[\"a\"]","extra_targets":"\"\\"},"semaphore":{"id":{"__ansible_unsafe":[]}}}`,
 		`{"caller":"vms_info","options":{"variables":"null","outputs":{"__ansible_vault":1}}}`,

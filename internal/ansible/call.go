@@ -30,8 +30,10 @@ type call struct {
 	Check        bool   `json:"check"`
 	InventoryDir string `json:"inventory_dir"`
 	Serial       bool   `json:"serial"`    // the play runs in batches
-	Partial      bool   `json:"partial"`   // the play has hosts that failed earlier, or that a condition leaves out
+	PerHost      bool   `json:"per_host"`  // each host runs the role's tasks by itself
 	Semaphore    any    `json:"semaphore"` // semaphore_vars.task_details, if the play has it
+
+	Consents []consent `json:"consents"` // each host's own allow, if the hosts' options differ
 
 	VariableNames []string `json:"variable_names"` // of all the play's vms_* variables, less the prefix
 }
@@ -61,7 +63,7 @@ func moduleCall(data []byte) (call, error) {
 
 // answer does what c asks and shapes the result for its caller.
 func (c call) answer(ctx context.Context, engine Engine, progress func(string)) answer {
-	args, err := c.arguments()
+	args, err := c.withConsents().arguments()
 	result := func(runner Runner) *report.Result {
 		if err != nil {
 			return refusal(err)
@@ -72,7 +74,9 @@ func (c call) answer(ctx context.Context, engine Engine, progress func(string)) 
 	case role:
 		r := result(engine.Run)
 		r.Warnings = append(slips(c.VariableNames), r.Warnings...)
-		return roleAnswer(r, args.Hosts, c.Partial)
+		out := roleAnswer(r, args.Hosts, c.PerHost)
+		out.Env = args.Env
+		return out
 	case stateModule:
 		return stateAnswer(ctx, args, err, progress)
 	case inventory:

@@ -36,6 +36,10 @@ type roleResult struct {
 	Names   map[string]string `json:"names"`   // vms_name by host
 	Entries map[string]string `json:"entries"` // vms_vm by host
 
+	// A run that made no plan has learnt nothing of the VMs, so the hosts keep what they knew of the same Env.
+	Unplanned bool   `json:"unplanned"`
+	Env       string `json:"env"`
+
 	SharedFacts string                 `json:"shared_facts"` // the facts that every host of the batch gets
 	OwnFacts    []hostFacts            `json:"own_facts"`    // those that only some get
 	Outcomes    map[string]report.Host `json:"outcomes"`     // the hosts that changed or failed
@@ -49,13 +53,14 @@ type hostFacts struct {
 
 func (r roleResult) failed() bool { return r.Refusal != "" }
 
-// roleAnswer shapes r for the role. partial says that Ansible would share facts with more than hosts.
-func roleAnswer(r *report.Result, hosts []fleet.Host, partial bool) roleResult {
+// roleAnswer shapes r for the role. perHost says that each host takes its own facts.
+func roleAnswer(r *report.Result, hosts []fleet.Host, perHost bool) roleResult {
 	result := filled(r)
 	out := roleResult{
 		Changed: r.Changed, Warnings: result.Warnings, Plan: r.Diff, Result: pack(result),
 		Names: map[string]string{}, Entries: map[string]string{},
 		OwnFacts: []hostFacts{}, Outcomes: map[string]report.Host{}, Steps: []string{},
+		Unplanned: r.Digest == "",
 	}
 	for _, h := range hosts {
 		out.Names[h.Name] = h.VM
@@ -63,7 +68,7 @@ func roleAnswer(r *report.Result, hosts []fleet.Host, partial bool) roleResult {
 			out.Entries[h.Name] = pack(entry)
 		}
 	}
-	out.shareFacts(hosts, partial)
+	out.shareFacts(hosts, perHost)
 	if r.Failed {
 		out.Refusal = r.Msg
 		out.Steps = append(out.Steps, refusalStep)
@@ -75,9 +80,9 @@ func roleAnswer(r *report.Result, hosts []fleet.Host, partial bool) roleResult {
 
 // shareFacts gives all hosts at once as many facts as all of them have. The
 // rest go host by host, since Ansible can share a variable but never unset one.
-func (r *roleResult) shareFacts(hosts []fleet.Host, partial bool) {
+func (r *roleResult) shareFacts(hosts []fleet.Host, perHost bool) {
 	switch {
-	case partial || len(hosts) == 0:
+	case perHost || len(hosts) == 0:
 		r.SharedFacts = resultFacts
 	case len(r.Entries) < len(hosts):
 		r.SharedFacts = nameFacts
@@ -93,7 +98,7 @@ func (r *roleResult) shareFacts(hosts []fleet.Host, partial bool) {
 			r.OwnFacts = append(r.OwnFacts, hostFacts{h.Name, file})
 		}
 	}
-	if len(r.OwnFacts) > 0 {
+	if len(r.OwnFacts) > 0 && !perHost {
 		r.Steps = append(r.Steps, factsStep)
 	}
 }

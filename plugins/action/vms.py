@@ -3,11 +3,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ..plugin_utils.action import FleetAction
+from ..plugin_utils.module import ModuleAction
 
 
-class ActionModule(FleetAction):
-    def answer(self) -> dict[str, Any]:
-        return self.ask("vms", self.with_hosts(self._task.args))
+class ActionModule(ModuleAction):
+    NAME = "vms"

@@ -4,46 +4,63 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import Any
 
 from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.release import __version__
 
-from ..plugin_utils.action import FleetAction, Variables
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.party import Party
 
 PREFIX = "vms_"
-TEMPLATE = re.compile(r"\{[{%].*[%}]\}", re.DOTALL)
+ALLOW = "vms_allow"
+REGISTER = "__vms_run"
 
 # Before 2.19, Ansible shows a failed task's message only as one line of JSON.
 PRINTS_ERRORS = tuple(map(int, __version__.split(".")[:2])) >= (2, 19)
 
 
 class ActionModule(FleetAction):
-    def answer(self) -> dict[str, Any]:
+    def result(self) -> dict[str, Any]:
         if self._task._role is None:
-            raise AnsibleError("fleet.vms.vms_role is a part of the role fleet.vms.vms. In a task, use the module fleet.vms.vms.")
+            raise AnsibleError(
+                "fleet.vms.vms_role is a part of the role fleet.vms.vms. In a task, use the module fleet.vms.vms."
+            )
+        # The facts are templates over this variable. With the keyword, a skipped task would overwrite it.
+        self._task.register = REGISTER
         try:
-            return self._run()
+            result = super().result()
         except AnsibleError as error:
             # A play that ignores errors goes on to the role's other tasks, and then tests vms_result.failed.
             failure = {"changed": False, "failed": True, "msg": error.message}
-            return {**failure, "shared_facts": "result.yml", "result": json.dumps(failure)}
+            result = {**failure, "shared_facts": "result.yml", "result": json.dumps(failure), "unplanned": True}
+        if not self.dispatch.once:
+            result = _own_part(result, self.dispatch.host)
+        if result.get("unplanned"):
+            self._keep_earlier_facts(result)
+        return {**result, "role": self.task_vars["role_uuid"], "once": self.dispatch.once}
 
-    def _run(self) -> dict[str, Any]:
-        batch = self.batch()
-        if len(batch) > 1 and any(include.run_once for include in self.includes()):
+    def answer(self, party: Party) -> dict[str, Any]:
+        if self.hides_hosts(party):
             raise AnsibleError(
-                "Remove run_once from the include of fleet.vms.vms. The role runs once by itself, and each host must learn whether its VM failed."
+                "Remove run_once from the include of fleet.vms.vms. "
+                "The role runs once by itself, and each host must learn whether its VM failed."
             )
-        options = {name.removeprefix(PREFIX): value for name, value in self._settings(batch).items()}
-        options["hosts"] = [self.describe(variables) for variables in batch.values()]
-        lost = len(self.task_vars["ansible_play_hosts"]) < len(self.task_vars["ansible_play_hosts_all"])
-        partial = lost or len(batch) < len(self.task_vars["ansible_play_batch"])
-        names = [name.removeprefix(PREFIX) for name in map(str, self.task_vars) if name.startswith(PREFIX)]
-        result = self.ask("role", options, partial=partial, variable_names=names)
-        self._keep_earlier_facts(result, batch)
+        names = [name for name in self._task._role.get_default_vars() if name.startswith(PREFIX)]
+        options = {name.removeprefix(PREFIX): value for name, value in self.reader.render(party.first, names).items()}
+        hosts = {name: self.describe(variables) for name, variables in party.hosts.items()}
+        consents = [
+            {"hosts": [hosts[name]], "allow": own.get(ALLOW)} for name, own in self._agree(party, names).items()
+        ]
+        result = self.ask(
+            "role",
+            party,
+            {**options, "hosts": list(hosts.values())},
+            consents=consents,
+            per_host=not self.dispatch.once,
+            variable_names=[name.removeprefix(PREFIX) for name in map(str, party.first) if name.startswith(PREFIX)],
+        )
 
         # Ansible prints no diff for a task that is ok, and this one leaves "changed" to each host.
         if (plan := result.pop("plan", "")) and self._task.diff:
@@ -52,42 +69,36 @@ class ActionModule(FleetAction):
             self.say(result["refusal"], color=constants.COLOR_ERROR)
         return result
 
-    def _keep_earlier_facts(self, result: dict[str, Any], batch: dict[str, Variables]) -> None:
-        """Carry over the facts of the hosts that a condition left out, since Ansible registers this result for them too."""
-        for host in set(self.task_vars["ansible_play_batch"]) - set(batch):
-            earlier = self.variables_of(host).get("__vms_run", {})
-            for kind in ("names", "entries"):
-                if host in earlier.get(kind, {}):
-                    result.setdefault(kind, {})[host] = earlier[kind][host]
+    def _agree(self, party: Party, names: list[str]) -> dict[str, dict[str, Any]]:
+        """Refuse variables that differ by host. If vms_allow does, return each host's."""
 
-    def _settings(self, batch: dict[str, Variables]) -> dict[str, Any]:
-        """Return the role's variables. One run serves all hosts, so it must not quietly take the first host's."""
-        names = [name for name in self._task._role.get_default_vars() if name.startswith(PREFIX)]
-        settings = self.render(self.task_vars, names)
-        # Templating for every host is slow, so it is done only where what goes into a value differs.
-        inputs = {name: _inputs(name, self.task_vars) for name in names} if len(batch) > 1 else {}
-        for host, variables in batch.items():
-            suspects = [name for name, words in inputs.items() if any(_differ(variables.get(word), self.task_vars.get(word)) for word in words)]
-            theirs = self.render(variables, suspects) if suspects else {}
-            if differing := [name for name in suspects if theirs.get(name) != settings.get(name)]:
-                raise AnsibleError(
-                    f"{self.task_vars['inventory_hostname']} and {host} differ in {', '.join(differing)}, but one run serves all hosts of a play. "
-                    "Give them the same value, or a play each."
-                )
-        return settings
+        def compare(name: str) -> dict[str, dict[str, Any]]:
+            suspects = party.unlike_first(party.first.get(name), [name])
+            return party.agree(suspects, lambda variables: self.reader.render(variables, [name]), but=[ALLOW])
 
+        return {name: compare(name) for name in names}[ALLOW]
 
-def _inputs(name: str, variables: Variables) -> set[str]:
-    """Return name and every word in its templates and in theirs: all the variables that its value can depend on."""
-    words, unread = {name}, [name]
-    while unread:
-        value = variables.get(unread.pop())
-        if isinstance(value, str | list | dict) and (template := TEMPLATE.search(str(value))):
-            found = set(re.findall(r"\w+", template[0])) - words
-            words |= found
-            unread += found
-    return words
+    def _keep_earlier_facts(self, result: dict[str, Any]) -> None:
+        """Carry each host's facts over a run that has learnt nothing of its VM, unless another VM is meant now."""
+        names, entries = result.setdefault("names", {}), result.setdefault("entries", {})
+        for host in self.dispatch.tasks() if self.dispatch.once else [self.dispatch.host]:
+            earlier = self.task_vars["hostvars"].raw_get(host).get(REGISTER, {})
+            name = earlier.get("names", {}).get(host)
+            if name is None:
+                continue
+            names.setdefault(host, name)
+            if not result.get("env"):  # The variables could not be read.
+                result["env"] = earlier.get("env")
+            if (names[host], result["env"]) == (name, earlier.get("env")) and host in earlier["entries"]:
+                entries.setdefault(host, earlier["entries"][host])
 
 
-def _differ(one: object, other: object) -> bool:
-    return one is not other and one != other  # Comparing hostvars with itself would read every host.
+def _own_part(result: dict[str, Any], host: str) -> dict[str, Any]:
+    """Return what a host with a worker of its own registers of the run's result."""
+    part = {**result, "own_facts": []}
+    for kind in ("names", "entries", "outcomes"):
+        part[kind] = {name: value for name, value in result.get(kind, {}).items() if name == host}
+    for facts in result.get("own_facts", []):
+        if facts["host"] == host:
+            part["shared_facts"] = facts["file"]
+    return part

@@ -78,7 +78,7 @@ options:
 options:
   hosts:
     description:
-      - The hosts whose VMs are meant. The default is the hosts of the play's current batch.
+      - The hosts whose VMs are meant. The default is the hosts that reach the task.
       - An entry is an inventory host's name, or a mapping of C(inventory_hostname) and any of C(serverHostname),
         C(ansible_host), C(network_prefix_length), C(network_gateway) and C(network_dns).
       - Any other name is taken as a VM's, and its network is not compared. An empty list never means every VM.
@@ -90,7 +90,7 @@ options:
     type: list
     elements: str
 notes:
-  - The task runs once, on the control node, for all hosts of a batch, and every one of them gets the registered result.
+  - The task makes one run, on the control node, for all hosts that reach it, and every one of them gets the registered result.
     It never connects to a host.
   - Secrets come from the environment, as in C(TF_ENCRYPTION), C(TF_VAR_server_api_tokens) and C(PG_CONN_STR).
   - A relative path starts at the playbook's folder.

@@ -64,7 +64,9 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         options = self.templar.template({name: value for name, value in config.items() if name not in ANSIBLE_OPTIONS})
         folder = os.path.dirname(os.path.abspath(path))
         # Progress stays out of stdout unless asked for, since ansible-inventory prints its JSON there.
-        answer = ask({"caller": "inventory", "options": options, "inventory_dir": folder}, os.environ, folder, self.display.vvv)
+        answer = ask(
+            {"caller": "inventory", "options": options, "inventory_dir": folder}, os.environ, folder, self.display.vvv
+        )
         for warning in answer["warnings"]:
             self.display.warning(warning)
         if answer["failed"]:

@@ -40,7 +40,9 @@ def ask(request: Mapping[str, Any], env: Mapping[str, str], cwd: str, progress: 
     line = json.dumps(request, default=_plain).encode() + b"\n"
     pipe = subprocess.PIPE
     try:
-        process = subprocess.Popen([binary, "--ansible-plugin"], stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, bufsize=0)
+        process = subprocess.Popen(
+            [binary, "--ansible-plugin"], stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, bufsize=0
+        )
     except OSError as error:
         raise AnsibleError(
             f"Cannot start {binary}: {error.strerror}. Set FLEET_VMS_BINARY to a fleet-vms for this machine, or install the collection again."
@@ -50,12 +52,13 @@ def ask(request: Mapping[str, Any], env: Mapping[str, str], cwd: str, progress: 
     finally:
         # This closes the binary's stdin, which tells one that still runs to save, unlock and end.
         process.communicate()
-        if _orphaned():
-            os._exit(1)  # A worker would wait for ever to hand its result to a dead parent.
+        leave_if_orphaned()
     try:
         return dict(json.loads(output))
     except (TypeError, ValueError):
-        raise AnsibleError(f"{binary} ended with status {process.returncode} and no result. Run the play again: it settles whatever was under way.") from None
+        raise AnsibleError(
+            f"{binary} ended with status {process.returncode} and no result. Run the play again: it settles whatever was under way."
+        ) from None
 
 
 def _converse(process: subprocess.Popen[bytes], line: bytes, progress: Progress) -> bytes:
@@ -83,6 +86,12 @@ def _converse(process: subprocess.Popen[bytes], line: bytes, progress: Progress)
                     if lines:
                         progress(lines.decode(errors="replace"))
     return bytes(output)
+
+
+def leave_if_orphaned() -> None:
+    """End a worker whose ansible-playbook is gone. It would wait for ever to hand over its result."""
+    if _orphaned():
+        os._exit(1)
 
 
 def _orphaned() -> bool:

@@ -39,7 +39,9 @@ def built(collection: str, platform: str, env: Mapping[str, str], progress: Call
                 progress(f"Building fleet-vms into {folder}. This happens once, and takes a minute or two.")
                 _build(go, collection, binary, env, lock.fileno())
     except OSError as error:
-        raise AnsibleError(f"Cannot build fleet-vms in {folder}: {error.strerror}. Set XDG_CACHE_HOME to a folder that you can write.") from None
+        raise AnsibleError(
+            f"Cannot build fleet-vms in {folder}: {error.strerror}. Set XDG_CACHE_HOME to a folder that you can write."
+        ) from None
     return binary
 
 
@@ -47,7 +49,16 @@ def _build(go: str, collection: str, binary: str, env: Mapping[str, str], lock: 
     """Build under another name and then rename, so that a build cut short is never taken for a binary."""
     partial = binary + ".partial"
     done = subprocess.run(
-        [go, "build", "-trimpath", "-buildvcs=false", f"-ldflags=-s -w -X main.version={_version(collection)}", "-o", partial, "./modules"],
+        [
+            go,
+            "build",
+            "-trimpath",
+            "-buildvcs=false",
+            f"-ldflags=-s -w -X main.version={_version(collection)}",
+            "-o",
+            partial,
+            "./modules",
+        ],
         cwd=collection,
         env={**env, "CGO_ENABLED": "0", "GOWORK": "off", "GOOS": "", "GOARCH": ""},
         stdin=subprocess.DEVNULL,
@@ -57,14 +68,18 @@ def _build(go: str, collection: str, binary: str, env: Mapping[str, str], lock: 
     )
     if done.returncode != 0:
         last_words = "\n".join(done.stderr.decode(errors="replace").splitlines()[-15:])
-        raise AnsibleError(f"Go could not build fleet-vms:\n{last_words}\nMend that, or install the release tarball, which needs no Go.")
+        raise AnsibleError(
+            f"Go could not build fleet-vms:\n{last_words}\nMend that, or install the release tarball, which needs no Go."
+        )
     os.replace(partial, binary)
 
 
 def _version(collection: str) -> str:
     """Return the collection's version. An install swaps galaxy.yml for MANIFEST.json."""
     manifest = os.path.join(collection, "MANIFEST.json")
-    with open(manifest if os.path.exists(manifest) else os.path.join(collection, "galaxy.yml"), encoding="utf-8") as file:
+    with open(
+        manifest if os.path.exists(manifest) else os.path.join(collection, "galaxy.yml"), encoding="utf-8"
+    ) as file:
         found = re.search(r'\bversion"?: "?([\w.+-]+)', file.read())
     return found[1] if found else "unknown"
 
@@ -73,7 +88,9 @@ def _source_hash(collection: str) -> str:
     digest = hashlib.sha256()
     for path in sorted(_sources(collection)):
         with open(path, "rb") as source:
-            digest.update(os.fsencode(os.path.relpath(path, collection)) + b"\0" + hashlib.sha256(source.read()).digest())
+            digest.update(
+                os.fsencode(os.path.relpath(path, collection)) + b"\0" + hashlib.sha256(source.read()).digest()
+            )
     return digest.hexdigest()[:20]
 
 

@@ -176,17 +176,6 @@ func TestHostsThatAConditionLeavesOut(t *testing.T) {
 	})
 }
 
-func TestIncludesThatHideWhichHostsAreMeant(t *testing.T) {
-	t.Parallel()
-	for keyword, want := range map[string]string{"run_once: true": "Remove run_once", "when: done is undefined": "is false by now"} {
-		s := newSite(t, oldest)
-		s.add("db01", "web01")
-		s.WriteFile("vms.yml", `[{set_fact: {done: true}}, {include_role: {name: fleet.vms.vms}}]`)
-		s.play("- {hosts: all, gather_facts: false, tasks: [{include_tasks: vms.yml, "+keyword+"}]}").recap("", "db01").has(want)
-		s.NoWrites()
-	}
-}
-
 func TestRefusedVariables(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {

@@ -87,6 +87,14 @@ func (s *site) allow(programs ...string) {
 	}
 }
 
+// script writes a shell script, and returns its path.
+func (s *site) script(name, text string) string {
+	s.t.Helper()
+	path := s.WriteFile(name, "#!/bin/sh\n"+text+"\n")
+	must(s.t, os.Chmod(path, 0o700))
+	return path
+}
+
 // add makes an entry in the tfvars and the host that agrees with it, for each name.
 func (s *site) add(names ...string) {
 	for _, name := range names {

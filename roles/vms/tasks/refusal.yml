@@ -2,4 +2,5 @@
 - name: Stop for every host
   ansible.builtin.fail:
     msg: "{{ __vms_run.refusal }}"
-  run_once: true # noqa: run-once[task]
+  # A task that fails once fails the whole batch, and sends hosts that were never here into a rescue.
+  run_once: "{{ __vms_run.once }}" # noqa: run-once[task]

@@ -1,0 +1,77 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What the modules share: their options, as all the hosts at the task give them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from .action import FleetAction
+from .party import Party
+
+
+class ModuleAction(FleetAction):
+    """Of a module's options, only hosts and allow may differ by host."""
+
+    NAME: str
+    TAKES_HOSTS = True
+
+    def answer(self, party: Party) -> dict[str, Any]:
+        options = dict(self._task.args)
+        if self.TAKES_HOSTS and "hosts" not in options and self.hides_hosts(party):
+            party = self._whole_batch()
+        own = self._own_options(party)
+        if not self.TAKES_HOSTS:
+            return self.ask(
+                self.NAME, party, options, consents=[{"allow": given.get("allow")} for given in own.values()]
+            )
+
+        if not own and "hosts" in options:
+            return self.ask(self.NAME, party, {**options, "hosts": self._described(options["hosts"])})
+        hosts = {name: self._hosts_of(party, name, own.get(name, options)) for name in party.hosts}
+        options["hosts"] = [host for theirs in hosts.values() for host in theirs]
+        consents = [{"hosts": hosts[name], "allow": given.get("allow")} for name, given in own.items()]
+        return self.ask(self.NAME, party, options, consents=consents)
+
+    def _whole_batch(self) -> Party:
+        """Return the hosts for which an include with run_once stands."""
+        if not self.dispatch.is_on_every_path():
+            raise AnsibleError(
+                f"An include with run_once hides which hosts fleet.vms.{self.NAME} is meant for. "
+                "Remove run_once, or name them in the option hosts."
+            )
+        self._task.run_once = True
+        return self.party(dict.fromkeys(self.task_vars["ansible_play_batch"], self._task))
+
+    def _own_options(self, party: Party) -> dict[str, dict[str, Any]]:
+        """Return each host's options, or nothing if all have the same."""
+        if len(party.hosts) == 1:
+            return {}
+        layers = self.reader.option_layers(f"fleet.vms.{self.NAME}")
+        return party.agree(
+            party.unlike_first(layers),
+            lambda variables: self.reader.merged("the options", layers, variables),
+            but=("hosts", "allow"),
+        )
+
+    def _hosts_of(self, party: Party, name: str, options: dict[str, Any]) -> list[Any]:
+        """Return the hosts that one host's options ask for. By default that is the host itself."""
+        if "hosts" not in options:
+            return [self.describe(party.hosts[name])]
+        hosts = self._described(options["hosts"])
+        return hosts if isinstance(hosts, list) else [hosts]
+
+    def _described(self, hosts: Any) -> Any:
+        """Return the option hosts with the inventory's variables in place of each host's name."""
+        if isinstance(hosts, str) and hosts.lstrip().startswith("["):
+            hosts = self._loader.load(hosts)
+        elif isinstance(hosts, str):
+            hosts = [name.strip() for name in hosts.split(",")]
+        if not isinstance(hosts, list):
+            return hosts
+        known = set(self.task_vars["groups"]["all"])
+        return [
+            self.describe(self.reader.variables_of(host)) if isinstance(host, str) and host in known else host
+            for host in hosts
+        ]
