@@ -127,7 +127,7 @@ func (req *Request) table() []Option {
 		{
 			Name: "hosts", For: Module | InfoModule, Field: &req.Hosts,
 			Doc: []string{
-				"The hosts whose VMs are meant. The default is the hosts of the play's current batch.",
+				"The hosts whose VMs are meant. The default is the hosts that reach the task.",
 				"An entry is an inventory host's name, or a mapping of C(inventory_hostname) and any of " +
 					"C(serverHostname), C(ansible_host), C(network_prefix_length), C(network_gateway) and " +
 					"C(network_dns).",
