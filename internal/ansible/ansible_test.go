@@ -128,6 +128,18 @@ func TestFactsAreSharedWhereTheyCanBe(t *testing.T) {
 	}
 }
 
+func TestBatchReachesTheRequest(t *testing.T) {
+	t.Parallel()
+	var c call
+	if err := decode([]byte(`{"caller":"role","serial":true,"play":"p","more_batches":true}`), &c); err != nil {
+		t.Fatal(err)
+	}
+	args, err := c.arguments()
+	if err != nil || !args.Serial || args.Play != "p" || !args.MoreBatches {
+		t.Errorf("got %+v, %v", args.Request, err)
+	}
+}
+
 func TestAHostConsentsForItsOwnVM(t *testing.T) {
 	t.Parallel()
 	front := map[string]any{"inventory_hostname": "front", "serverHostname": "B"}

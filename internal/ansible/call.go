@@ -29,9 +29,11 @@ type call struct {
 
 	Check        bool   `json:"check"`
 	InventoryDir string `json:"inventory_dir"`
-	Serial       bool   `json:"serial"`    // the play runs in batches
-	PerHost      bool   `json:"per_host"`  // each host runs the role's tasks by itself
-	Semaphore    any    `json:"semaphore"` // semaphore_vars.task_details, if the play has it
+	Serial       bool   `json:"serial"`       // the play runs in batches
+	Play         string `json:"play"`         // names the play in all its batches
+	MoreBatches  bool   `json:"more_batches"` // a later batch follows
+	PerHost      bool   `json:"per_host"`     // each host runs the role's tasks by itself
+	Semaphore    any    `json:"semaphore"`    // semaphore_vars.task_details, if the play has it
 
 	Consents []consent `json:"consents"` // each host's own allow, if the hosts' options differ
 

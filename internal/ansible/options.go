@@ -83,7 +83,8 @@ func (a *arguments) reader(o request.Option) func(any) error {
 // arguments reads c's options over the defaults, and tells all their faults together.
 func (c call) arguments() (*arguments, error) {
 	a := &arguments{Request: request.Defaults()}
-	a.Check, a.InventoryDir, a.Serial, a.Who = c.Check, c.InventoryDir, c.Serial, c.who()
+	a.Check, a.InventoryDir, a.Who = c.Check, c.InventoryDir, c.who()
+	a.Serial, a.Play, a.MoreBatches = c.Serial, c.Play, c.MoreBatches
 	known := a.optionsOf(c.Caller)
 	if known == nil {
 		return a, fault.New(fault.Environment, "Binary and collection do not match", "This fleet-vms does not serve %q.", c.Caller).

@@ -1,0 +1,69 @@
+package ansible_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// TestRunsKnowTheirPlaceInThePlay puts a script in the binary's place, to read what the plugin tells it.
+func TestRunsKnowTheirPlaceInThePlay(t *testing.T) {
+	t.Parallel()
+	onEachCore(t, func(t *testing.T, s *site) {
+		s.add("a", "b", "c", "d")
+		requests := s.WriteFile("requests", "")
+		s.Env["FLEET_VMS_BINARY"] = s.script("binary", `read -r line; printf '%s\n' "$line" >>`+requests+`; echo {}`)
+		play := func(keywords, tasks string) string {
+			return fmt.Sprintf("- {hosts: all, gather_facts: false, tasks: [%s], %s}\n", tasks, keywords)
+		}
+		const run, runWithoutB = `{fleet.vms.vms: }`, `{fleet.vms.vms: , when: inventory_hostname != 'b'}`
+		first := play("name: whole", run)
+		s.play(first+
+			play("name: part", `{add_host: {name: localhost}}, `+runWithoutB)+
+			play("serial: [1, 2], order: reverse_sorted", run)+
+			play("serial: 2", runWithoutB)+
+			play("strategy: free", run)+
+			play("name: loses one", `{fail: , when: inventory_hostname == 'c'}`)+
+			play("serial: 2", run), "--limit", "a,b,c", "--forks", "1")
+		s.play(first, "--limit", "a")
+
+		data, err := os.ReadFile(requests)
+		must(t, err)
+		plays := map[string]int{}
+		var got []string
+		for line := range strings.Lines(string(data)) {
+			var request struct {
+				Play        string
+				Serial      bool
+				MoreBatches bool `json:"more_batches"`
+				Options     struct{ Hosts []map[string]any }
+			}
+			must(t, json.Unmarshal([]byte(line), &request))
+			if plays[request.Play] == 0 {
+				plays[request.Play] = len(plays) + 1
+			}
+			hosts := ""
+			for _, host := range request.Options.Hosts {
+				hosts += fmt.Sprint(host["inventory_hostname"])
+			}
+			got = append(got,
+				fmt.Sprintf("%d %s serial=%t more=%t", plays[request.Play], hosts, request.Serial, request.MoreBatches))
+		}
+		want := []string{
+			"1 abc serial=false more=false",
+			"2 ac serial=false more=false",
+			"3 c serial=true more=true", "3 ba serial=true more=false",
+			"4 a serial=true more=true", "4 c serial=true more=false",
+			"5 a serial=true more=true", "5 b serial=true more=true", "5 c serial=true more=false",
+			"6 ab serial=false more=false", // The only host of the next batch has failed.
+			"7 a serial=false more=false",
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
