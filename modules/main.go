@@ -11,6 +11,8 @@ import (
 
 	"fleet.vms/internal/ansible"
 	"fleet.vms/internal/cli"
+	"fleet.vms/internal/crash"
+	"fleet.vms/internal/fault"
 	"fleet.vms/internal/run"
 	"fleet.vms/internal/stateops"
 )
@@ -18,7 +20,19 @@ import (
 // version is set by the linker in a release.
 var version = "dev"
 
-func main() { os.Exit(start(os.Args[1:])) }
+func main() {
+	args := os.Args[1:]
+	os.Exit(crash.Guard(func() int { return start(args) }, func(f *fault.Fault) { crashed(args, f) }))
+}
+
+// crashed tells of an internal error in the form that the caller expects.
+func crashed(args []string, f *fault.Fault) {
+	if ansible.IsArgsFile(args) || ansible.IsPlugin(args) {
+		ansible.Crashed(f, os.Stdout)
+		return
+	}
+	cli.Crashed(f, args, cli.Options{Stdout: os.Stdout, Stderr: os.Stderr})
+}
 
 func start(args []string) int {
 	// Every one of these means "start nothing new, save and unlock", and so does

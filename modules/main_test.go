@@ -1,8 +1,10 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -48,4 +50,34 @@ func TestAClosedPipeStopsTheRun(t *testing.T) {
 		t.Errorf("want an orderly end, got %v: %s", err, out)
 	}
 	f.NoWrites()
+}
+
+func TestACrashIsToldInTheCallersForm(t *testing.T) {
+	t.Parallel()
+	for _, way := range []string{"command line", "module"} {
+		f := testkit.NewFleet(t, testkit.FleetOptions{})
+		f.AddVM("id01")
+		planning, ended := make(chan struct{}), make(chan struct{})
+		defer close(ended)
+		begun := sync.OnceFunc(func() { close(planning) })
+		f.Sim.SetHooks(pvesim.Hooks{Before: func(pvesim.Request) {
+			begun()
+			<-ended
+		}})
+		args := []string{"plan", "id01", "--json"}
+		if way == "module" {
+			options, _ := json.Marshal(map[string]any{
+				"config_dir": f.ConfigDir, "var_file": f.VarFile, "hosts": []string{"id01"},
+				"backend": "local", "local_state_dir": filepath.Dir(f.StateFile),
+			})
+			args = []string{f.WriteFile("args.json", string(options))}
+		}
+		run := f.StartProgram(testkit.Binary(t), args...)
+		run.Reaches(planning)
+		run.Signal(syscall.SIGABRT)
+		got := run.Wait()
+		if got.Code != 70 || !got.Result.Failed || !strings.Contains(got.Result.Msg, "Internal error") {
+			t.Errorf("%s: %v", way, got)
+		}
+	}
 }

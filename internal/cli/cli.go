@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/report"
@@ -70,6 +72,13 @@ func Main(ctx context.Context, args []string, options Options) int {
 	return int(exitFailed)
 }
 
+// Crashed tells of the crash of the process that ran Main on args.
+func Crashed(f *fault.Fault, args []string, options Options) {
+	a := &app{Options: options, flags: &pflag.FlagSet{}}
+	a.json = slices.Contains(args, "--json") || slices.Contains(args, "--json=true")
+	a.fail(fault.List{f})
+}
+
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "fleet-vms",
@@ -84,7 +93,8 @@ Exit codes:
   1   refused or failed
   2   the plan has changes
   3   some VMs failed, and the others went on
-  64  the command line is wrong`,
+  64  the command line is wrong
+  70  an internal error`,
 		Example: `  export FLEET_VMS_STARTER=true FLEET_VMS_VAR_FILE=opentofu/prod.tfvars
   fleet-vms doctor
   fleet-vms plan id01

@@ -20,7 +20,7 @@ import (
 type sample struct {
 	wall     time.Duration
 	cpu      time.Duration // of the whole process tree
-	ownCPU   time.Duration // of the first process alone, as last polled
+	ownCPU   time.Duration // of the process that does the work, without its providers, as last polled
 	ownPeak  int           // its peak memory in kB, as last polled
 	requests int
 }
@@ -42,7 +42,7 @@ func measure(b *testing.B, f *testkit.Fleet, want string, command ...string) sam
 	for tick := time.Tick(20 * time.Millisecond); ; {
 		select {
 		case <-tick:
-			s.poll(cmd.Process.Pid)
+			s.poll(worker(cmd.Process.Pid))
 		case err := <-done:
 			s.wall, s.requests = time.Since(start), f.Sim.Requests()
 			if err != nil || !regexp.MustCompile(want).Match(out.Bytes()) {
@@ -52,6 +52,18 @@ func measure(b *testing.B, f *testkit.Fleet, want string, command ...string) sam
 			return s
 		}
 	}
+}
+
+// worker returns the child that runs the same program as pid, as fleet-vms has one, or else pid.
+func worker(pid int) int {
+	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
+	for child := range strings.FieldsSeq(string(children)) {
+		if its, _ := os.Readlink("/proc/" + child + "/exe"); its == program && strings.Contains(program, "fleet-vms") {
+			pid, _ = strconv.Atoi(child)
+		}
+	}
+	return pid
 }
 
 var peakPattern = regexp.MustCompile(`VmHWM:\s*(\d+)`)

@@ -168,8 +168,14 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Done is closed once the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
-// Signal signals the process alone.
-func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
+// Signal signals the process alone. A stop can't be passed on to a worker, so it goes to the group, as Ctrl-Z does.
+func (p *Process) Signal(signal os.Signal) {
+	if signal == syscall.SIGSTOP || signal == syscall.SIGCONT {
+		_ = syscall.Kill(-p.PID(), signal.(syscall.Signal))
+		return
+	}
+	_ = p.cmd.Process.Signal(signal)
+}
 
 // Kill sends SIGKILL to the whole group, and returns once the process is gone.
 func (p *Process) Kill() {

@@ -84,6 +84,7 @@ var edges = map[string]string{
 	// The rest.
 	"checkout":       ``,
 	"home":           ``,
+	"crash":          ``,
 	"fault":          ``,
 	"pvesim":         ``,
 	"pvesim/command": `pvesim`,
