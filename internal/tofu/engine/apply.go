@@ -63,7 +63,7 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 	}
 	w.warn = s.Warn
 	a := &applier{
-		Work: w, Supervisor: s, Recorder: r, root: w.engine.root(w.required, false, false),
+		Work: w, Supervisor: s, Recorder: r, root: w.engine.root(eval.Options{World: w.required}, false),
 		directives: map[*plan.Change]Directive{}, left: map[*item]int{}, outcomes: map[*item]error{},
 		failed: len(w.Plan.Failures) > 0 || len(directives) < len(w.Plan.Changes),
 	}

@@ -99,7 +99,7 @@ func (e *Engine) Prepare(ctx context.Context, targets []addr.Target) {
 			targets = append(slices.Clip(targets), addr.Target{Resource: r.Addr})
 		}
 	}
-	root := e.root(eval.Unknown, true, true)
+	root := e.root(eval.Options{World: eval.Unknown, Passive: true}, true)
 	seen := map[*eval.Provider]bool{}
 	var wg sync.WaitGroup
 	for _, t := range targets {
@@ -225,7 +225,8 @@ func (e *Engine) busy(ctx context.Context, fn func() error) error {
 	}
 }
 
-func (e *Engine) root(world eval.World, planning, passive bool) *eval.Scope {
-	table := funcs.Table(funcs.Options{Dir: e.Program.Config.Root.Dir, Planning: planning, PlanTime: e.started})
-	return e.Program.Root(eval.Options{World: world, Functions: table, Passive: passive})
+// root starts a new evaluation of the configuration.
+func (e *Engine) root(o eval.Options, planning bool) *eval.Scope {
+	o.Functions = funcs.Table(funcs.Options{Dir: e.Program.Config.Root.Dir, Planning: planning, PlanTime: e.started})
+	return e.Program.Root(o)
 }

@@ -14,7 +14,7 @@ import (
 // storeFindings stores what the plan learnt: moves and imports at once, refreshed values with the next save.
 func (a *applier) storeFindings(ctx context.Context) error {
 	var vacated, lasting []state.Edit
-	staged := slices.Clone(a.dropped)
+	staged := slices.Clone(a.dataEdits)
 	saving := slices.ContainsFunc(a.Plan.Changes, func(c *plan.Change) bool { return c.Changes() || a.directives[c].Resume })
 	for _, c := range a.Plan.Changes {
 		it := a.items[c.Key()]

@@ -36,7 +36,7 @@ func (w *Work) planLeavers(ctx context.Context, after *eval.Scope) error {
 			w.noteOrphan(after, o, configured)
 		case o.Addr.Resource.Mode == addr.Data:
 			if requested || !configured {
-				w.dropped = append(w.dropped, state.Edit{Addr: o.Addr})
+				w.dataEdits = append(w.dataEdits, state.Edit{Addr: o.Addr})
 			}
 		case requested:
 			leavers = append(leavers, w.leaver(o, plan.Requested))

@@ -81,12 +81,12 @@ func (w *Work) refresh(ctx context.Context, it *item) error {
 func (w *Work) upgrade(ctx context.Context, it *item) (o provider.Object, err error) {
 	var warnings fault.List
 	s, typ := it.stored, it.Addr.Resource.Type
-	from, moved := w.moved[it.Addr.String()]
-	if moved {
-		it.MovedFrom = &from
+	if r, moved := w.moved[it.Addr.String()]; moved {
+		it.MovedFrom = new(r.from())
 	}
-	if moved && from.Resource.Type != typ {
-		o, warnings, err = it.link.Move(ctx, s.Provider.Provider, from.Resource.Type, s.SchemaVersion, s.Attributes, s.Private, typ)
+	if from := it.MovedFrom; from != nil && from.Resource.Type != typ {
+		o, warnings, err = it.link.Move(ctx, s.Provider.Provider, from.Resource.Type,
+			s.SchemaVersion, s.Attributes, s.Private, typ)
 	} else {
 		o.Private = s.Private
 		o.Value, warnings, err = it.link.Upgrade(ctx, typ, s.SchemaVersion, s.Attributes, s.AttributesFlat)

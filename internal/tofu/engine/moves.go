@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
@@ -13,14 +14,36 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
+// route is the addresses that an object takes on a move, from the stored one to the last.
+type route []addr.Instance
+
+func (r route) from() addr.Instance { return r[0] }
+func (r route) to() addr.Instance   { return r[len(r)-1] }
+
+// stops returns the resources and module instances that the route leads into. OpenTofu
+// moves a whole resource or module only while the state has nothing at its new address,
+// and else plans to destroy what is at the old one.
+func (r route) stops() []string {
+	var stops []string
+	for n, a := range r[1:] {
+		stops = append(stops, resourceOf(a))
+		if !slices.Equal(a.Module, r[n].Module) && len(a.Module) > 0 {
+			stops = append(stops, a.Module.String())
+		}
+	}
+	return stops
+}
+
+func resourceOf(a addr.Instance) string { return a.Module.Join(a.Resource.String()) }
+
 // move gives the objects of base the addresses that moved blocks, or a count added or removed, call for.
 func (w *Work) move() {
-	c := w.engine.Program.Config
-	destinations := map[*state.Object]addr.Instance{}
+	routes := map[*state.Object]route{}
 	var movers []*state.Object
 	for _, o := range w.base.Objects() {
-		if to := destination(c, o.Addr); o.Addr.Resource.Mode == addr.Managed && !to.Equal(o.Addr) {
-			movers, destinations[o] = append(movers, o), to
+		if r := routeOf(w.engine.Program.Config, o.Addr); !r.to().Equal(o.Addr) {
+			movers = append(movers, o)
+			routes[o] = r
 		}
 	}
 	if len(movers) > 0 {
@@ -30,35 +53,67 @@ func (w *Work) move() {
 	for count := -1; count != len(movers); {
 		count = len(movers)
 		movers = slices.DeleteFunc(movers, func(o *state.Object) bool {
-			to := destinations[o]
+			to := routes[o].to()
 			if w.base.At(to, o.Deposed) != nil {
 				return false
 			}
-			w.base.Apply(state.Edit{Addr: o.Addr, Deposed: o.Deposed}, state.Edit{Addr: to, Deposed: o.Deposed, Object: o})
-			w.moved[to.String()] = o.Addr
+			w.base.Apply(
+				state.Edit{Addr: o.Addr, Deposed: o.Deposed},
+				state.Edit{Addr: to, Deposed: o.Deposed, Object: o},
+			)
+			w.moved[to.String()] = routes[o]
 			return true
 		})
 	}
 	for _, o := range movers {
-		w.warning(fault.New(fault.State, "Object cannot be moved", "%s can't move to %s, where the state has another object.", o.Addr, destinations[o]).
-			Then("Forget or destroy one of the two."))
+		if o.Addr.Resource.Mode == addr.Managed {
+			w.warning(fault.New(fault.State, "Object cannot be moved",
+				"%s can't move to %s, where the state has another object.", o.Addr, routes[o].to()).
+				Then("Forget or destroy one of the two."))
+		}
 	}
 }
 
-// destination follows the moved blocks from a, each at most once.
-func destination(c *config.Config, a addr.Instance) addr.Instance {
+// routeOf follows the moved blocks from a, each at most once. Of several
+// that apply, the one that names a most closely goes first, as in OpenTofu.
+func routeOf(c *config.Config, a addr.Instance) route {
+	r := route{a}
 	used := map[*config.Move]bool{}
-	for again := true; again; {
-		again = false
+	for {
+		var best *config.Move
+		var next addr.Instance
+		closest := 0
 		for _, m := range c.Modules {
 			for n := range m.Moves {
-				if to, ok := moveOnce(m.Path, m.Moves[n], a); ok && !used[&m.Moves[n]] {
-					a, again, used[&m.Moves[n]] = to, true, true
+				move := &m.Moves[n]
+				to, applies := moveOnce(m.Path, *move, r.to())
+				if applies && !used[move] && closeness(m.Path, move.From) > closest {
+					best, next, closest = move, to, closeness(m.Path, move.From)
 				}
 			}
 		}
+		if best == nil {
+			break
+		}
+		used[best] = true
+		r = append(r, next)
 	}
-	return impliedMove(c, a)
+	if last := impliedMove(c, r.to()); !last.Equal(r.to()) {
+		r = append(r, last)
+	}
+	return r
+}
+
+// closeness ranks the from of a moved block in the module at path: a longer address, or one with a key, is closer.
+func closeness(path addr.Module, from addr.Target) int {
+	steps, key := len(path)+len(from.Module)+1, from.Key
+	if from.IsModule() {
+		steps, key = steps-1, from.Module[len(from.Module)-1].Key
+	}
+	if key.IsZero() {
+		return 2 * steps
+	}
+	return 2*steps + 1
 }
 
 // moveOnce applies one block, written in the module at path. With no key at
@@ -127,28 +182,56 @@ func (w *Work) checkMoves(after *eval.Scope) error {
 	return faults.Err()
 }
 
-// addMoves puts every move into the plan if a target is among them, and else
-// none. OpenTofu can't finish a move of which only a part was stored.
-func (w *Work) addMoves() {
-	wanted := false
-	for _, it := range w.items {
-		if from, ok := w.moved[it.Addr.String()]; ok {
-			it.MovedFrom, wanted = &from, true
-		}
+// addMoves puts every move into the plan if a planned object lies where one of them leads,
+// and else none. OpenTofu can't finish a move once the state has something in its way.
+func (w *Work) addMoves() error {
+	if len(w.moved) == 0 || len(w.obstructed(slices.Collect(maps.Values(w.moved)))) == 0 {
+		return nil
 	}
-	if !wanted {
-		return
-	}
+	var leftOut []route
+	var vacated, placed []state.Edit
 	for _, o := range w.base.Objects() {
-		from, ok := w.moved[o.Addr.String()]
+		r, moved := w.moved[o.Addr.String()]
+		if !moved {
+			continue
+		}
 		null := cty.NullVal(cty.DynamicPseudoType)
 		c := &plan.Change{
-			Addr: o.Addr, Deposed: o.Deposed, Action: plan.Keep, MovedFrom: &from, Provider: o.Provider, StoredProvider: o.Provider,
-			Stored: null, Before: null, After: null, Config: null,
+			Addr: o.Addr, Deposed: o.Deposed, Action: plan.Keep, MovedFrom: new(r.from()),
+			Provider: o.Provider, StoredProvider: o.Provider, Stored: null, Before: null, After: null, Config: null,
 		}
-		// A change of type needs the provider, so it waits until the object is planned.
-		if ok && w.items[c.Key()] == nil && from.Resource.Type == o.Addr.Resource.Type {
+		switch it := w.items[c.Key()]; {
+		case o.Addr.Resource.Mode == addr.Data:
+			// It is no change, but it would keep its old module in the state, in the way of a later move.
+			vacated = append(vacated, state.Edit{Addr: r.from()})
+			placed = append(placed, state.Edit{Addr: o.Addr, Object: o})
+		case it != nil:
+			it.MovedFrom = c.MovedFrom
+		case r.from().Resource.Type == o.Addr.Resource.Type:
 			w.items[c.Key()] = &item{Change: c, stored: o}
+		default:
+			leftOut = append(leftOut, r) // A change of type needs the provider, and so a plan of that object.
 		}
 	}
+	w.dataEdits = slices.Concat(vacated, placed, w.dataEdits)
+	var faults fault.List
+	for _, r := range w.obstructed(leftOut) {
+		faults.Add(fault.New(fault.Request, "Run leaves out a moved object",
+			"%s moves to %s, which is of another type. After a run without it, tofu would plan to destroy it.",
+			r.from(), r.to()).
+			Then("Run once for its host too, or add %s to vms_extra_targets.", resourceOf(r.to())))
+	}
+	return faults.Err()
+}
+
+// obstructed returns those of the routes on which a planned object lies.
+func (w *Work) obstructed(routes []route) []route {
+	taken := map[string]bool{}
+	for _, it := range w.items {
+		taken[resourceOf(it.Addr)] = true
+		taken[it.Addr.Module.String()] = true
+	}
+	return slices.DeleteFunc(routes, func(r route) bool {
+		return !slices.ContainsFunc(r.stops(), func(stop string) bool { return taken[stop] })
+	})
 }

@@ -17,7 +17,7 @@ import (
 
 // view returns an evaluation that only reads values off world.
 func (w *Work) view(world eval.World, planning bool) *eval.Scope {
-	return w.engine.root(world, planning, true)
+	return w.engine.root(eval.Options{World: world, Passive: true}, planning)
 }
 
 // current is the World as it is now. What does not exist is unknown.

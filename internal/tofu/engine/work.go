@@ -23,17 +23,17 @@ type Work struct {
 	engine      *Engine
 	goal        Goal
 	targets     targetSet
-	own, needed map[string]bool          // the targets' blocks, and those that they depend on
-	base        *state.State             // the goal's state after the moves
-	moved       map[string]addr.Instance // the old address of each moved instance, by its new one
+	own, needed map[string]bool  // the targets' blocks, and those that they depend on
+	base        *state.State     // the goal's state after the moves
+	moved       map[string]route // of each moved instance, by its new address
 	root        *eval.Scope
 
-	mu       sync.Mutex
-	items    map[string]*item // by Change.Key
-	failures map[string]failure
-	now      map[string]cty.Value // what is known to be newer than base, marked; null if gone
-	dropped  []state.Edit         // data sources that have left the configuration
-	warn     func(*fault.Fault)
+	mu        sync.Mutex
+	items     map[string]*item // by Change.Key
+	failures  map[string]failure
+	now       map[string]cty.Value // what is known to be newer than base, marked; null if gone
+	dataEdits []state.Edit         // of data sources that have moved, or have left the configuration
+	warn      func(*fault.Fault)
 }
 
 // failure is an instance that could not be planned.
@@ -49,7 +49,7 @@ type failure struct {
 // Inspect returns a Work that plans nothing, to read outputs off a state with no provider.
 func (e *Engine) Inspect(s *state.State) *Work {
 	w := &Work{
-		Plan: &plan.Plan{}, engine: e, base: s, moved: map[string]addr.Instance{},
+		Plan: &plan.Plan{}, engine: e, base: s, moved: map[string]route{},
 		items: map[string]*item{}, failures: map[string]failure{}, now: map[string]cty.Value{},
 	}
 	w.warn = func(f *fault.Fault) { w.Plan.Warnings = append(w.Plan.Warnings, f) }
@@ -70,12 +70,16 @@ func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
 	case Destroy:
 		w.root = w.view(func(i *eval.Instance) (cty.Value, error) { return w.reread(ctx, i) }, true)
 	default:
-		w.root = e.root(func(i *eval.Instance) (cty.Value, error) { return w.planInstance(ctx, i) }, true, false)
+		world := func(i *eval.Instance) (cty.Value, error) { return w.planInstance(ctx, i) }
+		w.root = e.root(eval.Options{World: world}, true)
 		err = w.planTargets(ctx)
 	}
 	after := w.view(w.expected, true)
 	if err == nil {
 		err = errors.Join(w.checkMoves(after), w.planLeavers(ctx, after))
+	}
+	if err == nil {
+		err = w.addMoves()
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -156,7 +160,6 @@ func (w *Work) foreign(a addr.Instance) bool {
 
 // assemble turns the items into the plain plan.
 func (w *Work) assemble() {
-	w.addMoves()
 	w.deleteLate()
 	p := w.Plan
 	for _, key := range slices.Sorted(maps.Keys(w.items)) {

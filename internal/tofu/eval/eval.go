@@ -43,6 +43,8 @@ type Options struct {
 	// Passive only reads values off a World that does no work: it follows no
 	// depends_on, validates no variable, and takes an unknown count as an unknown value.
 	Passive bool
+	// Keys, if set, gives a resource with count or for_each its instances, in place of that argument.
+	Keys func(addr.Module, addr.Resource) []addr.Key
 }
 
 // Scope is one instance of one module.

@@ -40,6 +40,9 @@ func (s *Scope) instances(r *config.Resource, from *cell) (*expansion[*Instance]
 
 func (s *Scope) resource(r *config.Resource, from *cell) (cty.Value, error) {
 	return remember(s, r, from, func(c *cell) (cty.Value, error) {
+		if s.Keys != nil && (r.Count != nil || r.ForEach != nil) {
+			return s.withKeys(r, s.Keys(s.Addr, r.Addr))
+		}
 		x, err := s.instances(r, c)
 		if err != nil {
 			return cty.DynamicVal, err
@@ -49,6 +52,31 @@ func (s *Scope) resource(r *config.Resource, from *cell) (cty.Value, error) {
 			return i.Value()
 		})
 	})
+}
+
+// withKeys returns the value of a repeated block that has the instances with those keys. A gap in a count is unknown.
+func (s *Scope) withKeys(r *config.Resource, keys []addr.Key) (cty.Value, error) {
+	var list []cty.Value
+	named := map[string]cty.Value{}
+	for _, key := range keys {
+		v, err := s.World(&Instance{Addr: addr.Instance{Module: s.Addr, Resource: r.Addr, Key: key}, Block: r})
+		if err != nil {
+			return cty.DynamicVal, err
+		}
+		if name, ok := key.AsString(); ok {
+			named[name] = v
+		}
+		if n, ok := key.AsInt(); ok && n < maxCount {
+			for len(list) <= n {
+				list = append(list, cty.DynamicVal)
+			}
+			list[n] = v
+		}
+	}
+	if r.Count != nil {
+		return cty.TupleVal(list), nil
+	}
+	return cty.ObjectVal(named), nil
 }
 
 // Value asks the World for i, once. What is Unavailable is unknown, and no error.

@@ -62,6 +62,10 @@ func play(t *testing.T, archive *txtar.Archive) {
 			m.theirs, m.ours = m.ours, m.theirs
 		case "unsupported":
 			m.unsupported(readOptions(words[1:]))
+		case "alone":
+			m.alone(readOptions(words[1:]))
+		case "decline":
+			m.ourRefusal(readOptions(words[1:]))
 		case "stored":
 			m.stored(words[1:])
 		case "differ":
@@ -217,18 +221,34 @@ func (m *match) unsupported(o options) {
 	m.ourRefusal(o)
 }
 
+// alone applies a targeted run that tofu would refuse or plan otherwise, in both worlds.
+// tofu must then plan just the step's words, as ADDRESS=ACTION, for the whole configuration.
+func (m *match) alone(o options) {
+	for _, w := range []*world{m.theirs, m.ours} {
+		if errs := w.fleetVMs("apply", o.ours).Errors; len(errs) > 0 {
+			m.t.Fatalf("we refuse it:\n%v", errs.Err())
+		}
+	}
+	plan := m.theirs.tofuPlan(options{})
+	if plan.refusal != "" {
+		m.t.Fatalf("tofu has no plan after it:\n%s", plan.refusal)
+	}
+	m.equal("what tofu plans after it", strings.Join(o.words, " "), strings.Join(actions(plan.changes()), " "))
+}
+
+func actions(changes []change) []string {
+	var words []string
+	for _, c := range changes {
+		words = append(words, c.Address+"="+c.Action)
+	}
+	return words
+}
+
 // differ checks a plan that departs from tofu's for a reason in docs/language.md. Its words are ADDRESS=ACTION.
 func (m *match) differ(o options) {
 	plan, result := m.theirs.tofuPlan(o), m.ours.fleetVMs("plan", o.ours)
 	if len(result.Errors) > 0 {
 		m.t.Fatalf("we refuse it:\n%v", result.Errors.Err())
-	}
-	actions := func(changes []change) []string {
-		var words []string
-		for _, c := range changes {
-			words = append(words, c.Address+"="+c.Action)
-		}
-		return words
 	}
 	m.equal("our planned actions", o.words, actions(plannedChanges(result)))
 	if plan.refusal == "" && slices.Equal(o.words, actions(plan.changes())) {
