@@ -25,7 +25,10 @@ func Guess(hint []byte) *HeadStart {
 		return nil
 	}
 	passphrase := s.chain[0].passphrase
-	h := &HeadStart{id: keyID{passphrase, string(p.Salt), p.cost}, aead: sync.OnceValues(func() (cipher.AEAD, error) { return newAEAD(passphrase, p) })}
+	h := &HeadStart{
+		id:   keyID{passphrase, string(p.Salt), p.cost},
+		aead: sync.OnceValues(func() (cipher.AEAD, error) { return newAEAD(passphrase, p) }),
+	}
 	go func() { _, _ = h.aead() }() // Whoever needs the key gets the error.
 	return h
 }

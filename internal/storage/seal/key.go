@@ -50,7 +50,8 @@ type key struct {
 func (p parameters) check(saltLength, maxIterations int) error {
 	switch {
 	case p.Iterations > maxIterations:
-		return fmt.Errorf("it asks for %d iterations to derive its key, and the limit is %d", p.Iterations, maxIterations)
+		return fmt.Errorf("it asks for %d iterations to derive its key, and the limit is %d",
+			p.Iterations, maxIterations)
 	case p.Iterations < 1:
 		return errors.New("iterations must be positive")
 	case hashes[p.Hash] == nil:

@@ -55,7 +55,8 @@ func Remote(bodies []hcl.Body, name string, scope Scope) (*Seal, error) {
 	if err != nil {
 		return nil, err
 	}
-	return builder{settings: settings, scope: scope, overlaid: text != ""}.seal(cmp.Or(settings.remotes[name], settings.remotes[""]))
+	b := builder{settings: settings, scope: scope, overlaid: text != ""}
+	return b.seal(cmp.Or(settings.remotes[name], settings.remotes[""]))
 }
 
 // builder evaluates the blocks that a chain of methods reaches, and no others.
@@ -72,7 +73,8 @@ func (b builder) seal(first *target) (*Seal, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s.chain = append(s.chain, m); m != nil {
+		s.chain = append(s.chain, m)
+		if m != nil {
 			s.secrets = append(s.secrets, m.passphrase)
 		}
 	}
@@ -81,7 +83,8 @@ func (b builder) seal(first *target) (*Seal, error) {
 
 func (b builder) incomplete(at hcl.Range, what, next string) error {
 	if !b.overlaid {
-		return notSet("The configuration leaves a part of the state's encryption to it (" + fault.At(at).String() + "): " + what + ".")
+		return notSet("The configuration leaves a part of the state's encryption to it (" +
+			fault.At(at).String() + "): " + what + ".")
 	}
 	return invalid(at, "Something is missing: %s.", what).Then("%s", next)
 }
@@ -92,7 +95,8 @@ func unsupported(d *declaration, supported string) error {
 		name = d.typ
 	}
 	f := invalid(d.at(), "A %s %s is not supported; only %s.", d.kind, name, supported).
-		Then("Use tofu to move the state to a pbkdf2 key provider and an aes_gcm method, with the present method as its fallback.")
+		Then("Use tofu to move the state to a pbkdf2 key provider and an aes_gcm method, " +
+			"with the present method as its fallback.")
 	f.Summary = "Unsupported encryption"
 	return f
 }
@@ -104,7 +108,8 @@ func (b builder) enforce(chain []*method) error {
 			return err
 		}
 		if enforced && slices.Contains(chain, nil) {
-			return invalid(attribute.Range, "Encryption is enforced, yet the state's method or a fallback is unencrypted.").
+			return invalid(attribute.Range,
+				"Encryption is enforced, yet the state's method or a fallback is unencrypted.").
 				Then("Remove the unencrypted method, or turn enforced off until the state is encrypted.")
 		}
 	}
@@ -149,16 +154,21 @@ func (b builder) keyProvider(d *declaration) (*method, error) {
 	if d.typ != "pbkdf2" {
 		return nil, unsupported(d, "pbkdf2 is")
 	}
-	arguments, err := d.arguments("passphrase", "iterations", "hash_function", "salt_length", "key_length", "encrypted_metadata_alias", "chain")
+	arguments, err := d.arguments("passphrase", "iterations", "hash_function", "salt_length", "key_length",
+		"encrypted_metadata_alias", "chain")
 	switch {
 	case err != nil:
 		return nil, err
 	case arguments["chain"] != nil:
-		return nil, invalid(arguments["chain"].Range, "The chain argument of pbkdf2 is not supported.").Then("Use tofu to move the state to a key provider with a passphrase.")
+		return nil, invalid(arguments["chain"].Range, "The chain argument of pbkdf2 is not supported.").
+			Then("Use tofu to move the state to a key provider with a passphrase.")
 	case arguments["passphrase"] == nil:
 		return nil, b.incomplete(d.at(), "the key provider has no passphrase", "Add a passphrase to this block.")
 	}
-	m := &method{metaKey: "key_provider.pbkdf2." + d.name, cost: cost{Iterations: 600_000, Hash: "sha512", KeyLength: 32}, saltLength: 32}
+	m := &method{
+		metaKey: "key_provider.pbkdf2." + d.name, saltLength: 32,
+		cost: cost{Iterations: 600_000, Hash: "sha512", KeyLength: 32},
+	}
 	if err := errors.Join(
 		b.decode(arguments["passphrase"], &m.passphrase),
 		b.decode(arguments["iterations"], &m.cost.Iterations),
@@ -171,10 +181,13 @@ func (b builder) keyProvider(d *declaration) (*method, error) {
 	}
 	const asTofu = "Correct the key provider; tofu has the same rule."
 	if len(m.passphrase) < minPassphrase {
-		return nil, invalid(arguments["passphrase"].Range, "The passphrase must have at least %d bytes.", minPassphrase).Then(asTofu)
+		return nil, invalid(arguments["passphrase"].Range,
+			"The passphrase must have at least %d bytes.", minPassphrase).
+			Then(asTofu)
 	}
 	if m.cost.Iterations < minIterations {
-		return nil, invalid(arguments["iterations"].Range, "There must be at least %d iterations.", minIterations).Then(asTofu)
+		return nil, invalid(arguments["iterations"].Range, "There must be at least %d iterations.", minIterations).
+			Then(asTofu)
 	}
 	if err := (parameters{cost: m.cost}).check(m.saltLength, m.cost.Iterations); err != nil {
 		return nil, invalid(d.at(), "In this key provider, %w.", err).Then("Correct the key provider.")
@@ -194,7 +207,8 @@ func (b builder) follow(attribute *hcl.Attribute, kind string) (*declaration, er
 			return d, nil
 		}
 	}
-	return nil, b.incomplete(attribute.Range, attribute.Name+" refers to no declared "+kind, "Declare the "+kind+" block, and refer to it as "+kind+".TYPE.NAME.")
+	return nil, b.incomplete(attribute.Range, attribute.Name+" refers to no declared "+kind,
+		"Declare the "+kind+" block, and refer to it as "+kind+".TYPE.NAME.")
 }
 
 // outside returns the references of expr to anything but key providers and methods.
@@ -220,10 +234,13 @@ func (b builder) evaluate(attribute *hcl.Attribute) (cty.Value, error) {
 	ctx.Variables = map[string]cty.Value{"key_provider": b.addresses("key_provider"), "method": b.addresses("method")}
 	value, diags := attribute.Expr.Value(ctx)
 	if diags.HasErrors() {
-		return cty.NilVal, fromHCL(diags, "Correct the expression for "+attribute.Name+". In text, write $${ for a literal ${.")
+		return cty.NilVal, fromHCL(diags,
+			"Correct the expression for "+attribute.Name+". In text, write $${ for a literal ${.")
 	}
-	if value, _ = value.UnmarkDeep(); !value.IsWhollyKnown() {
-		return cty.NilVal, invalid(attribute.Range, "%s is not known before planning.", attribute.Name).Then("Refer only to variables, and to locals made from them.")
+	value, _ = value.UnmarkDeep()
+	if !value.IsWhollyKnown() {
+		return cty.NilVal, invalid(attribute.Range, "%s is not known before planning.", attribute.Name).
+			Then("Refer only to variables, and to locals made from them.")
 	}
 	return value, nil
 }
@@ -261,7 +278,8 @@ func (b builder) decode(attribute *hcl.Attribute, into any) error {
 		return err
 	}
 	if value, err = convert.Convert(value, want); err != nil || gocty.FromCtyValue(value, into) != nil {
-		return invalid(attribute.Range, "%s has the wrong type, or is out of range.", attribute.Name).Then("Give it a %s.", want.FriendlyName())
+		return invalid(attribute.Range, "%s has the wrong type, or is out of range.", attribute.Name).
+			Then("Give it a %s.", want.FriendlyName())
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ type Seal struct {
 	mu      sync.Mutex
 	keys    map[keyID]cipher.AEAD // every key that was derived
 	early   *HeadStart            // nil once its key is among them
-	sealing *key                  // nil until a payload is opened that the first method could have sealed, or one is sealed
+	sealing *key                  // nil until we seal, or open what the first method could have sealed
 }
 
 // method is aes_gcm with its pbkdf2 key provider.
@@ -87,7 +87,8 @@ func (s *Seal) Seal(plain []byte, label Label) ([]byte, error) {
 		return nil, fmt.Errorf("deriving the state's key: %w", err)
 	}
 	data := k.aead.Seal(nil, nil, plain, m.aad) //nolint:gosec // This AEAD draws its own random nonce.
-	return json.Marshal(envelope{Label: label, Meta: map[string][]byte{m.metaKey: k.meta}, Data: data, Version: envelopeVersion})
+	meta := map[string][]byte{m.metaKey: k.meta}
+	return json.Marshal(envelope{Label: label, Meta: meta, Data: data, Version: envelopeVersion})
 }
 
 // Open returns what is inside data. what names it in a fault, as in "The state".
@@ -123,8 +124,10 @@ func (s *Seal) Open(data []byte, what string) (Opened, error) {
 
 func (s *Seal) openPlain(data []byte, what string) (Opened, error) {
 	if len(s.chain) > 0 && !slices.Contains(s.chain, nil) {
-		return Opened{}, fault.New(fault.State, "Not encrypted", "%s is in clear text, and the encryption settings accept only encrypted data.", what).
-			Then(`If you expect that, turn enforced off, give a method "unencrypted" as the fallback, and run fleet-vms state rekey.`)
+		return Opened{}, fault.New(fault.State, "Not encrypted",
+			"%s is in clear text, and the encryption settings accept only encrypted data.", what).
+			Then(`If you expect that, turn enforced off, give a method "unencrypted" as the fallback, ` +
+				`and run fleet-vms state rekey.`)
 	}
 	return Opened{Plain: data, Fallback: s.Encrypts(), Current: !s.Encrypts()}, nil
 }
@@ -157,7 +160,8 @@ func noKey(what string) error {
 	if environment() == "" {
 		return notSet(what + " is encrypted, and the configuration alone gives no key.")
 	}
-	f := fault.New(fault.State, "No method decrypts", "%s is encrypted, and the encryption settings name no aes_gcm method for the state.", what)
+	f := fault.New(fault.State, "No method decrypts",
+		"%s is encrypted, and the encryption settings name no aes_gcm method for the state.", what)
 	f.Cause = ErrNoMethod
 	return f.Then("Name the method that sealed it in the state block of %s, or in its fallback.", Variable)
 }
@@ -172,14 +176,16 @@ func (e *envelope) sealers() string {
 }
 
 func wrongKey(what string, e *envelope) error {
-	f := fault.New(fault.State, "Wrong passphrase", "%s can't be decrypted: the passphrase is not the one that sealed it, or the data is damaged.", what)
+	f := fault.New(fault.State, "Wrong passphrase",
+		"%s can't be decrypted: the passphrase is not the one that sealed it, or the data is damaged.", what)
 	f.Cause = ErrWrongKey
 	return f.Then("Check the passphrase of %s in %s. To change it, leave the old one under that name as the fallback, "+
 		"give the new one another name, and run fleet-vms state rekey.", e.sealers(), Variable)
 }
 
 func otherProvider(what string, e *envelope) error {
-	f := fault.New(fault.State, "Sealed by another key provider", "%s was sealed by [%s], which no method of the state block uses.", what, e.sealers())
+	f := fault.New(fault.State, "Sealed by another key provider",
+		"%s was sealed by [%s], which no method of the state block uses.", what, e.sealers())
 	f.Cause = ErrNoMethod
 	return f.Then("Give the key provider that name again in %s, or set its encrypted_metadata_alias to it.", Variable)
 }

@@ -97,7 +97,8 @@ func readSettings(bodies []hcl.Body, text string) (*settings, error) {
 		file, diags = hcljson.Parse([]byte(text), Variable)
 	}
 	if diags.HasErrors() {
-		return nil, fromHCL(diags, "It holds the inside of an encryption block, as HCL with its line breaks and quotes intact, or as JSON.")
+		return nil, fromHCL(diags,
+			"It holds the inside of an encryption block, as HCL with its line breaks and quotes intact, or as JSON.")
 	}
 	return s, s.lay(file.Body)
 }
@@ -105,13 +106,16 @@ func readSettings(bodies []hcl.Body, text string) (*settings, error) {
 func (s *settings) lay(body hcl.Body) error {
 	content, diags := body.Content(encryptionSchema)
 	if diags.HasErrors() {
-		return fromHCL(diags, "Only key_provider, method, state, plan and remote_state_data_sources blocks belong here, with no encryption block around them.")
+		return fromHCL(diags,
+			"Only key_provider, method, state, plan and remote_state_data_sources blocks belong here, "+
+				"with no encryption block around them.")
 	}
 	seen := map[string]bool{}
 	for _, block := range content.Blocks {
 		address := strings.Join(append([]string{block.Type}, block.Labels...), ".")
 		if seen[address] {
-			return invalid(block.DefRange, "This %s block repeats an earlier one.", block.Type).Then("Remove or rename one of the two.")
+			return invalid(block.DefRange, "This %s block repeats an earlier one.", block.Type).
+				Then("Remove or rename one of the two.")
 		}
 		seen[address] = true
 		switch block.Type {
@@ -172,7 +176,8 @@ func (s *settings) layTarget(t *target, block *hcl.Block, schema *hcl.BodySchema
 		t.fallback = &target{}
 		return s.layTarget(t.fallback, content.Blocks[0], fallbackSchema)
 	}
-	return invalid(content.Blocks[1].DefRange, "Only one fallback block is allowed here.").Then("Put the second fallback inside the first.")
+	return invalid(content.Blocks[1].DefRange, "Only one fallback block is allowed here.").
+		Then("Put the second fallback inside the first.")
 }
 
 // at returns the place of the block that has the last word.
@@ -207,5 +212,7 @@ func fromHCL(diags hcl.Diagnostics, next string) error {
 	if first.Subject != nil {
 		at = *first.Subject
 	}
-	return invalid(at, "%s. The text is not shown, as it may hold a passphrase.", strings.TrimSuffix(first.Summary, ".")).Then("%s", next)
+	return invalid(at,
+		"%s. The text is not shown, as it may hold a passphrase.", strings.TrimSuffix(first.Summary, ".")).
+		Then("%s", next)
 }

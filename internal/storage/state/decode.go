@@ -88,7 +88,9 @@ func (d *decoder) resource(text []byte) error {
 	var at addr.Instance
 	var module, mode, provider string
 	var instances [][]byte
-	names := map[string]*string{"module": &module, "mode": &mode, "type": &at.Resource.Type, "name": &at.Resource.Name, "provider": &provider}
+	names := map[string]*string{
+		"module": &module, "mode": &mode, "type": &at.Resource.Type, "name": &at.Resource.Name, "provider": &provider,
+	}
 	extra, err := eachMember(text, func(m member) (known bool, err error) {
 		if into := names[m.name]; into != nil {
 			return true, decodeString(m.value, into)
@@ -104,7 +106,8 @@ func (d *decoder) resource(text []byte) error {
 	if mode == "" || at.Resource.Type == "" || at.Resource.Name == "" {
 		return errors.New("it lacks a mode, a type or a name")
 	}
-	if at.Resource.Mode = addr.Mode(mode); at.Resource.Mode != addr.Managed && at.Resource.Mode != addr.Data {
+	at.Resource.Mode = addr.Mode(mode)
+	if at.Resource.Mode != addr.Managed && at.Resource.Mode != addr.Data {
 		d.state.unknownMode = append(d.state.unknownMode, text)
 		return nil
 	}

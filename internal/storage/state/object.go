@@ -54,9 +54,11 @@ func (o *Object) Equal(p *Object) bool {
 		return o == p
 	}
 	return o.Addr.Equal(p.Addr) && o.Deposed == p.Deposed && SameProvider(o.Provider, p.Provider) &&
-		o.Tainted == p.Tainted && o.SchemaVersion == p.SchemaVersion && o.CreateBeforeDestroy == p.CreateBeforeDestroy &&
+		o.Tainted == p.Tainted && o.SchemaVersion == p.SchemaVersion &&
+		o.CreateBeforeDestroy == p.CreateBeforeDestroy &&
 		bytes.Equal(o.Private, p.Private) && maps.Equal(o.AttributesFlat, p.AttributesFlat) &&
-		slices.Equal(asSet(o.Dependencies), asSet(p.Dependencies)) && slices.Equal(pathSet(o.Sensitive), pathSet(p.Sensitive)) &&
+		slices.Equal(asSet(o.Dependencies), asSet(p.Dependencies)) &&
+		slices.Equal(pathSet(o.Sensitive), pathSet(p.Sensitive)) &&
 		sameJSON(o.Attributes, p.Attributes)
 }
 
@@ -78,7 +80,8 @@ func (o *Object) ID() string {
 	var attributes struct {
 		ID string `json:"id"`
 	}
-	if slices.ContainsFunc(o.Sensitive, cty.GetAttrPath("id").HasPrefix) || json.Unmarshal(o.Attributes, &attributes) != nil {
+	if slices.ContainsFunc(o.Sensitive, cty.GetAttrPath("id").HasPrefix) ||
+		json.Unmarshal(o.Attributes, &attributes) != nil {
 		return ""
 	}
 	return attributes.ID

@@ -43,12 +43,15 @@ func (s *State) SetOutputs(outputs map[string]Output) {
 			continue
 		}
 		o.Value, _ = o.Value.UnmarkDeep()
-		if o.Value = cty.UnknownAsNull(o.Value); o.Value.IsNull() {
+		o.Value = cty.UnknownAsNull(o.Value)
+		if o.Value.IsNull() {
 			continue
 		}
 		value, valueErr := ctyjson.Marshal(o.Value, o.Value.Type())
 		typ, typeErr := ctyjson.MarshalType(o.Value.Type())
-		stored[name] = storedOutput{Output: o, value: value, typ: typ, extra: old.extra, err: errors.Join(valueErr, typeErr)}
+		stored[name] = storedOutput{
+			Output: o, value: value, typ: typ, extra: old.extra, err: errors.Join(valueErr, typeErr),
+		}
 	}
 	s.outputs = stored
 }

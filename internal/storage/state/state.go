@@ -120,7 +120,9 @@ func (s *State) Apply(edits ...Edit) {
 			continue
 		}
 		s.puts++
-		s.entries[at] = &entry{slot: at, object: object, provider: object.Provider, put: s.puts, encoded: sync.OnceValues(object.encode)}
+		s.entries[at] = &entry{
+			slot: at, object: object, provider: object.Provider, put: s.puts, encoded: sync.OnceValues(object.encode),
+		}
 	}
 }
 
@@ -158,5 +160,6 @@ func (s *State) Diff(next *State) []Edit {
 // Differs reports whether a managed object or an output differs between the two
 // states. Data sources do not count: they are read afresh by every run.
 func (s *State) Differs(other *State) bool {
-	return !s.SameOutputs(other) || slices.ContainsFunc(s.Diff(other), func(e Edit) bool { return e.Addr.Resource.Mode == addr.Managed })
+	return !s.SameOutputs(other) ||
+		slices.ContainsFunc(s.Diff(other), func(e Edit) bool { return e.Addr.Resource.Mode == addr.Managed })
 }
