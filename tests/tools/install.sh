@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the named tools into .tools, unless they are there already:
 #
-#   go  tofu-1.11.5  tofu-1.9.1  ansible-2.16  ansible-2.20  lint  postgres
+#   go  tofu-1.11.5  tofu-1.9.1  ansible-2.16  ansible-2.20  lint  postgres  pgbouncer
 #   ansible   any ansible-core that the collection supports
 #   proxmox   the bpg/proxmox provider, in .tools/mirror
 #   mirror    that, and the local and random providers
@@ -119,6 +119,13 @@ get_postgres() {
 		die "PostgreSQL is missing: install its server (on Debian: apt install postgresql), or put micromamba on PATH."
 }
 
+# Debian puts it in /usr/sbin, which a user's PATH may lack.
+has_pgbouncer() { has pgbouncer || [ -x /usr/sbin/pgbouncer ]; }
+
+get_pgbouncer() {
+	apt pgbouncer || die "PgBouncer is missing: install it (on Debian: apt install pgbouncer), or put it on PATH."
+}
+
 # get_providers leaves local and random somewhere under $dir, in the unpacked layout.
 get_providers() {
 	conda "terraform-provider-local==$LOCAL" "terraform-provider-random==$RANDOM_PROVIDER" && return
@@ -172,6 +179,7 @@ want() {
 		;;
 	lint) once lint "golangci-lint $GOLANGCI, ruff $RUFF, mypy $MYPY, shellcheck $SHELLCHECK" get_lint ;;
 	postgres) has_postgres || once postgres PostgreSQL get_postgres ;;
+	pgbouncer) has_pgbouncer || get_pgbouncer ;;
 	proxmox) shelve bpg/proxmox "$(sed -n 's|.*bpg/terraform-provider-proxmox v\([0-9.]*\).*|\1|p' "$here/go.mod")" build_proxmox ;;
 	mirror)
 		want proxmox

@@ -13,9 +13,9 @@ import (
 )
 
 // Close saves if anything differs, adds to the history, tidies the journal and
-// unlocks. It waits out an outage for up to LockTimeout; once ctx or Open's is
-// cancelled, it tries once. If the state can't be saved it keeps a sealed copy
-// on this machine, and fails. A second call returns what the first did.
+// unlocks. It waits out an outage for up to LockTimeout, and a permanent fault for
+// a few seconds; once ctx or Open's is cancelled, it tries once. If the state can't be saved
+// it keeps a sealed copy on this machine, and fails. A second call returns what the first did.
 func (l *Ledger) Close(ctx context.Context) error {
 	l.closing.Do(func() {
 		defer l.records.close(ctx)
@@ -29,7 +29,8 @@ func (l *Ledger) Close(ctx context.Context) error {
 			return
 		}
 		if err := l.tidy(ctx); err != nil {
-			l.Warn(fault.New(fault.State, "The state is saved, but its records were not tidied", "%s", describe(err)).Then("Nothing is lost: the next run does it."))
+			l.Warn(fault.New(fault.State, "The state is saved, but its records were not tidied", "%s", describe(err)).
+				Then("Nothing is lost: the next run does it."))
 		}
 	})
 	return l.closeErr
@@ -48,7 +49,7 @@ func (l *Ledger) Save(ctx context.Context) error {
 			return err
 		})
 		l.mu.Lock()
-		unsaved, deadline := l.unsaved(), l.failingSince.Add(l.patience())
+		unsaved, deadline := l.unsaved(), l.deadline()
 		l.mu.Unlock()
 		switch {
 		case err == nil || !unsaved:
@@ -101,12 +102,14 @@ func (l *Ledger) rescue(ctx context.Context, cause error) error {
 	switch {
 	case err != nil:
 		f.Detail += " No copy could be kept on this machine either. " + describe(err)
-		return f.Then("Run again once %s can be written: the journal leads the next run to what this one made.", l.Location)
+		return f.Then("Run again once %s can be written: the journal leads the next run to what this one made.",
+			l.Location)
 	case errors.Is(cause, errDiverged):
 		f.Detail += " It was left as it is. A sealed copy of this run's state is in " + path + "."
 		return f.Then("Find out which of the two is right. fleet-vms state restore --file puts the copy back.")
 	}
-	f.Detail += " Nothing is lost: this run's results are in the journal, and a sealed copy of its state is in " + path + "."
+	f.Detail += " Nothing is lost: this run's results are in the journal, " +
+		"and a sealed copy of its state is in " + path + "."
 	return f.Then("Run again once %s can be written. That run recovers them by itself.", l.Location)
 }
 
@@ -137,7 +140,8 @@ func (l *Ledger) lacking(data []byte) string {
 		return "can't be opened with these encryption settings"
 	}
 	lost := slices.DeleteFunc(l.saved.Diff(copied), func(e state.Edit) bool {
-		return e.Object == nil || e.Addr.Resource.Mode != addr.Managed || identify(e.Object) == identify(l.saved.At(e.Addr, e.Deposed))
+		return e.Object == nil || e.Addr.Resource.Mode != addr.Managed ||
+			identify(e.Object) == identify(l.saved.At(e.Addr, e.Deposed))
 	})
 	merged := l.saved.Clone()
 	merged.Apply(lost...)
@@ -162,7 +166,8 @@ func (l *Ledger) Unseal(data []byte, what string) (*state.State, error) {
 	}
 	s, err := state.Decode(opened.Plain)
 	if err != nil {
-		return nil, fault.New(fault.State, "Unreadable state", "%s can't be read: %w.", what, err).Then("Check that it is a whole OpenTofu state.")
+		return nil, fault.New(fault.State, "Unreadable state", "%s can't be read: %w.", what, err).
+			Then("Check that it is a whole OpenTofu state.")
 	}
 	return s, nil
 }

@@ -101,7 +101,8 @@ func TestADamagedStateAndItsJournalWaitForARestore(t *testing.T) {
 
 	n = n.other()
 	allowDamaged := func(o *ledger.Options) { o.AllowDamaged = true }
-	if must(t, n.start(allowDamaged).Close(ctx)); n.written() != nil {
+	must(t, n.start(allowDamaged).Close(ctx))
+	if n.written() != nil {
 		t.Fatal("a restore that never happened wrote")
 	}
 	r = n.start(allowDamaged)
@@ -138,14 +139,16 @@ func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {
 	n.settings = both
 	r = n.start()
 	unreadable, err := r.Rekey(ctx)
-	if must(t, err, r.Close(ctx)); unreadable != nil || !strings.Contains(n.warned(), "sealed by a fallback") {
+	must(t, err, r.Close(ctx))
+	if unreadable != nil || !strings.Contains(n.warned(), "sealed by a fallback") {
 		t.Fatalf("got %v, and no warning of the fallback", unreadable)
 	}
 
 	n.settings = newOnly
 	r = n.start()
 	_, err = r.Version(ctx, 1)
-	if must(t, err); len(r.Journal().Owed()) != 1 || summary(r.State()) != "a=1" || r.Seal.Derivations() != 1 {
+	must(t, err)
+	if len(r.Journal().Owed()) != 1 || summary(r.State()) != "a=1" || r.Seal.Derivations() != 1 {
 		t.Errorf("got %v and %q with %d keys", r.Journal().Owed(), summary(r.State()), r.Seal.Derivations())
 	}
 }

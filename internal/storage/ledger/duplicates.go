@@ -50,7 +50,8 @@ func (l *Ledger) dropDuplicates(before, s *state.State) {
 
 func (d duplicate) fault() *fault.Fault {
 	f := fault.New(fault.State, "A result was not stored, as the state is newer",
-		"A run that lost the lock or died left %s at %s. The state has since been written with that very object at %s, and keeps it there alone.",
+		"A run that lost the lock or died left %s at %s. "+
+			"The state has since been written with that very object at %s, and keeps it there alone.",
 		identify(d.added), d.added.Addr, d.holder.Addr).
 		Then("Nothing is lost. Use the new name from now on.")
 	f.Address = d.added.Addr.String()

@@ -34,7 +34,8 @@ func TestRecordsInFormatOneOpen(t *testing.T) {
 		t.Errorf("got %+v and %+v", open, owed)
 	}
 	first, err := r.Version(t.Context(), 1)
-	if must(t, err); summary(first) != "a=1" || versions[0].Who != "tester" || versions[0].Serial != 1 {
+	must(t, err)
+	if summary(first) != "a=1" || versions[0].Who != "tester" || versions[0].Serial != 1 {
 		t.Errorf("got %q and %+v", summary(first), versions)
 	}
 }

@@ -190,7 +190,8 @@ func (n *node) stored() *state.State {
 	must(n.t, err)
 	defer s.Close(n.t.Context())
 	data, err := s.Read(n.t.Context())
-	if must(n.t, err); data == nil {
+	must(n.t, err)
+	if data == nil {
 		return state.New()
 	}
 	opened, err := newSeal(n.t, n.settings).Open(data, "It")

@@ -92,7 +92,8 @@ func (l *Ledger) keepPrevious(ctx context.Context) {
 		return
 	}
 	if err := l.keepVersion(ctx, l.found, ""); err != nil && !errors.Is(err, store.ErrLost) {
-		l.Warn(fault.New(fault.State, "The previous state is not in the history", "%s", describe(err)).Then("Check that the records beside %s can be written.", l.Location))
+		l.Warn(fault.New(fault.State, "The previous state is not in the history", "%s", describe(err)).
+			Then("Check that the records beside %s can be written.", l.Location))
 	}
 }
 
@@ -106,7 +107,8 @@ func (l *Ledger) keepResult(ctx context.Context) (err error) {
 	if l.changedState {
 		err = l.keepVersion(ctx, l.saved, l.Who)
 	} else if l.inHistory(l.found) {
-		err = l.putRecord(ctx, refreshedPrefix+versionTag(Version{Serial: l.saved.Serial, Lineage: l.saved.Lineage}), recordHead{recordFormat})
+		tag := versionTag(Version{Serial: l.saved.Serial, Lineage: l.saved.Lineage})
+		err = l.putRecord(ctx, refreshedPrefix+tag, recordHead{recordFormat})
 	}
 	for _, name := range marks {
 		if err == nil {
@@ -132,7 +134,8 @@ func (l *Ledger) keepVersion(ctx context.Context, s *state.State, who string) er
 // addVersion gives record the next number, and drops the versions that are then too many.
 func (l *Ledger) addVersion(ctx context.Context, record versionRecord) error {
 	names := l.records.list(historyPrefix)
-	if record.Number = 1; len(names) > 0 {
+	record.Number = 1
+	if len(names) > 0 {
 		record.Number += versionNumber(names[len(names)-1])
 	}
 	err := l.putRecord(ctx, versionName(record.Version), record)
@@ -146,7 +149,8 @@ func (l *Ledger) addVersion(ctx context.Context, record versionRecord) error {
 
 // CountResources returns how many managed objects s holds.
 func CountResources(s *state.State) int {
-	return len(slices.DeleteFunc(s.Objects(), func(o *state.Object) bool { return o.Addr.Resource.Mode != addr.Managed }))
+	isData := func(o *state.Object) bool { return o.Addr.Resource.Mode != addr.Managed }
+	return len(slices.DeleteFunc(s.Objects(), isData))
 }
 
 func pack(s *state.State) ([]byte, error) {
@@ -195,7 +199,9 @@ func (l *Ledger) Version(ctx context.Context, number int) (*state.State, error) 
 	names := l.records.list(historyPrefix)
 	i := slices.IndexFunc(names, func(name string) bool { return versionNumber(name) == number })
 	if i < 0 {
-		return nil, fault.New(fault.Request, "No such version", "The history of %s has no version %d.", l.Location, number).Then(seeHistory)
+		return nil, fault.New(fault.Request, "No such version",
+			"The history of %s has no version %d.", l.Location, number).
+			Then(seeHistory)
 	}
 	var record versionRecord
 	if err := l.getRecord(ctx, names[i], &record); err != nil {
@@ -203,7 +209,8 @@ func (l *Ledger) Version(ctx context.Context, number int) (*state.State, error) 
 	}
 	s, err := unpack(record.State)
 	if err != nil {
-		return nil, fault.New(fault.State, "Unreadable version", "Version %d can't be read: %w.", number, err).Then("Choose another. " + seeHistory)
+		return nil, fault.New(fault.State, "Unreadable version", "Version %d can't be read: %w.", number, err).
+			Then("Choose another. " + seeHistory)
 	}
 	return s, nil
 }
@@ -237,8 +244,11 @@ func (l *Ledger) getRecord(ctx context.Context, name string, into any) error {
 		return err
 	}
 	var head recordHead
-	if json.Unmarshal(opened.Plain, &head) != nil || head.Format != recordFormat || json.Unmarshal(opened.Plain, into) != nil {
-		return fault.New(fault.State, "Unreadable record", "The record in %s is not in format %d.", e.where, recordFormat).Then("If a newer fleet.vms wrote it, use that.")
+	known := json.Unmarshal(opened.Plain, &head) == nil && head.Format == recordFormat
+	if !known || json.Unmarshal(opened.Plain, into) != nil {
+		return fault.New(fault.State, "Unreadable record",
+			"The record in %s is not in format %d.", e.where, recordFormat).
+			Then("If a newer fleet.vms wrote it, use that.")
 	}
 	return nil
 }

@@ -1,7 +1,24 @@
 // Package ledger is the locked, unsealed state of one run, with the records
-// beside it. A change is in the journal when Record returns and in the saved
-// state soon after; whatever kills the run, the next one picks up from there.
-// It never writes over something that it has not read.
+// beside it. Whatever kills the run, the next one picks up from there. It knows
+// no VM, and leaves locks and bytes to package store.
+//
+// Its invariants:
+//
+//  1. An outcome is durable when Record returns: in the journal beside the state
+//     or, while that is out of reach, on this machine. The state is saved later.
+//  2. An outcome leaves the journal only once a saved state holds it.
+//  3. Nothing is written beside the state without the lock. After losing the
+//     lock, nothing is written there until state and journal have been read again.
+//  4. A state is written only over the one that was last read or written, with a
+//     higher serial. One that was removed, replaced or rolled back is left alone.
+//  5. An outcome is replayed whole or not at all, and only over an object that
+//     its run knew. Any other object is newer, and stays.
+//  6. No replay puts an object at a second address.
+//  7. No change may start while saves fail, nor ever again once another run has
+//     written in between.
+//  8. A run that ends with its state unsaved keeps a sealed copy on this machine,
+//     and fails. It first waits out a fault that may pass, but no other.
+//  9. In check mode nothing is written, anywhere.
 package ledger
 
 import (
@@ -58,17 +75,18 @@ type Ledger struct {
 	changedState bool         // likewise: this run has saved more than a refresh
 	staleJournal bool         // likewise: the journal was spilled, or has another key than the state
 
-	mu           sync.Mutex
-	saved        *state.State    // what the store holds; never changed
-	sending      *state.State    // what a save is writing, or may have written before it failed; never changed
-	current      *state.State    // saved, with our edits
-	contested    map[string]bool // the addresses that another wrote while our lock was lost
-	recorded     bool            // this run has changed a managed object
-	rewrite      bool            // save even if nothing differs
-	saveErr      error           // why saves fail at the moment
-	failingSince time.Time       // when that began
-	conflictErr  error           // set for good once another wrote while our lock was lost
-	changed      chan struct{}   // closed and replaced whenever saveErr or conflictErr changes
+	mu             sync.Mutex
+	saved          *state.State    // what the store holds; never changed
+	sending        *state.State    // what a save is writing, or may have written before it failed; never changed
+	current        *state.State    // saved, with our edits
+	contested      map[string]bool // the addresses that another wrote while our lock was lost
+	recorded       bool            // this run has changed a managed object
+	rewrite        bool            // save even if nothing differs
+	saveErr        error           // why saves fail at the moment
+	permanentSince time.Time       // when they began to fail in a way that will not pass; else zero
+	failingSince   time.Time       // when saves began to fail
+	conflictErr    error           // set for good once another wrote while our lock was lost
+	changed        chan struct{}   // closed and replaced whenever saveErr or conflictErr changes
 
 	wake     chan struct{}
 	stop     context.CancelFunc // ends saveLoop
@@ -99,7 +117,10 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 
 // connect returns a ledger whose store is open, and which has read nothing yet.
 func connect(ctx context.Context, o Options) (*Ledger, error) {
-	l := &Ledger{Options: o.withDefaults(), run: rand.Text(), interrupted: ctx.Done(), changed: make(chan struct{}), wake: make(chan struct{}, 1)}
+	l := &Ledger{
+		Options: o.withDefaults(), run: rand.Text(), interrupted: ctx.Done(),
+		changed: make(chan struct{}), wake: make(chan struct{}, 1),
+	}
 	s, err := store.Open(ctx, l.Location, l.access(), l.LockTimeout, l.Progress)
 	if err != nil {
 		return nil, err
@@ -159,7 +180,7 @@ func (l *Ledger) Stage(edits ...state.Edit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	edits = slices.DeleteFunc(slices.Clone(edits), l.isContested)
-	// An intent may be all that leads to an object, and is about to be settled.
+	// Journal these edits now: closing the intent removes the only other record of the object.
 	if slices.ContainsFunc(edits, l.hasIntent) {
 		_, _ = l.note(edits) // It fails only for contested addresses.
 		return
@@ -186,7 +207,8 @@ func (l *Ledger) hasIntent(edit state.Edit) bool {
 func (l *Ledger) note(edits []state.Edit) (wait func(context.Context) error, err error) {
 	for _, e := range edits {
 		// Where the other run stored the very object that we did, its values stay and the next refresh settles them.
-		if theirs := l.current.At(e.Addr, e.Deposed); l.isContested(e) && identify(theirs) != identify(e.Object) {
+		theirs := l.current.At(e.Addr, e.Deposed)
+		if l.isContested(e) && identify(theirs) != identify(e.Object) {
 			return nil, superseded(e, theirs)
 		}
 	}
@@ -269,14 +291,10 @@ func (l *Ledger) Ready(ctx context.Context) error {
 func (l *Ledger) await(ctx context.Context) error {
 	for {
 		l.mu.Lock()
-		conflictErr, saveErr, since, changed := l.conflictErr, l.saveErr, l.failingSince, l.changed
+		conflictErr, saveErr, deadline, changed := l.conflictErr, l.saveErr, l.deadline(), l.changed
 		l.mu.Unlock()
 		if conflictErr != nil || saveErr == nil {
 			return conflictErr
-		}
-		deadline := since.Add(l.patience())
-		if errors.Is(saveErr, errDiverged) {
-			deadline = since
 		}
 		select {
 		case <-changed:
@@ -290,8 +308,17 @@ func (l *Ledger) await(ctx context.Context) error {
 	}
 }
 
-// patience is how long an outage is waited out: at least long enough for one try.
-func (l *Ledger) patience() time.Duration { return max(l.LockTimeout, time.Second) }
+// deadline returns when to stop waiting for saveErr to pass. It is called with mu held.
+func (l *Ledger) deadline() time.Time {
+	if errors.Is(l.saveErr, errDiverged) {
+		return l.failingSince
+	}
+	deadline := l.failingSince.Add(max(l.LockTimeout, time.Second)) // Long enough for one try.
+	if soon := l.permanentSince.Add(permanentWait); !l.permanentSince.IsZero() && soon.Before(deadline) {
+		return soon
+	}
+	return deadline
+}
 
 // describe returns an error as sentences, without its advice.
 func describe(err error) string {

@@ -115,7 +115,8 @@ func TestARunDerivesOneKeyAndLeavesNothingInClear(t *testing.T) {
 		}
 	}
 	files, err := filepath.Glob(n.place.String() + ".fleet-vms/*")
-	if must(t, err); len(files) != 3 {
+	must(t, err)
+	if len(files) != 3 {
 		t.Fatalf("want a journal and two versions, got %v", files)
 	}
 	for _, file := range append(files, n.place.String()) {

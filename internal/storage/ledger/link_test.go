@@ -48,7 +48,8 @@ func (l linked) write(name string, write func() error) error {
 		if name == "state" && n.noSaves {
 			return errors.New("no space left")
 		}
-		if n.writes = append(n.writes, name); len(n.writes) != n.breakAt {
+		n.writes = append(n.writes, name)
+		if len(n.writes) != n.breakAt {
 			return write()
 		}
 		if n.arrives {

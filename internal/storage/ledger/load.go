@@ -60,15 +60,18 @@ func (l *Ledger) isDamage(ctx context.Context, err error) bool {
 func (l *Ledger) announce(recovered []string, empty bool) {
 	if !l.NoLock { // Else their run may still be going.
 		for _, address := range recovered {
-			l.Progress("Recovered " + address + " from the journal: an earlier run ended before it could save the state")
+			l.Progress("Recovered " + address +
+				" from the journal: an earlier run ended before it could save the state")
 		}
 	}
 	if l.stored.fallback && !l.Resealing {
-		l.Warn(fault.New(fault.State, "The state is sealed by a fallback method", "It stays so until it is next saved.").
+		l.Warn(fault.New(fault.State, "The state is sealed by a fallback method",
+			"It stays so until it is next saved.").
 			Then("Run fleet-vms state rekey before you remove the fallback."))
 	}
 	if empty && len(l.records.list(historyPrefix)) > 0 {
-		l.Warn(fault.New(fault.State, "The state is empty, but has a history", "%s holds no state, though one was saved there before.", l.Location).
+		l.Warn(fault.New(fault.State, "The state is empty, but has a history",
+			"%s holds no state, though one was saved there before.", l.Location).
 			Then("If it was lost, see fleet-vms state history and state restore, or adopt the VMs."))
 	}
 }
@@ -100,20 +103,22 @@ func (l *Ledger) open(data []byte) (*state.State, error) {
 func (l *Ledger) replay(s *state.State, outcomes []journal.Outcome) (recovered []string) {
 	ours := map[string]bool{} // where s now holds what an earlier outcome left
 	skipped := map[string]state.Edit{}
-	place := func(e state.Edit) string { return e.Addr.String() + " " + e.Deposed }
+	slot := func(e state.Edit) string { return e.Addr.String() + " " + e.Deposed }
 	before := s.Clone()
 	for _, outcome := range outcomes {
 		fits := outcome.Lineage == "" || outcome.Lineage == s.Lineage
 		for _, c := range outcome.Changes {
 			found := s.At(c.Edit.Addr, c.Edit.Deposed)
-			fits = fits && (ours[place(c.Edit)] || found.Equal(c.Edit.Object) || slices.Contains(c.Over, found.Fingerprint()))
+			fits = fits && (ours[slot(c.Edit)] || found.Equal(c.Edit.Object) ||
+				slices.Contains(c.Over, found.Fingerprint()))
 		}
 		for _, c := range outcome.Changes {
-			if delete(skipped, place(c.Edit)); !fits {
-				skipped[place(c.Edit)] = c.Edit
+			delete(skipped, slot(c.Edit))
+			if !fits {
+				skipped[slot(c.Edit)] = c.Edit
 				continue
 			}
-			ours[place(c.Edit)] = true
+			ours[slot(c.Edit)] = true
 			s.Apply(c.Edit)
 		}
 	}
@@ -141,7 +146,8 @@ func (l *Ledger) warnSkipped(s *state.State, skipped map[string]state.Edit) {
 
 func superseded(edit state.Edit, found *state.Object) *fault.Fault {
 	f := fault.New(fault.State, "A result was not stored, as the state is newer",
-		"A run that lost the lock or died left %s at %s. The state has since been written with %s there, and keeps that.",
+		"A run that lost the lock or died left %s at %s. "+
+			"The state has since been written with %s there, and keeps that.",
 		identify(edit.Object), edit.Addr, identify(found)).
 		Then("Check that nothing exists which the state lacks; adopt or remove it if so.")
 	f.Address = edit.Addr.String()

@@ -31,10 +31,13 @@ func (l *Ledger) stamp() string {
 type journalLog struct{ *Ledger }
 
 func (l journalLog) Append(ctx context.Context, batch []byte) error {
-	return l.write(ctx, batch, func(ctx context.Context, data []byte) error { return l.records.add(ctx, journalName, data) })
+	return l.write(ctx, batch, func(ctx context.Context, data []byte) error {
+		return l.records.add(ctx, journalName, data)
+	})
 }
 
-// Spill makes a file of each batch, as another run on this machine may now hold the lock and remove those that it has read.
+// Spill makes a file of each batch, as another run on this machine may now
+// hold the lock and remove those that it has read.
 func (l journalLog) Spill(ctx context.Context, batch []byte) error {
 	return l.write(ctx, batch, func(ctx context.Context, data []byte) error {
 		_, err := l.records.putLocally(ctx, spillPrefix+l.stamp(), data)
@@ -67,7 +70,8 @@ func (l journalLog) write(ctx context.Context, batch []byte, to func(context.Con
 	if f := (*fault.Fault)(nil); err == nil || errors.As(err, &f) {
 		return err
 	}
-	return fault.New(fault.State, "The journal can't be written", "%w.", err).Then("Check that %s can be written and has room, and run again.", l.Location)
+	return fault.New(fault.State, "The journal can't be written", "%w.", err).
+		Then("Check that %s can be written and has room, and run again.", l.Location)
 }
 
 // loadJournal reads the journal and what was spilled, and reports whether a run that we had not met wrote any of it.
@@ -90,7 +94,8 @@ func (l *Ledger) loadJournal(ctx context.Context) (otherRuns bool, err error) {
 		return l.openBatches(entries)
 	})
 	if damaged := (*journal.DamagedError)(nil); errors.As(err, &damaged) {
-		return false, badJournal(fault.New(fault.State, "Unreadable journal", "The journal in %s can't be read: %w.", entries[damaged.Batch].where, damaged.Err))
+		return false, badJournal(fault.New(fault.State, "Unreadable journal",
+			"The journal in %s can't be read: %w.", entries[damaged.Batch].where, damaged.Err))
 	}
 	return otherRuns, err
 }

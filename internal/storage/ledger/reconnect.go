@@ -25,7 +25,10 @@ func (l *Ledger) reconnect(ctx context.Context) error {
 	if held := (*store.HeldError)(nil); errors.As(err, &held) {
 		detail = "The lock was lost, and is now " + held.Error() + "."
 	}
-	return &fault.Fault{Blame: fault.State, Summary: "The state's lock was lost", Detail: detail, Cause: errors.Join(store.ErrLost, err)}
+	return &fault.Fault{
+		Blame: fault.State, Summary: "The state's lock was lost", Detail: detail,
+		Cause: errors.Join(store.ErrLost, err),
+	}
 }
 
 func (l *Ledger) reopen(ctx context.Context) error {
@@ -51,7 +54,8 @@ func (l *Ledger) reopen(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if l.stored.sum = sum; theirs != nil || otherRuns {
+		l.stored.sum = sum
+		if theirs != nil || otherRuns {
 			l.merge(theirs)
 		}
 		l.records.resume()
@@ -84,7 +88,9 @@ func asDiverged(err error) error {
 	if errors.Is(err, store.ErrLost) {
 		return err
 	}
-	return &fault.Fault{Blame: fault.State, Summary: "The state can't be merged", Detail: describe(err), Cause: errDiverged}
+	return &fault.Fault{
+		Blame: fault.State, Summary: "The state can't be merged", Detail: describe(err), Cause: errDiverged,
+	}
 }
 
 // merge lays the outcomes that are still unsaved over what another has written,
@@ -107,7 +113,8 @@ func (l *Ledger) merge(theirs *state.State) {
 	l.current, l.rewrite = l.saved.Clone(), false
 	l.replay(l.current, l.journal.Outcomes())
 	l.conflictErr = fault.New(fault.State, "Another run came in between",
-		"The lock on %s was lost for a while, and another run wrote there. What this run had finished is merged in, and it started nothing new.", l.Location).
+		"The lock on %s was lost for a while, and another run wrote there. "+
+			"What this run had finished is merged in, and it started nothing new.", l.Location).
 		Then("Run again to plan from the state as it is now.")
 	close(l.changed)
 	l.changed = make(chan struct{})

@@ -120,7 +120,8 @@ func (s *recordStore) read(ctx context.Context) (data []byte, err error) {
 func (s *recordStore) listLocal(ctx context.Context) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.locally = map[string]bool{}; s.local != "" {
+	s.locally = map[string]bool{}
+	if s.local != "" {
 		s.locally, err = names(ctx, s.local)
 	}
 	return err
@@ -139,7 +140,8 @@ func unreadable(err error) error {
 	if f := (*fault.Fault)(nil); err == nil || errors.As(err, &f) {
 		return err
 	}
-	return fault.New(fault.State, "The state's records can't be read", "%w.", err).Then("Make them readable for this user: they may hold work that a run left unfinished.")
+	return fault.New(fault.State, "The state's records can't be read", "%w.", err).
+		Then("Make them readable for this user: they may hold work that a run left unfinished.")
 }
 
 // list returns the records whose names start with prefix, sorted.
@@ -215,7 +217,8 @@ func (s *recordStore) put(ctx context.Context, name string, data []byte) error {
 		if err != nil {
 			return err
 		}
-		if s.beside[name] = true; data == nil {
+		s.beside[name] = true
+		if data == nil {
 			delete(s.beside, name)
 		}
 		if !s.locally[name] {
@@ -233,8 +236,11 @@ func (s *recordStore) fallsBack(name string, err error) bool {
 	}
 	if !s.told && !strings.HasPrefix(name, refreshedPrefix) {
 		s.told = true
-		s.warn(fault.New(fault.State, "The journal is kept on this machine", "%s It is in %s, with the history, so only this machine can finish the work of a run that dies.", describe(err), s.local).
-			Then("To keep them beside the state, run once as a role that may create tables in the schema, and grant this role SELECT, INSERT and DELETE on the new table."))
+		s.warn(fault.New(fault.State, "The journal is kept on this machine",
+			"%s It is in %s, with the history, so only this machine can finish the work of a run that dies.",
+			describe(err), s.local).
+			Then("To keep them beside the state, run once as a role that may create tables in the schema, " +
+				"and grant this role SELECT, INSERT and DELETE on the new table."))
 	}
 	return true
 }

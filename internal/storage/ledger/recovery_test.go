@@ -173,7 +173,8 @@ func TestAfterAnotherRunOnlyOurOwnResultsAreMerged(t *testing.T) {
 		r.Stage(put("shared", "stale"))
 		sameObject := put("contested", "theirs")
 		sameObject.Object.Tainted = true
-		if must(t, r.Record(ctx, sameObject)); r.State().Get(sameObject.Addr).Tainted {
+		must(t, r.Record(ctx, sameObject))
+		if r.State().Get(sameObject.Addr).Tainted {
 			t.Error("our values replaced newer ones")
 		}
 		must(t, r.Record(ctx, put("late", "ours")), r.Close(ctx))
@@ -191,7 +192,8 @@ func TestAnotherRunsIntentStopsUsToo(t *testing.T) {
 	second.die()
 	n.mend()
 	wantFault(t, r.Ready(t.Context()), "Another run came in between")
-	if must(t, r.Close(t.Context())); len(n.start().Journal().Unsettled()) != 1 {
+	must(t, r.Close(t.Context()))
+	if len(n.start().Journal().Unsettled()) != 1 {
 		t.Error("its intent was lost")
 	}
 }

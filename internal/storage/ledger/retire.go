@@ -39,10 +39,12 @@ func (l *Ledger) refuseRetired(ctx context.Context, sum [sha256.Size]byte) error
 	}
 	f := fault.New(fault.State, "The state is retired", "The state in %s was migrated elsewhere.", l.Location)
 	if r := (retirement{}); l.getRecord(ctx, name, &r) == nil {
-		f.Detail = fmt.Sprintf("The state in %s was migrated to %s by %s on %s.", l.Location, r.To, r.Who, r.Time.Format("2006-01-02 15:04 UTC"))
+		f.Detail = fmt.Sprintf("The state in %s was migrated to %s by %s on %s.",
+			l.Location, r.To, r.Who, r.Time.Format("2006-01-02 15:04 UTC"))
 	}
 	f.Cause = ErrRetired
-	return f.Then("Choose the other backend, with vms_backend or --backend. To come back here, run fleet-vms state migrate the other way.")
+	return f.Then("Choose the other backend, with vms_backend or --backend. " +
+		"To come back here, run fleet-vms state migrate the other way.")
 }
 
 // adviseIfRetired explains why a retired state does not open: no rekey reaches it.
@@ -50,7 +52,8 @@ func (l *Ledger) adviseIfRetired(err error) error {
 	if !l.Retired() || !errors.Is(err, seal.ErrWrongKey) && !errors.Is(err, seal.ErrNoMethod) {
 		return err
 	}
-	return fault.All(err)[0].Then("That state is retired, and keeps the key that it had when it was migrated. Give that as a fallback, for this one command.")
+	return fault.All(err)[0].Then("That state is retired, and keeps the key that it had when it was migrated. " +
+		"Give that as a fallback, for this one command.")
 }
 
 // retire marks the stored state as moved to another place or, with "", removes every mark.
@@ -65,5 +68,6 @@ func (l *Ledger) retire(ctx context.Context, to string) error {
 	if to == "" {
 		return nil
 	}
-	return l.putRecord(ctx, retiredName(l.stored.sum), retirement{Format: recordFormat, To: to, Who: l.Who, Time: time.Now().UTC()})
+	mark := retirement{Format: recordFormat, To: to, Who: l.Who, Time: time.Now().UTC()}
+	return l.putRecord(ctx, retiredName(l.stored.sum), mark)
 }

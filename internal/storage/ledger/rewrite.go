@@ -42,7 +42,8 @@ func (l *Ledger) Restore(ctx context.Context, s *state.State) error {
 	return l.replace(ctx, next)
 }
 
-// assignSerial gives next the stored state's lineage and the serial after its own. With no stored state, the history has the last serial.
+// assignSerial gives next the stored state's lineage and the serial after its own.
+// With no stored state, the history has the last serial.
 func (l *Ledger) assignSerial(ctx context.Context, next *state.State) error {
 	if now := l.State(); now.Lineage != "" {
 		next.Lineage, next.Serial = now.Lineage, now.Serial+1
@@ -111,8 +112,10 @@ func (l *Ledger) copyRecords(ctx context.Context, from *Ledger, prefix string) (
 func (l *Ledger) Accepts(s *state.State) error {
 	here := l.State()
 	refuse := func(format string, args ...any) error {
-		return fault.New(fault.Guard, "The destination holds another state", "%s "+format, append([]any{l.Location}, args...)...).
-			Then("Nothing was changed. Check the direction and both places; compare them with fleet-vms list. If the destination's state is of no use, back it up and remove it.")
+		return fault.New(fault.Guard, "The destination holds another state",
+			"%s "+format, append([]any{l.Location}, args...)...).
+			Then("Nothing was changed. Check the direction and both places; compare them with fleet-vms list. " +
+				"If the destination's state is of no use, back it up and remove it.")
 	}
 	switch {
 	case here.Lineage == "" && CountResources(here) == 0:
@@ -193,7 +196,8 @@ func (l *Ledger) verify(ctx context.Context, want *state.State) error {
 	}
 	got, err := l.Unseal(data, "The state in "+l.Location.String())
 	if err == nil && (got.Lineage != want.Lineage || got.Serial != want.Serial || got.Differs(want)) {
-		err = fault.New(fault.State, "The copy differs", "What was read back from %s is not what was written.", l.Location).
+		err = fault.New(fault.State, "The copy differs",
+			"What was read back from %s is not what was written.", l.Location).
 			Then("The source is still in use. Check the destination, and run again.")
 	}
 	return err

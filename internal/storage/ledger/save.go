@@ -19,6 +19,9 @@ const (
 	heartbeat   = time.Second
 	retryPause  = 500 * time.Millisecond
 	remindEvery = 30 * time.Second
+	// permanentWait is how long a save is tried that the store refuses for good. It
+	// outlasts the moment for which a switchover or a change of grants refuses too.
+	permanentWait = 5 * time.Second
 	// grace is how long one call to the store may go on once the run is told to stop.
 	grace = 4 * time.Second
 )
@@ -68,13 +71,14 @@ func (l *Ledger) wakeSaver() {
 // remind says, now and then, what an outage is waiting for.
 func (l *Ledger) remind(toldAt *time.Time) {
 	l.mu.Lock()
-	saveErr, left := l.saveErr, time.Until(l.failingSince.Add(l.patience()))
+	saveErr, left := l.saveErr, time.Until(l.deadline())
 	l.mu.Unlock()
 	if saveErr == nil {
 		*toldAt = time.Time{}
 	} else if left > 0 && time.Since(*toldAt) > remindEvery {
 		*toldAt = time.Now()
-		l.Progress(fmt.Sprintf("Waiting up to %s to save the state; nothing new starts meanwhile. %s", left.Round(time.Second), describe(saveErr)))
+		l.Progress(fmt.Sprintf("Waiting up to %s to save the state; nothing new starts meanwhile. %s",
+			left.Round(time.Second), describe(saveErr)))
 	}
 }
 
@@ -112,6 +116,11 @@ func (l *Ledger) setSaveErr(seen, err error) {
 	}
 	if l.saveErr == nil {
 		l.failingSince = time.Now()
+	}
+	if !errors.Is(err, store.ErrPermanent) {
+		l.permanentSince = time.Time{}
+	} else if l.permanentSince.IsZero() {
+		l.permanentSince = time.Now()
 	}
 	l.saveErr = err
 	close(l.changed)

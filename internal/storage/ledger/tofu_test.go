@@ -119,11 +119,13 @@ func TestTofuAndWeTakeOverEachOthersSealedState(t *testing.T) {
 
 		// tofu chose a new salt. The journal follows it once, and from then on one key is enough.
 		for _, want := range []int{2, 1} {
-			if r = n.apply(); r.Seal.Derivations() != want || !r.Journal().Spent("digest") || !strings.HasPrefix(summary(r.State()), "a=ours b=") {
+			r = n.apply()
+			if r.Seal.Derivations() != want || !r.Journal().Spent("digest") || !strings.HasPrefix(summary(r.State()), "a=ours b=") {
 				t.Fatalf("derived %d keys, want %d; found %q", r.Seal.Derivations(), want, summary(r.State()))
 			}
 		}
-		if r = n.apply(put("b", "ours")); r.Seal.Derivations() != 1 {
+		r = n.apply(put("b", "ours"))
+		if r.Seal.Derivations() != 1 {
 			t.Errorf("a change derived %d keys", r.Seal.Derivations())
 		}
 		tf.ok("plan", "-detailed-exitcode")

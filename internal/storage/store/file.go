@@ -38,6 +38,9 @@ func (f File) Try(_ context.Context, access Access) (Store, error) {
 		}
 		return nil, s.failed("opened", err)
 	}
+	if !s.readOnly {
+		s.removeLeftovers()
+	}
 	return s, nil
 }
 
@@ -56,8 +59,10 @@ func (s *fileStore) failed(verb string, err error) error {
 	if f := (*fault.Fault)(nil); errors.As(err, &f) {
 		return err
 	}
-	return fault.New(fault.State, "The state file can't be "+verb, "%w.", err).
+	f := fault.New(fault.State, "The state file can't be "+verb, "%w.", err).
 		Then("Check that this user may read and write %s and its folder, and that the disk has room.", s.path)
+	f.Cause = markPermanent(err)
+	return f
 }
 
 func (s *fileStore) Read(context.Context) ([]byte, error) {
@@ -69,7 +74,8 @@ func (s *fileStore) Read(context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, s.failed("read", err)
 	}
-	if s.stored = data; len(data) == 0 {
+	s.stored = data
+	if len(data) == 0 {
 		return nil, nil
 	}
 	return data, nil

@@ -56,7 +56,10 @@ func (s *fileStore) lock(access Access) error {
 		return err
 	}
 	s.file = file
-	note, _ := json.Marshal(holder{ID: uuid.NewString(), Operation: operation, Info: ourName, Who: access.Who, Created: time.Now().UTC(), Path: s.path})
+	note, _ := json.Marshal(holder{
+		ID: uuid.NewString(), Operation: operation, Info: ourName,
+		Who: access.Who, Created: time.Now().UTC(), Path: s.path,
+	})
 	_ = os.WriteFile(holderPath(s.path), note, 0o600) // Without it, a waiter only lacks our name.
 	return nil
 }

@@ -31,7 +31,7 @@ func (s *fileStore) saveSpare(old, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return s.replace(spareName, line(text), data)
+	return s.replace(spareName, append(line(text), data...))
 }
 
 // loadSpare returns nil unless a write is under way or was cut short.
@@ -42,8 +42,10 @@ func (s *fileStore) loadSpare() (*spare, error) {
 	}
 	c, err := parseSpare(text)
 	if err != nil {
-		return nil, fault.New(fault.State, "Unreadable copy of the state", "%s was left by a write that did not finish, and %w.", s.Describe(spareName), err).
-			Then("If tofu can read the state, move that copy away. If not, put what follows the copy's first line into the state file.")
+		return nil, fault.New(fault.State, "Unreadable copy of the state",
+			"%s was left by a write that did not finish, and %w.", s.Describe(spareName), err).
+			Then("If tofu can read the state, move that copy away. " +
+				"If not, put what follows the copy's first line into the state file.")
 	}
 	return c, nil
 }

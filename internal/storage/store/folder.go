@@ -7,7 +7,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+
+	"github.com/google/renameio/v2"
 )
 
 // Folder keeps records as files, one entry a line, readable by their owner
@@ -87,28 +90,28 @@ func line(entry []byte) []byte {
 }
 
 // replace gives a file new content, all at once and durably.
-func (f Folder) replace(name string, parts ...[]byte) error {
+func (f Folder) replace(name string, data []byte) error {
 	if err := makeFolder(string(f)); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(f.Describe("."+name+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	for _, part := range parts {
-		if err == nil {
-			_, err = file.Write(part)
-		}
-	}
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), f.Describe(name))
-	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // If it stays, the next write of this record overwrites it.
+	if err := renameio.WriteFile(f.Describe(name), data, 0o600, renameio.WithTempDir(string(f))); err != nil {
 		return err
 	}
 	return syncFolder(string(f))
 }
+
+// removeLeftovers removes the temporary files of a replace that was killed. Only the lock's holder may call it.
+func (f Folder) removeLeftovers() {
+	files, _ := os.ReadDir(string(f)) // They only take up room, so errors are dropped.
+	for _, file := range files {
+		if leftover.MatchString(file.Name()) {
+			_ = os.Remove(f.Describe(file.Name()))
+		}
+	}
+}
+
+// leftover matches renameio's temporary names: a dot, the file's name and a random number.
+var leftover = regexp.MustCompile(`^\..+\d{9}$`)
 
 func (f Folder) remove(name string) error {
 	if err := os.Remove(f.Describe(name)); err != nil {

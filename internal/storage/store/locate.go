@@ -28,11 +28,12 @@ type Backend struct {
 	At        fault.Place
 }
 
-// Locate returns the place of the workspace. It connects to nothing and creates nothing.
+// Locate returns the location of the workspace's state. It connects to nothing and creates nothing.
 func Locate(b Backend) (Location, error) {
 	workspace := cmp.Or(b.Workspace, defaultWorkspace)
 	if !isWorkspaceName(workspace) {
-		return nil, fault.New(fault.Configuration, "Invalid workspace", "%.100q can't be the name of a workspace.", workspace).
+		return nil, fault.New(fault.Configuration, "Invalid workspace",
+			"%.100q can't be the name of a workspace.", workspace).
 			In(b.At).Then("Use a name of letters, digits, dashes and underscores.")
 	}
 	switch b.Type {
@@ -41,7 +42,8 @@ func Locate(b Backend) (Location, error) {
 	case "local", "":
 		return locateFile(b, workspace)
 	}
-	return nil, fault.New(fault.Configuration, "Unsupported backend", "The backend %q is not supported; only pg and local are.", b.Type).
+	return nil, fault.New(fault.Configuration, "Unsupported backend",
+		"The backend %q is not supported; only pg and local are.", b.Type).
 		In(b.At).Then("Move the state to one of those with tofu init -migrate-state.")
 }
 
@@ -61,17 +63,24 @@ func locateFile(b Backend, workspace string) (Location, error) {
 	return File(path), err
 }
 
+// DataDir returns the folder in which tofu keeps its notes on the root module in dir.
+func DataDir(dir string) string {
+	data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
+	if filepath.IsAbs(data) {
+		return data
+	}
+	return filepath.Join(dir, data)
+}
+
 // Workspace returns the workspace that TF_WORKSPACE or the root module in dir selects.
 func Workspace(dir string) (string, error) {
 	name := os.Getenv("TF_WORKSPACE")
 	if name == "" {
-		data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
-		if !filepath.IsAbs(data) {
-			data = filepath.Join(dir, data)
-		}
-		text, err := os.ReadFile(filepath.Join(data, "environment")) //nolint:gosec // The user's own configuration.
+		text, err := os.ReadFile(filepath.Join(DataDir(dir), "environment"))
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
-			return "", fault.New(fault.Environment, "Unknown workspace", "The selected workspace can't be read: %w.", err).Then("Make that file readable, or set TF_WORKSPACE.")
+			return "", fault.New(fault.Environment, "Unknown workspace",
+				"The selected workspace can't be read: %w.", err).
+				Then("Make that file readable, or set TF_WORKSPACE.")
 		}
 		name = cmp.Or(strings.TrimSpace(string(text)), defaultWorkspace)
 	}
@@ -91,7 +100,8 @@ func (b Backend) strings(known ...string) (map[string]string, error) {
 	args := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(b.Arguments)) {
 		if !slices.Contains(known, name) {
-			return nil, fault.New(fault.Configuration, "Unsupported backend argument", "The %s backend takes no argument %q.", cmp.Or(b.Type, "local"), name).
+			return nil, fault.New(fault.Configuration, "Unsupported backend argument",
+				"The %s backend takes no argument %q.", cmp.Or(b.Type, "local"), name).
 				In(b.At).Then("Use only these: %s.", strings.Join(known, ", "))
 		}
 		value, _ := b.Arguments[name].UnmarkDeep()
@@ -107,11 +117,13 @@ func (b Backend) strings(known ...string) (map[string]string, error) {
 }
 
 func (b Backend) invalid(name, want string) error {
-	return fault.New(fault.Configuration, "Invalid backend argument", "%s is not %s.", name, want).In(b.At).Then("Correct it in the backend block or the environment.")
+	return fault.New(fault.Configuration, "Invalid backend argument", "%s is not %s.", name, want).
+		In(b.At).Then("Correct it in the backend block or the environment.")
 }
 
 func locatePostgres(b Backend, workspace string) (Location, error) {
-	args, err := b.strings("conn_str", "schema_name", "table_name", "index_name", "skip_schema_creation", "skip_table_creation", "skip_index_creation")
+	args, err := b.strings("conn_str", "schema_name", "table_name", "index_name",
+		"skip_schema_creation", "skip_table_creation", "skip_index_creation")
 	if err != nil {
 		return nil, err
 	}
@@ -124,15 +136,25 @@ func locatePostgres(b Backend, workspace string) (Location, error) {
 		table:     option("table_name", "states"),
 		index:     option("index_name", "states_by_name"),
 	}
-	for _, skip := range []struct {
+	skips := []struct {
 		name string
 		into *bool
-	}{{"skip_schema_creation", &p.skipSchema}, {"skip_table_creation", &p.skipTable}, {"skip_index_creation", &p.skipIndex}} {
+	}{
+		{"skip_schema_creation", &p.skipSchema},
+		{"skip_table_creation", &p.skipTable},
+		{"skip_index_creation", &p.skipIndex},
+	}
+	for _, skip := range skips {
 		if *skip.into, err = strconv.ParseBool(option(skip.name, "false")); err != nil {
 			return nil, b.invalid(skip.name, "true or false")
 		}
 	}
-	if p.config, p.secrets, err = parseConnection(option("conn_str", "")); err != nil {
+	text := option("conn_str", "")
+	// For OpenTofu an empty conn_str hides PG_CONN_STR, and leaves all to PGHOST and its like.
+	if given, isSet := args["conn_str"]; isSet && given == "" && environmentNamesDatabase() {
+		text = ""
+	}
+	if p.connection, err = parseConnection(text); err != nil {
 		return nil, err
 	}
 	return p, nil

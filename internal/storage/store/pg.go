@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// callTimeout bounds every call to the database, a save of the largest state included.
+	callTimeout  = time.Minute
 	checkTimeout = 15 * time.Second
 	closeTimeout = 2 * time.Second
 )
@@ -22,6 +24,8 @@ type pgStore struct {
 	*postgres
 	conn     *pgx.Conn
 	readOnly bool
+	process  uint32 // the server's process that holds our locks
+	locking  bool   // that process is ours alone, and may hold a lock
 
 	hasSchema, hasStates, hasRecords bool
 	recordsDenied                    bool
@@ -36,24 +40,29 @@ func (s *pgStore) survey(ctx context.Context) (bool, error) {
 	const query = `
 SELECT n.oid IS NOT NULL, states.oid IS NOT NULL, records.oid IS NOT NULL,
        coalesce(has_table_privilege(records.oid, 'SELECT') AND
-                ($4::boolean OR has_table_privilege(records.oid, 'INSERT') AND has_table_privilege(records.oid, 'DELETE')), true)
+                ($4::boolean OR
+                 has_table_privilege(records.oid, 'INSERT') AND has_table_privilege(records.oid, 'DELETE')), true)
 FROM (SELECT) AS one
 LEFT JOIN pg_namespace n ON n.nspname = $1::name
 LEFT JOIN pg_class states ON states.relnamespace = n.oid AND states.relname = $2::name
 LEFT JOIN pg_class records ON records.relnamespace = n.oid AND records.relname = $3::name`
 	var allowed bool
-	err := s.row(ctx, query, []any{s.schema, s.table, recordsTable, s.readOnly}, &s.hasSchema, &s.hasStates, &s.hasRecords, &allowed)
+	args := []any{s.schema, s.table, recordsTable, s.readOnly}
+	err := s.row(ctx, query, args, &s.hasSchema, &s.hasStates, &s.hasRecords, &allowed)
 	s.recordsDenied = !allowed
 	return s.hasStates, err
 }
 
 func (s *pgStore) Read(ctx context.Context) ([]byte, error) {
-	if s.version = ""; !s.hasStates {
+	s.version = ""
+	if !s.hasStates {
 		return nil, nil
 	}
 	var size int64
 	var data []byte
-	query := `SELECT xmin::text, coalesce(octet_length(data), 0), CASE WHEN octet_length(data) <= $2::bigint THEN data END FROM ` + s.states() + ` WHERE name = $1`
+	query := `SELECT xmin::text, coalesce(octet_length(data), 0),
+	                 CASE WHEN octet_length(data) <= $2::bigint THEN data END
+	          FROM ` + s.states() + ` WHERE name = $1`
 	err := s.row(ctx, query, []any{s.workspace, MaxSize}, &s.version, &size, &data)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
@@ -79,9 +88,23 @@ func (s *pgStore) Write(ctx context.Context, data []byte) error {
 	}
 	err := write(ctx, string(data))
 	if errors.Is(err, pgx.ErrNoRows) {
-		return fmt.Errorf("%w: the state was changed by a client that ignores the lock", ErrLost)
+		return s.whyNotWritten(ctx)
 	}
 	return err
+}
+
+// whyNotWritten explains a write that the server accepted, and that touched no row.
+func (s *pgStore) whyNotWritten(ctx context.Context) error {
+	var version string
+	query := `SELECT coalesce((SELECT xmin::text FROM ` + s.states() + ` WHERE name = $1), '')`
+	if err := s.row(ctx, query, []any{s.workspace}, &version); err != nil {
+		return err
+	}
+	if version != s.version {
+		return fmt.Errorf("%w: the state was changed by a client that ignores the lock", ErrLost)
+	}
+	return permanent(fault.New(fault.State, "The state can't be written", "%s ignores our writes.", s).
+		Then("Check the table's row security policies and triggers, for the role %s.", s.config.User))
 }
 
 func (s *pgStore) update(ctx context.Context, data string) error {
@@ -92,7 +115,8 @@ func (s *pgStore) update(ctx context.Context, data string) error {
 // insert locks the new row's id before anyone can see it.
 func (s *pgStore) insert(ctx context.Context, data string) error {
 	var locked bool
-	query := `INSERT INTO ` + s.states() + ` (name, data) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING xmin::text, pg_try_advisory_lock(id)`
+	query := `INSERT INTO ` + s.states() + ` (name, data) VALUES ($1, $2)
+	          ON CONFLICT DO NOTHING RETURNING xmin::text, pg_try_advisory_lock(id)`
 	if err := s.row(ctx, query, []any{s.workspace, data}, &s.version, &locked); err != nil || !locked {
 		return err // Without the id, the creation keys go on keeping everyone out.
 	}
@@ -109,26 +133,30 @@ func (s *pgStore) Prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	const query = `SELECT current_setting('transaction_read_only') = 'off' AND has_table_privilege($1::text, 'UPDATE')
+	const query = `SELECT current_setting('transaction_read_only') = 'off'
+	                      AND has_table_privilege($1::text, 'UPDATE')
 	                      AND ($2::boolean OR has_table_privilege($1::text, 'INSERT'))`
 	if err := s.row(ctx, query, []any{s.states(), s.version != ""}, &s.prepared); err != nil || s.prepared {
 		return err
 	}
-	return fault.New(fault.State, "The state can't be written", "The role %s may only read %s, or the server is read-only.", s.config.User, s).
-		Then("Connect to the primary server with a role that has INSERT and UPDATE on that table.")
+	return permanent(fault.New(fault.State, "The state can't be written",
+		"The role %s may only read %s, or the server is read-only.", s.config.User, s).
+		Then("Connect to the primary server with a role that has INSERT and UPDATE on that table."))
 }
 
 func (s *pgStore) createStates(ctx context.Context) error {
 	if s.skipTable || (s.skipSchema && !s.hasSchema) {
-		return fault.New(fault.State, "The state's table is missing", "There is no %s, and the backend is set to skip creating it.", s).
-			Then("Create it, or drop skip_schema_creation and skip_table_creation for one run.")
+		return permanent(fault.New(fault.State, "The state's table is missing",
+			"There is no %s, and the backend is set to skip creating it.", s).
+			Then("Create it, or drop skip_schema_creation and skip_table_creation for one run."))
 	}
 	var script string
 	if !s.hasSchema {
 		script = `CREATE SCHEMA IF NOT EXISTS ` + pgx.Identifier{s.schema}.Sanitize() + `;`
 	}
 	var hasSequence bool
-	if err := s.row(ctx, `SELECT to_regclass('public.global_states_id_seq') IS NOT NULL`, nil, &hasSequence); err != nil {
+	const findSequence = `SELECT to_regclass('public.global_states_id_seq') IS NOT NULL`
+	if err := s.row(ctx, findSequence, nil, &hasSequence); err != nil {
 		return err
 	}
 	if !hasSequence {
@@ -137,7 +165,8 @@ func (s *pgStore) createStates(ctx context.Context) error {
 	script += `CREATE TABLE IF NOT EXISTS ` + s.states() +
 		` (id bigint NOT NULL DEFAULT nextval('public.global_states_id_seq') PRIMARY KEY, name text UNIQUE, data text);`
 	if !s.skipIndex {
-		script += `CREATE UNIQUE INDEX IF NOT EXISTS ` + pgx.Identifier{s.index}.Sanitize() + ` ON ` + s.states() + ` (name);`
+		script += `CREATE UNIQUE INDEX IF NOT EXISTS ` + pgx.Identifier{s.index}.Sanitize() +
+			` ON ` + s.states() + ` (name);`
 	}
 	if err := s.create(ctx, script); err != nil {
 		return err
@@ -168,7 +197,9 @@ func (s *pgStore) Check(ctx context.Context) error {
 func (s *pgStore) Close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	_, _ = s.conn.Exec(ctx, `SELECT pg_advisory_unlock_all()`)
+	if s.locking { // Behind a pool that shares its processes, this would free the locks of others.
+		_, _ = s.conn.Exec(ctx, `SELECT pg_advisory_unlock_all()`)
+	}
 	_ = s.conn.Close(ctx)
 }
 
@@ -198,11 +229,19 @@ func (s *pgStore) call(ctx context.Context, use func(context.Context) error) err
 	case err == nil, errors.Is(err, pgx.ErrNoRows):
 		return err
 	case errors.As(err, &refusal) && !s.conn.IsClosed():
-		return fault.New(fault.State, "The state's database refused", "%s answered: %w.", s, err).
+		f := fault.New(fault.State, "The state's database refused", "%s answered: %w.", s, err).
 			Then("Check the privileges of the role %s, and the server's log.", s.config.User)
+		f.Cause = markPermanent(err)
+		return f
 	}
-	_ = s.conn.Close(ctx) // Whether the lock is held is no longer known, so give it up.
-	f := fault.New(fault.State, "The connection to the state's database was lost", "%s: %w.", s, err).Then("Check the database and the network, and run again.")
+	return s.lost(ctx, err)
+}
+
+// lost gives the connection up, since it is no longer known whether the lock is held.
+func (s *pgStore) lost(ctx context.Context, err error) error {
+	_ = s.conn.Close(ctx)
+	f := fault.New(fault.State, "The connection to the state's database was lost", "%s: %w.", s, err).
+		Then("Check the database and the network, and run again.")
 	f.Cause = errors.Join(ErrLost, err)
 	return f
 }

@@ -32,10 +32,15 @@ const lockSession = `
 SELECT count(set_config(name, value, false))
 FROM (VALUES ('tcp_keepalives_idle', '20'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '3'),
              ('tcp_user_timeout', '50000'), ('idle_session_timeout', '0'),
-             ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'))) AS settings (name, value)
+             ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'))
+     ) AS settings (name, value)
 WHERE current_setting(name, true) IS NOT NULL`
 
 func (s *pgStore) lock(ctx context.Context) error {
+	if err := s.claimSession(ctx); err != nil {
+		return err
+	}
+	s.locking = true
 	var old, hashed bool
 	query := `SELECT pg_try_advisory_lock($1::bigint), pg_try_advisory_lock($2::bigint), (` + lockSession + `)`
 	if err := s.row(ctx, query, []any{oldCreationKey, s.creationKey()}, &old, &hashed, nil); err != nil {
@@ -52,7 +57,8 @@ func (s *pgStore) lock(ctx context.Context) error {
 	}
 	var id int64
 	var locked bool
-	err := s.row(ctx, `SELECT id, pg_try_advisory_lock(id) FROM `+s.states()+` WHERE name = $1`, []any{s.workspace}, &id, &locked)
+	query = `SELECT id, pg_try_advisory_lock(id) FROM ` + s.states() + ` WHERE name = $1`
+	err := s.row(ctx, query, []any{s.workspace}, &id, &locked)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil
@@ -66,7 +72,8 @@ func (s *pgStore) lock(ctx context.Context) error {
 }
 
 func (s *pgStore) releaseCreationKeys(ctx context.Context) error {
-	return s.row(ctx, `SELECT pg_advisory_unlock($1::bigint), pg_advisory_unlock($2::bigint)`, []any{oldCreationKey, s.creationKey()}, nil, nil)
+	const query = `SELECT pg_advisory_unlock($1::bigint), pg_advisory_unlock($2::bigint)`
+	return s.row(ctx, query, []any{oldCreationKey, s.creationKey()}, nil, nil)
 }
 
 // applicationName tells waiters who we are and since when. Every role can read

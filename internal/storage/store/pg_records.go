@@ -11,7 +11,8 @@ import (
 const recordsTable = "fleet_vms_records"
 
 const (
-	recordsColumns = `(state_table text NOT NULL, workspace text NOT NULL, name text NOT NULL, position bigint NOT NULL, data text NOT NULL,
+	recordsColumns = `(state_table text NOT NULL, workspace text NOT NULL, name text NOT NULL,
+	                  position bigint NOT NULL, data text NOT NULL,
 	                  PRIMARY KEY (state_table, workspace, name, position))`
 	ofWorkspace = ` WHERE state_table = $1 AND workspace = $2`
 	ofRecord    = ofWorkspace + ` AND name = $3`
@@ -20,14 +21,16 @@ const (
 func (p *postgres) records() string { return pgx.Identifier{p.schema, recordsTable}.Sanitize() }
 
 func (s *pgStore) Describe(name string) string {
-	return fmt.Sprintf("the rows of %s.%s with state_table '%s', workspace '%s' and name '%s'", s.schema, recordsTable, s.table, s.workspace, name)
+	return fmt.Sprintf("the rows of %s.%s with state_table '%s', workspace '%s' and name '%s'",
+		s.schema, recordsTable, s.table, s.workspace, name)
 }
 
 func (s *pgStore) Names(ctx context.Context) ([]string, error) {
 	if !s.hasRecords || s.recordsDenied {
 		return nil, nil
 	}
-	return column[string](ctx, s, `SELECT DISTINCT name COLLATE "C" FROM `+s.records()+ofWorkspace+` ORDER BY 1`, s.table, s.workspace)
+	query := `SELECT DISTINCT name COLLATE "C" FROM ` + s.records() + ofWorkspace + ` ORDER BY 1`
+	return column[string](ctx, s, query, s.table, s.workspace)
 }
 
 func (s *pgStore) Load(ctx context.Context, name string) ([][]byte, error) {
@@ -36,7 +39,8 @@ func (s *pgStore) Load(ctx context.Context, name string) ([][]byte, error) {
 	}
 	var size int64
 	args := []any{s.table, s.workspace, name}
-	if err := s.row(ctx, `SELECT coalesce(sum(octet_length(data)), 0) FROM `+s.records()+ofRecord, args, &size); err != nil {
+	query := `SELECT coalesce(sum(octet_length(data)), 0) FROM ` + s.records() + ofRecord
+	if err := s.row(ctx, query, args, &size); err != nil {
 		return nil, err
 	}
 	if size > MaxSize {
@@ -71,7 +75,8 @@ func (s *pgStore) Put(ctx context.Context, name string, entry []byte) error {
 
 func (s *pgStore) insertEntry() string {
 	return `INSERT INTO ` + s.records() + ` (state_table, workspace, name, position, data)
-	        SELECT $1::text, $2::text, $3::text, coalesce(max(position), 0) + 1, $4::text FROM ` + s.records() + ofRecord
+	        SELECT $1::text, $2::text, $3::text, coalesce(max(position), 0) + 1, $4::text
+	        FROM ` + s.records() + ofRecord
 }
 
 func (s *pgStore) change(ctx context.Context, query string, args ...any) error {
@@ -94,7 +99,8 @@ func (s *pgStore) createRecords(ctx context.Context) error {
 			return err
 		}
 		err := s.create(ctx, `CREATE TABLE IF NOT EXISTS `+s.records()+recordsColumns)
-		if s.recordsDenied = hasCode(err, insufficientPrivilege); err != nil && !s.recordsDenied {
+		s.recordsDenied = hasCode(err, insufficientPrivilege)
+		if err != nil && !s.recordsDenied {
 			return err
 		}
 		s.hasRecords = err == nil
@@ -103,7 +109,8 @@ func (s *pgStore) createRecords(ctx context.Context) error {
 	case !s.hasRecords:
 		return fmt.Errorf("%w: the role %s may not create the table %s", ErrNoRecords, s.config.User, table)
 	case s.recordsDenied:
-		return fmt.Errorf("%w: the role %s lacks SELECT, INSERT or DELETE on the table %s", ErrNoRecords, s.config.User, table)
+		return fmt.Errorf("%w: the role %s lacks SELECT, INSERT or DELETE on the table %s",
+			ErrNoRecords, s.config.User, table)
 	}
 	return nil
 }

@@ -83,7 +83,7 @@ func TestWorkspacesAreApart(t *testing.T) {
 }
 
 func TestLocate(t *testing.T) {
-	for _, name := range []string{"PG_CONN_STR", "PGHOST", "PGDATABASE", "PGSERVICE", "TF_WORKSPACE", "TF_DATA_DIR"} {
+	for _, name := range []string{"PG_CONN_STR", "PGHOST", "PGPORT", "PGUSER", "PGDATABASE", "PGSERVICE", "TF_WORKSPACE", "TF_DATA_DIR"} {
 		t.Setenv(name, "")
 	}
 	dir := t.TempDir()

@@ -7,8 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"fleet.vms/internal/fault"
 )
@@ -26,7 +27,7 @@ var (
 
 // Location is where one workspace's state is kept.
 type Location interface {
-	// String names the place for people. It holds no secret, and differs between places.
+	// String names the location for people. It holds no secret, and differs between locations.
 	// A control node finds its local records by it, so its wording must not change.
 	String() string
 	// Secrets returns the texts that must never be shown.
@@ -44,7 +45,7 @@ type Access struct {
 	NoLock   bool   // likewise, and no lock is taken
 }
 
-// Store is an open place. It is for one goroutine at a time.
+// Store is an open location. It is for one goroutine at a time.
 type Store interface {
 	Records
 	// Read returns the state, or nil if there is none.
@@ -90,50 +91,60 @@ func (e *HeldError) Error() string {
 const (
 	// leastWait outlasts a client that holds a lock only to look at it.
 	leastWait   = 300 * time.Millisecond
-	longestPoll = time.Second
+	firstPoll   = 40 * time.Millisecond
+	longestPoll = 750 * time.Millisecond
 	remindEvery = 30 * time.Second
 )
 
 // Open opens the store, waiting up to timeout for the lock and telling progress who holds it.
-func Open(ctx context.Context, place Location, access Access, timeout time.Duration, progress func(string)) (Store, error) {
-	start := time.Now()
+func Open(
+	ctx context.Context, at Location, access Access, timeout time.Duration, progress func(string),
+) (Store, error) {
+	deadline := time.Now().Add(max(timeout, leastWait))
 	var held *HeldError
 	var told HeldError
 	var toldAt time.Time
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, longestPoll) {
-		s, err := place.Try(ctx, access)
+	try := func() (Store, error) {
+		s, err := at.Try(ctx, access)
 		if err == nil {
 			return s, nil
 		}
 		// The holder may be restarting the database's own VM, so an outage does not end a wait.
 		locked := errors.As(err, &held)
 		if !locked && (held == nil || !errors.Is(err, ErrLost)) {
-			return nil, err
+			return nil, backoff.Permanent(err)
 		}
-		left := max(timeout, leastWait) - time.Since(start)
+		left := time.Until(deadline)
 		switch {
 		case left <= 0 && locked:
-			return nil, lockedOut(place, held, fmt.Sprintf("It was not released within %s.", timeout))
+			return nil, backoff.Permanent(lockedOut(at, held, fmt.Sprintf("It was not released within %s.", timeout)))
 		case left <= 0:
-			return nil, err
+			return nil, backoff.Permanent(err)
 		case timeout > 0 && (*held != told || time.Since(toldAt) > remindEvery):
 			told, toldAt = *held, time.Now()
 			progress(fmt.Sprintf("Waiting up to %s for the state's lock, %s", left.Round(time.Second), held))
 		}
-		select {
-		case <-ctx.Done():
-			return nil, lockedOut(place, held, "The wait was interrupted.")
-		case <-time.After(min(left, pause/2+rand.N(pause/2))): //nolint:gosec // Jitter, so that two waiters do not keep colliding.
-		}
+		return nil, err
 	}
+	// The pauses are uneven, so that two waiters do not keep colliding.
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval: firstPoll, MaxInterval: longestPoll, Multiplier: 2, RandomizationFactor: 1.0 / 3,
+	}
+	s, err := backoff.Retry(ctx, try, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+	if err != nil && held != nil && ctx.Err() != nil {
+		return nil, lockedOut(at, held, "The wait was interrupted.")
+	}
+	return s, err
 }
 
-func lockedOut(place Location, held *HeldError, why string) error {
-	return fault.New(fault.State, "The state is locked", "The lock on %s is %w. %s", place, held, why).
-		Then("Nothing was changed. Run again when the holder has finished, or raise the lock timeout. The lock ends with its holder; there is nothing to remove.")
+func lockedOut(at Location, held *HeldError, why string) error {
+	return fault.New(fault.State, "The state is locked", "The lock on %s is %w. %s", at, held, why).
+		Then("Nothing was changed. Run again when the holder has finished, or raise the lock timeout. " +
+			"The lock ends with its holder; there is nothing to remove.")
 }
 
 func tooLarge(what string, size int64) error {
-	return fault.New(fault.State, "Too large", "%s has %d bytes, and the limit is %d MiB.", what, size, MaxSize>>20).
-		Then("Check that this is the right place. If it is, split the fleet over several states.")
+	return permanent(fault.New(fault.State, "Too large",
+		"%s has %d bytes, and the limit is %d MiB.", what, size, MaxSize>>20).
+		Then("Check that this is the right place. If it is, split the fleet over several states."))
 }

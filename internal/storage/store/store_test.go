@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/storage/store"
@@ -156,7 +157,8 @@ func TestAWaiterNamesTheHolderAndGetsItsTurn(t *testing.T) {
 		}
 		var lines []string
 		s, err := store.Open(t.Context(), b, store.Access{Who: "bob"}, time.Minute, func(line string) {
-			if lines = append(lines, line); len(lines) == 1 {
+			lines = append(lines, line)
+			if len(lines) == 1 {
 				must(t, holder.Write(t.Context(), []byte(`"alice"`)))
 				holder.Close(t.Context())
 			}
@@ -218,4 +220,19 @@ func TestRecords(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})
+}
+
+func TestTheLocksHolderRemovesWhatAKilledWriteLeft(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "prod.tfstate")
+	folder := store.Folder(path + ".fleet-vms")
+	must(t, folder.Put(t.Context(), "history-00000001-1234567890123456", []byte("kept")))
+	killed, err := renameio.NewPendingFile(folder.Describe(".writing"), renameio.WithTempDir(string(folder)))
+	must(t, err, killed.Close())
+	open(t, store.File(path), store.Access{})
+	files, err := os.ReadDir(string(folder))
+	must(t, err)
+	if len(files) != 1 || files[0].Name() != "history-00000001-1234567890123456" {
+		t.Errorf("the folder holds %v", files)
+	}
 }

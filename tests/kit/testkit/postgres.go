@@ -138,52 +138,60 @@ const keeper = `exec 3<&0
 { read -r signal <&3; kill -s "${signal:-QUIT}" "$server"; } &
 wait "$server"`
 
-func (s *PostgresServer) start() error {
+func (s *PostgresServer) start() (err error) {
 	if s.stop != nil {
 		return nil
 	}
-	cmd := asPostgresUser(exec.CommandContext(context.Background(), "sh", "-c", keeper, "sh", filepath.Join(s.bin, "postgres"), //nolint:gosec // The test's own server.
-		"-D", filepath.Join(s.dir, "data"), "-p", strconv.Itoa(s.port), "-h", "127.0.0.1", "-k", "", "-F",
-		"-c", "shared_buffers=16MB", "-c", "autovacuum=off", "-c", "jit=off", "-c", "dynamic_shared_memory_type=mmap"))
-	log, err := os.Create(filepath.Join(s.dir, "log"))
+	// The server's own status file is read, since the port could be answered by another server.
+	s.stop, err = startServer(s.dir, filepath.Join("data", "postmaster.pid"), "\nready",
+		filepath.Join(s.bin, "postgres"), "-D", filepath.Join(s.dir, "data"),
+		"-p", strconv.Itoa(s.port), "-h", "127.0.0.1", "-k", "", "-F",
+		"-c", "shared_buffers=16MB", "-c", "autovacuum=off", "-c", "jit=off", "-c", "dynamic_shared_memory_type=mmap")
+	return err
+}
+
+// startServer runs a command in dir, with its output in the file log there, until statusFile holds the text ready.
+func startServer(dir, statusFile, ready string, command ...string) (stop func(signal string), err error) {
+	args := append([]string{"-c", keeper, "sh"}, command...)
+	cmd := asPostgresUser(exec.CommandContext(context.Background(), "sh", args...))
+	log, err := os.Create(filepath.Join(dir, "log"))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
 	signals, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ended := make(chan struct{})
 	go func() {
 		_ = cmd.Wait() // A server that fails says why in its log.
 		close(ended)
 	}()
-	s.stop = func(signal string) {
+	stop = func(signal string) {
 		_, _ = fmt.Fprintln(signals, signal)
 		<-ended
 	}
-	if !s.awaitReady(ended) {
-		s.Kill()
+	if !awaitText(filepath.Join(dir, statusFile), ready, ended) {
+		stop("QUIT")
 		text, _ := os.ReadFile(log.Name())
-		return fmt.Errorf("PostgreSQL did not start:\n%s", text)
+		return nil, fmt.Errorf("%s did not start:\n%s", command[0], text)
 	}
-	return nil
+	return stop, nil
 }
 
-// awaitReady reads the server's own status file: the port could be answered by another server.
-func (s *PostgresServer) awaitReady(ended <-chan struct{}) bool {
+func awaitText(file, want string, ended <-chan struct{}) bool {
 	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); {
 		select {
 		case <-ended:
 			return false
 		case <-time.After(20 * time.Millisecond):
 		}
-		if status, _ := os.ReadFile(filepath.Join(s.dir, "data", "postmaster.pid")); strings.Contains(string(status), "\nready") {
+		if text, _ := os.ReadFile(file); strings.Contains(string(text), want) {
 			return true
 		}
 	}
