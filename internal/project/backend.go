@@ -12,36 +12,61 @@ import (
 
 // Locate returns where the state is with vms_backend set to backend; "" is what the configuration declares.
 func (p *Project) Locate(backend string) (store.Location, error) {
-	root := p.Config.Root
-	b := store.Backend{Type: backend, Dir: root.Dir, Workspace: p.workspace, Arguments: map[string]cty.Value{}}
-	declared := root.Backend
-	switch {
-	case backend == "local":
-		file := filepath.Join(p.Request.LocalStateDir, p.Request.Env+".tfstate")
-		b.Arguments["path"], b.Arguments["workspace_dir"] = cty.StringVal(file), cty.StringVal(file+".d")
-	case declared != nil && (backend == "" || backend == declared.Type):
-		b.Type, b.At = declared.Type, fault.At(declared.Range)
-		for name, arg := range declared.Args {
-			value, err := p.Static.Value(arg)
-			if err != nil {
-				return nil, err
-			}
-			if b.Arguments[name], _ = value.UnmarkDeep(); !value.IsWhollyKnown() {
-				return nil, fault.Config(arg.Range(), "Invalid backend argument", "%s can use only variables and locals, not resources.", name)
-			}
-		}
-	}
-	place, err := store.Locate(b)
+	b, err := p.chooseBackend(backend)
 	if err != nil {
 		return nil, err
 	}
-	p.Masker.Add(place.Secrets()...)
-	return place, p.checkOutside(place, b)
+	at, err := store.Locate(b)
+	if err != nil {
+		return nil, err
+	}
+	p.Masker.Add(at.Secrets()...)
+	return at, p.checkOutside(at, b)
+}
+
+func (p *Project) chooseBackend(backend string) (store.Backend, error) {
+	declared := p.Config.Root.Backend
+	switch {
+	case backend == "local":
+		return p.ownFileBackend(), nil
+	case declared == nil || backend != "" && backend != declared.Type:
+		return p.plainBackend(backend), nil
+	}
+	b := p.plainBackend(declared.Type)
+	b.At = fault.At(declared.Range)
+	for name, arg := range declared.Args {
+		value, err := p.Static.Value(arg)
+		if err != nil {
+			return b, err
+		}
+		if !value.IsWhollyKnown() {
+			return b, fault.Config(arg.Range(), "Invalid backend argument",
+				"%s can use only variables and locals, not resources.", name)
+		}
+		b.Arguments[name], _ = value.UnmarkDeep()
+	}
+	return b, nil
+}
+
+// plainBackend returns a backend as a block with no arguments declares it.
+func (p *Project) plainBackend(kind string) store.Backend {
+	return store.Backend{Type: kind, Dir: p.Config.Root.Dir, Workspace: p.workspace, Arguments: map[string]cty.Value{}}
+}
+
+// ownFileBackend returns what vms_backend means by local.
+func (p *Project) ownFileBackend() store.Backend {
+	b := p.plainBackend("local")
+	b.Arguments["path"], b.Arguments["workspace_dir"] = cty.StringVal(p.ownFile()), cty.StringVal(p.ownFile()+".d")
+	return b
+}
+
+func (p *Project) ownFile() string {
+	return filepath.Join(p.Request.LocalStateDir, p.Request.Env+".tfstate")
 }
 
 // checkOutside refuses a state file in a folder that we may discard, or that the user never gave us for it.
-func (p *Project) checkOutside(place store.Location, b store.Backend) error {
-	file, isFile := place.(store.File)
+func (p *Project) checkOutside(at store.Location, b store.Backend) error {
+	file, isFile := at.(store.File)
 	rel, err := filepath.Rel(p.top, string(file))
 	inside := err == nil && filepath.IsLocal(rel)
 	// A relative path that leaves a clone still ends in our cache.
@@ -50,8 +75,8 @@ func (p *Project) checkOutside(place store.Location, b store.Backend) error {
 		return nil
 	}
 	return fault.New(fault.Configuration, "The state would lie inside the configuration",
-		"The configuration keeps its state at %s, and a state is never kept where it could be discarded.", rel).In(b.At).
-		Then("Set vms_backend to local or pg. If that state exists, first move it to %s.", filepath.Join(p.Request.LocalStateDir, p.Request.Env+".tfstate"))
+		"The configuration keeps its state at %s, and a state is never kept where it could be discarded.", rel).
+		In(b.At).Then("Set vms_backend to local or pg. If that state exists, first move it to %s.", p.ownFile())
 }
 
 func isAbsolute(path cty.Value) bool {

@@ -96,6 +96,9 @@ func (r *run) do(ctx context.Context) (err error) {
 }
 
 func (r *run) underLock(ctx context.Context) (err error) {
+	if err := r.RefuseFork(ctx, r.ledger); err != nil {
+		return err
+	}
 	if err := r.dropStaleIntents(ctx); err != nil {
 		return err
 	}
