@@ -6,6 +6,7 @@ PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 LIBEXEC   := libexec
 DIST      := dist
 PACKAGES  := ./...
+RACE      := yes
 
 TOOLS   := $(CURDIR)/.tools
 INSTALL := tests/tools/install.sh go
@@ -23,6 +24,10 @@ GO_BUILD = GOOS=$(word 1,$(subst -, ,$(PLATFORM))) GOARCH=$(word 2,$(subst -, ,$
 # The suites start programs that Go's test cache cannot see, and spend much of their time waiting for them.
 GO_TEST = go test -count=1 -p 2 -parallel 4 $(TEST_ARGS)
 
+# On Linux the race detector needs cgo, and so compiles everything a second time. To keep that short, there is no debug
+# information, no vet (lint has it), and none of the detector's one-second sleep at each exit.
+GO_TEST_RACE = CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -gcflags=all=-dwarf=false
+
 .NOTPARALLEL:
 .PHONY: build binaries tools unit test test-whole lint demo bench dist clean
 
@@ -37,9 +42,10 @@ binaries:
 tools:
 	@$(INSTALL) tofu-1.11.5 tofu-1.9.1 ansible-2.16 ansible-2.20 mirror postgres pgbouncer
 
+unit: PACKAGES := ./internal/... ./modules/... ./tests/repo/...
 unit:
 	@$(INSTALL)
-	go test -short $(TEST_ARGS) $(PACKAGES)
+	$(if $(RACE),$(GO_TEST_RACE),go test) -short $(TEST_ARGS) $(PACKAGES)
 
 test: tools
 	$(GO_TEST) -timeout 20m $(PACKAGES)
