@@ -92,7 +92,7 @@ func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, bl
 	if err != nil {
 		return found(server, Faulty, fault.All(err))
 	}
-	p.Masker.AddValue(settings)
+	p.Secrets.LearnSettings(settings)
 	p.Masker.Add(proxmox.Secrets(settings)...)
 	if !settings.IsWhollyKnown() {
 		return []Finding{finding(server, Unchecked, "its settings come from a resource")}

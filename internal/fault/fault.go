@@ -145,7 +145,7 @@ func All(err error) List {
 		}
 		return l
 	}
-	if f := (*Fault)(nil); errors.As(err, &f) {
+	if _, holdsFault := errors.AsType[*Fault](err); holdsFault {
 		return All(errors.Unwrap(err))
 	}
 	return List{{Summary: err.Error(), Blame: Environment, Cause: err}}

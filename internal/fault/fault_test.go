@@ -19,7 +19,9 @@ func TestAllKeepsEveryBranchAndTellsEachFaultOnce(t *testing.T) {
 
 func TestNearest(t *testing.T) {
 	names := []string{"memory_mb", "balloon_mb", "cores", "vlan_id", "vm_id", "db01", "web01"}
-	for word, want := range map[string]string{"memory": "memory_mb", "memroy_mb": "memory_mb", "Cores": "cores", "vmid": "vm_id", "colour": "", "wbe01": "web01"} {
+	for word, want := range map[string]string{
+		"memory": "memory_mb", "memroy_mb": "memory_mb", "Cores": "cores", "vmid": "vm_id", "colour": "", "wbe01": "web01",
+	} {
 		if got := Nearest(word, names); got != want {
 			t.Errorf("Nearest(%q) = %q, want %q", word, got, want)
 		}

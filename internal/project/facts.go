@@ -19,8 +19,13 @@ import (
 func (p *Project) AddOutputs(res *report.Result, outputs engine.Outputs) {
 	wanted := p.Request.Outputs
 	for name, value := range outputs.Values {
-		if !value.ContainsMarked() && (wanted == nil || slices.Contains(wanted, name)) {
-			res.Outputs[name] = plain.Value(value)
+		if value.ContainsMarked() || (wanted != nil && !slices.Contains(wanted, name)) {
+			continue
+		}
+		if output := plain.Value(value); p.OutputHoldsSecret(name, output) {
+			p.Warn(SecretInOutput(name))
+		} else {
+			res.Outputs[name] = output
 		}
 	}
 	for _, name := range wanted {
@@ -30,11 +35,12 @@ func (p *Project) AddOutputs(res *report.Result, outputs engine.Outputs) {
 		}
 	}
 	if value, ok := outputs.Values[fleetName]; ok {
-		res.VMs = objects(value)
+		res.VMs = p.withoutSecrets(objects(value), p.outputSources(fleetName))
 	}
 }
 
 // AddGuest gives a VM its node and VMID from its own resource, and the rest too if no vms output has it.
+// These facts are how a play finds the VM, so they are given even if they came from a sensitive variable.
 func (p *Project) AddGuest(
 	res *report.Result, vm string, a addr.Instance, provider addr.ProviderConfig, value cty.Value,
 ) {
@@ -61,7 +67,7 @@ func objects(v cty.Value) map[string]map[string]any {
 
 // AddEntries gives each entry of the variables its facts, also one whose VM does not exist yet.
 func (p *Project) AddEntries(res *report.Result) {
-	for vm, entry := range objects(p.FleetVariable()) {
+	for vm, entry := range p.withoutSecrets(objects(p.FleetVariable()), nil) {
 		entry["node_name"], entry["vm_id"] = nil, nil
 		maps.Copy(entry, res.VMs[vm])
 		res.VMs[vm] = entry

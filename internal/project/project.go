@@ -14,6 +14,7 @@ import (
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/secrets"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/seal"
 	"fleet.vms/internal/storage/store"
@@ -31,7 +32,8 @@ type Project struct {
 	Inputs   *inputs.Set
 	Seal     *seal.Seal
 	Location store.Location
-	Masker   *report.Masker
+	Masker   *report.Masker // for text
+	Secrets  *secrets.Known // for data
 	Log      *report.Log
 	Static   *eval.Scope // evaluates what needs no resource
 
@@ -45,7 +47,7 @@ type Project struct {
 func New(req request.Request, progress func(string)) *Project {
 	masker := &report.Masker{}
 	masker.Add(proxmox.Secrets(cty.NullVal(cty.DynamicPseudoType))...)
-	return &Project{Request: req, Masker: masker, Log: report.NewLog(masker, progress)}
+	return &Project{Request: req, Masker: masker, Secrets: secrets.New(masker), Log: report.NewLog(masker, progress)}
 }
 
 // Close frees the checkout.
@@ -71,7 +73,7 @@ func (p *Project) LedgerOptions(place store.Location) ledger.Options {
 	return ledger.Options{
 		Location: place, Seal: p.Seal, Who: p.Request.Who, LockTimeout: p.Request.LockTimeout,
 		ReadOnly: p.Request.Check, LocalDir: p.Request.LocalStateDir,
-		Progress: p.Say, Warn: p.Warn, Same: proxmox.SameGuest,
+		Progress: p.Say, Warn: p.Warn, Same: proxmox.SameGuest, Loaded: p.Secrets.LearnState,
 	}
 }
 
@@ -151,7 +153,7 @@ func (p *Project) readInputs() (err error) {
 	p.Inputs, err = inputs.Read(root, p.inputSources())
 	for name, value := range p.Inputs.Values {
 		if root.Variables[name].Sensitive {
-			p.Masker.AddValue(value.Mark(funcs.Sensitive))
+			p.Secrets.LearnVariable(name, value)
 		}
 	}
 	p.Log.Warn(p.Inputs.Warnings...)

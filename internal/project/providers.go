@@ -24,8 +24,8 @@ type providers struct {
 // NewEngine returns an engine for the project. Close it to end its providers.
 func (p *Project) NewEngine() *engine.Engine {
 	return engine.New(engine.Options{
-		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Masker.AddValue, Explain: proxmox.Explain,
-		Plugin: p.plugin, RemoteState: p.remoteState,
+		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Secrets.LearnObject,
+		Explain: proxmox.Explain, Plugin: p.plugin, RemoteState: p.remoteState,
 	})
 }
 

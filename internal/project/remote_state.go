@@ -14,7 +14,6 @@ import (
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
 	"fleet.vms/internal/tofu/addr"
-	"fleet.vms/internal/tofu/funcs"
 )
 
 // remoteState answers a terraform_remote_state. It takes no lock on that state, and writes nothing there.
@@ -29,12 +28,10 @@ func (p *Project) remoteState(ctx context.Context, at addr.Instance, arguments c
 		return cty.NilVal, err
 	}
 	outputs := members(fields["defaults"])
+	// tofu hands a sensitive output on unmarked, and a mark would alter what is stored.
+	p.Secrets.LearnRemote(at, other)
 	for name, output := range other.Outputs() {
-		// tofu hands such a value on unmarked. A mark would alter what is stored, so it is only masked.
 		outputs[name] = output.Value
-		if output.Sensitive {
-			p.Masker.AddValue(output.Value.Mark(funcs.Sensitive))
-		}
 	}
 	fields["outputs"] = cty.ObjectVal(outputs)
 	return cty.ObjectVal(fields), nil

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -59,7 +60,8 @@ func Table(changes []Change) []string {
 		if c.Status != Planned && c.Status != Applied && c.Status != "" {
 			text = strings.TrimSpace(text + " [" + string(c.Status) + "]")
 		}
-		lines = append(lines, strings.TrimSpace(fmt.Sprintf("%-*s  %-*s  %s", nameWidth, rowNames[i], labelWidth, label(c), text)))
+		line := fmt.Sprintf("%-*s  %-*s  %s", nameWidth, rowNames[i], labelWidth, label(c), text)
+		lines = append(lines, strings.TrimSpace(line))
 		for _, note := range c.Notes {
 			lines = append(lines, fmt.Sprintf("%*s  note: %s", nameWidth, "", note))
 		}
@@ -98,23 +100,20 @@ func Summary(changes []Change) string {
 	var sentences []string
 	for _, status := range []Status{Planned, Applied, Deferred, Failed, Skipped, Refused} {
 		counts := map[string]int{}
-		var kinds []string
 		for _, c := range changes {
-			if kind := strings.ToLower(label(c)); c.Status == status {
-				counts[kind]++
-				if counts[kind] == 1 {
-					kinds = append(kinds, kind)
-				}
+			if c.Status == status {
+				counts[strings.ToLower(label(c))]++
 			}
 		}
-		if len(kinds) == 0 {
+		if len(counts) == 0 {
 			continue
 		}
-		slices.Sort(kinds)
+		kinds := slices.Sorted(maps.Keys(counts))
 		for i, kind := range kinds {
 			kinds[i] = fmt.Sprintf("%d %s", counts[kind], kind)
 		}
-		sentences = append(sentences, strings.ToUpper(string(status[:1]))+string(status[1:])+": "+strings.Join(kinds, ", ")+".")
+		title := strings.ToUpper(string(status[:1])) + string(status[1:])
+		sentences = append(sentences, title+": "+strings.Join(kinds, ", ")+".")
 	}
 	return cmp.Or(strings.Join(sentences, " "), "No changes.")
 }

@@ -1,5 +1,8 @@
-// Package report lays out plans and faults as text, and masks the secrets in
-// them. It decides nothing.
+// Package report lays out plans and faults as text, and holds the Result that every way in returns.
+// It decides nothing.
+//
+// All text leaves a run through one Masker: progress lines through Log, and the rest through
+// Masker.Result at the end, when every secret of the run is known. Data is never masked here.
 package report
 
 import (
@@ -29,8 +32,8 @@ func Errors(faults fault.List) string {
 // in front, since Ansible and the command line each add their own.
 func Warnings(faults fault.List) []string { return fold(faults) }
 
-// told is one text, and all that it is true of.
-type told struct {
+// folded is one fault, and all the VMs and addresses that it is true of.
+type folded struct {
 	fault.Fault
 	subjects []string
 }
@@ -39,15 +42,15 @@ type told struct {
 // concern are told once, and a long run of one kind is cut short.
 func fold(faults fault.List) []string {
 	var summaries []string
-	kinds := map[string][]*told{}
-	seen := map[fault.Fault]*told{}
+	kinds := map[string][]*folded{}
+	seen := map[fault.Fault]*folded{}
 	for _, f := range faults.Distinct() {
 		key := fault.Fault{Summary: f.Summary, Detail: f.Detail, Next: f.Next, Place: f.Place}
 		if seen[key] == nil {
 			if kinds[f.Summary] == nil {
 				summaries = append(summaries, f.Summary)
 			}
-			seen[key] = &told{Fault: key}
+			seen[key] = &folded{Fault: key}
 			kinds[f.Summary] = append(kinds[f.Summary], seen[key])
 		}
 		if subject := cmp.Or(f.VM, f.Address); subject != "" {
@@ -61,36 +64,37 @@ func fold(faults fault.List) []string {
 			texts = append(texts, t.text())
 		}
 		if len(kind) > mostInFull {
-			texts = append(texts, rest(summary, kind[mostInFull:]))
+			texts = append(texts, countOfRest(summary, kind[mostInFull:]))
 		}
 	}
 	return texts
 }
 
-func (t *told) text() string {
+func (t *folded) text() string {
 	f := t.Fault
 	subjects := slices.Compact(t.subjects)
 	if len(subjects) > 1 || (len(subjects) == 1 && !strings.Contains(f.Summary+f.Detail, subjects[0])) {
-		f.Detail = strings.TrimSpace("For " + names(subjects) + ".\n" + f.Detail)
+		f.Detail = strings.TrimSpace("For " + listNames(subjects, mostNames) + ".\n" + f.Detail)
 	}
 	return f.Error()
 }
 
-func rest(summary string, kind []*told) string {
+func countOfRest(summary string, kind []*folded) string {
 	var subjects []string
 	for _, t := range kind {
 		subjects = append(subjects, t.subjects...)
 	}
 	text := fmt.Sprintf("%s\nThere are %d more of this kind", summary, len(kind))
 	if len(subjects) > 0 {
-		text += ", for " + names(slices.Compact(subjects))
+		text += ", for " + listNames(slices.Compact(subjects), mostNames)
 	}
 	return text + "."
 }
 
-func names(list []string) string {
-	if len(list) > mostNames {
-		return fmt.Sprintf("%s and %d more", strings.Join(list[:mostNames], ", "), len(list)-mostNames)
+// listNames lists at most limit names, and counts the rest.
+func listNames(names []string, limit int) string {
+	if len(names) > limit {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 	}
-	return strings.Join(list, ", ")
+	return strings.Join(names, ", ")
 }

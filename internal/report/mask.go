@@ -2,13 +2,13 @@ package report
 
 import (
 	"encoding/json"
+	"iter"
+	"net"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/plain"
@@ -22,56 +22,57 @@ const (
 	shortSecret = 4
 )
 
-// Masker takes secrets out of text. The zero Masker knows none. It is safe for
-// concurrent use, and its cost does not grow with the number of secrets.
+// Masker takes secrets out of text that people read. It is not for data that a play or a script
+// uses, where a secret may occur by chance in an address or a name: package secrets decides on that.
+//
+// The zero Masker knows no secret. It is safe for concurrent use, and its cost
+// does not grow with the number of secrets.
 type Masker struct {
 	mu      sync.RWMutex
 	byStart map[string][]needle // by their first shortSecret bytes
 	tiny    []needle
-	known   map[string]bool
+	known   map[string]bool // each form, and whether it is a credential's
 }
 
 // needle is a text to look for. Its first lead and last trail bytes only locate the secret, and stay.
 type needle struct {
 	text        string
 	lead, trail int
+	wholeWord   bool
 }
 
-// Add teaches m secrets, in each form in which a message may quote them.
-func (m *Masker) Add(secrets ...string) {
+// Match is a secret that was found in a text.
+type Match struct {
+	Start, End int
+	Credential bool // it was given to Add
+}
+
+// Add teaches m credentials, such as passwords and tokens, in each form in which a message may quote them.
+func (m *Masker) Add(credentials ...string) { m.add(credentials, true) }
+
+// AddSensitive is Add for values that are only known to be sensitive, such as the host beside a password.
+func (m *Masker) AddSensitive(values ...string) { m.add(values, false) }
+
+func (m *Masker) add(secrets []string, credentials bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.known == nil {
-		m.known, m.byStart = map[string]bool{"": true}, map[string][]needle{}
+		m.known = map[string]bool{}
+		m.byStart = map[string][]needle{}
 	}
 	for _, secret := range secrets {
 		for _, form := range forms(secret) {
-			if m.known[form] {
-				continue
-			}
-			m.known[form] = true
-			if len(form) < shortSecret {
-				m.tiny = append(m.tiny, needle{":" + form + "@", 1, 1}, needle{"password=" + form, len("password="), 0})
-			} else {
-				m.byStart[form[:shortSecret]] = append(m.byStart[form[:shortSecret]], needle{text: form})
-			}
-		}
-	}
-}
-
-// AddValue teaches m every string in v that is marked, or lies within something marked.
-func (m *Masker) AddValue(v cty.Value) {
-	if v == cty.NilVal {
-		return
-	}
-	for _, part := range cty.DeepValues(v) {
-		if !part.IsMarked() {
-			continue
-		}
-		part, _ = part.UnmarkDeep()
-		for _, leaf := range cty.DeepValues(part) {
-			if leaf.Type() == cty.String && leaf.IsKnown() && !leaf.IsNull() {
-				m.Add(leaf.AsString())
+			wasCredential, known := m.known[form]
+			m.known[form] = wasCredential || credentials
+			switch {
+			case known || form == "":
+			case len(form) < shortSecret:
+				m.tiny = append(m.tiny, needle{text: ":" + form + "@", lead: 1, trail: 1})
+				m.tiny = append(m.tiny, needle{text: "password=" + form, lead: len("password=")})
+			default:
+				// 192.0.2.1 is no part of 192.0.2.11, and a mask there would only give it away.
+				n := needle{text: form, wholeWord: len(form) < longSecret || net.ParseIP(form) != nil}
+				m.byStart[form[:shortSecret]] = append(m.byStart[form[:shortSecret]], n)
 			}
 		}
 	}
@@ -93,52 +94,52 @@ func forms(secret string) []string {
 	var out []string
 	for _, s := range slices.Compact(parts) {
 		asJSON, _ := json.Marshal(s) // a string always encodes
-		asGo := strconv.Quote(s)
-		out = append(out, s, url.QueryEscape(s), url.PathEscape(s), url.User(s).String(), string(asJSON[1:len(asJSON)-1]), asGo[1:len(asGo)-1])
+		out = append(out, s, unquoted(string(asJSON)), unquoted(strconv.Quote(s)))
+		out = append(out, url.QueryEscape(s), url.PathEscape(s), url.User(s).String())
 	}
 	return out
 }
 
-// Text returns s without the secrets that m knows. Secrets that overlap become one mask.
-func (m *Masker) Text(s string) string {
+func unquoted(quoted string) string { return quoted[1 : len(quoted)-1] }
+
+// Find returns the secrets in s, from left to right. They may overlap.
+func (m *Masker) Find(s string) []Match {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	var out strings.Builder
-	done := 0 // all before it is written or masked
-	try := func(at int, needles []needle) {
-		for _, n := range needles {
-			if !n.matches(s, at) {
-				continue
-			}
-			if start := at + n.lead; start >= done {
-				out.WriteString(s[done:start] + plain.Sensitive)
-			}
-			done = max(done, at+len(n.text)-n.trail)
-		}
-	}
+	var found []Match
 	for at := range len(s) {
-		if at+shortSecret <= len(s) {
-			try(at, m.byStart[s[at:at+shortSecret]])
+		for n := range m.needlesFor(s[at:]) {
+			if n.matches(s, at) {
+				start, end := at+n.lead, at+len(n.text)-n.trail
+				found = append(found, Match{start, end, m.known[s[start:end]]})
+			}
 		}
-		try(at, m.tiny)
 	}
-	if done == 0 {
-		return s
+	return found
+}
+
+// needlesFor yields the needles that s may start with.
+func (m *Masker) needlesFor(s string) iter.Seq[needle] {
+	return func(yield func(needle) bool) {
+		for _, needles := range [...][]needle{m.byStart[s[:min(len(s), shortSecret)]], m.tiny} {
+			for _, n := range needles {
+				if !yield(n) {
+					return
+				}
+			}
+		}
 	}
-	return out.String() + s[done:]
 }
 
 func (n needle) matches(s string, at int) bool {
 	if !strings.HasPrefix(s[at:], n.text) {
 		return false
 	}
-	if n.lead > 0 || len(n.text) >= longSecret {
-		return true
-	}
-	return !inWord(s, at-1) && !inWord(s, at+len(n.text))
+	return !n.wholeWord || (!InWord(s, at-1) && !InWord(s, at+len(n.text)))
 }
 
-func inWord(s string, at int) bool {
+// InWord reports whether s has a byte at this position, and it is one that a word or a name is made of.
+func InWord(s string, at int) bool {
 	if at < 0 || at >= len(s) {
 		return false
 	}
@@ -146,22 +147,34 @@ func inWord(s string, at int) bool {
 	return c == '_' || c == '-' || ('0' <= c && c <= '9') || ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z')
 }
 
-// Result masks all the text in r. The names of hosts and VMs stay, since a play
-// finds its facts by them. Faults and values are copied, never changed in place.
-func (m *Masker) Result(r *Result) {
-	r.Msg, r.Diff, r.Warnings = m.Text(r.Msg), m.Text(r.Diff), m.texts(r.Warnings)
-	r.Table, r.Outputs = m.texts(r.Table), m.object(r.Outputs)
-	for name, facts := range r.VMs {
-		r.VMs[name] = m.object(facts)
+// Text returns s without the secrets that m knows. Secrets that overlap become one mask.
+func (m *Masker) Text(s string) string {
+	var out strings.Builder
+	done := 0 // all before it is written or masked
+	for _, secret := range m.Find(s) {
+		if secret.Start >= done {
+			out.WriteString(s[done:secret.Start] + plain.Sensitive)
+		}
+		done = max(done, secret.End)
 	}
+	return out.String() + s[done:]
+}
+
+// Result masks the sentences in r, and leaves its data as it is: names, addresses,
+// facts, outputs and values. Faults are copied, never changed in place.
+func (m *Masker) Result(r *Result) {
+	r.Msg = m.Text(r.Msg)
+	r.Diff = m.Text(r.Diff)
+	r.Table = m.texts(r.Table)
+	r.Warnings = m.texts(r.Warnings)
 	for name, h := range r.Hosts {
 		h.Msg = m.Text(h.Msg)
 		r.Hosts[name] = h
 	}
 	for i := range r.Changes {
 		c := &r.Changes[i]
-		c.Reasons, c.Notes = m.texts(c.Reasons), m.texts(c.Notes)
-		c.Before, c.After = m.Value(c.Before), m.Value(c.After)
+		c.Reasons = m.texts(c.Reasons)
+		c.Notes = m.texts(c.Notes)
 	}
 	r.Errors = slices.Clone(r.Errors)
 	for i, f := range r.Errors {
@@ -170,36 +183,6 @@ func (m *Masker) Result(r *Result) {
 			Place: fault.Place{File: m.Text(f.File), Line: f.Line}, Address: f.Address, VM: f.VM, Cause: f.Cause,
 		}
 	}
-}
-
-// Value returns a copy of a plain value with its strings masked.
-func (m *Masker) Value(v any) any {
-	switch v := v.(type) {
-	case string:
-		return m.Text(v)
-	case []string:
-		return m.texts(v)
-	case map[string]any:
-		return m.object(v)
-	case []any:
-		out := slices.Clone(v)
-		for i := range out {
-			out[i] = m.Value(out[i])
-		}
-		return out
-	}
-	return v
-}
-
-func (m *Masker) object(object map[string]any) map[string]any {
-	if object == nil {
-		return nil
-	}
-	out := make(map[string]any, len(object))
-	for name, v := range object {
-		out[name] = m.Value(v)
-	}
-	return out
 }
 
 func (m *Masker) texts(list []string) []string {

@@ -50,9 +50,10 @@ const (
 
 // Change is one line of the plan, and its outcome.
 type Change struct {
-	VM      string        `json:"vm"`
-	Address string        `json:"address"`
-	Action  string        `json:"action"` // a plan.Action; or adopt, import, recover, move or restart where that is all it does
+	VM      string `json:"vm"`
+	Address string `json:"address"`
+	// Action is a plan.Action; or adopt, import, recover, move or restart where that is all it does.
+	Action  string        `json:"action"`
 	Impact  review.Impact `json:"impact"`
 	Reasons []string      `json:"reasons"`
 	Notes   []string      `json:"notes,omitempty"`

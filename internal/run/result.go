@@ -9,7 +9,6 @@ import (
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
-	"fleet.vms/internal/tofu/plain"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -104,7 +103,8 @@ func alters(it *review.Item, status report.Status) bool {
 func (r *run) describe(it *review.Item, status report.Status) report.Change {
 	line := report.ChangeOf(it, status)
 	if r.Request.Values {
-		line.Before, line.After = plain.Value(it.Before, it.Sensitive...), plain.Value(it.After, it.Sensitive...)
+		line.Before = r.Shown(it.Addr, it.Before, it.Sensitive)
+		line.After = r.Shown(it.Addr, it.After, it.Sensitive)
 	}
 	return line
 }

@@ -2,7 +2,6 @@ package stateops
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"fleet.vms/internal/fault"
@@ -15,7 +14,6 @@ import (
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
-	"fleet.vms/internal/tofu/plain"
 )
 
 // Resource is one object as the state has it, or a create that never finished.
@@ -134,7 +132,7 @@ func (s surveyor) describe(ctx context.Context, work *engine.Work, o *state.Obje
 	if proxmox.IsGuest(o.Addr.Resource) {
 		value, _ := work.Value(o.Addr).UnmarkDeep()
 		facts := proxmox.Facts(o.Addr.Resource, o.Provider, value)
-		r.Server, r.Node, r.VMID = facts["server"], s.Masker.Value(facts["node_name"]), facts["vm_id"]
+		r.Server, r.Node, r.VMID = facts["server"], facts["node_name"], facts["vm_id"]
 	}
 	if !s.values {
 		return nil
@@ -151,33 +149,8 @@ func (s surveyor) describe(ctx context.Context, work *engine.Work, o *state.Obje
 		r.Notes = append(r.Notes, "values not shown: they do not fit this provider's schema, so what is secret is not known")
 		return nil
 	}
-	r.Values = s.Masker.Value(plain.Value(value, append(project.RemoteSecrets(o), resource.Block.SensitivePaths(bare)...)...))
+	sensitive := slices.Concat(o.Sensitive, resource.Block.SensitivePaths(bare))
+	s.Secrets.LearnObject(o.Addr, bare, sensitive)
+	r.Values = s.Shown(o.Addr, value, append(sensitive, project.RemoteSecrets(o)...))
 	return nil
-}
-
-// Output returns the outputs as the state has them: the named one, or all if name is "". A sensitive one is never shown.
-func Output(ctx context.Context, req request.Request, name string, progress func(string)) *Result {
-	return perform(ctx, req, progress, func(c command) error {
-		return withLedger(ctx, c.looking(), func(l *ledger.Ledger) error {
-			stored := l.State().Outputs()
-			if name != "" {
-				switch o, exists := stored[name]; {
-				case !exists:
-					return fault.New(fault.Request, "No such output", "The state has no output %q.%s", name, fault.Hint(name, slices.Sorted(maps.Keys(stored)))).
-						Then("An output is stored by the first apply that gives it a value.")
-				case o.Sensitive:
-					return fault.New(fault.Request, "The output is sensitive", "%q is never shown.", name).Then("If you must see it, use tofu output.")
-				default:
-					stored = map[string]state.Output{name: o}
-				}
-			}
-			c.Outputs, c.Msg = map[string]any{}, counted(len(stored), "output")+"."
-			for name, o := range stored {
-				if c.Outputs[name] = plain.Sensitive; !o.Sensitive {
-					c.Outputs[name] = plain.Value(o.Value)
-				}
-			}
-			return nil
-		})
-	})
 }

@@ -44,10 +44,8 @@ func perform(ctx context.Context, req request.Request, progress func(string), wo
 		err = work(command{p, res})
 	}
 	common := p.NewResult()
-	common.Msg, common.Table, common.Outputs = res.Msg, res.Details, res.Outputs
-	if common = p.Finish(common, fault.All(err)); res.Outputs != nil {
-		res.Outputs = common.Outputs
-	}
+	common.Msg, common.Table = res.Msg, res.Details
+	common = p.Finish(common, fault.All(err))
 	res.Failed, res.Msg, res.Details, res.Errors, res.Warnings = common.Failed, common.Msg, common.Table, common.Errors, common.Warnings
 	return res
 }

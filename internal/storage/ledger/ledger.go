@@ -58,6 +58,8 @@ type Options struct {
 
 	Progress func(line string)  // may be nil; may be called from any goroutine until Close returns
 	Warn     func(*fault.Fault) // likewise
+	// Loaded, if set, is shown the state once it is read, before Open returns. It must not keep or change it.
+	Loaded func(*state.State)
 }
 
 // Ledger is safe for concurrent use. Its locks are taken in this order: saving,

@@ -46,6 +46,9 @@ func (l *Ledger) load(ctx context.Context) error {
 	if l.stored.damage == nil {
 		l.announce(l.replay(l.current, l.journal.Outcomes()), data == nil)
 	}
+	if l.Loaded != nil {
+		l.Loaded(l.current)
+	}
 	return nil
 }
 

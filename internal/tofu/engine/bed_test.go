@@ -113,7 +113,7 @@ func (b *bed) plan(text string, targets ...string) (*Work, error) {
 		t, _ := addr.ParseTarget("terraform_data." + text)
 		goal.Targets = append(goal.Targets[:n], t)
 	}
-	e := New(Options{Program: eval.Program{Config: c}, Parallelism: 4, Secret: func(cty.Value) {}, Explain: func(*fault.Fault, addr.ProviderConfig, cty.Value) {}})
+	e := New(Options{Program: eval.Program{Config: c}, Parallelism: 4, Secret: func(addr.Instance, cty.Value, []cty.Path) {}, Explain: func(*fault.Fault, addr.ProviderConfig, cty.Value) {}})
 	b.t.Cleanup(e.Close)
 	return e.Plan(b.t.Context(), goal)
 }

@@ -28,8 +28,9 @@ type Options struct {
 	// RemoteState reads a terraform_remote_state, given its valid arguments.
 	RemoteState func(context.Context, addr.Instance, cty.Value) (cty.Value, error)
 	Parallelism int // how many objects providers work on at once
-	// Secret is shown each sensitive value as soon as it is known, with its marks.
-	Secret func(cty.Value)
+	// Secret is shown each value of an instance as soon as it is known, without marks and with
+	// its sensitive paths. For a provider's settings, the address is zero.
+	Secret func(addr.Instance, cty.Value, []cty.Path)
 	// Explain may rewrite a fault of a provider instance with those settings.
 	Explain func(*fault.Fault, addr.ProviderConfig, cty.Value)
 }
@@ -197,7 +198,7 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 	}
 	return shared(e, e.links, linkKey{from.Addr, marked.IsWhollyKnown()}, func() (*link, error) {
 		settings, marks := unmark(marked)
-		e.sensitive(p.schema.Config, settings, marks)
+		e.Secret(addr.Instance{}, settings, union(marks, p.schema.Config.SensitivePaths(settings)))
 		instance, err := p.Start(ctx)
 		if err != nil {
 			return nil, err

@@ -98,7 +98,7 @@ func (w *Work) configure(ctx context.Context, it *item, i *eval.Instance) (cty.V
 		return cty.NilVal, nil, err
 	}
 	config, marks := unmark(marked)
-	it.configMarks, marks = marks, w.engine.sensitive(it.schema.Block, config, marks)
+	it.configMarks, marks = marks, w.engine.sensitive(it, config, marks)
 	if paths := it.schema.Block.WriteOnlyPaths(config); len(paths) > 0 {
 		f := fault.New(fault.Configuration, "Not supported", "The write-only argument %s is not supported by fleet.vms.", change.Format(paths[0]))
 		f.Cause = provider.PathError{Path: paths[0]}
@@ -132,7 +132,7 @@ func (w *Work) planData(ctx context.Context, it *item, i *eval.Instance, config 
 	}
 	if waits {
 		it.Action, it.planned.Value = plan.Read, change.PlannedData(it.schema.Block, config)
-		it.marks = w.engine.sensitive(it.schema.Block, it.planned.Value, marks)
+		it.marks = w.engine.sensitive(it, it.planned.Value, marks)
 		return nil
 	}
 	if err := w.engine.busy(ctx, func() error { return w.read(ctx, it, config, marks) }); err != nil {
@@ -162,7 +162,7 @@ func (w *Work) read(ctx context.Context, it *item, config cty.Value, marks []cty
 	if err != nil {
 		return it.origin().place(overdue(ctx, err))
 	}
-	it.prior.Value, it.priorMarks = value, w.engine.sensitive(it.schema.Block, value, marks)
+	it.prior.Value, it.priorMarks = value, w.engine.sensitive(it, value, marks)
 	it.planned, it.marks = it.prior, it.priorMarks
 	return nil
 }

@@ -114,13 +114,9 @@ func unmark(v cty.Value) (cty.Value, []cty.Path) {
 }
 
 // sensitive adds to paths those that the schema calls sensitive in v, and tells the run of the secrets there.
-func (e *Engine) sensitive(b *schema.Block, v cty.Value, paths []cty.Path) []cty.Path {
-	paths = union(paths, b.SensitivePaths(v))
-	for _, path := range paths {
-		if secret, err := path.Apply(v); err == nil {
-			e.Secret(secret.Mark(funcs.Sensitive))
-		}
-	}
+func (e *Engine) sensitive(it *item, v cty.Value, paths []cty.Path) []cty.Path {
+	paths = union(paths, it.schema.Block.SensitivePaths(v))
+	e.Secret(it.Addr, v, paths)
 	return paths
 }
 

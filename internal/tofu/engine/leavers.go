@@ -148,6 +148,6 @@ func (w *Work) planForget(ctx context.Context, it *item) error {
 	if value := decode(it.stored, it.schema, nil); value.Type().TestConformance(it.schema.Block.Type()) == nil {
 		it.Stored, it.Before, it.prior.Value = value, value, value
 	}
-	it.priorMarks = w.engine.sensitive(it.schema.Block, it.Before, it.stored.Sensitive)
+	it.priorMarks = w.engine.sensitive(it, it.Before, it.stored.Sensitive)
 	return nil
 }

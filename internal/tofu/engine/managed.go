@@ -70,11 +70,11 @@ func (w *Work) refresh(ctx context.Context, it *item) error {
 		return err
 	}
 	it.Stored, it.StoredProvider, it.tainted = stored.Value, it.stored.Provider, it.stored.Tainted
-	w.engine.sensitive(it.schema.Block, stored.Value, it.stored.Sensitive)
+	w.engine.sensitive(it, stored.Value, it.stored.Sensitive)
 	if it.prior, err = it.adapter.Refresh(ctx, w.remote(it), stored); err != nil {
 		return err
 	}
-	it.Before, it.priorMarks = it.prior.Value, w.engine.sensitive(it.schema.Block, it.prior.Value, it.stored.Sensitive)
+	it.Before, it.priorMarks = it.prior.Value, w.engine.sensitive(it, it.prior.Value, it.stored.Sensitive)
 	return nil
 }
 
@@ -119,7 +119,7 @@ func (w *Work) locate(ctx context.Context, it *item, config cty.Value, imp *eval
 		return err
 	}
 	it.ImportID, it.prior, it.Before, it.tainted = id, found, found.Value, false
-	it.priorMarks = w.engine.sensitive(it.schema.Block, found.Value, it.priorMarks)
+	it.priorMarks = w.engine.sensitive(it, found.Value, it.priorMarks)
 	return nil
 }
 
@@ -159,7 +159,7 @@ func (w *Work) decide(ctx context.Context, it *item, config cty.Value, marks []c
 		marks = it.ignoreMarks(marks)
 	}
 	it.Config, it.planned = sent, planned.Object
-	it.marks = w.engine.sensitive(it.schema.Block, planned.Value, marks)
+	it.marks = w.engine.sensitive(it, planned.Value, marks)
 	if it.Action == plan.Keep && it.ImportID == "" && !samePaths(it.priorMarks, it.marks) {
 		it.Action = plan.Update
 	}

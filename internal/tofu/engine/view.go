@@ -78,6 +78,9 @@ func (w *Work) value(a addr.Instance, used map[string]bool) cty.Value {
 	return mark(v, union(o.Sensitive, resource.Block.SensitivePaths(v)))
 }
 
+// Decode returns a stored object's value, without marks, where no schema is at hand: the given attributes, or all.
+func Decode(o *state.Object, attributes map[string]bool) cty.Value { return decode(o, nil, attributes) }
+
 // decode reads a stored object without its provider's help, so it takes each
 // attribute as it comes: by the schema where that fits, else by its JSON. If
 // used is not nil, only those attributes are read, which is much of a large fleet's time saved.

@@ -26,14 +26,15 @@ var edges = map[string]string{
 
 	// One job each.
 	"run": `fleet project proxmox report request review storage/journal storage/ledger throttle
-		tofu/addr tofu/engine tofu/plain tofu/plan tofu/provider`,
+		tofu/addr tofu/engine tofu/plan tofu/provider`,
 	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
 	"doctor": `project proxmox request storage/ledger storage/store tofu/addr tofu/eval
 		tofu/provider tofu/schema`,
-	"project": `checkout fleet proxmox report request storage/ledger storage/seal storage/state
+	"project": `checkout fleet proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
+	"secrets": `proxmox report storage/state tofu/addr tofu/engine tofu/plain`,
 
 	// The options, and what writes their docs.
 	"request":          `fleet`,
