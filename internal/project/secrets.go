@@ -43,7 +43,8 @@ func (p *Project) withoutSecrets(vms map[string]map[string]any, from secrets.Sou
 				continue
 			}
 			delete(vms[vm], name)
-			f := fault.New(fault.Configuration, "Fact holds a secret", "A secret is in vms_vm.%s, so it is left out.", name).
+			f := fault.New(fault.Configuration, "Fact holds a secret",
+				"A secret is in vms_vm.%s, so it is left out.", name).
 				Then("Move the secret from the variable or output vms to a sensitive one.")
 			f.VM = vm
 			p.Warn(f)

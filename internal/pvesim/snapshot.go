@@ -72,7 +72,8 @@ func (s *Server) Restore(snapshot Snapshot) {
 	}
 	for _, t := range snapshot.Tasks {
 		s.tasks[t.UPID] = &task{
-			upid: t.UPID, node: t.Node, kind: t.Kind, user: t.User, vmid: t.VMID, pid: t.PID, began: t.Began, exit: t.Exit,
+			upid: t.UPID, node: t.Node, kind: t.Kind, user: t.User,
+			vmid: t.VMID, pid: t.PID, began: t.Began, exit: t.Exit,
 		}
 	}
 }

@@ -56,7 +56,8 @@ func commit(t *testing.T, dir string) {
 }
 
 func version() string {
-	return regexp.MustCompile(`(?m)^version: (.*)$`).FindStringSubmatch(string(must(os.ReadFile(filepath.Join(testkit.Root(), "galaxy.yml")))))[1]
+	galaxy := must(os.ReadFile(filepath.Join(testkit.Root(), "galaxy.yml")))
+	return regexp.MustCompile(`(?m)^version: (.*)$`).FindStringSubmatch(string(galaxy))[1]
 }
 
 func digest(path string) string { return fmt.Sprintf("%x", sha256.Sum256(must(os.ReadFile(path)))) }
@@ -119,10 +120,12 @@ func (o *operator) giveUpRoot() {
 func (o *operator) doesTheMainJob() string {
 	o.t.Helper()
 	first := o.ansible("ansible-playbook", "-i", "private/hosts", "site.yml")
-	if fact := fmt.Sprintf("id01 is VM %d.", o.Guest("id01").VMID); !strings.Contains(first, fact) || !strings.Contains(first, " changed=1 ") {
+	fact := fmt.Sprintf("id01 is VM %d.", o.Guest("id01").VMID)
+	if !strings.Contains(first, fact) || !strings.Contains(first, " changed=1 ") {
 		o.t.Errorf("want one change and %q in:\n%s", fact, first)
 	}
-	if second := o.ansible("ansible-playbook", "-i", "private/hosts", "site.yml"); !strings.Contains(second, " changed=0 ") || strings.Contains(second, "Building") {
+	second := o.ansible("ansible-playbook", "-i", "private/hosts", "site.yml")
+	if !strings.Contains(second, " changed=0 ") || strings.Contains(second, "Building") {
 		o.t.Errorf("want nothing to do in:\n%s", second)
 	}
 	return first
@@ -154,7 +157,8 @@ func TestTarball(t *testing.T) {
 	o.ansible("ansible-galaxy", "collection", "install", "--offline", tarball)
 	o.doesTheMainJob()
 	installed := filepath.Join(o.Home, ".ansible/collections/ansible_collections/fleet/vms")
-	if got := output(t, o.command(filepath.Join(installed, "libexec", "fleet-vms-sim-"+platform), "-lifetime", "1ms")); !strings.Contains(got, `"endpoint"`) {
+	simulator := filepath.Join(installed, "libexec", "fleet-vms-sim-"+platform)
+	if got := output(t, o.command(simulator, "-lifetime", "1ms")); !strings.Contains(got, `"endpoint"`) {
 		t.Errorf("the shipped simulator said %q", got)
 	}
 
@@ -172,7 +176,8 @@ func TestTarball(t *testing.T) {
 
 func TestInstallFromGitBuildsOnFirstUse(t *testing.T) {
 	o, repo := newOperator(t), t.TempDir()
-	run(t, testkit.Root(), "sh", "-c", `git ls-files -z --cached --others --exclude-standard | tar -cf - --null -T - | tar -xf - -C "$0"`, repo)
+	const copyTree = `git ls-files -z --cached --others --exclude-standard | tar -cf - --null -T - | tar -xf - -C "$0"`
+	run(t, testkit.Root(), "sh", "-c", copyTree, repo)
 	commit(t, repo)
 	for _, program := range []string{"go", "git"} {
 		must(0, os.Symlink(must(exec.LookPath(program)), filepath.Join(o.Env["PATH"], program)))

@@ -24,7 +24,8 @@ func TestDemoRunsAndCleansUp(t *testing.T) {
 
 	demo := exec.CommandContext(t.Context(), "./run")
 	// What a user has set for a real fleet must not reach the demo.
-	demo.Env = append(os.Environ(), "PATH="+ansible+":"+os.Getenv("PATH"), "TMPDIR="+scratch, "TF_ENCRYPTION=the user's own")
+	demo.Env = append(os.Environ(), "PATH="+ansible+":"+os.Getenv("PATH"), "TMPDIR="+scratch)
+	demo.Env = append(demo.Env, "TF_ENCRYPTION=the user's own")
 	out, err := demo.CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "db01 is VM 7012 on pve1") {
 		t.Fatalf("%v\n%s", err, out)
