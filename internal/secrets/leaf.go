@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -22,23 +23,33 @@ type leaf struct {
 }
 
 var (
-	credentialWords = regexp.MustCompile(`(?i)pass(word|wd|phrase)|secret|token|ticket|credential|` +
-		`(private|api|access)_?key|(^|_)(pass|pw)$`)
+	credentialWords = []string{
+		"password", "passwd", "passphrase", "secret", "token", "ticket", "credential",
+		"private_key", "privatekey", "api_key", "apikey", "access_key", "accesskey",
+	}
 	// placeNames are the attributes that say where a guest is, and what it is called.
 	placeNames = []string{"server", "node_name", "vm_id", "datastore_id", "name", "hostname", "tags"}
 	nameLike   = regexp.MustCompile(`^[a-z0-9._-]+$`)
 	oneWord    = regexp.MustCompile(`^[a-z]+$`)
 )
 
+// namesCredential uses no regular expression, as it is asked of every field of every VM.
+func namesCredential(name string) bool {
+	name = strings.ToLower(name)
+	last := name[strings.LastIndexByte(name, '_')+1:]
+	return last == "pass" || last == "pw" ||
+		slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(name, word) })
+}
+
 // below returns where the members of l's attribute or key of this name lie.
 func (l leaf) below(name string) leaf {
-	return leaf{name: name, underCredentials: l.underCredentials || credentialWords.MatchString(name)}
+	return leaf{name: name, underCredentials: l.underCredentials || namesCredential(name)}
 }
 
 // isCredential reports whether a sensitive leaf is a password or the like. A name further up may
 // stand for a map of tokens, but also for an object that has a user's name beside the password.
 func (l leaf) isCredential() bool {
-	return l.underCredentials && (len(l.text) >= longCredential || credentialWords.MatchString(l.name))
+	return l.underCredentials && (len(l.text) >= longCredential || namesCredential(l.name))
 }
 
 // isPlace reports whether l is an address, or a plain name under one of the placeNames.

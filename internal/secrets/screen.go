@@ -95,28 +95,28 @@ func (s screen) hide(at leaf, value any) (shown any, hid bool) {
 // inKey asks for more evidence than inLeaf, as keys are the names of attributes and VMs.
 func (s screen) inKey(key string) bool {
 	s.wary = false
-	if !isDistinctive(key) {
+	if len(s.own)+len(s.sources) > 0 && !isDistinctive(key) {
 		s.own, s.sources = nil, nil
 	}
 	return s.inLeaf(leaf{text: key})
 }
 
 func (s screen) inLeaf(l leaf) bool {
-	if s.own[l.text] {
-		return true
-	}
-	if l.isPlace() {
-		return false
-	}
-	if slices.ContainsFunc(s.sources, func(copied *report.Masker) bool { return len(copied.Find(l.text)) > 0 }) {
-		return true
-	}
+	return s.own[l.text] || ((s.hasCopy(l) || s.hasUnlikelySecret(l)) && !l.isPlace())
+}
+
+func (s screen) hasCopy(l leaf) bool {
+	return slices.ContainsFunc(s.sources, func(copied *report.Masker) bool { return len(copied.Find(l.text)) > 0 })
+}
+
+// hasUnlikelySecret reports whether l holds a secret that chance would hardly have put there.
+func (s screen) hasUnlikelySecret(l leaf) bool {
 	return slices.ContainsFunc(s.masker.Find(l.text), func(m report.Match) bool {
 		secret := l.text[m.Start:m.End]
 		if m.Credential && isUnlikeAName(secret) {
 			return true
 		}
-		return standsAlone(l.text, m) && (credentialWords.MatchString(l.name) || (s.wary && isDistinctive(secret)))
+		return standsAlone(l.text, m) && (namesCredential(l.name) || (s.wary && isDistinctive(secret)))
 	})
 }
 
