@@ -9,12 +9,11 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/hashicorp/hcl/v2/json"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/budget"
 )
 
 // Limits on what is read, far above real use. Nesting is bounded because the parser recurses.
@@ -68,17 +67,15 @@ func Parse(src []byte, name string) (hcl.Body, error) {
 		return nil, fault.New(fault.Configuration, "Line ends in a bare carriage return", "HCL does not take that as the end of a line.").
 			In(fault.Place{File: name, Line: 1 + bytes.Count(src[:at[0]], []byte("\n"))}).Then("Save the file with LF or CRLF line ends.")
 	}
-	var file *hcl.File
-	var diags hcl.Diagnostics
+	parse := budget.ParseConfig
 	if strings.HasSuffix(strings.ToLower(name), ".json") {
-		file, diags = json.Parse(src, name)
-	} else {
-		file, diags = hclsyntax.ParseConfig(src, name, hcl.InitialPos)
+		parse = budget.ParseJSON
 	}
+	body, diags := parse(src, name)
 	if faults := fault.All(fault.FromHCL(diags)); len(faults) > 0 {
 		return nil, faults[0].Then("%s", syntaxAdvice(src))
 	}
-	return file.Body, nil
+	return body, nil
 }
 
 // syntaxAdvice names the causes of a syntax error that can't be seen in an editor.

@@ -16,6 +16,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/budget"
 )
 
 const maxModules = 2000
@@ -41,7 +42,8 @@ func Load(dir, shown, workspace string, fetch Fetcher, inputs Inputs) (*Config, 
 	}
 	root := &Module{Dir: dir, Rel: "."}
 	l := &loader{fetch: fetch, config: &Config{Root: root}, hash: sha256.New(), early: early{
-		root: root, workspace: workspace, locals: map[*Local]*cty.Value{},
+		root: root, workspace: workspace, budget: budget.ForPlan(0),
+		locals: map[*Local]*cty.Value{}, arguments: map[*Variable]cty.Value{},
 		inputs: sync.OnceValues(func() (map[string]cty.Value, error) { return inputs(root) }),
 	}}
 	if err := l.module(l.config.Root, shown); err != nil {

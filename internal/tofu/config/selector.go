@@ -5,6 +5,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/budget"
 )
 
 // Selector is an address whose keys are expressions, as import and replace_triggered_by write it.
@@ -25,7 +26,7 @@ type Part struct {
 
 // ParseExpr parses text as an expression that stands at r.
 func ParseExpr(text string, r hcl.Range) (hcl.Expression, hcl.Diagnostics) {
-	return hclsyntax.ParseExpression([]byte(text), r.Filename, r.Start)
+	return budget.ParseExpression(text, r)
 }
 
 // partsOf flattens a chain of names and keys. It returns nil for any other expression.

@@ -8,6 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/budget"
 	"fleet.vms/internal/tofu/funcs"
 )
 
@@ -20,6 +21,8 @@ type early struct {
 	workspace string
 	inputs    func() (map[string]cty.Value, error)
 	locals    map[*Local]*cty.Value // nil while it is being computed
+	arguments map[*Variable]cty.Value
+	budget    *budget.Budget
 }
 
 func (e *early) source(call *Call) (string, error) {
@@ -49,11 +52,12 @@ func (e *early) value(expr *Expr, m *Module) (cty.Value, error) {
 	for root, members := range names {
 		ctx.Variables[root] = cty.ObjectVal(members)
 	}
-	if _, diags := expr.Value(nil); diags.HasErrors() { // Most sources are plain text, and need no table.
-		ctx.Functions = funcs.Table(funcs.Options{Dir: e.root.Dir, Planning: true})
+	// Most sources are plain text, and need no table.
+	if v, err := e.budget.Run(expr.Range(), ctx, expr.Value); err == nil {
+		return v, nil
 	}
-	v, diags := expr.Value(ctx)
-	return v, fault.FromHCL(diags)
+	ctx.Functions = funcs.Table(funcs.Options{Dir: e.root.Dir, Planning: true})
+	return e.budget.Run(expr.Range(), ctx, expr.Value)
 }
 
 func (e *early) pull(ref Ref, m *Module) (cty.Value, error) {
@@ -95,9 +99,7 @@ func (e *early) variable(v *Variable) (value cty.Value, err error) {
 		inputs, err = e.inputs()
 		value = inputs[v.Name]
 	case call.Args[v.Name] != nil:
-		if value, err = e.value(call.Args[v.Name], call.Module); err == nil {
-			value, err = v.Argument(value, call.Args[v.Name].Range())
-		}
+		value, err = e.argument(v, call.Args[v.Name])
 	case v.Required():
 		err = missingArgument(v)
 	default:
@@ -105,6 +107,21 @@ func (e *early) variable(v *Variable) (value cty.Value, err error) {
 	}
 	if err == nil && v.Sensitive {
 		value = value.Mark(funcs.Sensitive)
+	}
+	return value, err
+}
+
+// argument returns what a module block gives v. It is computed once, as each level of modules may use it many times.
+func (e *early) argument(v *Variable, arg *Expr) (cty.Value, error) {
+	if value, ok := e.arguments[v]; ok {
+		return value, nil
+	}
+	value, err := e.value(arg, v.Module.Call.Module)
+	if err == nil {
+		value, err = v.Argument(e.budget, value, arg.Range())
+	}
+	if err == nil {
+		e.arguments[v] = value
 	}
 	return value, err
 }

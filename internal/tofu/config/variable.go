@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -9,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/budget"
 )
 
 var variableSchema = schemaOf([]string{"type", "default", "description", "sensitive", "nullable", "ephemeral", "deprecated"}, "validation")
@@ -88,11 +90,25 @@ func (v *Variable) Convert(value cty.Value) (cty.Value, error) {
 }
 
 // Argument returns the value that v takes when a module block gives it one at r.
-func (v *Variable) Argument(given cty.Value, r hcl.Range) (cty.Value, error) {
-	converted, err := v.Convert(given)
+func (v *Variable) Argument(b *budget.Budget, given cty.Value, r hcl.Range) (cty.Value, error) {
+	converted, err := b.Run(r, nil, func(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+		// Each instance of a module may be given the whole fleet, which costs nothing unless it is converted.
+		asGiven := v.Type == cty.DynamicPseudoType || (v.Defaults == nil && v.Type.Equals(given.Type()))
+		if !asGiven && !budget.Admit(ctx, given, r) {
+			return cty.DynamicVal, nil
+		}
+		converted, err := v.Convert(given)
+		if err != nil {
+			return cty.DynamicVal, hcl.Diagnostics{{
+				Severity: hcl.DiagError, Summary: "Invalid value for variable", Subject: &r,
+				Detail: fmt.Sprintf("The value for %s does not fit its type: %v.", v.Name, err),
+			}}
+		}
+		return converted, nil
+	})
 	switch {
 	case err != nil:
-		return cty.DynamicVal, fault.Config(r, "Invalid value for variable", "The value for %s does not fit its type: %v.", v.Name, err)
+		return cty.DynamicVal, err
 	case v.Nullable || !converted.IsNull():
 		return converted, nil
 	case v.Required():

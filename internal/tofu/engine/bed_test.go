@@ -16,6 +16,7 @@ import (
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/config"
 	"fleet.vms/internal/tofu/eval"
+	"fleet.vms/internal/tofu/inputs"
 	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
 )
@@ -103,7 +104,11 @@ func (b *bed) plan(text string, targets ...string) (*Work, error) {
 	}
 	c, err := config.Load(dir, ".", "default", func(string) (string, error) { return "", nil }, nil)
 	if err != nil {
-		b.t.Fatal(err)
+		return nil, err
+	}
+	set, err := inputs.Read(c.Root, inputs.Sources{})
+	if err != nil {
+		return nil, err
 	}
 	goal := Goal{
 		State: b.state.Clone(), Adapters: map[string]Adapter{"terraform_data": b}, Targets: []addr.Target{{}},
@@ -113,7 +118,11 @@ func (b *bed) plan(text string, targets ...string) (*Work, error) {
 		t, _ := addr.ParseTarget("terraform_data." + text)
 		goal.Targets = append(goal.Targets[:n], t)
 	}
-	e := New(Options{Program: eval.Program{Config: c}, Parallelism: 4, Secret: func(addr.Instance, cty.Value, []cty.Path) {}, Explain: func(*fault.Fault, addr.ProviderConfig, cty.Value) {}})
+	e := New(Options{
+		Program: eval.Program{Config: c, Inputs: set.Values, Place: set.Place}, Parallelism: 4,
+		Secret:  func(addr.Instance, cty.Value, []cty.Path) {},
+		Explain: func(*fault.Fault, addr.ProviderConfig, cty.Value) {},
+	})
 	b.t.Cleanup(e.Close)
 	return e.Plan(b.t.Context(), goal)
 }

@@ -14,6 +14,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/budget"
 	"fleet.vms/internal/tofu/eval"
 	"fleet.vms/internal/tofu/funcs"
 	"fleet.vms/internal/tofu/provider"
@@ -100,7 +101,7 @@ func (e *Engine) Prepare(ctx context.Context, targets []addr.Target) {
 			targets = append(slices.Clip(targets), addr.Target{Resource: r.Addr})
 		}
 	}
-	root := e.root(eval.Options{World: eval.Unknown, Passive: true}, true)
+	root := e.root(eval.Options{World: eval.Unknown, Passive: true, Budget: budget.ForPlan(0)}, true)
 	seen := map[*eval.Provider]bool{}
 	var wg sync.WaitGroup
 	for _, t := range targets {

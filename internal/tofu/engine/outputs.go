@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -12,6 +14,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/budget"
 	"fleet.vms/internal/tofu/config"
 	"fleet.vms/internal/tofu/eval"
 	"fleet.vms/internal/tofu/plan"
@@ -59,12 +62,12 @@ func (w *Work) stores(outputs map[string]*config.Output) map[string]bool {
 func (w *Work) checkOutputs(after *eval.Scope) error {
 	var faults fault.List
 	for name, o := range after.Module.Outputs {
-		if w.covers(o) {
-			_, err := after.Output(name)
+		// One that the run does not cover is evaluated too, and so must be within the budget.
+		if _, err := after.Output(name); err != nil && w.covers(o) {
 			faults.Add(err)
 		}
 	}
-	return faults.Sorted().Err()
+	return cmp.Or(after.Budget.Err(), faults.Sorted().Err())
 }
 
 // Outputs evaluates the outputs over the objects as they are now. One that
@@ -93,7 +96,7 @@ func (w *Work) Outputs() (Outputs, error) {
 			if old, ok := out.Store[name]; ok && !old.Sensitive {
 				out.Values[name] = old.Value
 			}
-			if w.covers(o) {
+			if w.covers(o) || errors.Is(err, budget.ErrExceeded) {
 				faults.Add(err)
 			}
 			continue

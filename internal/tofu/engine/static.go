@@ -46,8 +46,10 @@ func (w *Work) checkBlock(ctx context.Context, r *config.Resource) error {
 	for _, ref := range r.Body.Refs {
 		unknowns.Variables[ref.Root] = cty.DynamicVal
 	}
-	_, diags := it.schema.Block.Decode(r.Body.Body, unknowns)
-	return errors.Join(fault.FromHCL(diags), checkPaths(r, it.schema.Block))
+	_, err = w.root.Budget.Run(r.Range, unknowns, func(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+		return it.schema.Block.Decode(r.Body.Body, ctx)
+	})
+	return errors.Join(err, checkPaths(r, it.schema.Block))
 }
 
 // checkPaths holds to the schema what names a block's attributes. A slip in ignore_changes, or inside try, would else pass in silence.

@@ -11,13 +11,22 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/budget"
 	"fleet.vms/internal/tofu/eval"
 	"fleet.vms/internal/tofu/schema"
 )
 
 // view returns an evaluation that only reads values off world.
 func (w *Work) view(world eval.World, planning bool) *eval.Scope {
-	return w.engine.root(eval.Options{World: world, Passive: true}, planning)
+	o := eval.Options{World: world, Passive: true}
+	if planning {
+		o.Budget = w.planBudget()
+	}
+	return w.engine.root(o, planning)
+}
+
+func (w *Work) planBudget() *budget.Budget {
+	return budget.ForPlan(len(w.base.Objects()))
 }
 
 // current is the World as it is now. What does not exist is unknown.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -71,7 +72,7 @@ func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
 		w.root = w.view(func(i *eval.Instance) (cty.Value, error) { return w.reread(ctx, i) }, true)
 	default:
 		world := func(i *eval.Instance) (cty.Value, error) { return w.planInstance(ctx, i) }
-		w.root = e.root(eval.Options{World: world}, true)
+		w.root = e.root(eval.Options{World: world, Budget: w.planBudget()}, true)
 		err = w.planTargets(ctx)
 	}
 	after := w.view(w.expected, true)
@@ -84,7 +85,8 @@ func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if err != nil {
+	// Past the budget every evaluation fails, so all other faults may be its echoes.
+	if err := cmp.Or(w.root.Budget.Err(), after.Budget.Err(), err); err != nil {
 		return nil, fault.All(err).Sorted().Err()
 	}
 	w.assemble()

@@ -12,6 +12,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/budget"
 	"fleet.vms/internal/tofu/config"
 )
 
@@ -40,6 +41,7 @@ type Program struct {
 type Options struct {
 	World     World
 	Functions map[string]function.Function
+	Budget    *budget.Budget // nil for a new one
 	// Passive only reads values off a World that does no work: it follows no
 	// depends_on, validates no variable, and takes an unknown count as an unknown value.
 	Passive bool
@@ -69,6 +71,9 @@ type evaluator struct {
 
 // Root returns the root scope of a new evaluation.
 func (p Program) Root(o Options) *Scope {
+	if o.Budget == nil {
+		o.Budget = budget.New()
+	}
 	return &Scope{Module: p.Config.Root, evaluator: &evaluator{Program: p, Options: o}}
 }
 
@@ -85,8 +90,8 @@ func (s *Scope) value(e *config.Expr, each repetition, from *cell) (cty.Value, e
 	if err != nil {
 		return cty.DynamicVal, err
 	}
-	v, diags := e.Value(ctx)
-	return v, About(s.subject(each), fault.FromHCL(diags))
+	v, err := s.Budget.Run(e.Range(), ctx, e.Value)
+	return v, About(s.subject(each), err)
 }
 
 // subject returns the address to name in a fault.

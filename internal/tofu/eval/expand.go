@@ -8,11 +8,12 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/budget"
 	"fleet.vms/internal/tofu/config"
 )
 
 // maxCount keeps a slip in a count from exhausting the memory.
-const maxCount = 100_000
+const maxCount = budget.MaxInstances
 
 // repetition is what each, count and self mean in one instance of a block.
 type repetition struct {
@@ -43,6 +44,9 @@ func expand[T any](s *Scope, node *config.Node, r config.Repeat, dependsOn []con
 		}
 		x := &expansion[T]{repeat: r, byKey: map[addr.Key]T{}}
 		repetitions, unknown, err := s.repetitions(r, c)
+		if err := s.Budget.AddInstances(len(repetitions), node.Range); err != nil {
+			return nil, err
+		}
 		for _, each := range repetitions {
 			each.origin = c
 			item := instance(each)

@@ -7,7 +7,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/config"
 )
@@ -102,7 +101,7 @@ func (i *Instance) Config(d Decoder) (cty.Value, error) {
 	if err := i.check(i.Block.Preconditions, "Resource precondition failed", i.each); err != nil {
 		return cty.DynamicVal, err
 	}
-	return i.scope.decode(i.Block.Body, d, i.each, i.cell)
+	return i.scope.decode(i.Block.Range, i.Block.Body, d, i.each, i.cell)
 }
 
 // Check checks i's postconditions against its value.
@@ -120,14 +119,17 @@ func (i *Instance) check(conditions []config.Condition, summary string, each rep
 	return open
 }
 
-func (s *Scope) decode(body *config.Body, d Decoder, each repetition, from *cell) (cty.Value, error) {
+func (s *Scope) decode(at hcl.Range, body *config.Body, d Decoder, each repetition, from *cell) (cty.Value, error) {
 	ctx, err := s.context(body.Refs, each, from)
 	if err != nil {
 		return cty.DynamicVal, err
 	}
-	v, diags := d.Decode(body.Body, ctx)
-	if diags.HasErrors() {
-		return cty.DynamicVal, About(s.subject(each), fault.FromHCL(diags))
+	s.Budget.AddObject()
+	v, err := s.Budget.Run(at, ctx, func(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+		return d.Decode(body.Body, ctx)
+	})
+	if err != nil {
+		return cty.DynamicVal, About(s.subject(each), err)
 	}
 	if from.unavailable() == nil {
 		return v, nil

@@ -88,6 +88,9 @@ func (s *Scope) output(o *config.Output, from *cell) (cty.Value, error) {
 			return cty.DynamicVal, err
 		}
 		v, err := s.value(o.Value, repetition{}, c)
+		if err == nil && s.parent == nil {
+			err = s.Budget.Check(v, o.Value.Range()) // The instances of a module may add up to too much.
+		}
 		switch {
 		case err != nil:
 			return cty.DynamicVal, err

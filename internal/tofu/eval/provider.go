@@ -32,7 +32,7 @@ func (s *Scope) providers(block *config.Provider, from *cell) (*expansion[*Provi
 
 // Settings returns the provider block's arguments, with their marks.
 func (p *Provider) Settings(d Decoder) (cty.Value, error) {
-	p.cell.once.Do(func() { p.cell.result, p.cell.err = p.scope.decode(p.Block.Body, d, p.each, p.cell) })
+	p.cell.once.Do(func() { p.cell.result, p.cell.err = p.scope.decode(p.Block.Range, p.Block.Body, d, p.each, p.cell) })
 	return p.cell.result.(cty.Value), p.cell.err
 }
 

@@ -116,9 +116,13 @@ func (s *Scope) resolve(sel *config.Selector, each repetition, from *cell) (addr
 		if e == nil {
 			return addr.Key{}
 		}
-		v, diags := e.Value(ctx)
+		v, err := s.Budget.Run(e.Range(), ctx, e.Value)
+		if err != nil {
+			faults.Add(err)
+			return addr.Key{}
+		}
 		key, err := addr.KeyOf(v)
-		if faults.Add(fault.FromHCL(diags)); err != nil && !diags.HasErrors() {
+		if err != nil {
 			faults.Add(fault.Config(e.Range(), "Invalid key", "It must be a string or a whole number that is known, and not sensitive."))
 		}
 		return key

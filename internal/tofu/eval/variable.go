@@ -59,7 +59,7 @@ func (s *Scope) argument(v *config.Variable, from *cell) (cty.Value, error) {
 		if err != nil {
 			return cty.DynamicVal, err
 		}
-		if value, err = v.Argument(given, arg.Range()); err != nil {
+		if value, err = v.Argument(s.Budget, given, arg.Range()); err != nil {
 			return cty.DynamicVal, About(s.Addr.String(), err)
 		}
 	}

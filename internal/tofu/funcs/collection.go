@@ -23,6 +23,7 @@ func collectionFunctions() table {
 		"anytrue":   define(cty.Bool, bools, anyTrue),
 		"coalesce":  coalesce(),
 		"contains":  define(cty.Bool, params{param("list", anything), param("value", anything)}, stdlib.ContainsFunc.Call),
+		"distinct":  distinct(),
 		"index":     define(cty.Number, params{param("list", anything), param("value", anything)}, position),
 		"length":    define(cty.Number, params{measured}, length),
 		"list":      retired("tolist([...])"),
@@ -91,6 +92,33 @@ func coalesce() function.Function {
 				}
 			}
 			return cty.NilVal, errors.New("every argument is null or an empty string")
+		},
+	})
+}
+
+// distinct compares only the elements that have the same hash. cty's compares
+// each with every other, which takes many seconds for the addresses of a large fleet.
+func distinct() function.Function {
+	return function.New(&function.Spec{
+		Params:       params{param("list", cty.List(cty.DynamicPseudoType))},
+		RefineResult: notNull,
+		Type:         func(args []cty.Value) (cty.Type, error) { return args[0].Type(), nil },
+		Impl: func(args []cty.Value, t cty.Type) (cty.Value, error) {
+			if !args[0].IsWhollyKnown() {
+				return cty.UnknownVal(t), nil
+			}
+			var kept []cty.Value
+			seen := cty.NewValueSet(t.ElementType())
+			for _, v := range args[0].Elements() {
+				if !seen.Has(v) {
+					seen.Add(v)
+					kept = append(kept, v)
+				}
+			}
+			if len(kept) == 0 {
+				return args[0], nil
+			}
+			return cty.ListVal(kept), nil
 		},
 	})
 }

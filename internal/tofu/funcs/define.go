@@ -1,8 +1,12 @@
 package funcs
 
 import (
+	"errors"
+
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"fleet.vms/internal/tofu/budget"
 )
 
 type params = []function.Parameter
@@ -53,10 +57,18 @@ func transform(name string, body func(string) (string, error)) function.Function
 	return define(cty.String, texts(name), func(args []cty.Value) (cty.Value, error) {
 		s, err := body(args[0].AsString())
 		if err != nil {
-			return cty.NilVal, function.NewArgError(0, err)
+			return cty.NilVal, argError(0, err)
 		}
 		return cty.StringVal(s), nil
 	})
+}
+
+// argError blames err on an argument, unless it is the budget's: cty's wrapper would hide that.
+func argError(i int, err error) error {
+	if errors.Is(err, budget.ErrExceeded) {
+		return err
+	}
+	return function.NewArgError(i, err)
 }
 
 // total is transform for a body that cannot fail.

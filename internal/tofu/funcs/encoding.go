@@ -59,8 +59,7 @@ func gunzip(s string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the decoded bytes are not gzip data: %w", err)
 	}
-	data, err := io.ReadAll(r)
-	return string(data), err
+	return readAll(r)
 }
 
 func charset(name cty.Value) (encoding.Encoding, error) {

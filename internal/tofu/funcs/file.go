@@ -15,6 +15,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"fleet.vms/internal/home"
+	"fleet.vms/internal/tofu/budget"
 )
 
 // folder is the root module. It stands in for tofu's working directory.
@@ -27,7 +28,7 @@ func fileFunctions(dir folder) table {
 		"dirname":  total("path", filepath.Dir),
 		"file":     transform("path", dir.text),
 		"filebase64": transform("path", func(path string) (string, error) {
-			data, err := dir.read(path, readAll)
+			data, err := dir.read(path, readFile)
 			return toBase64([]byte(data)), err
 		}),
 		"fileexists": define(cty.Bool, texts("path"), dir.exists),
@@ -35,9 +36,21 @@ func fileFunctions(dir folder) table {
 		"pathexpand": transform("path", expandHome),
 	}
 	for name, d := range digests {
-		t["file"+name] = transform("path", func(path string) (string, error) { return dir.read(path, d.of) })
+		t["file"+name] = transform("path", func(path string) (string, error) { return dir.read(path, d.ofFile) })
 	}
 	return t
+}
+
+// ofFile hashes a regular file of any size, such as an image. A device may never end, and so is read like text.
+func (d digest) ofFile(f *os.File) (string, error) {
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		return d.of(f)
+	}
+	data, err := readAll(f)
+	if err != nil {
+		return "", err
+	}
+	return d.of(strings.NewReader(data))
 }
 
 func expandHome(path string) (string, error) {
@@ -59,7 +72,7 @@ func (dir folder) join(path string) string {
 }
 
 // read returns what consume makes of a file. Errors name the path as the user wrote it.
-func (dir folder) read(path string, consume func(io.Reader) (string, error)) (string, error) {
+func (dir folder) read(path string, consume func(*os.File) (string, error)) (string, error) {
 	expanded, err := expandHome(path)
 	if err != nil {
 		return "", err
@@ -86,13 +99,19 @@ func unreadable(path string, err error) error {
 	return fmt.Errorf("cannot read %q: %w", path, err)
 }
 
+func readFile(f *os.File) (string, error) { return readAll(f) }
+
 func readAll(r io.Reader) (string, error) {
-	data, err := io.ReadAll(r)
-	return string(data), err
+	var text strings.Builder
+	n, err := io.Copy(&text, io.LimitReader(r, budget.MaxText+1))
+	if n > budget.MaxText {
+		return "", budget.Exceeded("It reads more than %d MB.", budget.MaxText/1_000_000)
+	}
+	return text.String(), err
 }
 
 func (dir folder) text(path string) (string, error) {
-	text, err := dir.read(path, readAll)
+	text, err := dir.read(path, readFile)
 	if err == nil && !utf8.ValidString(text) {
 		return "", fmt.Errorf("%q is not UTF-8 text; filebase64 reads any file", path)
 	}

@@ -3,6 +3,7 @@ package funcs
 import (
 	"errors"
 	"reflect"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/customdecode"
@@ -11,16 +12,20 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 )
 
-// boxed returns a parameter type whose argument arrives as a *cty.Value in a
-// capsule. cty searches every plain argument for marks, which would make one
-// lookup for each VM, in a map of all VMs, take quadratic time.
-func boxed() cty.Type {
+// argument is a value with the context that it was evaluated in.
+type argument struct {
+	value cty.Value
+	ctx   *hcl.EvalContext
+}
+
+// boxed is a parameter type whose value arrives as an *argument in a capsule.
+var boxed = sync.OnceValue(func() cty.Type {
 	var box cty.Type
 	decode := customdecode.CustomExpressionDecoderFunc(func(expr hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		v, diags := expr.Value(ctx)
-		return cty.CapsuleVal(box, &v), diags
+		return cty.CapsuleVal(box, &argument{v, ctx}), diags
 	})
-	box = cty.CapsuleWithOps("map", reflect.TypeFor[cty.Value](), &cty.CapsuleOps{
+	box = cty.CapsuleWithOps("map", reflect.TypeFor[argument](), &cty.CapsuleOps{
 		ExtensionData: func(key any) any {
 			if key == customdecode.CustomExpressionDecoder {
 				return decode
@@ -29,14 +34,15 @@ func boxed() cty.Type {
 		},
 	})
 	return box
-}
+})
 
 // lookup returns a known element even if its neighbours are unknown, so that
-// one server's failed read does not spoil the VMs of another.
+// one server's failed read does not spoil the VMs of another. Its map is boxed: cty
+// searches every plain argument for marks, which would make a lookup for each VM take quadratic time.
 func lookup() function.Function {
 	fallback := raw("default", cty.DynamicPseudoType)
 	return loose(params{param("inputMap", boxed()), raw("key", cty.String)}, &fallback, func(args []cty.Value) (cty.Value, error) {
-		collection, collectionMarks := args[0].EncapsulatedValue().(*cty.Value).Unmark()
+		collection, collectionMarks := args[0].EncapsulatedValue().(*argument).value.Unmark()
 		key, keyMarks := args[1].Unmark()
 		v, err := element(collection, key, args[2:])
 		if errors.Is(err, errNoElement) && !args[1].HasMark(Sensitive) {

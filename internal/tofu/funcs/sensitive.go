@@ -7,6 +7,8 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"fleet.vms/internal/tofu/budget"
 )
 
 type mark string
@@ -16,9 +18,9 @@ const Sensitive mark = "sensitive"
 
 var errWithheld = errors.New("the reason is not shown, since it could quote a sensitive argument")
 
-// discreet returns f with errors that are fit for a log. Libraries quote what
+// withSafeErrors returns f with errors that are fit for a log. Libraries quote what
 // they cannot parse, so no reason is given once any argument is sensitive.
-func discreet(f function.Function) function.Function {
+func withSafeErrors(f function.Function) function.Function {
 	ps, rest := f.Params(), f.VarParam()
 	for i, p := range ps {
 		ps[i] = raw(p.Name, p.Type)
@@ -36,6 +38,9 @@ func discreet(f function.Function) function.Function {
 }
 
 func fitForLog(err error, args []cty.Value) error {
+	if errors.Is(err, budget.ErrExceeded) {
+		return err
+	}
 	if slices.ContainsFunc(args, func(v cty.Value) bool { return v.HasMarkDeep(Sensitive) }) {
 		arg, ok := errors.AsType[function.ArgError](err)
 		switch {

@@ -55,10 +55,10 @@ var pure = sync.OnceValue(func() table {
 	return t
 })
 
-// publish adds group to t, each function made discreet and under both of its names.
+// publish adds group to t, each function with safe errors and under both of its names.
 func publish(t, group table) {
 	for name, f := range group {
-		f = discreet(f)
+		f = withSafeErrors(f)
 		t[name], t["core::"+name] = f, f
 	}
 }
@@ -74,7 +74,6 @@ func libraryFunctions() table {
 		"compact":         stdlib.CompactFunc,
 		"concat":          stdlib.ConcatFunc,
 		"csvdecode":       stdlib.CSVDecodeFunc,
-		"distinct":        stdlib.DistinctFunc,
 		"element":         stdlib.ElementFunc,
 		"flatten":         stdlib.FlattenFunc,
 		"floor":           stdlib.FloorFunc,

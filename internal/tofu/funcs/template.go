@@ -11,9 +11,11 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"fleet.vms/internal/tofu/budget"
 )
 
-var errTooDeep = errors.New("templates include each other too deeply; TF_TEMPLATE_RECURSION_DEPTH sets the limit")
+var errTooDeep = budget.Exceeded("Templates include each other too deeply. TF_TEMPLATE_RECURSION_DEPTH sets the limit.")
 
 // renderer renders the templates that are called from depth other templates.
 type renderer struct {
@@ -24,33 +26,51 @@ type renderer struct {
 
 func templateFunctions(dir folder, functions table, depth int) table {
 	r := renderer{dir, functions, depth}
-	vars := param("vars", cty.DynamicPseudoType)
 	return table{
-		"templatefile": loose(params{param("path", cty.String), vars}, nil, func(args []cty.Value) (cty.Value, error) {
-			text, err := dir.text(args[0].AsString())
-			if err != nil {
-				return cty.NilVal, function.NewArgError(0, err)
-			}
-			return r.render(args[0].AsString(), text, args[1])
+		"templatefile": r.function("path", func(path string) (name, text string, err error) {
+			text, err = dir.text(path)
+			return path, text, err
 		}),
-		"templatestring": loose(params{param("data", cty.String), vars}, nil, func(args []cty.Value) (cty.Value, error) {
-			return r.render("the template", args[0].AsString(), args[1])
+		"templatestring": r.function("data", func(text string) (string, string, error) {
+			return "the template", text, nil
 		}),
 	}
 }
 
-func (r renderer) render(name, text string, vars cty.Value) (cty.Value, error) {
+// function returns a function that renders what load makes of its first argument.
+// Its variables are boxed, for the context of the call, which holds the budget.
+func (r renderer) function(first string, load func(string) (name, text string, err error)) function.Function {
+	return loose(params{raw(first, cty.String), param("vars", boxed())}, nil, func(args []cty.Value) (cty.Value, error) {
+		vars := args[1].EncapsulatedValue().(*argument)
+		unboxed := params{param(first, cty.String), param("vars", cty.DynamicPseudoType)}
+		render := loose(unboxed, nil, func(args []cty.Value) (cty.Value, error) {
+			name, text, err := load(args[0].AsString())
+			if err != nil {
+				return cty.NilVal, argError(0, err)
+			}
+			return r.render(vars.ctx, name, text, args[1])
+		})
+		return withSafeErrors(render).Call([]cty.Value{args[0], vars.value})
+	})
+}
+
+func (r renderer) render(caller *hcl.EvalContext, name, text string, vars cty.Value) (cty.Value, error) {
 	if err := r.checkDepth(); err != nil {
 		return cty.NilVal, err
 	}
+	outer, within := budget.Render(caller, text)
+	if !within {
+		return cty.DynamicVal, nil
+	}
+	outer.Functions = r.functions
 	if t := vars.Type(); !t.IsMapType() && !t.IsObjectType() {
 		return cty.NilVal, function.NewArgErrorf(1, "a map or an object is required, not %s", t.FriendlyName())
 	}
-	template, diags := hclsyntax.ParseTemplate([]byte(text), name, hcl.InitialPos)
+	template, diags := budget.ParseTemplate(text, hcl.Range{Filename: name, Start: hcl.InitialPos})
 	if diags.HasErrors() {
 		return cty.NilVal, templateError(diags)
 	}
-	scope := (&hcl.EvalContext{Functions: r.functions}).NewChild()
+	scope := outer.NewChild()
 	scope.Variables, scope.Functions = vars.AsValueMap(), table{}
 	publish(scope.Functions, templateFunctions(r.dir, r.functions, r.depth+1))
 	for name := range scope.Variables {
@@ -87,6 +107,9 @@ func (r renderer) checkDepth() error {
 
 // templateError tells the first fault. A runaway recursion is told once, not at each level.
 func templateError(diags hcl.Diagnostics) error {
+	if err := budget.Cause(diags); err != nil {
+		return err
+	}
 	d := diags[0]
 	if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d); ok && errors.Is(call.FunctionCallError(), errTooDeep) {
 		return errTooDeep

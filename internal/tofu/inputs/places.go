@@ -19,6 +19,7 @@ func at(source string) *places { return &places{place: fault.Place{File: source}
 // placesOf indexes an expression. It warns of a key given twice, of which HCL silently keeps the last.
 func placesOf(r hcl.Range, e hcl.Expression, warnings *fault.List) *places {
 	p := &places{place: fault.At(r)}
+	e = hcl.UnwrapExpression(e)
 	if mapping, ok := e.(interface{ ExprMap() []hcl.KeyValuePair }); ok {
 		for _, pair := range mapping.ExprMap() {
 			value, _ := pair.Key.Value(nil)

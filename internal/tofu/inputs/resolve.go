@@ -5,10 +5,12 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/budget"
 	"fleet.vms/internal/tofu/change"
 	"fleet.vms/internal/tofu/config"
 )
@@ -39,6 +41,9 @@ func (s *Set) resolve(v *config.Variable) error {
 		s.Values[v.Name] = v.Default
 		return nil
 	}
+	if err := s.checkSize(v, value); err != nil {
+		return err
+	}
 	s.findUndeclared(v, value, v.Type, nil)
 	converted, err := v.Convert(value)
 	if err != nil {
@@ -49,6 +54,12 @@ func (s *Set) resolve(v *config.Variable) error {
 	}
 	s.Values[v.Name] = converted
 	return nil
+}
+
+// checkSize refuses a value that would be too large to convert.
+func (s *Set) checkSize(v *config.Variable, value cty.Value) error {
+	place := s.Place(v.Name)
+	return budget.New().Check(value, hcl.Range{Filename: place.File, Start: hcl.Pos{Line: place.Line}})
 }
 
 // part is an element or attribute of a value, with the type that it should have.

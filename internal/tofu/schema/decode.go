@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hcldec"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"fleet.vms/internal/tofu/budget"
 )
 
 // Decode evaluates body as a value of b's type, expanding dynamic blocks and
@@ -62,9 +64,10 @@ func (d *decoder) object(b *Block, body hcl.Body) cty.Value {
 func (d *decoder) attribute(a *hcl.Attribute, want cty.Type) cty.Value {
 	v, diags := a.Expr.Value(d.ctx)
 	d.diags = append(d.diags, diags...)
-	if !diags.HasErrors() {
+	if !diags.HasErrors() && budget.Admit(d.ctx, v, a.Expr.Range()) {
 		converted, err := convert.Convert(v, want)
-		if err == nil {
+		// A short text may have become a number with millions of digits.
+		if err == nil && (want != cty.Number || budget.Admit(d.ctx, converted, a.Expr.Range())) {
 			return converted
 		}
 		d.fail(a.Expr.Range(), "Incorrect attribute value type", "The value of %q does not fit: %s.", a.Name, err)

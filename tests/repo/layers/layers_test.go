@@ -62,18 +62,19 @@ var edges = map[string]string{
 
 	// The engine, which knows no VM.
 	"tofu/addr":   ``,
+	"tofu/budget": ``,
 	"tofu/change": `tofu/addr tofu/schema`,
-	"tofu/config": `tofu/addr tofu/funcs`,
-	"tofu/engine": `storage/state tofu/addr tofu/change tofu/config tofu/eval tofu/funcs tofu/plan
-		tofu/provider tofu/schema`,
-	"tofu/eval":     `tofu/addr tofu/config tofu/funcs`,
-	"tofu/funcs":    ``,
-	"tofu/inputs":   `tofu/change tofu/config`,
+	"tofu/config": `tofu/addr tofu/budget tofu/funcs`,
+	"tofu/engine": `storage/state tofu/addr tofu/budget tofu/change tofu/config tofu/eval tofu/funcs
+		tofu/plan tofu/provider tofu/schema`,
+	"tofu/eval":     `tofu/addr tofu/budget tofu/config tofu/funcs`,
+	"tofu/funcs":    `tofu/budget`,
+	"tofu/inputs":   `tofu/budget tofu/change tofu/config`,
 	"tofu/install":  `tofu/addr`,
 	"tofu/plain":    ``,
 	"tofu/plan":     `tofu/addr`,
 	"tofu/provider": `tofu/addr tofu/schema`,
-	"tofu/schema":   `tofu/addr`,
+	"tofu/schema":   `tofu/addr tofu/budget`,
 
 	// The state and its records, which know no VM either.
 	"storage/journal": `storage/state`,
