@@ -33,12 +33,13 @@ const (
 	freeSteps   = 100_000     // each evaluation has these to itself, so the budget grows with the fleet
 	sharedSteps = 100_000_000 // for what all of them take beyond that
 	quickSteps  = 4_000       // an evaluation that takes more is done again under watch
+	quickLength = 200         // and so is one with a longer collection, before a conditional takes quadratic time on it
 
 	maxMemory      = 512 << 20 // that evaluation may add to the heap
 	memoryByObject = 256 << 10 // and this for each resource instance, for its provider's answers
 
 	// stallLimit bounds one step. cty takes quadratic time for some conversions, and can't be interrupted.
-	stallLimit = 20 * time.Second
+	stallLimit = time.Minute
 	watchEvery = 20 * time.Millisecond
 )
 
@@ -166,7 +167,7 @@ func (b *Budget) watch(r hcl.Range, ctx *hcl.EvalContext, evaluate Evaluation) (
 		}
 		switch {
 		case stalled > stallLimit:
-			m.stop(exceeded(r, "One operation in it takes more than %s.", stallLimit))
+			m.stop(exceeded(r, "One operation in it takes more than a minute."))
 		case liveHeap()-heap > maxMemory:
 			m.stop(exceeded(r, "It takes more than %d MiB of memory.", maxMemory>>20))
 		}

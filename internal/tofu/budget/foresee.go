@@ -3,6 +3,7 @@ package budget
 import (
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,17 +39,35 @@ var forecasts = map[string]func(arguments) forecast{
 	"yamldecode": func(a arguments) forecast { return scanYAML(a.text(0)) },
 }
 
+// converting names the functions that make a collection of a tuple or an
+// object, for which cty compares the type of each element with that of every other.
+var converting = []string{
+	"chunklist", "compact", "distinct", "join", "setintersection", "setsubtract", "setunion", "sort",
+	"tolist", "tomap", "toset",
+}
+
+// pairsPerStep lets 200,000 elements use up the steps. They would take minutes.
+const pairsPerStep = 400
+
 // foresee counts what a call will make, and reports whether it may be made.
 func (m *meter) foresee(name string, args arguments, expandFinal bool, r hcl.Range) bool {
-	estimate := forecasts[name]
-	if estimate == nil {
+	estimate, converts := forecasts[name], slices.Contains(converting, name)
+	if estimate == nil && !converts {
 		return m.running()
 	}
 	if last := len(args) - 1; expandFinal && lengthOf(args[last]) > 0 {
 		final, _ := args[last].Unmark()
 		args = append(args[:last:last], final.AsValueSlice()...)
 	}
-	f := estimate(args)
+	var f forecast
+	if estimate != nil {
+		f = estimate(args)
+	}
+	for _, arg := range args {
+		if t := arg.Type(); converts && (t.IsTupleType() || t.IsObjectType()) {
+			f.steps += math.Pow(float64(lengthOf(arg)), 2) / pairsPerStep
+		}
+	}
 	if f.depth > maxValueDepth {
 		m.refuse(r, tooDeep)
 	}

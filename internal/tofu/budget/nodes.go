@@ -80,9 +80,13 @@ func surface(m *meter, e hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value,
 func (m *meter) measureSurface(v cty.Value, r hcl.Range) {
 	if v.Type().IsPrimitiveType() {
 		m.measure(v, r)
-	} else {
-		m.produce(lengthOf(v), r)
+		return
 	}
+	n := lengthOf(v)
+	if m.quick && n > quickLength {
+		m.stop(notQuick)
+	}
+	m.produce(n, r)
 }
 
 // elements counts the turns of a loop over a collection before they are taken, each at that many steps.

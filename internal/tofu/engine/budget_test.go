@@ -72,6 +72,7 @@ func TestAnExpressionPastTheBudgetIsRefusedEvenInsideTry(t *testing.T) {
 		"replace":          {"replace(" + megabyte + `, " ", ` + megabyte + ")", parts},
 		"replace a match":  {`replace(format("%1000s", ""), "/ /", ` + megabyte + ")", parts},
 		"split":            {`split("", format("%9000000s", ""))`, parts},
+		"long tuple":       {"toset(flatten([for r in [range(500)] : [for a in r : r]]))", "steps"},
 		"number":           {`"a${tonumber("1e99999999")}"`, "digits"},
 		"endless file":     {`file("/dev/zero")`, "80 MB"},
 		"endless hash":     {`filesha256("/dev/zero")`, "80 MB"},
@@ -126,13 +127,13 @@ func megabyteInJSON() string { return strings.ReplaceAll(megabyte, `"`, `\"`) }
 
 func TestMemoryAndTimeAreBounded(t *testing.T) {
 	if os.Getenv("FLEET_TEST_WHOLE") == "" {
-		t.Skip("takes a minute and a gigabyte; set FLEET_TEST_WHOLE=1")
+		t.Skip("takes two minutes and a gigabyte; set FLEET_TEST_WHOLE=1")
 	}
 	wantOverBudget(t, "resource \"thing\" \"a\" {\n count = 20000\n input = upper(local.text)\n}\n"+
 		`locals { text = format("%1000000s", "a") }`, "main.tf line 1", "memory")
 	wantOverBudget(t, output("[for a in range(1000) : [for b in range(1000) : [for c in range(9) : { a = c }]]]"),
 		"main.tf line 1", "memory")
-	wantOverBudget(t, output(`toset(flatten([for a in range(1000) : [for b in range(1000) : "${a}-${b}"]]))`),
+	wantOverBudget(t, output(`true ? flatten([for a in range(1000) : [for b in range(1000) : "${a}-${b}"]]) : []`),
 		"main.tf line 1", "One operation")
 }
 
@@ -180,9 +181,10 @@ locals {
   hosts = join("\n", [for name, vm in local.vms : "${vm.address} ${name}"])
 }
 resource "thing" "vm" {
-  for_each = length(distinct(values(local.vms)[*].address)) == 3000 ? local.vms : {}
+  for_each = local.vms
   input    = [lookup(local.vms, each.key).disks, md5(local.hosts)]
 }
+output "addresses" { value = length(distinct(values(local.vms)[*].address)) }
 output "vms" { value = { for name, vm in thing.vm : name => merge(local.vms[name], { id = vm.id }) } }`)
 	if err != nil || len(w.Plan.Changes) != 3000 {
 		t.Fatal(err)
