@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +56,13 @@ func TestFlagsReachTheRequest(t *testing.T) {
 		MaxDown: 2, Last: []string{"x", "y"}, Approve: "d", RequireApproval: true, PlanMaxAge: 2 * time.Hour,
 		Providers: map[string]string{"bpg/proxmox": ">=1,<2", "local": ""}, Outputs: []string{"o"},
 		LockTimeout: 3 * time.Second, Parallelism: 4, Who: "me", Values: true,
+	}
+	// An option that the line leaves out keeps its default, so a new one needs no edit here.
+	defaults := reflect.ValueOf(request.Defaults())
+	for field, value := range reflect.ValueOf(&want).Elem().Fields() {
+		if value.IsZero() {
+			value.Set(defaults.FieldByIndex(field.Index))
+		}
 	}
 	if diff := cmp.Diff(&want, got.request); diff != "" {
 		t.Errorf("%s\n%s", got.stderr, diff)

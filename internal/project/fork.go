@@ -33,7 +33,8 @@ func (p *Project) RefuseFork(ctx context.Context, chosen *ledger.Ledger) error {
 			p.warnUnchecked(err)
 		case err != nil:
 			why := fault.All(err)[0]
-			faults.Add(p.fork(other, fmt.Sprintf("may hold resources, and can't be read. %s: %s", why.Summary, why.Detail)))
+			doubt := fmt.Sprintf("may hold resources, and can't be read. %s: %s", why.Summary, why.Detail)
+			faults.Add(p.fork(other, doubt))
 		case found != "":
 			faults.Add(p.fork(other, "holds "+found+"."))
 		}
