@@ -16,6 +16,7 @@ from ..plugin_utils.party import Party
 PREFIX = "vms_"
 ALLOW = "vms_allow"
 REGISTER = "__vms_run"
+FACTS = {"vms_result", "vms_name", "vms_vm"}
 
 # Before 2.19, Ansible shows a failed task's message only as one line of JSON.
 PRINTS_ERRORS = tuple(map(int, __version__.split(".")[:2])) >= (2, 19)
@@ -37,6 +38,8 @@ class ActionModule(FleetAction):
             result = {**failure, "shared_facts": "result.yml", "result": json.dumps(failure), "unplanned": True}
         if not self.dispatch.once:
             result = _own_part(result, self.dispatch.host)
+            if self.condition_inputs() & FACTS:
+                result = _with_verdict(result, self.dispatch.host)
         if result.get("unplanned"):
             self._keep_earlier_facts(result)
         return {**result, "role": self.task_vars["role_uuid"], "once": self.dispatch.once}
@@ -81,8 +84,9 @@ class ActionModule(FleetAction):
     def _keep_earlier_facts(self, result: dict[str, Any]) -> None:
         """Carry each host's facts over a run that has learnt nothing of its VM, unless another VM is meant now."""
         names, entries = result.setdefault("names", {}), result.setdefault("entries", {})
+        registered = self._task.get_variable_manager()._nonpersistent_fact_cache  # hostvars is slow for many hosts.
         for host in self.dispatch.tasks() if self.dispatch.once else [self.dispatch.host]:
-            earlier = self.task_vars["hostvars"].raw_get(host).get(REGISTER, {})
+            earlier = registered.get(host, {}).get(REGISTER, {})
             name = earlier.get("names", {}).get(host)
             if name is None:
                 continue
@@ -102,3 +106,9 @@ def _own_part(result: dict[str, Any], host: str) -> dict[str, Any]:
         if facts["host"] == host:
             part["shared_facts"] = facts["file"]
     return part
+
+
+def _with_verdict(part: dict[str, Any], host: str) -> dict[str, Any]:
+    """Change or fail the host in this task. A when that reads the role's facts may skip the later ones."""
+    refusal = {"failed": True, "msg": part["refusal"]} if part.get("refusal") else {}
+    return {**part, **part["outcomes"].get(host, {}), **refusal, "outcomes": {}, "steps": []}

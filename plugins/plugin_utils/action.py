@@ -80,8 +80,7 @@ class FleetAction(ActionBase):
         """Tell whether the hosts may not all take the same items of the loop. Each then goes through it alone."""
         hosts = {name: self.reader.variables_of(name, task) for name, task in tasks.items()}
         everyone = Party(hosts, serial=False, more_batches=False)
-        condition = self._condition()
-        if inputs(condition, self.task_vars) & self.reader.loop_variables() and everyone.unlike_first(condition):
+        if self.condition_inputs() & self.reader.loop_variables() and everyone.unlike_first(self._condition()):
             return True
         try:
             self._agree_on_loop(everyone)
@@ -91,7 +90,7 @@ class FleetAction(ActionBase):
 
     def party(self, tasks: Mapping[str, Any]) -> Party:
         """Return those of the hosts at the task for which its conditions hold."""
-        words = inputs(self._condition(), self.task_vars)
+        words = self.condition_inputs()
         if len(tasks) > 1 and words & {"random", "shuffle"} and "seed" not in words:
             raise AnsibleError(
                 "The task's when is random, so it does not tell which hosts are meant. Draw them with set_fact first."
@@ -116,6 +115,10 @@ class FleetAction(ActionBase):
             if self.dispatch.once:
                 raise
             return False  # The host's own worker fails on it, and says why.
+
+    def condition_inputs(self) -> set[str]:
+        """Return all the words that the task's when can depend on."""
+        return inputs(self._condition(), self.task_vars)
 
     def _condition(self) -> str:
         return "{{ " + " ".join(map(str, self._task.when)) + " }}"

@@ -45,7 +45,8 @@ def ask(request: Mapping[str, Any], env: Mapping[str, str], cwd: str, progress: 
         )
     except OSError as error:
         raise AnsibleError(
-            f"Cannot start {binary}: {error.strerror}. Set FLEET_VMS_BINARY to a fleet-vms for this machine, or install the collection again."
+            f"Cannot start {binary}: {error.strerror}. "
+            "Set FLEET_VMS_BINARY to a fleet-vms for this machine, or install the collection again."
         ) from None
     try:
         output = _converse(process, line, progress)
@@ -57,7 +58,8 @@ def ask(request: Mapping[str, Any], env: Mapping[str, str], cwd: str, progress: 
         return dict(json.loads(output))
     except (TypeError, ValueError):
         raise AnsibleError(
-            f"{binary} ended with status {process.returncode} and no result. Run the play again: it settles whatever was under way."
+            f"{binary} ended with status {process.returncode} and no result. "
+            "Run the play again: it settles whatever was under way."
         ) from None
 
 

@@ -69,7 +69,8 @@ def _build(go: str, collection: str, binary: str, env: Mapping[str, str], lock: 
     if done.returncode != 0:
         last_words = "\n".join(done.stderr.decode(errors="replace").splitlines()[-15:])
         raise AnsibleError(
-            f"Go could not build fleet-vms:\n{last_words}\nMend that, or install the release tarball, which needs no Go."
+            f"Go could not build fleet-vms:\n{last_words}\n"
+            "Mend that, or install the release tarball, which needs no Go."
         )
     os.replace(partial, binary)
 

@@ -2,12 +2,15 @@ package ansible_test
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"fleet.vms/internal/pvesim"
 )
 
 // flow is a play for the hosts a, b and c, in which RUN stands for the role or a module.
@@ -72,6 +75,11 @@ var flows = []flow{
 	{
 		name: "loop by host", runs: "a b c", moduleOnly: true,
 		play: `tasks: [{fleet.vms.vms_info: {hosts: "{{ item }}"}, loop: ["{{ me }}"], register: all}, {import_tasks: say_last.yml}]`,
+	},
+	{
+		name: "until", runs: "bc", moduleOnly: true,
+		play: `tasks: [{block: [{fleet.vms.vms_info: , register: got, until: got.attempts == 2, delay: 0},
+			{import_tasks: say.yml}], when: me != 'a'}]`,
 	},
 	// These two come last, since their hosts stay out of later plays.
 	{name: "unreachable", play: `tasks: [{raw: "true", when: me == 'a', vars: {ansible_ssh_executable: REFUSES}}, RUN]`, runs: "bc"},
@@ -261,4 +269,29 @@ func TestLaterRolesKeepEarlierFacts(t *testing.T) {
 		}
 		s.play(playbook).recap("db01 web01", "")
 	})
+}
+
+func TestAWhenThatReadsTheFactsHidesNoVerdict(t *testing.T) {
+	t.Parallel()
+	onEachCore(t, func(_ *testing.T, s *site) {
+		s.add("db01", "web01")
+		const play = "- {hosts: all, gather_facts: false, roles: [{role: fleet.vms.vms, when: vms_result is undefined}]}"
+		s.play(play, "-e", "vms_max_down=two").recap("", "db01 web01")
+		s.AddServer("far", pvesim.Options{}).SetDown(true)
+		s.VMs["web01"]["server"] = "far"
+		s.play(play+printsFacts).recap("db01", "web01").has(s.factsOf("db01", "db01"))
+	})
+}
+
+func TestARunThatWasCutShortIsNotBegunAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, newest)
+	s.add("db01", "web01")
+	starts := s.WriteFile("starts", "")
+	s.Env["FLEET_VMS_BINARY"] = s.script("binary", "echo started >>"+starts+"; while read -r line; do :; done")
+	s.play(`- {hosts: all, gather_facts: false, tasks: [{fleet.vms.vms: , when: true, timeout: 3}]}`, "--forks", "1").
+		recap("", "db01 web01").has("cut short")
+	if text, _ := os.ReadFile(starts); string(text) != "started\n" {
+		t.Errorf("want one start, got %q", text)
+	}
 }
