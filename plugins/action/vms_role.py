@@ -16,13 +16,14 @@ from ..plugin_utils.party import Party
 PREFIX = "vms_"
 ALLOW = "vms_allow"
 REGISTER = "__vms_run"
-FACTS = {"vms_result", "vms_name", "vms_vm"}
 
 # Before 2.19, Ansible shows a failed task's message only as one line of JSON.
 PRINTS_ERRORS = tuple(map(int, __version__.split(".")[:2])) >= (2, 19)
 
 
 class ActionModule(FleetAction):
+    FACTS = frozenset({"vms_result", "vms_name", "vms_vm"})
+
     def result(self) -> dict[str, Any]:
         if self._task._role is None:
             raise AnsibleError(
@@ -38,7 +39,7 @@ class ActionModule(FleetAction):
             result = {**failure, "shared_facts": "result.yml", "result": json.dumps(failure), "unplanned": True}
         if not self.dispatch.once:
             result = _own_part(result, self.dispatch.host)
-            if self.condition_inputs() & FACTS:
+            if self.condition_inputs() & self.FACTS:
                 result = _with_verdict(result, self.dispatch.host)
         if result.get("unplanned"):
             self._keep_earlier_facts(result)

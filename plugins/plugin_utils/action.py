@@ -17,7 +17,7 @@ from . import turns
 from .binary import ask
 from .dispatch import Dispatch, OnceIfAllCome
 from .party import Party
-from .reader import HostReader, Variables, inputs
+from .reader import RANDOM_WORDS, HostReader, Variables, condition, inputs
 
 HOST_VARIABLES = (
     "inventory_hostname",
@@ -32,11 +32,12 @@ HOST_VARIABLES = (
 class FleetAction(ActionBase):
     """Runs on the control node, and never connects to a host.
 
-    If the whole batch reaches the task, one worker serves it. Otherwise each host has a worker, so that it is skipped,
-    changed or failed by itself: the first of them makes the one run for all, and the others take its result.
+    If the whole batch reaches the task alike, one worker serves it. Otherwise each host has a worker, so that it is
+    skipped, changed or failed by itself: the first of them makes the one run for all, and the others take its result.
     """
 
     BYPASS_HOST_LOOP = OnceIfAllCome()
+    FACTS: frozenset[str] = frozenset()  # what the tasks that follow set from this one's result
     _requires_connection = False
     _supports_check_mode = True
 
@@ -80,7 +81,7 @@ class FleetAction(ActionBase):
         """Tell whether the hosts may not all take the same items of the loop. Each then goes through it alone."""
         hosts = {name: self.reader.variables_of(name, task) for name, task in tasks.items()}
         everyone = Party(hosts, serial=False, more_batches=False)
-        if self.condition_inputs() & self.reader.loop_variables() and everyone.unlike_first(self._condition()):
+        if self.condition_inputs() & self.reader.loop_variables() and everyone.unlike_first(condition(self._task)):
             return True
         try:
             self._agree_on_loop(everyone)
@@ -91,7 +92,7 @@ class FleetAction(ActionBase):
     def party(self, tasks: Mapping[str, Any]) -> Party:
         """Return those of the hosts at the task for which its conditions hold."""
         words = self.condition_inputs()
-        if len(tasks) > 1 and words & {"random", "shuffle"} and "seed" not in words:
+        if len(tasks) > 1 and words & RANDOM_WORDS and "seed" not in words:
             raise AnsibleError(
                 "The task's when is random, so it does not tell which hosts are meant. Draw them with set_fact first."
             )
@@ -118,10 +119,7 @@ class FleetAction(ActionBase):
 
     def condition_inputs(self) -> set[str]:
         """Return all the words that the task's when can depend on."""
-        return inputs(self._condition(), self.task_vars)
-
-    def _condition(self) -> str:
-        return "{{ " + " ".join(map(str, self._task.when)) + " }}"
+        return inputs(condition(self._task), self.task_vars)
 
     def _agree_on_loop(self, party: Party) -> None:
         loop = self.reader.written.loop

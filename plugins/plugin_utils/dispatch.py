@@ -11,30 +11,51 @@ from __future__ import annotations
 import hashlib
 import inspect
 import uuid
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Set
+from typing import Any, ClassVar
 
 from ansible import constants
+from ansible.errors import AnsibleError
 from ansible.playbook.handler import Handler
+
+from .reader import RANDOM_WORDS, condition, fetch_variables, inputs, may_differ
 
 
 class OnceIfAllCome:
     """A value for BYPASS_HOST_LOOP, which the strategy reads just before it starts a host's worker.
 
     One worker is cheap, but Ansible then takes the first host's condition and loop for everyone's, and gives its
-    result and its failure to the whole batch. That is right only if the whole batch is here and has neither.
+    result and its failure to the whole batch. That is right only if the whole batch is here, and all are alike.
     """
 
-    def __get__(self, instance: object, owner: type) -> bool:
+    def __get__(self, instance: object, action: Any) -> bool:
         strategy = _strategy()
         if strategy is None:
             return False
         _Round.follow(strategy["host_tasks"])
         task = strategy["task"]
-        if task.when or task.loop is not None:
+        if task._uuid not in _Round.once:
+            tasks = _tasks_by_host(strategy, task)
+            all_come = len(tasks) == len(strategy["hosts_left"])
+            _Round.once[task._uuid] = all_come and task.loop is None and _one_answer(strategy, tasks, action.FACTS)
+        return _Round.once[task._uuid]
+
+
+def _one_answer(strategy: Mapping[str, Any], tasks: Mapping[str, Any], facts: Set[str]) -> bool:
+    """Tell whether a task's when is sure to be the same for all hosts, and to stay so once the facts are set."""
+    task = strategy["task"]
+    if any(theirs is not task and theirs.when != task.when for theirs in tasks.values()):
+        return False
+    if not task.when:
+        return True
+    own = strategy["task_vars"]
+    try:
+        words = inputs(condition(task), own)
+        if words & (facts | RANDOM_WORDS):
             return False
-        tasks = _tasks_by_host(strategy, task)
-        return len(tasks) == len(strategy["hosts_left"]) and not any(theirs.when for theirs in tasks.values())
+        return not any(may_differ(words, own, fetch_variables(name, theirs, own)) for name, theirs in tasks.items())
+    except AnsibleError:
+        return False  # This is Ansible's main process. A worker will meet the same error, and fail its host alone.
 
 
 class Dispatch:
@@ -97,12 +118,14 @@ class _Round:
     """Names each turn of the strategy's loop, before it forks. A handler has the same id each time that it runs."""
 
     name = ""
+    once: ClassVar[dict[str, bool]] = {}  # by task, since all hosts of a round must get the same answer
     _host_tasks: object = None
 
     @classmethod
     def follow(cls, host_tasks: object) -> None:
         if host_tasks is not cls._host_tasks:
             cls._host_tasks = host_tasks
+            cls.once.clear()
             cls.name = uuid.uuid4().hex
 
 

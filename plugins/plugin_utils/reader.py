@@ -18,13 +18,13 @@ TEMPLATE = re.compile(r"\{[{%].*[%}]\}", re.DOTALL)
 
 # Lookups that read variables which the template does not name.
 OPAQUE_WORDS = {"template", "vars"}
+RANDOM_WORDS = {"random", "shuffle", "random_choice"}
 
 # What the strategy and the loop add to a host's variables, the same for every host.
 WORKER_VARIABLES = (
     "ansible_current_hosts",
     "ansible_failed_hosts",
     "ansible_search_path",
-    "ansible_loop",
     "ansible_loop_var",
     "ansible_index_var",
 )
@@ -49,15 +49,8 @@ class HostReader:
         # Under delegate_to, Ansible fills a missing ansible_host in task_vars with the delegate's.
         if name == own["inventory_hostname"] and not self._task.delegate_to:
             return own
-        manager = self._task.get_variable_manager()
-        variables = manager.get_vars(
-            play=self._task.get_play(),
-            host=manager._inventory.get_host(name),
-            task=task or self._task,
-            _hosts=own["ansible_play_batch"],
-            _hosts_all=own["ansible_play_hosts_all"],
-        )
-        return {**variables, **{key: own[key] for key in (*WORKER_VARIABLES, *self.loop_variables()) if key in own}}
+        item = {key: own[key] for key in self.loop_variables() if key in own}
+        return {**fetch_variables(name, task or self._task, own), **item}
 
     def loop_variables(self) -> set[str]:
         """Return the names that change from one item of the task's loop to the next."""
@@ -124,6 +117,24 @@ class HostReader:
             else:
                 values.update(_for_the_run(self.merged("environment", [layer], variables)))
         return values
+
+
+def fetch_variables(name: str, task: Any, own: Variables) -> Variables:
+    """Return a host's variables at a task, given those that another host has there."""
+    manager = task.get_variable_manager()
+    variables = manager.get_vars(
+        play=task.get_play(),
+        host=manager._inventory.get_host(name),
+        task=task,
+        _hosts=own["ansible_play_batch"],
+        _hosts_all=own["ansible_play_hosts_all"],
+    )
+    return {**variables, **{key: own[key] for key in WORKER_VARIABLES if key in own}}
+
+
+def condition(task: Any) -> str:
+    """Return a task's when in the form of a template, so that its inputs can be found. It is never filled in."""
+    return "{{ " + " ".join(map(str, task.when)) + " }}"
 
 
 def inputs(value: object, variables: Variables) -> set[str]:

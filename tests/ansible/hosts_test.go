@@ -44,6 +44,7 @@ var flows = []flow{
 	},
 	{name: "when of a block", play: `tasks: [{block: [RUN], when: me != 'a'}]`, runs: "bc"},
 	{name: "when with a lookup", play: `tasks: [{block: [RUN], when: "lookup('vars', 'm' ~ 'e') != 'b'"}]`, runs: "ac"},
+	{name: "when alike for all", play: `tasks: [{block: [RUN], when: groups.all | length == 3}]`, runs: "abc"},
 	{name: "when that holds for all", play: `tasks: [{block: [RUN], when: me != 'z'}]`, runs: "abc"},
 	{name: "when that no longer holds", play: `tasks: [{include_tasks: done.yml, when: [done is undefined, me != 'b']}]`, runs: "ac"},
 	{name: "include by host", play: `tasks: [{include_tasks: run.yml, loop: ["{{ me == 'b' }}"]}]`, runs: "ac b"},
@@ -287,9 +288,10 @@ func TestARunThatWasCutShortIsNotBegunAgain(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, newest)
 	s.add("db01", "web01")
+	s.vars["mine"] = "{{ inventory_hostname != '' }}"
 	starts := s.WriteFile("starts", "")
 	s.Env["FLEET_VMS_BINARY"] = s.script("binary", "echo started >>"+starts+"; while read -r line; do :; done")
-	s.play(`- {hosts: all, gather_facts: false, tasks: [{fleet.vms.vms: , when: true, timeout: 3}]}`, "--forks", "1").
+	s.play(`- {hosts: all, gather_facts: false, tasks: [{fleet.vms.vms: , when: mine, timeout: 3}]}`, "--forks", "1").
 		recap("", "db01 web01").has("cut short")
 	if text, _ := os.ReadFile(starts); string(text) != "started\n" {
 		t.Errorf("want one start, got %q", text)

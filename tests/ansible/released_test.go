@@ -44,7 +44,7 @@ func TestPlaybooksOfTheFirstRelease(t *testing.T) {
 		if log.code != 0 || line == nil {
 			t.Fatal(log.text)
 		}
-		log.has(whereIs("id01"), whereIs("db01"), whereIs("web01"))
+		log.recap("id01 web01", "").has(whereIs("id01"), whereIs("db01"), whereIs("web01"))
 		printed, err := base64.StdEncoding.DecodeString(line[1])
 		must(t, err)
 		recorded, err := os.ReadFile("testdata/released/results.json")

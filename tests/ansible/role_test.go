@@ -59,6 +59,15 @@ func TestCheckCreateRerunUpdate(t *testing.T) {
 	})
 }
 
+func TestAWhenThatIsAlikeForAllCostsNoTaskForEachHost(t *testing.T) {
+	t.Parallel()
+	onEachCore(t, func(_ *testing.T, s *site) {
+		s.hosts["metal1"], s.hosts["metal2"] = testkit.Values{"wanted": true}, testkit.Values{"wanted": true}
+		s.play(`- {hosts: all, gather_facts: false, roles: [{role: fleet.vms.vms, when: wanted}]}`).
+			recap("", "").has("ok: [metal1]").lacks("[metal2]")
+	})
+}
+
 func TestFacts(t *testing.T) {
 	t.Parallel()
 	onEachCore(t, func(_ *testing.T, s *site) {
