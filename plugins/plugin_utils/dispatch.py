@@ -18,7 +18,7 @@ from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.playbook.handler import Handler
 
-from .reader import RANDOM_WORDS, condition, fetch_variables, inputs, may_differ
+from .reader import RANDOM_WORDS, HostReader, condition, fetch_variables, inputs, may_differ
 
 
 class OnceIfAllCome:
@@ -37,12 +37,12 @@ class OnceIfAllCome:
         if task._uuid not in _Round.once:
             tasks = _tasks_by_host(strategy, task)
             all_come = len(tasks) == len(strategy["hosts_left"])
-            _Round.once[task._uuid] = all_come and task.loop is None and _one_answer(strategy, tasks, action.FACTS)
+            _Round.once[task._uuid] = all_come and task.loop is None and _holds_for_all(strategy, tasks, action.FACTS)
         return _Round.once[task._uuid]
 
 
-def _one_answer(strategy: Mapping[str, Any], tasks: Mapping[str, Any], facts: Set[str]) -> bool:
-    """Tell whether a task's when is sure to be the same for all hosts, and to stay so once the facts are set."""
+def _holds_for_all(strategy: Mapping[str, Any], tasks: Mapping[str, Any], facts: Set[str]) -> bool:
+    """Tell whether a task's when is sure to hold for all hosts, even once the facts are set."""
     task = strategy["task"]
     if any(theirs is not task and theirs.when != task.when for theirs in tasks.values()):
         return False
@@ -51,7 +51,8 @@ def _one_answer(strategy: Mapping[str, Any], tasks: Mapping[str, Any], facts: Se
     own = strategy["task_vars"]
     try:
         words = inputs(condition(task), own)
-        if words & (facts | RANDOM_WORDS):
+        # A task that is skipped once would register that for its first host alone.
+        if words & (facts | RANDOM_WORDS) or not HostReader(task, own).holds(task, own):
             return False
         return not any(may_differ(words, own, fetch_variables(name, theirs, own)) for name, theirs in tasks.items())
     except AnsibleError:

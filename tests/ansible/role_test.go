@@ -65,6 +65,13 @@ func TestAWhenThatIsAlikeForAllCostsNoTaskForEachHost(t *testing.T) {
 		s.hosts["metal1"], s.hosts["metal2"] = testkit.Values{"wanted": true}, testkit.Values{"wanted": true}
 		s.play(`- {hosts: all, gather_facts: false, roles: [{role: fleet.vms.vms, when: wanted}]}`).
 			recap("", "").has("ok: [metal1]").lacks("[metal2]")
+		s.play(`
+- hosts: all
+  gather_facts: false
+  tasks:
+    - {fleet.vms.vms: , when: not wanted, register: got}
+    - assert: {that: got is skipped}
+`).recap("", "")
 	})
 }
 
