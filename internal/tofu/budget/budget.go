@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
@@ -104,6 +105,16 @@ func (b *Budget) Run(r hcl.Range, ctx *hcl.EvalContext, evaluate Evaluation) (ct
 		return cty.DynamicVal, b.record(over)
 	}
 	return v, fault.FromHCL(diags)
+}
+
+// Value evaluates an expression, and returns its errors as faults.
+func (b *Budget) Value(e hcl.Expression, ctx *hcl.EvalContext) (cty.Value, error) {
+	// Most arguments of a module only hand a value on, which costs nothing.
+	if _, reference := e.(*hclsyntax.ScopeTraversalExpr); reference {
+		v, diags := e.Value(ctx)
+		return v, fault.FromHCL(diags)
+	}
+	return b.Run(e.Range(), ctx, e.Value)
 }
 
 func (b *Budget) record(f *fault.Fault) error {

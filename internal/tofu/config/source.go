@@ -53,11 +53,11 @@ func (e *early) value(expr *Expr, m *Module) (cty.Value, error) {
 		ctx.Variables[root] = cty.ObjectVal(members)
 	}
 	// Most sources are plain text, and need no table.
-	if v, err := e.budget.Run(expr.Range(), ctx, expr.Value); err == nil {
+	if v, err := e.budget.Value(expr.Expression, ctx); err == nil {
 		return v, nil
 	}
 	ctx.Functions = funcs.Table(funcs.Options{Dir: e.root.Dir, Planning: true})
-	return e.budget.Run(expr.Range(), ctx, expr.Value)
+	return e.budget.Value(expr.Expression, ctx)
 }
 
 func (e *early) pull(ref Ref, m *Module) (cty.Value, error) {

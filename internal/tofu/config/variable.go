@@ -91,10 +91,25 @@ func (v *Variable) Convert(value cty.Value) (cty.Value, error) {
 
 // Argument returns the value that v takes when a module block gives it one at r.
 func (v *Variable) Argument(b *budget.Budget, given cty.Value, r hcl.Range) (cty.Value, error) {
-	converted, err := b.Run(r, nil, func(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-		// Each instance of a module may be given the whole fleet, which costs nothing unless it is converted.
-		asGiven := v.Type == cty.DynamicPseudoType || (v.Defaults == nil && v.Type.Equals(given.Type()))
-		if !asGiven && !budget.Admit(ctx, given, r) {
+	converted, err := v.convertWithin(b, given, r)
+	switch {
+	case err != nil:
+		return cty.DynamicVal, err
+	case v.Nullable || !converted.IsNull():
+		return converted, nil
+	case v.Required():
+		return cty.DynamicVal, fault.Config(r, "Invalid value for variable", "%s must not be null.", v.Name)
+	}
+	return v.Default, nil
+}
+
+func (v *Variable) convertWithin(b *budget.Budget, given cty.Value, r hcl.Range) (cty.Value, error) {
+	// Each instance of a module may be given the whole fleet, which must cost nothing unless it is converted.
+	if v.Type == cty.DynamicPseudoType || (v.Defaults == nil && v.Type.Equals(given.Type())) {
+		return given, nil
+	}
+	return b.Run(r, nil, func(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+		if !budget.Admit(ctx, given, r) {
 			return cty.DynamicVal, nil
 		}
 		converted, err := v.Convert(given)
@@ -106,15 +121,6 @@ func (v *Variable) Argument(b *budget.Budget, given cty.Value, r hcl.Range) (cty
 		}
 		return converted, nil
 	})
-	switch {
-	case err != nil:
-		return cty.DynamicVal, err
-	case v.Nullable || !converted.IsNull():
-		return converted, nil
-	case v.Required():
-		return cty.DynamicVal, fault.Config(r, "Invalid value for variable", "%s must not be null.", v.Name)
-	}
-	return v.Default, nil
 }
 
 // convertEach converts to a map one element at a time. cty compares the type of

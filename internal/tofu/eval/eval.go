@@ -90,8 +90,11 @@ func (s *Scope) value(e *config.Expr, each repetition, from *cell) (cty.Value, e
 	if err != nil {
 		return cty.DynamicVal, err
 	}
-	v, err := s.Budget.Run(e.Range(), ctx, e.Value)
-	return v, About(s.subject(each), err)
+	v, err := s.Budget.Value(e.Expression, ctx)
+	if err != nil {
+		return v, About(s.subject(each), err)
+	}
+	return v, nil
 }
 
 // subject returns the address to name in a fault.

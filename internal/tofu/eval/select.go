@@ -116,7 +116,7 @@ func (s *Scope) resolve(sel *config.Selector, each repetition, from *cell) (addr
 		if e == nil {
 			return addr.Key{}
 		}
-		v, err := s.Budget.Run(e.Range(), ctx, e.Value)
+		v, err := s.Budget.Value(e, ctx)
 		if err != nil {
 			faults.Add(err)
 			return addr.Key{}

@@ -138,6 +138,9 @@ func (s *Scope) check(conditions []config.Condition, summary string, each repeti
 			faults.Add(s.failed(c, summary, each, own))
 		}
 	}
+	if len(faults) == 0 {
+		return open, nil
+	}
 	return open, About(s.subject(each), faults.Err())
 }
 
