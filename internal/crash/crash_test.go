@@ -40,7 +40,9 @@ var works = map[string]func() int{
 		return 0
 	},
 	"panic": func() int {
-		go func() { panic(errors.New(secret + "\nfatal error: " + secret + "\n" + secret + "()\n\t" + secret + ".go:1")) }()
+		go func() {
+			panic(errors.New(secret + "\nfatal error: " + secret + "\n" + secret + "()\n\t" + secret + ".go:1"))
+		}()
 		return forever()
 	},
 	"index":    func() int { return []int{}[len(os.Args)] },
@@ -101,7 +103,8 @@ func TestTheWorkersCodeAndStreamsAreTheProgramsOwn(t *testing.T) {
 	if code := cmd.ProcessState.ExitCode(); code != 2 || stdout.String() != "out \n" || stderr.String() != "err\n" {
 		t.Errorf("exit %d, stdout %q, stderr %q", code, &stdout, &stderr)
 	}
-	out, err := exec.CommandContext(t.Context(), "sh", "-c", `echo a | { echo b | "$0" read; } 3<&0`, os.Args[0]).Output()
+	out, err := exec.CommandContext(t.Context(), "sh", "-c", `echo a | { echo b | "$0" read; } 3<&0`,
+		os.Args[0]).Output()
 	if err != nil || string(out) != "b\na\n" {
 		t.Errorf("it read %q: %v", out, err)
 	}

@@ -49,7 +49,8 @@ func trace(output []byte, limit int) string {
 	var lines []string
 	for _, frame := range framePattern.FindAllSubmatch(output, -1) {
 		function, place := string(frame[1]), string(frame[2])
-		own := strings.HasPrefix(function, "runtime.") || strings.HasPrefix(function, "internal/") || function == "panic"
+		own := strings.HasPrefix(function,
+			"runtime.") || strings.HasPrefix(function, "internal/") || function == "panic"
 		if !own && len(lines) < limit {
 			lines = append(lines, fmt.Sprintf("\n  at %s (%s)", path.Base(function), path.Base(place)))
 		}

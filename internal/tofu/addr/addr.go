@@ -1,5 +1,6 @@
 // Package addr names the things in a configuration and a state. Every address
-// prints as OpenTofu prints it, and is never changed once made.
+// prints as OpenTofu prints it, parses back to itself, and is never changed once
+// made. The package does not know whether the thing that an address names exists.
 package addr
 
 import (
@@ -149,5 +150,6 @@ func (i Instance) Equal(o Instance) bool {
 // Compare orders instances as a state does.
 func (i Instance) Compare(o Instance) int {
 	return cmp.Or(cmp.Compare(i.Module.String(), o.Module.String()), cmp.Compare(i.Resource.Mode, o.Resource.Mode),
-		cmp.Compare(i.Resource.Type, o.Resource.Type), cmp.Compare(i.Resource.Name, o.Resource.Name), i.Key.Compare(o.Key))
+		cmp.Compare(i.Resource.Type, o.Resource.Type), cmp.Compare(i.Resource.Name, o.Resource.Name),
+		i.Key.Compare(o.Key))
 }

@@ -26,7 +26,10 @@ func TestTargetsMatchByStepsNotByText(t *testing.T) {
 }
 
 func TestBadAddressesAreRefused(t *testing.T) {
-	for _, text := range []string{"", "t", "module", "t[0].n", "t.n[0][1]", "t.n[1.5]", "t.n[-1]", "t.n.attr", `module.vm[a]`, "t.n[*]", "t.n[1e400]"} {
+	for _, text := range []string{
+		"", "t", "module", "t[0].n", "t.n[0][1]", "t.n[1.5]", "t.n[-1]", "t.n.attr", `module.vm[a]`, "t.n[*]",
+		"t.n[1e400]",
+	} {
 		if got, err := ParseTarget(text); err == nil {
 			t.Errorf("%q was read as %s", text, got)
 		}
@@ -49,7 +52,8 @@ func TestAKeyStaysText(t *testing.T) {
 
 func FuzzAddressesPrintAsTheyParse(f *testing.F) {
 	for _, seed := range []string{
-		`module.vm["a"].t.n`, `data.t.n[0]`, `module.a.module.b["$${x}"]`, `t.n["\u00e9"]`, `module.module.module`, `data.data.data`,
+		`module.vm["a"].t.n`, `data.t.n[0]`, `module.a.module.b["$${x}"]`, `t.n["\u00e9"]`, `module.module.module`,
+		`data.data.data`,
 		`provider["registry.opentofu.org/bpg/proxmox"].server["pve"]`, `module.m.provider["hashicorp/local"]`,
 	} {
 		f.Add(seed)

@@ -19,7 +19,8 @@ func ParseTarget(s string) (Target, error) {
 	steps, err := parseSteps(s)
 	if err == nil {
 		var t Target
-		if t, err = targetFromSteps(steps); err == nil {
+		t, err = targetFromSteps(steps)
+		if err == nil {
 			return t, nil
 		}
 	}
@@ -127,5 +128,7 @@ func targetFromSteps(steps []Step) (Target, error) {
 	if len(rest) != 2 || !rest[0].Key.IsZero() {
 		return Target{}, errors.New("a resource is written TYPE.NAME, with at most one key after it")
 	}
-	return Target{Module: m, Resource: Resource{Mode: mode, Type: rest[0].Name, Name: rest[1].Name}, Key: rest[1].Key}, nil
+	return Target{
+		Module: m, Resource: Resource{Mode: mode, Type: rest[0].Name, Name: rest[1].Name}, Key: rest[1].Key,
+	}, nil
 }

@@ -34,7 +34,8 @@ func ParseProvider(s string) (Provider, error) {
 			return Provider{Host: parts[0], Namespace: parts[1], Type: parts[2]}, nil
 		}
 	}
-	return Provider{}, fmt.Errorf("%.200q is not a provider source: write it like bpg/proxmox or HOST/NAMESPACE/TYPE", s)
+	return Provider{}, fmt.Errorf("%.200q is not a provider source: write it like bpg/proxmox or HOST/NAMESPACE/TYPE",
+		s)
 }
 
 func (p Provider) String() string { return p.Host + "/" + p.Namespace + "/" + p.Type }

@@ -28,7 +28,8 @@ func (t Target) Contains(i Instance) bool {
 	if t.IsModule() {
 		return t.ContainsModule(i.Module)
 	}
-	return t.Resource == i.Resource && (t.Key.IsZero() || t.Key == i.Key) && len(t.Module) == len(i.Module) && t.leadsTo(i.Module)
+	return t.Resource == i.Resource && (t.Key.IsZero() || t.Key == i.Key) && len(t.Module) == len(i.Module) &&
+		t.leadsTo(i.Module)
 }
 
 // ContainsModule reports whether all of the module instance m lies within t.

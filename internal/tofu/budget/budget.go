@@ -124,7 +124,9 @@ func (b *Budget) record(f *fault.Fault) error {
 	return f
 }
 
-func (b *Budget) run(r hcl.Range, ctx *hcl.EvalContext, evaluate Evaluation) (cty.Value, hcl.Diagnostics, *fault.Fault) {
+func (b *Budget) run(
+	r hcl.Range, ctx *hcl.EvalContext, evaluate Evaluation,
+) (cty.Value, hcl.Diagnostics, *fault.Fault) {
 	if f := b.first.Load(); f != nil && b.planning {
 		return cty.DynamicVal, nil, f
 	}
@@ -145,7 +147,9 @@ func (b *Budget) run(r hcl.Range, ctx *hcl.EvalContext, evaluate Evaluation) (ct
 var slots = make(chan struct{}, min(runtime.GOMAXPROCS(0), 4))
 
 // watch evaluates in a goroutine, while this one looks at the memory and the time.
-func (b *Budget) watch(r hcl.Range, ctx *hcl.EvalContext, evaluate Evaluation) (cty.Value, hcl.Diagnostics, *fault.Fault) {
+func (b *Budget) watch(
+	r hcl.Range, ctx *hcl.EvalContext, evaluate Evaluation,
+) (cty.Value, hcl.Diagnostics, *fault.Fault) {
 	slots <- struct{}{}
 	defer func() { <-slots }()
 	if f := b.first.Load(); f != nil && b.planning {

@@ -91,7 +91,9 @@ func (in *instrumenter) expr(e hclsyntax.Expression, outermost bool) hclsyntax.E
 		in.open++
 		e.CollExpr = in.expr(e.CollExpr, true)
 		before := in.pieces
-		e.KeyExpr, e.ValExpr, e.CondExpr = in.expr(e.KeyExpr, true), in.expr(e.ValExpr, false), in.expr(e.CondExpr, true)
+		e.KeyExpr = in.expr(e.KeyExpr, true)
+		e.ValExpr = in.expr(e.ValExpr, false)
+		e.CondExpr = in.expr(e.CondExpr, true)
 		return wrap(e, loop(2+in.pieces-before, outermost))
 	case *hclsyntax.FunctionCallExpr:
 		return in.call(e)

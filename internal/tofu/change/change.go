@@ -53,13 +53,15 @@ func Forcing(prior, planned cty.Value, requiresReplace []cty.Path) ([]cty.Path, 
 		after, noAfter := hcl.ApplyPath(planned, path, nil)
 		switch {
 		case noBefore.HasErrors() && noAfter.HasErrors():
-			return nil, fmt.Errorf("the provider asks for a replacement because of %s, which the object does not have", Format(path))
+			return nil, fmt.Errorf(
+				"the provider asks for a replacement because of %s, which the object does not have", Format(path))
 		case noBefore.HasErrors():
 			before = cty.NullVal(after.Type())
 		case noAfter.HasErrors():
 			after = cty.NullVal(before.Type())
 		}
-		if same := before.Equals(after); (!same.IsKnown() || same.False()) && !slices.ContainsFunc(forcing, path.Equals) {
+		same := before.Equals(after)
+		if (!same.IsKnown() || same.False()) && !slices.ContainsFunc(forcing, path.Equals) {
 			forcing = append(forcing, path)
 		}
 	}
@@ -78,7 +80,9 @@ func Normalize(b *schema.Block, v cty.Value) cty.Value {
 		if fields[name].IsNull() && neverNull(n) {
 			fields[name] = n.Empty()
 		} else {
-			fields[name] = mapObjects(n, fields[name], func(_, object cty.Value) cty.Value { return Normalize(n.Block, object) })
+			fields[name] = mapObjects(n, fields[name], func(_, object cty.Value) cty.Value {
+				return Normalize(n.Block, object)
+			})
 		}
 	}
 	return cty.ObjectVal(fields)
@@ -98,7 +102,8 @@ func lacksBlocks(b *schema.Block, v cty.Value) bool {
 		if field.IsNull() && neverNull(n) {
 			return true
 		}
-		if len(n.Blocks) > 0 && slices.ContainsFunc(objects(n, field), func(o cty.Value) bool { return lacksBlocks(n.Block, o) }) {
+		lacks := func(o cty.Value) bool { return lacksBlocks(n.Block, o) }
+		if len(n.Blocks) > 0 && slices.ContainsFunc(objects(n, field), lacks) {
 			return true
 		}
 	}

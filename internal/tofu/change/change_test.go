@@ -41,9 +41,11 @@ func value(t *testing.T, text string) cty.Value {
 	if text == "null" {
 		return cty.NullVal(vm.Type())
 	}
-	file, diags := hclsyntax.ParseConfig([]byte(strings.NewReplacer(";", "\n", "?", "unknown").Replace(text)), "", hcl.InitialPos)
+	file, diags := hclsyntax.ParseConfig([]byte(strings.NewReplacer(";", "\n", "?", "unknown").Replace(text)), "",
+		hcl.InitialPos)
 	v, more := vm.Decode(file.Body, &hcl.EvalContext{Variables: map[string]cty.Value{"unknown": cty.DynamicVal}})
-	if diags = append(diags, more...); diags.HasErrors() {
+	diags = append(diags, more...)
+	if diags.HasErrors() {
 		t.Fatal(diags)
 	}
 	return v
@@ -79,33 +81,49 @@ func same(t *testing.T, name string, got cty.Value, want string) {
 
 func TestProposed(t *testing.T) {
 	for name, c := range map[string][3]string{ // prior, configuration, proposal
-		"create":               {`null`, `name = "a"`, `name = "a"`},
-		"destroy":              {`name = "a"`, `null`, `null`},
-		"computed is kept":     {`id = 1;node = "n";name = "a"`, ``, `id = 1;node = "n"`},
-		"configured wins":      {`node = "n"`, `node = ?`, `node = ?`},
-		"list pairs by index":  {`disk { path = "p" }`, `disk { size = 1 };disk { size = 2 }`, `disk {;size = 1;path = "p";};disk { size = 2 }`},
-		"map pairs by key":     {`map "b" { path = "p" }`, `map "a" {};map "b" {}`, `map "a" {};map "b" { path = "p" }`},
-		"set pairs by content": {`set {;size = 2;path = "p";};set {;size = 3;path = "q";}`, `set { size = 1 };set { size = 2 }`, `set { size = 1 };set {;size = 2;path = "p";}`},
-		"nested type":          {`efi = { path = "p" }`, `efi = { size = 1 }`, `efi = { size = 1, path = "p" }`},
-		"nested and computed":  {`efi = { path = "p" }`, ``, `efi = { path = "p" }`},
-		"nested and removed":   {`efi = { size = 1, path = "p" }`, ``, ``},
+		"create":           {`null`, `name = "a"`, `name = "a"`},
+		"destroy":          {`name = "a"`, `null`, `null`},
+		"computed is kept": {`id = 1;node = "n";name = "a"`, ``, `id = 1;node = "n"`},
+		"configured wins":  {`node = "n"`, `node = ?`, `node = ?`},
+		"list pairs by index": {
+			`disk { path = "p" }`, `disk { size = 1 };disk { size = 2 }`,
+			`disk {;size = 1;path = "p";};disk { size = 2 }`,
+		},
+		"map pairs by key": {
+			`map "b" { path = "p" }`, `map "a" {};map "b" {}`, `map "a" {};map "b" { path = "p" }`,
+		},
+		"set pairs by content": {
+			`set {;size = 2;path = "p";};set {;size = 3;path = "q";}`, `set { size = 1 };set { size = 2 }`,
+			`set { size = 1 };set {;size = 2;path = "p";}`,
+		},
+		"nested type":         {`efi = { path = "p" }`, `efi = { size = 1 }`, `efi = { size = 1, path = "p" }`},
+		"nested and computed": {`efi = { path = "p" }`, ``, `efi = { path = "p" }`},
+		"nested and removed":  {`efi = { size = 1, path = "p" }`, ``, ``},
 	} {
 		same(t, name, change.Proposed(vm, value(t, c[0]), value(t, c[1])), c[2])
 	}
-	same(t, "deferred read", change.PlannedData(vm, value(t, `node = "n";disk {}`)), `id = ?;node = "n";efi = ?;disk { path = ? }`)
+	same(t, "deferred read", change.PlannedData(vm, value(t, `node = "n";disk {}`)),
+		`id = ?;node = "n";efi = ?;disk { path = ? }`)
 }
 
 func TestIgnore(t *testing.T) {
 	for name, c := range map[string][4]string{ // prior, configuration, paths, result
-		"create":           {`null`, `name = "b"`, `name`, `name = "b"`},
-		"attribute":        {`name = "a";node = "m"`, `name = ?;node = "n"`, `name`, `name = "a";node = "n"`},
-		"whole block":      {`disk { size = 1 }`, ``, `disk`, `disk { size = 1 }`},
-		"in a list":        {`disk { size = 1 };disk { size = 1 }`, `disk { size = 2 };disk { size = 2 }`, `disk[1].size`, `disk { size = 2 };disk { size = 1 }`},
-		"beyond the list":  {``, `disk { size = 2 }`, `disk[0].size disk[0] disk[9] disk.x`, `disk { size = 2 }`},
-		"key kept":         {`labels = { a = 1, b = 1 }`, `labels = { b = 2 }`, `labels["a"]`, `labels = { a = 1, b = 2 }`},
-		"key of no map":    {`labels = { a = 1 }`, ``, `labels["a"]`, `labels = { a = 1 }`},
-		"dot on a map":     {`labels = { a = 1 }`, `labels = { a = 2 }`, `labels.a`, `labels = { a = 2 }`},
-		"dot on an object": {`efi = { size = 1 }`, `efi = { size = 2, path = 2 }`, `efi.size`, `efi = { size = 1, path = 2 }`},
+		"create":      {`null`, `name = "b"`, `name`, `name = "b"`},
+		"attribute":   {`name = "a";node = "m"`, `name = ?;node = "n"`, `name`, `name = "a";node = "n"`},
+		"whole block": {`disk { size = 1 }`, ``, `disk`, `disk { size = 1 }`},
+		"in a list": {
+			`disk { size = 1 };disk { size = 1 }`, `disk { size = 2 };disk { size = 2 }`, `disk[1].size`,
+			`disk { size = 2 };disk { size = 1 }`,
+		},
+		"beyond the list": {``, `disk { size = 2 }`, `disk[0].size disk[0] disk[9] disk.x`, `disk { size = 2 }`},
+		"key kept": {
+			`labels = { a = 1, b = 1 }`, `labels = { b = 2 }`, `labels["a"]`, `labels = { a = 1, b = 2 }`,
+		},
+		"key of no map": {`labels = { a = 1 }`, ``, `labels["a"]`, `labels = { a = 1 }`},
+		"dot on a map":  {`labels = { a = 1 }`, `labels = { a = 2 }`, `labels.a`, `labels = { a = 2 }`},
+		"dot on an object": {
+			`efi = { size = 1 }`, `efi = { size = 2, path = 2 }`, `efi.size`, `efi = { size = 1, path = 2 }`,
+		},
 		"key on an object": {`efi = { size = 1 }`, `efi = { size = 2, path = 2 }`, `efi["size"]`, `efi = { size = 1 }`},
 		"key left out":     {``, `labels = { a = 1 }`, `labels["a"]`, `labels = {}`},
 		"key of neither":   {``, ``, `labels["a"]`, ``},
@@ -144,7 +162,8 @@ func TestForcing(t *testing.T) {
 // blames fails unless err is about the given place, or is nil if there is none.
 func blames(t *testing.T, name string, err error, place string) {
 	t.Helper()
-	if (err == nil) != (place == "") || err != nil && (!strings.HasPrefix(err.Error(), place+" ") || strings.Contains(err.Error(), "secret")) {
+	if (err == nil) != (place == "") ||
+		err != nil && (!strings.HasPrefix(err.Error(), place+" ") || strings.Contains(err.Error(), "secret")) {
 		t.Errorf("%s: got %v, want a fault at %q", name, err, place)
 	}
 }

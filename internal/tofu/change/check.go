@@ -14,7 +14,7 @@ import (
 // configuration. It may choose what is computed and unset, and may keep a
 // prior value that it takes to mean the same as the configured one.
 func CheckPlan(b *schema.Block, prior, config, planned cty.Value) error {
-	var f findings
+	var f departures
 	f.plannedObject(b, prior, config, planned, nil)
 	return f.err()
 }
@@ -22,17 +22,17 @@ func CheckPlan(b *schema.Block, prior, config, planned cty.Value) error {
 // CheckKept returns an error if actual, a later plan or the result of an
 // apply, departs from what was known in planned.
 func CheckKept(b *schema.Block, planned, actual cty.Value) error {
-	var f findings
+	var f departures
 	if !planned.RawEquals(actual) {
 		f.kept(Normalize(b, planned), Normalize(b, actual), nil)
 	}
 	return f.err()
 }
 
-// findings is the departures found so far, a phrase each.
-type findings []string
+// departures is those found so far, a phrase each.
+type departures []string
 
-func (f *findings) add(at cty.Path, what string) {
+func (f *departures) add(at cty.Path, what string) {
 	if len(at) == 0 {
 		*f = append(*f, "the object "+what)
 	} else {
@@ -40,7 +40,7 @@ func (f *findings) add(at cty.Path, what string) {
 	}
 }
 
-func (f findings) err() error {
+func (f departures) err() error {
 	if len(f) == 0 {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (f findings) err() error {
 
 const notAsConfigured = "is not planned as it is configured"
 
-func (f *findings) plannedObject(b *schema.Block, prior, config, planned cty.Value, at cty.Path) {
+func (f *departures) plannedObject(b *schema.Block, prior, config, planned cty.Value, at cty.Path) {
 	if !present(config) || !present(planned) {
 		if config.IsNull() != planned.IsNull() || config.IsKnown() != planned.IsKnown() {
 			f.add(at, notAsConfigured)
@@ -60,7 +60,7 @@ func (f *findings) plannedObject(b *schema.Block, prior, config, planned cty.Val
 	for name, a := range b.Attributes {
 		before, want, got := field(prior, name), config.GetAttr(name), planned.GetAttr(name)
 		switch {
-		case want.IsNull() && (a.Computed || got.IsNull()), alike(want, got):
+		case want.IsNull() && (a.Computed || got.IsNull()), equalButForRefinements(want, got):
 		case !want.IsNull() && !before.IsNull() && got.RawEquals(before):
 		case a.Nested != nil:
 			f.plannedNested(a.Nested, before, want, got, at.GetAttr(name))
@@ -73,7 +73,7 @@ func (f *findings) plannedObject(b *schema.Block, prior, config, planned cty.Val
 	}
 }
 
-func (f *findings) plannedNested(n *schema.NestedBlock, prior, config, planned cty.Value, at cty.Path) {
+func (f *departures) plannedNested(n *schema.NestedBlock, prior, config, planned cty.Value, at cty.Path) {
 	switch {
 	case !n.Many() || !present(config) || !present(planned):
 		f.plannedObject(n.Block, prior, config, planned, at)
@@ -99,8 +99,8 @@ func (f *findings) plannedNested(n *schema.NestedBlock, prior, config, planned c
 	}
 }
 
-// alike is RawEquals, but for what is known about unknown values, which most providers drop.
-func alike(a, b cty.Value) bool {
+// equalButForRefinements is RawEquals, but for what is known about unknown values, which most providers drop.
+func equalButForRefinements(a, b cty.Value) bool {
 	return a.RawEquals(b) || !a.IsWhollyKnown() && unrefined(a).RawEquals(unrefined(b))
 }
 
@@ -114,7 +114,7 @@ func unrefined(v cty.Value) cty.Value {
 	return mapElements(v, func(_, e cty.Value) cty.Value { return unrefined(e) })
 }
 
-func (f *findings) kept(planned, actual cty.Value, at cty.Path) {
+func (f *departures) kept(planned, actual cty.Value, at cty.Path) {
 	switch t := planned.Type(); {
 	case !planned.IsKnown():
 		if actual.Type().TestConformance(t) != nil && actual.Type() != cty.DynamicPseudoType {
@@ -141,7 +141,7 @@ func (f *findings) kept(planned, actual cty.Value, at cty.Path) {
 	}
 }
 
-func (f *findings) keptElements(planned, actual cty.Value, at cty.Path) {
+func (f *departures) keptElements(planned, actual cty.Value, at cty.Path) {
 	for key, want := range planned.Elements() {
 		inner := at.Index(key)
 		if planned.Type().IsObjectType() {
@@ -162,8 +162,9 @@ func setKept(planned, actual []cty.Value) bool {
 	for _, want := range planned {
 		found := false
 		for i, got := range actual {
-			var f findings
-			if f.kept(want, got, nil); len(f) == 0 {
+			var f departures
+			f.kept(want, got, nil)
+			if len(f) == 0 {
 				found, explained[i] = true, true
 			}
 		}

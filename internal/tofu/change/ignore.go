@@ -38,7 +38,9 @@ func arguments(b *schema.Block, v cty.Value) cty.Value {
 	}
 	fields := v.AsValueMap()
 	descend := func(name string, n *schema.NestedBlock) {
-		fields[name] = mapObjects(n, fields[name], func(_, object cty.Value) cty.Value { return arguments(n.Block, object) })
+		fields[name] = mapObjects(n, fields[name], func(_, object cty.Value) cty.Value {
+			return arguments(n.Block, object)
+		})
 	}
 	for name, a := range b.Attributes {
 		if a.Computed && !a.Optional {

@@ -1,6 +1,8 @@
 // Package config reads an OpenTofu configuration into a tree of modules whose
-// references are checked and free of cycles. It evaluates nothing but
-// constants and the modules' sources, and needs no provider.
+// references are checked and free of cycles. A Config is never changed once Load
+// returns it. What is not supported is kept as a fault on its block, for the run that needs it.
+//
+// It evaluates nothing but constants and the modules' sources, and knows no provider's schema and no state.
 package config
 
 import (
@@ -37,9 +39,9 @@ type Module struct {
 	Providers map[string]*Provider // by NAME or NAME.ALIAS
 	Required  map[string]Requirement
 
-	Moves    []Move
-	Removals []Removal
-	Imports  []*Import
+	Moves   []Move
+	Removed []Removed
+	Imports []*Import
 
 	Backend    *Backend
 	Encryption []hcl.Body // in override order
@@ -201,8 +203,8 @@ type Move struct {
 	Range    hcl.Range
 }
 
-// Removal is a removed block. Its address is relative to its module.
-type Removal struct {
+// Removed is a removed block. Its address is relative to its module.
+type Removed struct {
 	From    addr.Target
 	Destroy bool
 	Range   hcl.Range
@@ -266,7 +268,9 @@ func (c *Config) Providers() []addr.Provider {
 			used[r.Binding.Provider.Source] = true
 		}
 	}
-	return slices.SortedFunc(maps.Keys(used), func(a, b addr.Provider) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.SortedFunc(maps.Keys(used), func(a, b addr.Provider) int {
+		return cmp.Compare(a.String(), b.String())
+	})
 }
 
 // SortedResources returns m's resource and data blocks by address.

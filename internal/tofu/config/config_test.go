@@ -23,29 +23,49 @@ func load(t *testing.T, text string) (*Config, error) {
 
 func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
 	for name, tc := range map[string]struct{ text, want string }{
-		"misspelt variable": {"variable \"cores\" {}\nlocals { a = var.core }", "(root/main.tf line 2)\nThere is no variable \"core\". Did you mean \"cores\"?"},
-		"cycle":             {"locals {\n a = local.b\n b = local.a\n}", "local.a, local.b, local.a"},
+		"misspelt variable": {
+			"variable \"cores\" {}\nlocals { a = var.core }",
+			"(root/main.tf line 2)\nThere is no variable \"core\". Did you mean \"cores\"?",
+		},
+		"cycle": {"locals {\n a = local.b\n b = local.a\n}", "local.a, local.b, local.a"},
 		"cycle through a module": {
-			"module \"m\" {\n source = \"./m\"\n x = module.m.y\n}\n-- m/m.tf --\nvariable \"x\" {}\noutput \"y\" { value = var.x }", "Cycle",
+			"module \"m\" {\n source = \"./m\"\n x = module.m.y\n}\n-- m/m.tf --\nvariable \"x\" {}\noutput \"y\" { " +
+				"value = var.x }", "Cycle",
 		},
 		"module calls itself":   {`module "m" { source = "./" }`, "Module calls itself (root/main.tf line 1)"},
 		"each without for_each": {`resource "t_a" "n" { x = each.key }`, "each has no meaning here"},
 		"iterator out of its block": {
-			"resource \"t_a\" \"n\" {\n dynamic \"d\" {\n for_each = d.value\n content {}\n}\n}", "undeclared resource (root/main.tf line 3)",
+			"resource \"t_a\" \"n\" {\n dynamic \"d\" {\n for_each = d.value\n content {}\n}\n}",
+			"undeclared resource (root/main.tf line 3)",
 		},
-		"duplicate":              {"locals { a = 1 }\n-- z.tf --\nlocals { a = 2 }", "already declared at root/main.tf line 1"},
-		"override of nothing":    {"\n-- a_override.tf --\nvariable \"x\" {}", "Nothing to override (root/a_override.tf line 1)"},
-		"provider never passed":  {`resource "t_a" "n" { provider = t.other }`, "t.other, which is neither declared nor passed in"},
-		"provider without a key": {"provider \"t\" {\n alias = \"s\"\n for_each = {}\n}\nresource \"t_a\" \"n\" { provider = t.s }", "needs a key"},
-		"version too new":        {`terraform { required_version = ">= 2" }`, "Unsupported OpenTofu version"},
-		"bare carriage return":   {"\n# note\rlocals { a = 1 }", "bare carriage return (root/main.tf line 2)"},
-		"merge conflict":         {"<<<<<<< ours\n", "merge conflict"},
-		"nested too deeply":      {"locals { a = " + strings.Repeat("[", 100_000), "nested too deeply"},
-		"source from a resource": {"resource \"t_a\" \"n\" {}\nmodule \"m\" { source = t_a.n.id }", "only variables, locals, path and the workspace"},
-		"source in a cycle":      {"locals { a = local.a }\nmodule \"m\" { source = local.a }", "local.a needs itself"},
-		"sensitive source":       {`module "m" { source = sensitive("./m") }`, "not sensitive"},
-		"misspelt output":        {"module \"m\" { source = \"./m\" }\nlocals { a = module.m.idd }\n-- m/m.tf --\noutput \"id\" { value = 1 }", `Did you mean "id"?`},
-		"missing condition":      {"variable \"x\" {\n validation {}\n}", "Missing required argument"},
+		"duplicate": {
+			"locals { a = 1 }\n-- z.tf --\nlocals { a = 2 }", "already declared at root/main.tf line 1",
+		},
+		"override of nothing": {
+			"\n-- a_override.tf --\nvariable \"x\" {}", "Nothing to override (root/a_override.tf line 1)",
+		},
+		"provider never passed": {
+			`resource "t_a" "n" { provider = t.other }`, "t.other, which is neither declared nor passed in",
+		},
+		"provider without a key": {
+			"provider \"t\" {\n alias = \"s\"\n for_each = {}\n}\nresource \"t_a\" \"n\" { provider = t.s }",
+			"needs a key",
+		},
+		"version too new":      {`terraform { required_version = ">= 2" }`, "Unsupported OpenTofu version"},
+		"bare carriage return": {"\n# note\rlocals { a = 1 }", "bare carriage return (root/main.tf line 2)"},
+		"merge conflict":       {"<<<<<<< ours\n", "merge conflict"},
+		"nested too deeply":    {"locals { a = " + strings.Repeat("[", 100_000), "nested too deeply"},
+		"source from a resource": {
+			"resource \"t_a\" \"n\" {}\nmodule \"m\" { source = t_a.n.id }",
+			"only variables, locals, path and the workspace",
+		},
+		"source in a cycle": {"locals { a = local.a }\nmodule \"m\" { source = local.a }", "local.a needs itself"},
+		"sensitive source":  {`module "m" { source = sensitive("./m") }`, "not sensitive"},
+		"misspelt output": {
+			"module \"m\" { source = \"./m\" }\nlocals { a = module.m.idd }\n" +
+				"-- m/m.tf --\noutput \"id\" { value = 1 }", `Did you mean "id"?`,
+		},
+		"missing condition": {"variable \"x\" {\n validation {}\n}", "Missing required argument"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if _, err := load(t, tc.text+"\n"); err == nil || !strings.Contains(err.Error(), tc.want) {
@@ -81,7 +101,8 @@ resource "t_a" "user" { x = t_a.hidden.id }
 -- user.tofu --
 resource "t_a" "user" { x = t_a.dynamic.id }
 -- more.tf.json --
-{"resource": {"t_a": {"dynamic": {"dynamic": {"disk": {"for_each": "${t_a.json.list}", "iterator": "d", "content": {"size": "${d.value}"}}}}}}}
+{"resource": {"t_a": {"dynamic": {"dynamic": {"disk":
+  {"for_each": "${t_a.json.list}", "iterator": "d", "content": {"size": "${d.value}"}}}}}}}
 -- m/main.tf --
 variable "x" {}
 resource "t_a" "inner" {
@@ -96,7 +117,9 @@ resource "t_a" "inner" {
 		i, _ := addr.ParseInstance(address)
 		return c.Resource(i)
 	}
-	if got, want := at("module.m.t_a.inner").Dependencies, []string{"t_a.dynamic", "t_a.json", "t_a.user"}; !slices.Equal(got, want) {
+	if got, want := at("module.m.t_a.inner").Dependencies, []string{
+		"t_a.dynamic", "t_a.json", "t_a.user",
+	}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	if !at("t_a.json").CreateFirst || at("t_a.overridden").CreateFirst {

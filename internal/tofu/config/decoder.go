@@ -85,7 +85,8 @@ func (d *decoder) constant(attr *hcl.Attribute, want cty.Type) cty.Value {
 			return v
 		}
 	}
-	d.fail(attr.Range, "Invalid "+attr.Name, "It must be a %s written out, with no reference or function.", want.FriendlyName())
+	d.fail(attr.Range, "Invalid "+attr.Name,
+		"It must be a %s written out, with no reference or function.", want.FriendlyName())
 	return cty.NilVal
 }
 
@@ -142,7 +143,8 @@ func (d *decoder) dependsOn(attr *hcl.Attribute) []Ref {
 	refs := d.refs(u)
 	for i, ref := range refs {
 		if ref.Kind == RefResource && len(ref.Path) > 0 {
-			d.fail(ref.Range, "Invalid depends_on", "It takes a whole resource, as in %s, and no attribute.", ref.Resource)
+			d.fail(ref.Range, "Invalid depends_on",
+				"It takes a whole resource, as in %s, and no attribute.", ref.Resource)
 		}
 		refs[i].Attr = ""
 	}
@@ -171,13 +173,16 @@ func (d *decoder) lifecycle(blocks hcl.Blocks, schema *hcl.BodySchema) *hcl.Body
 		return &hcl.BodyContent{}
 	}
 	if len(found) > 1 {
-		d.fail(found[1].DefRange, "Duplicate lifecycle block", "Merge it into the one at %s.", fault.At(found[0].DefRange))
+		d.fail(found[1].DefRange, "Duplicate lifecycle block",
+			"Merge it into the one at %s.", fault.At(found[0].DefRange))
 	}
 	return d.content(found[0].Body, schema)
 }
 
 func (d *decoder) repeat(at hcl.Range, attrs, lifecycle hcl.Attributes) Repeat {
-	r := Repeat{Count: d.expr(attrs["count"]), ForEach: d.expr(attrs["for_each"]), Enabled: d.expr(lifecycle["enabled"])}
+	r := Repeat{
+		Count: d.expr(attrs["count"]), ForEach: d.expr(attrs["for_each"]), Enabled: d.expr(lifecycle["enabled"]),
+	}
 	if len(r.exprs()) > 1 {
 		d.fail(at, "Conflicting arguments", "A block can have only one of count, for_each and enabled.")
 	}
@@ -191,7 +196,8 @@ func (r Repeat) exprs() []*Expr {
 // declare adds a thing to its module unless the name is taken.
 func declare[K comparable, V interface{ node() *Node }](d *decoder, into map[K]V, key K, v V) {
 	if first, taken := into[key]; taken {
-		d.fail(v.node().Range, "Duplicate declaration", "%s is already declared at %s.", v.node().label, fault.At(first.node().Range))
+		d.fail(v.node().Range, "Duplicate declaration",
+			"%s is already declared at %s.", v.node().label, fault.At(first.node().Range))
 		return
 	}
 	into[key] = v

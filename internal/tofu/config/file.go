@@ -44,8 +44,10 @@ func ReadFile(path, name string) ([]byte, error) {
 			In(fault.Place{File: name}).Then("Check that this is the right file, or split it.")
 	}
 	if bytes.HasPrefix(src, []byte("$ANSIBLE_VAULT;")) {
-		return nil, fault.New(fault.Configuration, "File is encrypted with ansible-vault", "Only plain HCL and JSON can be read.").
-			In(fault.Place{File: name}).Then("Keep secrets in TF_VAR_ variables or vms_variables, and this file in plain text.")
+		return nil, fault.New(fault.Configuration, "File is encrypted with ansible-vault",
+			"Only plain HCL and JSON can be read.").
+			In(fault.Place{File: name}).
+			Then("Keep secrets in TF_VAR_ variables or vms_variables, and this file in plain text.")
 	}
 	src, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), src)
 	if err != nil {
@@ -64,8 +66,10 @@ func Parse(src []byte, name string) (hcl.Body, error) {
 	}
 	// An editor shows it as a line's end, but a comment would run on past it.
 	if at := bareReturn.FindIndex(src); at != nil && !bytes.Contains(src, []byte{0}) {
-		return nil, fault.New(fault.Configuration, "Line ends in a bare carriage return", "HCL does not take that as the end of a line.").
-			In(fault.Place{File: name, Line: 1 + bytes.Count(src[:at[0]], []byte("\n"))}).Then("Save the file with LF or CRLF line ends.")
+		return nil, fault.New(fault.Configuration, "Line ends in a bare carriage return",
+			"HCL does not take that as the end of a line.").
+			In(fault.Place{File: name, Line: 1 + bytes.Count(src[:at[0]], []byte("\n"))}).
+			Then("Save the file with LF or CRLF line ends.")
 	}
 	parse := budget.ParseConfig
 	if strings.HasSuffix(strings.ToLower(name), ".json") {
@@ -103,7 +107,8 @@ func CheckNesting(src []byte, name string) error {
 		}
 		if depth > MaxNesting {
 			return fault.New(fault.Configuration, "Brackets are nested too deeply", "The limit is %d.", MaxNesting).
-				In(fault.Place{File: name, Line: 1 + bytes.Count(src[:i], []byte("\n"))}).Then("Check that this is the right file.")
+				In(fault.Place{File: name, Line: 1 + bytes.Count(src[:i], []byte("\n"))}).
+				Then("Check that this is the right file.")
 		}
 	}
 	return nil

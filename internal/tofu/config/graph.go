@@ -49,7 +49,8 @@ func findCycle(n *Node, path []*Node, done map[*Node]bool) []*Node {
 	return nil
 }
 
-// Sources splits what n depends on: the blocks that it names itself, and all that it reaches through a local or a module.
+// Sources splits what n depends on: the blocks that it names itself,
+// and all that it reaches through a local or a module.
 func (n *Node) Sources() (named, behind []*Resource) {
 	var others Node
 	for _, dep := range n.deps {

@@ -63,7 +63,7 @@ func (l *linker) module(m *Module) {
 	for _, name := range Names(m.Calls) {
 		l.call(m.Calls[name])
 	}
-	l.checkRemovals(m)
+	l.checkRemoved(m)
 	l.checkMoves(m)
 }
 
@@ -122,7 +122,8 @@ func (l *linker) variable(v *Variable) {
 }
 
 func missingArgument(v *Variable) error {
-	return fault.Config(v.Module.Call.Range, "Missing required argument", "%s needs a value for %s.", v.Module.Call.label, v.Name)
+	return fault.Config(v.Module.Call.Range, "Missing required argument",
+		"%s needs a value for %s.", v.Module.Call.label, v.Name)
 }
 
 func (l *linker) call(c *Call) {
@@ -136,7 +137,8 @@ func (l *linker) call(c *Call) {
 	c.Module.whole.deps = append(c.Module.whole.deps, &c.Child.whole)
 	for _, name := range Names(c.Args) {
 		if c.Child.Variables[name] == nil {
-			l.faults.Add(fault.Config(c.Args[name].Range(), "Unsupported argument", "%s has no variable %q.%s", c.label, name, fault.Hint(name, Names(c.Child.Variables))))
+			l.faults.Add(fault.Config(c.Args[name].Range(), "Unsupported argument", "%s has no variable %q.%s",
+				c.label, name, fault.Hint(name, Names(c.Child.Variables))))
 		}
 	}
 }
@@ -166,7 +168,8 @@ func (l *linker) resource(r *Resource) {
 func (l *linker) checkSingle(p *Provider) {
 	for call := p.Module.Call; call != nil; call = call.Module.Call {
 		if len(call.exprs()) > 0 || len(call.DependsOn) > 0 {
-			l.faults.Add(fault.Config(p.Range, "Provider block in a repeated module", "%s has count, for_each, enabled or depends_on, so it can't configure a provider.", call.label).
+			l.faults.Add(fault.Config(p.Range, "Provider block in a repeated module",
+				"%s has count, for_each, enabled or depends_on, so it can't configure a provider.", call.label).
 				Then("Configure the provider in the root module and pass it in."))
 		}
 	}
@@ -202,7 +205,8 @@ func depend[V interface{ node() *Node }](l *linker, from *Node, among map[string
 }
 
 func undeclared(what, name string, declared []string, at hcl.Range) error {
-	return fault.Config(at, "Reference to an undeclared "+what, "There is no %s %q.%s", what, name, fault.Hint(name, declared))
+	return fault.Config(at, "Reference to an undeclared "+what,
+		"There is no %s %q.%s", what, name, fault.Hint(name, declared))
 }
 
 func (l *linker) referToCall(from *Node, m *Module, ref Ref) {
@@ -232,16 +236,19 @@ func (l *linker) referToResource(from *Node, m *Module, ref Ref) {
 		for other := range m.Resources {
 			names = append(names, other.String())
 		}
-		l.faults.Add(fault.Config(ref.Range, "Reference to an undeclared resource", "There is no %s.%s", ref.Resource, fault.Hint(ref.Resource.String(), names)))
+		l.faults.Add(fault.Config(ref.Range, "Reference to an undeclared resource", "There is no %s.%s", ref.Resource,
+			fault.Hint(ref.Resource.String(), names)))
 		return
 	}
 	from.deps = append(from.deps, &r.Node)
 	switch repeated := r.Count != nil || r.ForEach != nil; {
 	case ref.Keyed && !repeated:
-		l.faults.Add(fault.Config(ref.Range, "Unexpected instance key", "%s has neither count nor for_each.", r.Addr).Then("Remove the brackets."))
+		l.faults.Add(fault.Config(ref.Range, "Unexpected instance key", "%s has neither count nor for_each.", r.Addr).
+			Then("Remove the brackets."))
 	case len(ref.Path) == 0:
 	case repeated && !ref.Keyed:
-		l.faults.Add(fault.Config(ref.Range, "Missing instance key", "%s has count or for_each.", r.Addr).Then("Pick an instance in brackets, as in %s[KEY].", r.Addr))
+		l.faults.Add(fault.Config(ref.Range, "Missing instance key", "%s has count or for_each.", r.Addr).
+			Then("Pick an instance in brackets, as in %s[KEY].", r.Addr))
 	default:
 		r.Reads = append(r.Reads, ref)
 	}

@@ -26,11 +26,11 @@ const maxModules = 2000
 type Fetcher func(source string) (dir string, err error)
 
 type loader struct {
-	fetch  Fetcher
-	early  early
-	config *Config
-	hash   hash.Hash
-	size   int
+	fetch   Fetcher
+	sources sourceEvaluator
+	config  *Config
+	hash    hash.Hash
+	size    int
 }
 
 // Load reads the root module in dir and all that it calls. Faults name its
@@ -41,7 +41,7 @@ func Load(dir, shown, workspace string, fetch Fetcher, inputs Inputs) (*Config, 
 		return nil, err
 	}
 	root := &Module{Dir: dir, Rel: "."}
-	l := &loader{fetch: fetch, config: &Config{Root: root}, hash: sha256.New(), early: early{
+	l := &loader{fetch: fetch, config: &Config{Root: root}, hash: sha256.New(), sources: sourceEvaluator{
 		root: root, workspace: workspace, budget: budget.ForPlan(0),
 		locals: map[*Local]*cty.Value{}, arguments: map[*Variable]cty.Value{},
 		inputs: sync.OnceValues(func() (map[string]cty.Value, error) { return inputs(root) }),
@@ -108,8 +108,10 @@ func (l *loader) files(m *Module, shown string, names []string) (hcl.Blocks, err
 		if err != nil {
 			return nil, err
 		}
-		if l.size += len(src); l.size > maxTreeSize {
-			return nil, fault.New(fault.Configuration, "Configuration is too large", "Its files may hold %d MiB together.", maxTreeSize>>20).
+		l.size += len(src)
+		if l.size > maxTreeSize {
+			return nil, fault.New(fault.Configuration, "Configuration is too large",
+				"Its files may hold %d MiB together.", maxTreeSize>>20).
 				Then("Split it into several root modules.")
 		}
 		_, _ = fmt.Fprintf(l.hash, "%s %q %d\n%s", m.Path, name, len(src), src)
@@ -126,13 +128,14 @@ func (l *loader) files(m *Module, shown string, names []string) (hcl.Blocks, err
 }
 
 func (l *loader) child(call *Call, shown string) error {
-	written, err := l.early.source(call)
+	written, err := l.sources.source(call)
 	if err != nil {
 		return err
 	}
 	parent := call.Module
 	child := &Module{Path: parent.Path.Child(call.Name, addr.Key{}), Call: call}
-	if source := strings.ReplaceAll(written, `\`, "/"); strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
+	source := strings.ReplaceAll(written, `\`, "/")
+	if strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
 		child.Dir, child.Rel = filepath.Join(parent.Dir, source), path.Join(parent.Rel, source)
 		shown = path.Join(shown, source)
 	} else {
@@ -145,23 +148,27 @@ func (l *loader) child(call *Call, shown string) error {
 			return faults.Err()
 		}
 		if dir == "" {
-			call.Unsupported = unsupported(call.Range, "A registry or archive module source", "Use a local path or a git source.")
+			call.Unsupported = unsupported(call.Range, "A registry or archive module source",
+				"Use a local path or a git source.")
 			return nil
 		}
 		child.Dir, child.Rel, shown = dir, filepath.ToSlash(dir), child.Path.String()
 	}
 	if call.version != nil {
-		if v, err := l.early.value(call.version, parent); err != nil || !v.IsNull() {
-			return fault.Config(call.version.Range(), "Invalid version", "Only a registry module has one.").Then("Remove it. A git source takes ?ref=TAG.")
+		if v, err := l.sources.value(call.version, parent); err != nil || !v.IsNull() {
+			return fault.Config(call.version.Range(), "Invalid version", "Only a registry module has one.").
+				Then("Remove it. A git source takes ?ref=TAG.")
 		}
 	}
 	for up := call; up != nil; up = up.Module.Call {
 		if up.Module.Dir == child.Dir {
-			return fault.Config(call.Range, "Module calls itself", "%s leads back to %s.", child.Path, shown).Then("Correct its source.")
+			return fault.Config(call.Range, "Module calls itself", "%s leads back to %s.", child.Path, shown).
+				Then("Correct its source.")
 		}
 	}
 	if len(l.config.Modules) >= maxModules {
-		return fault.Config(call.Range, "Configuration is too large", "It may have %d module blocks.", maxModules).Then("Use for_each, or split it.")
+		return fault.Config(call.Range, "Configuration is too large", "It may have %d module blocks.", maxModules).
+			Then("Use for_each, or split it.")
 	}
 	call.Child = child
 	return l.module(child, shown)

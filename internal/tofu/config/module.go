@@ -20,7 +20,8 @@ func decodeModule(m *Module, blocks hcl.Blocks) error {
 	for _, b := range blocks {
 		for _, label := range b.Labels {
 			if !hclsyntax.ValidIdentifier(label) {
-				d.fail(b.DefRange, "Invalid name", "%q must start with a letter, and hold only letters, digits, _ and -.", label)
+				d.fail(b.DefRange, "Invalid name",
+					"%q must start with a letter, and hold only letters, digits, _ and -.", label)
 			}
 		}
 		d.block(b)
@@ -54,9 +55,11 @@ func (d *decoder) block(b *hcl.Block) {
 	case "removed":
 		d.removed(b)
 	case "ephemeral":
-		m.Unsupported = append(m.Unsupported, unsupported(b.DefRange, "An ephemeral block", "Use a sensitive variable or a data source."))
+		m.Unsupported = append(m.Unsupported, unsupported(b.DefRange, "An ephemeral block",
+			"Use a sensitive variable or a data source."))
 	case "check":
-		m.Unsupported = append(m.Unsupported, unsupported(b.DefRange, "A check block", "Use a precondition or a postcondition, or name targets."))
+		m.Unsupported = append(m.Unsupported, unsupported(b.DefRange, "A check block",
+			"Use a precondition or a postcondition, or name targets."))
 	}
 }
 
@@ -70,11 +73,14 @@ func (d *decoder) locals(b *hcl.Block) {
 		} else if overrides {
 			delete(d.module.Locals, name)
 		}
-		declare(d, d.module.Locals, name, &Local{Node: d.node(attrs[name].Range, "local."+name), Value: d.expr(attrs[name])})
+		declare(d, d.module.Locals, name,
+			&Local{Node: d.node(attrs[name].Range, "local."+name), Value: d.expr(attrs[name])})
 	}
 }
 
-var outputSchema = schemaOf([]string{"value!", "description", "sensitive", "ephemeral", "deprecated", "depends_on"}, "precondition")
+var outputSchema = schemaOf([]string{
+	"value!", "description", "sensitive", "ephemeral", "deprecated", "depends_on",
+}, "precondition")
 
 func (d *decoder) output(b *hcl.Block) {
 	content := d.content(b.Body, outputSchema)
@@ -93,7 +99,9 @@ func (d *decoder) output(b *hcl.Block) {
 }
 
 var (
-	callSchema          = schemaOf([]string{"source!", "version", "count", "for_each", "depends_on", "providers"}, "lifecycle")
+	callSchema = schemaOf([]string{
+		"source!", "version", "count", "for_each", "depends_on", "providers",
+	}, "lifecycle")
 	callLifecycleSchema = schemaOf([]string{"enabled"})
 )
 
@@ -101,7 +109,8 @@ func (d *decoder) call(b *hcl.Block) {
 	content, rest := d.split(b.Body, callSchema)
 	c := &Call{
 		Node: d.node(b.DefRange, "module."+b.Labels[0]), Name: b.Labels[0],
-		Repeat:    d.repeat(b.DefRange, content.Attributes, d.lifecycle(content.Blocks, callLifecycleSchema).Attributes),
+		Repeat: d.repeat(b.DefRange, content.Attributes,
+			d.lifecycle(content.Blocks, callLifecycleSchema).Attributes),
 		DependsOn: d.dependsOn(content.Attributes["depends_on"]),
 		Args:      map[string]*Expr{},
 		source:    d.expr(content.Attributes["source"]), version: d.expr(content.Attributes["version"]),

@@ -24,12 +24,14 @@ func override(base, over hcl.Blocks) (hcl.Blocks, error) {
 			base = append(base, o)
 			continue
 		case "moved", "import", "removed", "check":
-			faults.Add(fault.Config(o.DefRange, "Block cannot be overridden", "An override file can't hold a %s block.", o.Type).
+			faults.Add(fault.Config(o.DefRange, "Block cannot be overridden",
+				"An override file can't hold a %s block.", o.Type).
 				Then("Move it to an ordinary file."))
 			continue
 		}
 		if attr := peek(o.Body, "depends_on"); attr != nil {
-			faults.Add(fault.Config(attr.Range, "Argument cannot be overridden", "An override file can't set depends_on.").
+			faults.Add(fault.Config(attr.Range, "Argument cannot be overridden",
+				"An override file can't set depends_on.").
 				Then("Set it in the original block."))
 		}
 		id := identity(o)

@@ -35,7 +35,8 @@ func (d *decoder) provider(b *hcl.Block) {
 		d.fail(b.DefRange, "Missing alias", "A provider block with for_each needs an alias.")
 	}
 	// An empty block gives way to a provider that the caller passes in.
-	if call := d.module.Call; call == nil || call.providers[ref.String()].name == "" || len(body.ByName) > 0 || p.ForEach != nil {
+	call := d.module.Call
+	if call == nil || call.providers[ref.String()].name == "" || len(body.ByName) > 0 || p.ForEach != nil {
 		declare(d, d.module.Providers, ref.String(), p)
 	}
 }
@@ -96,8 +97,10 @@ func (c *Config) Unrequired(r *Resource) error {
 	}
 	for _, m := range c.Modules {
 		if meant := m.source(name); meant != got {
-			return fault.Config(r.Range, "Provider has no source here", "This module does not require %s, so the name means %s.", name, got.Short()).
-				Then("Add %s = { source = %q } to its required_providers. A module does not inherit that.", name, meant.Short())
+			return fault.Config(r.Range, "Provider has no source here",
+				"This module does not require %s, so the name means %s.", name, got.Short()).
+				Then("Add %s = { source = %q } to its required_providers. A module does not inherit that.",
+					name, meant.Short())
 		}
 	}
 	return nil
@@ -116,20 +119,27 @@ func bind(c *Config, r *Resource) error {
 	m, ref := r.Module, r.provider
 	source := m.source(ref.name)
 	b := Binding{Key: ref.key}
-	for b.Provider = m.ProviderBlock(source, ref.alias); b.Provider == nil; b.Provider = m.ProviderBlock(source, ref.alias) {
+	for {
+		b.Provider = m.ProviderBlock(source, ref.alias)
+		if b.Provider != nil {
+			break
+		}
 		passed, isPassed := m.passed(source, ref.alias)
 		switch {
 		case isPassed:
 			if given := m.Call.Module.source(passed.name); given != source {
-				return fault.Config(passed.at, "Wrong provider", "%s needs %s, but is given %s.", m.Path, source.Short(), given.Short()).
+				return fault.Config(passed.at, "Wrong provider",
+					"%s needs %s, but is given %s.", m.Path, source.Short(), given.Short()).
 					Then("Name the same source in the required_providers of both modules.")
 			}
-			if ref = passed; ref.key != nil {
+			ref = passed
+			if ref.key != nil {
 				b.Key, b.Call = ref.key, m.Call
 			}
 			m = m.Call.Module
 		case ref.alias != "":
-			return fault.Config(ref.at, "Provider configuration not found", "%s needs the provider %s, which is neither declared nor passed in.", r.Block(), ref).
+			return fault.Config(ref.at, "Provider configuration not found",
+				"%s needs the provider %s, which is neither declared nor passed in.", r.Block(), ref).
 				Then("Declare it, or add it to the module's providers argument.")
 		case m.Call != nil:
 			m = m.Call.Module
@@ -138,7 +148,8 @@ func bind(c *Config, r *Resource) error {
 		}
 	}
 	if (b.Key == nil) != (b.Provider.ForEach == nil) {
-		return fault.Config(ref.at, "Invalid provider reference", "%s needs a key in brackets if its provider block has for_each, and only then.", ref)
+		return fault.Config(ref.at, "Invalid provider reference",
+			"%s needs a key in brackets if its provider block has for_each, and only then.", ref)
 	}
 	r.Binding = b
 	return nil
@@ -148,7 +159,8 @@ func bind(c *Config, r *Resource) error {
 func (m *Module) passed(source addr.Provider, alias string) (providerRef, bool) {
 	if m.Call != nil {
 		for _, local := range append(Names(m.Required), source.Type) {
-			if ref, ok := m.Call.providers[providerRef{name: local, alias: alias}.String()]; ok && m.source(local) == source {
+			ref, ok := m.Call.providers[providerRef{name: local, alias: alias}.String()]
+			if ok && m.source(local) == source {
 				return ref, true
 			}
 		}

@@ -62,13 +62,17 @@ func (d *decoder) refs(u uses) []Ref {
 	var refs []Ref
 	for _, tr := range u.traversals {
 		if ref, ok := d.ref(tr); ok {
-			ref.Optional = slices.ContainsFunc(u.forgiving, ref.Range.Overlaps)
+			ref.Optional = slices.ContainsFunc(u.optional, ref.Range.Overlaps)
 			refs = append(refs, ref)
 		}
 	}
 	// Refused as a reference, not when called: try would swallow the call's error.
 	for _, call := range u.providerCalls {
-		refs = append(refs, Ref{Kind: RefUnsupported, Err: unsupported(call.Range(), "The provider function "+call.Name, "Use built-in functions or a data source.")})
+		refs = append(refs, Ref{
+			Kind: RefUnsupported,
+			Err: unsupported(call.Range(), "The provider function "+call.Name,
+				"Use built-in functions or a data source."),
+		})
 	}
 	return refs
 }
@@ -81,9 +85,11 @@ func (d *decoder) ref(tr hcl.Traversal) (Ref, bool) {
 		ref.Kind = RefSelf
 		return ref, true
 	case ref.Root == "ephemeral":
-		ref.Kind, ref.Err = RefUnsupported, unsupported(ref.Range, "An ephemeral resource", "Use a sensitive variable or a data source.")
+		ref.Kind, ref.Err = RefUnsupported, unsupported(ref.Range, "An ephemeral resource",
+			"Use a sensitive variable or a data source.")
 	case kind == RefWorkspace && ref.Name == "applying":
-		ref.Kind, ref.Err = RefUnsupported, unsupported(ref.Range, "The ephemeral value "+ref.Root+".applying", "Use the same value for the plan and the apply.")
+		ref.Kind, ref.Err = RefUnsupported, unsupported(ref.Range, "The ephemeral value "+ref.Root+".applying",
+			"Use the same value for the plan and the apply.")
 	case known:
 		ref.Kind, ref.Attr, ref.Keyed = kind, attrAfter(tr, 2), len(tr) > 2 && nameAt(tr, 2) == ""
 		if names := fixedNames[kind]; names != nil && !slices.Contains(names, ref.Name) {
@@ -98,7 +104,8 @@ func (d *decoder) ref(tr hcl.Traversal) (Ref, bool) {
 		ref.setResource(addr.Managed, ref.Root, tr, 1)
 	}
 	if ref.Name == "" || (ref.Kind == RefResource && ref.Resource.Name == "") {
-		d.fail(ref.Range, "Invalid reference", "%s must be followed by a dot and a name. If it is meant as text, put it in quotes.", ref.Root)
+		d.fail(ref.Range, "Invalid reference",
+			"%s must be followed by a dot and a name. If it is meant as text, put it in quotes.", ref.Root)
 		return ref, false
 	}
 	return ref, true
@@ -106,9 +113,12 @@ func (d *decoder) ref(tr hcl.Traversal) (Ref, bool) {
 
 // setResource makes ref one to the resource whose name is at i.
 func (ref *Ref) setResource(mode addr.Mode, typ string, tr hcl.Traversal, i int) {
-	ref.Kind, ref.Resource, ref.Attr = RefResource, addr.Resource{Mode: mode, Type: typ, Name: nameAt(tr, i)}, attrAfter(tr, i+1)
+	ref.Kind = RefResource
+	ref.Resource = addr.Resource{Mode: mode, Type: typ, Name: nameAt(tr, i)}
+	ref.Attr = attrAfter(tr, i+1)
 	ref.Path = pathOf(tr[min(i+1, len(tr)):])
-	if ref.Keyed = len(ref.Path) > 0 && nameAt(tr, i+1) == ""; ref.Keyed {
+	ref.Keyed = len(ref.Path) > 0 && nameAt(tr, i+1) == ""
+	if ref.Keyed {
 		ref.Path = ref.Path[1:]
 	}
 }

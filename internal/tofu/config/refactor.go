@@ -24,7 +24,8 @@ func (d *decoder) target(attr *hcl.Attribute) (addr.Target, bool) {
 		return addr.Target{}, false
 	}
 	tr, diags := hcl.AbsTraversalForExpr(attr.Expr)
-	if d.note(diags); diags.HasErrors() {
+	d.note(diags)
+	if diags.HasErrors() {
 		return addr.Target{}, false
 	}
 	t, err := addr.TargetOf(tr)
@@ -46,7 +47,8 @@ func (d *decoder) moved(b *hcl.Block) {
 	}
 	for _, other := range d.module.Moves {
 		if (other.From.String() == from.String()) != (other.To.String() == to.String()) {
-			d.fail(b.DefRange, "Ambiguous moved blocks", "This one moves %s to %s, and another moves %s to %s.", from, to, other.From, other.To)
+			d.fail(b.DefRange, "Ambiguous moved blocks",
+				"This one moves %s to %s, and another moves %s to %s.", from, to, other.From, other.To)
 		}
 	}
 	d.module.Moves = append(d.module.Moves, Move{From: from, To: to, Range: b.DefRange})
@@ -65,7 +67,7 @@ func (d *decoder) removed(b *hcl.Block) {
 		d.fail(b.DefRange, "Invalid removed block", "from must name a managed resource or a module, without keys.")
 	}
 	destroy := d.flag(d.lifecycle(content.Blocks, removedLifecycleSchema).Attributes["destroy"], false)
-	d.module.Removals = append(d.module.Removals, Removal{From: from, Destroy: destroy, Range: b.DefRange})
+	d.module.Removed = append(d.module.Removed, Removed{From: from, Destroy: destroy, Range: b.DefRange})
 }
 
 func (d *decoder) importBlock(b *hcl.Block) {
@@ -109,8 +111,11 @@ func (l *linker) checkMoves(m *Module) {
 		}
 		at := move.To.String()
 		for range m.Moves {
-			if at = next[at]; at == move.To.String() {
-				l.faults.Add(fault.Config(move.Range, "Cycle in moved blocks", "They lead from %s back to it.", move.To).Then("Remove one of them."))
+			at = next[at]
+			if at == move.To.String() {
+				l.faults.Add(fault.Config(move.Range, "Cycle in moved blocks",
+					"They lead from %s back to it.", move.To).
+					Then("Remove one of them."))
 				break
 			}
 		}
@@ -119,14 +124,16 @@ func (l *linker) checkMoves(m *Module) {
 
 // StillDeclared is the fault of a move from an address that the configuration still has.
 func (m Move) StillDeclared() error {
-	return fault.Config(m.Range, "Moved object still exists", "This block moves %s to %s, but the configuration still has it.", m.From, m.To).
+	return fault.Config(m.Range, "Moved object still exists",
+		"This block moves %s to %s, but the configuration still has it.", m.From, m.To).
 		Then("Remove the old declaration, or this block.")
 }
 
-func (l *linker) checkRemovals(m *Module) {
-	for _, removal := range m.Removals {
-		if l.declares(m, removal.From) {
-			l.faults.Add(fault.Config(removal.Range, "Removed object is still declared", "%s is still in the configuration.", removal.From).
+func (l *linker) checkRemoved(m *Module) {
+	for _, block := range m.Removed {
+		if l.declares(m, block.From) {
+			l.faults.Add(fault.Config(block.Range, "Removed object is still declared",
+				"%s is still in the configuration.", block.From).
 				Then("Delete its block, or this one."))
 		}
 	}
@@ -136,12 +143,14 @@ func (l *linker) imports() {
 	for _, imp := range l.config.Root.Imports {
 		r := l.config.Resource(addr.Instance{Module: imp.To.Module, Resource: imp.To.Resource})
 		if r == nil {
-			l.faults.Add(fault.Config(imp.Range, "Import has no resource block", "%s is not declared.", imp.To.Module.Join(imp.To.Resource.String())).
+			l.faults.Add(fault.Config(imp.Range, "Import has no resource block",
+				"%s is not declared.", imp.To.Module.Join(imp.To.Resource.String())).
 				Then("Write its block first."))
 			continue
 		}
 		if named := imp.provider; named.name != "" && (r.provider.implied || named.String() != r.provider.String()) {
-			l.faults.Add(fault.Config(named.at, "Invalid import block", "It names the provider %s, and the block of %s does not.", named, r.Block()).
+			l.faults.Add(fault.Config(named.at, "Invalid import block",
+				"It names the provider %s, and the block of %s does not.", named, r.Block()).
 				Then("Set the provider in the resource's block, which alone decides."))
 		}
 		r.Imports = append(r.Imports, imp)

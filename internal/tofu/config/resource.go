@@ -16,7 +16,9 @@ var (
 		addr.Data:    schemaOf(metaArguments, "lifecycle"),
 	}
 	lifecycleSchemas = map[addr.Mode]*hcl.BodySchema{
-		addr.Managed: schemaOf([]string{"enabled", "create_before_destroy", "prevent_destroy", "ignore_changes", "replace_triggered_by"},
+		addr.Managed: schemaOf([]string{
+			"enabled", "create_before_destroy", "prevent_destroy", "ignore_changes", "replace_triggered_by",
+		},
 			"precondition", "postcondition"),
 		addr.Data: schemaOf([]string{"enabled"}, "precondition", "postcondition"),
 	}
@@ -61,7 +63,8 @@ func (d *decoder) ignoreChanges(r *Resource, attr *hcl.Attribute) {
 	for _, item := range d.list(attr) {
 		r.IgnoreRange = attr.Range
 		tr, diags := hcl.RelTraversalForExpr(unquoted(item))
-		if d.note(diags); !diags.HasErrors() {
+		d.note(diags)
+		if !diags.HasErrors() {
 			r.Ignore = append(r.Ignore, pathOf(tr))
 		}
 	}
@@ -86,7 +89,8 @@ func (d *decoder) trigger(r *Resource, e hcl.Expression) {
 		return
 	}
 	if s.Resource.Mode != addr.Managed || len(s.Module) > 0 {
-		d.fail(e.Range(), "Invalid replace_triggered_by", "It can name only managed resources of this module, and their attributes.")
+		d.fail(e.Range(), "Invalid replace_triggered_by",
+			"It can name only managed resources of this module, and their attributes.")
 		return
 	}
 	for _, ref := range s.Refs {

@@ -37,13 +37,15 @@ func partsOf(e hcl.Expression) []Part {
 	case *hclsyntax.ScopeTraversalExpr:
 		tr = e.Traversal
 	case *hclsyntax.RelativeTraversalExpr:
-		if parts, tr = partsOf(e.Source), e.Traversal; parts == nil {
+		parts, tr = partsOf(e.Source), e.Traversal
+		if parts == nil {
 			return nil
 		}
 	case *hclsyntax.ObjectConsKeyExpr:
 		return partsOf(e.Wrapped)
 	case *hclsyntax.IndexExpr:
-		if parts = partsOf(e.Collection); parts != nil {
+		parts = partsOf(e.Collection)
+		if parts != nil {
 			parts = append(parts, Part{Key: e.Key})
 		}
 	}

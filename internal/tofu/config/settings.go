@@ -26,7 +26,8 @@ func (d *decoder) settings(b *hcl.Block) {
 		switch inner.Type {
 		case "required_providers":
 			if first := d.required; first != nil && !overrides {
-				d.fail(inner.DefRange, "Duplicate required_providers", "Merge it into the one at %s.", fault.At(first.DefRange))
+				d.fail(inner.DefRange, "Duplicate required_providers",
+					"Merge it into the one at %s.", fault.At(first.DefRange))
 			}
 			d.required = inner
 			d.requirements(inner)
@@ -35,7 +36,8 @@ func (d *decoder) settings(b *hcl.Block) {
 		case "provider_meta": // It is for a vendor's usage statistics, and is not passed on.
 		case "backend", "cloud":
 			if m.Backend != nil && !overrides {
-				d.fail(inner.DefRange, "Duplicate backend", "A backend is already declared at %s.", fault.At(m.Backend.Range))
+				d.fail(inner.DefRange, "Duplicate backend",
+					"A backend is already declared at %s.", fault.At(m.Backend.Range))
 			}
 			m.Backend = d.backend(inner)
 		}
@@ -78,7 +80,8 @@ func (d *decoder) requiredVersion(attr *hcl.Attribute) {
 			}
 		}
 	}
-	d.faults.Add(fault.Config(attr.Range, "Unsupported OpenTofu version", "The module asks for %q, and fleet.vms stands in for 1.6 to 1.12.", text).
+	d.faults.Add(fault.Config(attr.Range, "Unsupported OpenTofu version",
+		"The module asks for %q, and fleet.vms stands in for 1.6 to 1.12.", text).
 		Then("Widen required_version, if the module allows it."))
 }
 
@@ -111,7 +114,8 @@ func (d *decoder) requirement(attr *hcl.Attribute) Requirement {
 			r.Version = d.text(value)
 		case "configuration_aliases": // Each alias is checked where a resource uses it.
 		default:
-			d.fail(value.Range, "Invalid provider requirement", "It takes source, version and configuration_aliases, not %q.", key)
+			d.fail(value.Range, "Invalid provider requirement",
+				"It takes source, version and configuration_aliases, not %q.", key)
 		}
 	}
 	return r

@@ -15,8 +15,8 @@ import (
 // Inputs returns the root module's variables. It is called only if a module's source uses one.
 type Inputs func(root *Module) (map[string]cty.Value, error)
 
-// early evaluates what a module's source may use, before the tree is complete.
-type early struct {
+// sourceEvaluator evaluates what a module's source may use, before the tree is complete.
+type sourceEvaluator struct {
 	root      *Module
 	workspace string
 	inputs    func() (map[string]cty.Value, error)
@@ -25,18 +25,20 @@ type early struct {
 	budget    *budget.Budget
 }
 
-func (e *early) source(call *Call) (string, error) {
+func (e *sourceEvaluator) source(call *Call) (string, error) {
 	v, err := e.value(call.source, call.Module)
 	if err != nil {
 		return "", err
 	}
-	if v, err = convert.Convert(v, cty.String); err != nil || v.IsMarked() || !v.IsKnown() || v.IsNull() {
-		return "", fault.Config(call.source.Range(), "Invalid source", "It must be text that is known before the plan, and not sensitive.")
+	v, err = convert.Convert(v, cty.String)
+	if err != nil || v.IsMarked() || !v.IsKnown() || v.IsNull() {
+		return "", fault.Config(call.source.Range(), "Invalid source",
+			"It must be text that is known before the plan, and not sensitive.")
 	}
 	return v.AsString(), nil
 }
 
-func (e *early) value(expr *Expr, m *Module) (cty.Value, error) {
+func (e *sourceEvaluator) value(expr *Expr, m *Module) (cty.Value, error) {
 	names := map[string]map[string]cty.Value{}
 	for _, ref := range expr.Refs {
 		v, err := e.pull(ref, m)
@@ -60,7 +62,7 @@ func (e *early) value(expr *Expr, m *Module) (cty.Value, error) {
 	return e.budget.Value(expr.Expression, ctx)
 }
 
-func (e *early) pull(ref Ref, m *Module) (cty.Value, error) {
+func (e *sourceEvaluator) pull(ref Ref, m *Module) (cty.Value, error) {
 	switch {
 	case ref.Kind == RefVariable && m.Variables[ref.Name] != nil:
 		return e.variable(m.Variables[ref.Name])
@@ -75,24 +77,27 @@ func (e *early) pull(ref Ref, m *Module) (cty.Value, error) {
 	case ref.Kind == RefWorkspace:
 		return cty.StringVal(e.workspace), nil
 	}
-	return cty.NilVal, fault.Config(ref.Range, "Invalid source", "A module's source depends on this, but can use only variables, locals, path and the workspace.")
+	return cty.NilVal, fault.Config(ref.Range, "Invalid source",
+		"A module's source depends on this, but can use only variables, locals, path and the workspace.")
 }
 
-func (e *early) local(l *Local) (cty.Value, error) {
+func (e *sourceEvaluator) local(l *Local) (cty.Value, error) {
 	if known, begun := e.locals[l]; known != nil {
 		return *known, nil
 	} else if begun {
-		return cty.NilVal, fault.Config(l.Range, "Cycle", "%s needs itself.", l.label).Then("Remove one of the references.")
+		return cty.NilVal, fault.Config(l.Range, "Cycle", "%s needs itself.", l.label).
+			Then("Remove one of the references.")
 	}
 	e.locals[l] = nil
 	v, err := e.value(l.Value, l.Module)
-	if delete(e.locals, l); err == nil {
+	delete(e.locals, l)
+	if err == nil {
 		e.locals[l] = &v
 	}
 	return v, err
 }
 
-func (e *early) variable(v *Variable) (value cty.Value, err error) {
+func (e *sourceEvaluator) variable(v *Variable) (value cty.Value, err error) {
 	switch call := v.Module.Call; {
 	case call == nil:
 		var inputs map[string]cty.Value
@@ -112,7 +117,7 @@ func (e *early) variable(v *Variable) (value cty.Value, err error) {
 }
 
 // argument returns what a module block gives v. It is computed once, as each level of modules may use it many times.
-func (e *early) argument(v *Variable, arg *Expr) (cty.Value, error) {
+func (e *sourceEvaluator) argument(v *Variable, arg *Expr) (cty.Value, error) {
 	if value, ok := e.arguments[v]; ok {
 		return value, nil
 	}

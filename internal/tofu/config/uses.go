@@ -16,7 +16,7 @@ type uses struct {
 	at            hcl.Range
 	traversals    []hcl.Traversal
 	providerCalls []*hclsyntax.FunctionCallExpr
-	forgiving     []hcl.Range // where a reference may fail and the expression still succeed
+	optional      []hcl.Range // where a reference may fail and the expression still succeed
 }
 
 // add takes in what other mentions, except the iterators of dynamic blocks.
@@ -29,7 +29,7 @@ func (u *uses) add(other uses, iterators ...string) {
 			u.traversals = append(u.traversals, tr)
 		}
 	}
-	u.forgiving = append(u.forgiving, other.forgiving...)
+	u.optional = append(u.optional, other.optional...)
 	u.providerCalls = append(u.providerCalls, other.providerCalls...)
 }
 
@@ -37,16 +37,16 @@ func usesOfExpr(e hcl.Expression) uses {
 	u := uses{at: e.Range(), traversals: e.Variables()}
 	node, native := e.(hclsyntax.Node)
 	if !native { // JSON does not show its syntax.
-		u.forgiving = []hcl.Range{e.Range()}
+		u.optional = []hcl.Range{e.Range()}
 		return u
 	}
 	_ = hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics {
 		switch n := n.(type) {
 		case *hclsyntax.ConditionalExpr:
-			u.forgiving = append(u.forgiving, n.Range())
+			u.optional = append(u.optional, n.Range())
 		case *hclsyntax.FunctionCallExpr:
 			if name := strings.TrimPrefix(n.Name, "core::"); name == "try" || name == "can" {
-				u.forgiving = append(u.forgiving, n.Range())
+				u.optional = append(u.optional, n.Range())
 			} else if strings.HasPrefix(name, "provider::") {
 				u.providerCalls = append(u.providerCalls, n)
 			}

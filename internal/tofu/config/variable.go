@@ -13,9 +13,13 @@ import (
 	"fleet.vms/internal/tofu/budget"
 )
 
-var variableSchema = schemaOf([]string{"type", "default", "description", "sensitive", "nullable", "ephemeral", "deprecated"}, "validation")
+var variableSchema = schemaOf([]string{
+	"type", "default", "description", "sensitive", "nullable", "ephemeral", "deprecated",
+}, "validation")
 
-var reservedVariables = []string{"source", "version", "providers", "count", "for_each", "lifecycle", "depends_on", "locals"}
+var reservedVariables = []string{
+	"source", "version", "providers", "count", "for_each", "lifecycle", "depends_on", "locals",
+}
 
 func (d *decoder) variable(b *hcl.Block) {
 	content := d.content(b.Body, variableSchema)
@@ -27,12 +31,14 @@ func (d *decoder) variable(b *hcl.Block) {
 	}
 	d.description(content.Attributes["description"])
 	for _, c := range v.Validations {
-		if c.Test != nil && !slices.ContainsFunc(c.Test.Refs, func(r Ref) bool { return r.Kind == RefVariable && r.Name == v.Name }) {
+		itself := func(r Ref) bool { return r.Kind == RefVariable && r.Name == v.Name }
+		if c.Test != nil && !slices.ContainsFunc(c.Test.Refs, itself) {
 			d.fail(c.Test.Range(), "Invalid condition", "It must refer to var.%s, which it is to check.", v.Name)
 		}
 	}
 	if slices.Contains(reservedVariables, v.Name) {
-		d.fail(b.DefRange, "Invalid name", "%q means something else in a module block, so no variable can have that name.", v.Name)
+		d.fail(b.DefRange, "Invalid name",
+			"%q means something else in a module block, so no variable can have that name.", v.Name)
 	}
 	if d.flag(content.Attributes["ephemeral"], false) {
 		v.Unsupported = unsupported(b.DefRange, "An ephemeral variable", "Make it sensitive instead.")
@@ -64,7 +70,8 @@ func (d *decoder) typeOf(e hcl.Expression) (cty.Type, *typeexpr.Defaults) {
 
 func (d *decoder) defaultOf(v *Variable, attr *hcl.Attribute) {
 	raw, diags := attr.Expr.Value(nil)
-	if d.note(diags); diags.HasErrors() {
+	d.note(diags)
+	if diags.HasErrors() {
 		return
 	}
 	value, err := v.Convert(raw)
@@ -126,7 +133,8 @@ func (v *Variable) convertWithin(b *budget.Budget, given cty.Value, r hcl.Range)
 // convertEach converts to a map one element at a time. cty compares the type of
 // each element with that of every other, which takes seconds for a large fleet.
 func convertEach(value cty.Value, want cty.Type) (cty.Value, bool) {
-	if !want.IsMapType() || want.HasDynamicTypes() || !value.Type().IsObjectType() || value.IsMarked() || !value.IsKnown() || value.IsNull() {
+	if !want.IsMapType() || want.HasDynamicTypes() || !value.Type().IsObjectType() || value.IsMarked() ||
+		!value.IsKnown() || value.IsNull() {
 		return value, false
 	}
 	elements := value.AsValueMap()

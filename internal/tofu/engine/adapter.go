@@ -69,7 +69,7 @@ func (Direct) Apply(ctx context.Context, r *Remote, s Step) (provider.Object, er
 	return r.Apply(ctx, s.Prior, s.Planned, s.Config)
 }
 
-// Remote is the line to the provider for one instance.
+// Remote calls the provider for one instance.
 type Remote struct {
 	Addr     addr.Instance
 	Provider addr.ProviderConfig
@@ -102,24 +102,28 @@ func (r *Remote) warnAll(warnings fault.List) {
 
 // Read returns the object as the provider finds it, or null if it is gone.
 func (r *Remote) Read(ctx context.Context, prior provider.Object) (provider.Object, error) {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withReadLimit(ctx)
 	defer cancel()
 	got, warnings, err := r.link.Read(ctx, r.Addr.Resource.Type, prior)
-	if r.warnAll(warnings); err == nil {
+	r.warnAll(warnings)
+	if err == nil {
 		got.Value = change.Normalize(r.Schema, got.Value)
 	}
-	return got, overdue(ctx, err)
+	return got, explainTimeout(ctx, err)
 }
 
 // Plan returns what the provider would make of prior, given config.
 func (r *Remote) Plan(ctx context.Context, prior provider.Object, config cty.Value) (provider.Planned, error) {
-	planned, warnings, err := r.link.Plan(ctx, r.Addr.Resource.Type, prior, change.Proposed(r.Schema, prior.Value, config), config)
+	planned, warnings, err := r.link.Plan(ctx, r.Addr.Resource.Type, prior,
+		change.Proposed(r.Schema, prior.Value, config), config)
 	r.warnAll(warnings)
 	return planned, err
 }
 
 // Apply has the provider make a planned change. It may return both a value and an error.
-func (r *Remote) Apply(ctx context.Context, prior cty.Value, planned provider.Object, config cty.Value) (provider.Object, error) {
+func (r *Remote) Apply(
+	ctx context.Context, prior cty.Value, planned provider.Object, config cty.Value,
+) (provider.Object, error) {
 	got, warnings, err := r.link.Apply(ctx, r.Addr.Resource.Type, prior, planned, config)
 	r.warnAll(warnings)
 	return got, err
@@ -128,7 +132,8 @@ func (r *Remote) Apply(ctx context.Context, prior cty.Value, planned provider.Ob
 // Import returns the object that the provider knows by id.
 func (r *Remote) Import(ctx context.Context, id string) (provider.Object, error) {
 	stub, warnings, err := r.link.Import(ctx, r.Addr.Resource.Type, id)
-	if r.warnAll(warnings); err != nil {
+	r.warnAll(warnings)
+	if err != nil {
 		return stub, err
 	}
 	return r.Read(ctx, stub)
@@ -143,5 +148,7 @@ func same(a, b cty.Value) bool {
 }
 
 func samePaths(a, b []cty.Path) bool {
-	return len(a) == len(b) && !slices.ContainsFunc(a, func(p cty.Path) bool { return !slices.ContainsFunc(b, p.Equals) })
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(p cty.Path) bool {
+		return !slices.ContainsFunc(b, p.Equals)
+	})
 }

@@ -73,7 +73,7 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 	for _, op := range operations {
 		a.left[op.item]++
 	}
-	if err := a.storeFindings(ctx); err != nil {
+	if err := a.storePrior(ctx); err != nil {
 		return err
 	}
 	var early sync.WaitGroup
@@ -109,7 +109,8 @@ func (a *applier) run(ctx context.Context, op *operation) {
 // await waits for all that op follows, and returns why op must not run, if so.
 func (a *applier) await(op *operation) error {
 	skip := func(format string, args ...any) error {
-		return op.item.origin().place(fault.New(fault.Remote, "Change skipped", format, args...).Then("Mend that fault, and run again."))
+		return op.item.origin().place(fault.New(fault.Remote, "Change skipped", format, args...).
+			Then("Mend that fault, and run again."))
 	}
 	for _, earlier := range op.after {
 		<-earlier.done
@@ -133,7 +134,8 @@ func (a *applier) await(op *operation) error {
 // finish tells of a change once its last operation has ended.
 func (a *applier) finish(ctx context.Context, it *item, err error) {
 	a.outcomeMu.Lock()
-	if first := a.outcomes[it]; first == nil || (err != nil && errors.As(first, &Skipped{}) && !errors.As(err, &Skipped{})) {
+	first := a.outcomes[it]
+	if first == nil || (err != nil && errors.As(first, &Skipped{}) && !errors.As(err, &Skipped{})) {
 		a.outcomes[it] = err
 	}
 	a.failed = a.failed || err != nil
@@ -155,7 +157,7 @@ func (a *applier) perform(ctx context.Context, op *operation) error {
 	}
 	defer a.Release(it.Change)
 	started := false
-	err := a.engine.busy(ctx, func() error {
+	err := a.engine.inSlot(ctx, func() error {
 		if err := a.Recorder.Ready(ctx); err != nil {
 			return err
 		}

@@ -99,7 +99,8 @@ func (b *bed) Done(_ context.Context, c *plan.Change, err error) {
 func (b *bed) plan(text string, targets ...string) (*Work, error) {
 	b.t.Helper()
 	dir := b.t.TempDir()
-	if err := txtar.Write(txtar.Parse([]byte("-- main.tf --\n"+strings.ReplaceAll(text, "thing", "terraform_data"))), dir); err != nil {
+	if err := txtar.Write(txtar.Parse([]byte("-- main.tf --\n"+strings.ReplaceAll(text, "thing", "terraform_data"))),
+		dir); err != nil {
 		b.t.Fatal(err)
 	}
 	c, err := config.Load(dir, ".", "default", func(string) (string, error) { return "", nil }, nil)

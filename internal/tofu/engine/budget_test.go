@@ -25,7 +25,8 @@ func doubling(first, format string) string {
 		next := strings.ReplaceAll(format, "X", fmt.Sprintf("local.l%d", n))
 		members = append(members, fmt.Sprintf(`"l%d": %q`, n+1, "${"+next+"}"))
 	}
-	return "-- l.tf.json --\n" + `{"locals": {` + strings.Join(members, ", ") + `}, "output": {"o": {"value": "${local.l60}"}}}`
+	return "-- l.tf.json --\n" + `{"locals": {` + strings.Join(members, ", ") +
+		`}, "output": {"o": {"value": "${local.l60}"}}}`
 }
 
 func output(expression string) string { return `output "o" { value = ` + expression + " }\n" }
@@ -61,8 +62,13 @@ func TestAnExpressionPastTheBudgetIsRefusedEvenInsideTry(t *testing.T) {
 		"product":          {"setproduct(range(1000), range(1000), range(1000))", parts},
 		"expanded product": {"core::setproduct([for i in range(40) : [1, 2]]...)", parts},
 		"loops":            {billion, "Loops inside one another"},
-		"template loops":   {`"%{for a in range(1000)}%{for b in range(1000)}%{for c in range(1000)}x%{endfor}%{endfor}%{endfor}"`, "Loops"},
-		"steps":            {"[for s in [" + megabyte + "] : [for a in range(1000) : [for b in range(9) : s == a]]]", "steps"},
+		"template loops": {
+			`"%{for a in range(1000)}%{for b in range(1000)}%{for c in range(1000)}x%{endfor}%{endfor}%{endfor}"`,
+			"Loops",
+		},
+		"steps": {
+			"[for s in [" + megabyte + "] : [for a in range(1000) : [for b in range(9) : s == a]]]", "steps",
+		},
 		"copies":           {"[for s in [" + megabyte + "] : [for a in range(1000) : s]]", parts},
 		"width":            {`format("%2000000000s", "")`, parts},
 		"precision":        {`format("%.2000000000f", 1)`, parts},
@@ -94,29 +100,38 @@ func TestAnExpressionPastTheBudgetIsRefusedEvenInsideTry(t *testing.T) {
 func TestAConfigurationPastTheBudgetIsRefused(t *testing.T) {
 	nested := "module \"m\" {\n source = \"./m\"\n count = 1000\n}\n-- m/main.tf --\n"
 	for name, c := range map[string]struct{ text, place, detail string }{
-		"doubled text":         {doubling(`1`, `"${X}${X}"`), "l.tf.json line 1", "parts"},
-		"doubled tuple":        {doubling(megabyteInJSON(), `[X, X]`), "l.tf.json line 1", "parts"},
-		"squared number":       {doubling(`10`, `X * X`), "l.tf.json line 1", "digits"},
-		"loops in JSON":        {"-- o.tf.json --\n" + `{"output": {"o": {"value": ["${` + billion + `}"]}}}`, "o.tf.json line 1", "Loops"},
-		"loops in a default":   {`variable "v" { default = ` + loops() + " }", "main.tf line 1", "Loops"},
-		"loops in tfvars":      {"variable \"v\" {}\n-- terraform.tfvars --\nv = " + loops(), "terraform.tfvars line 1", "Loops"},
-		"loops in a source":    {`module "m" { source = "./${length(` + billion + `)}" }`, "main.tf line 1", "Loops"},
-		"loops in a block":     {"resource \"thing\" \"a\" {\n count = 50\n input = " + billion + "\n}", "main.tf line 3", "Loops"},
-		"loops in no instance": {"resource \"thing\" \"a\" {\n count = 0\n input = " + billion + "\n}", "main.tf line 3", "Loops"},
-		"counts in counts":     {nested + `resource "thing" "a" { count = 1000 }`, "m/main.tf line 1", "instances"},
-		"huge literal":         {output(`"a${1e99999999}"`), "main.tf line 1", "digits"},
-		"negations":            {output(strings.Repeat("!", 100_000) + "true"), "main.tf line 1", "nest"},
-		"conditions":           {output(strings.Repeat("true ? 1 : ", 30_000) + "1"), "main.tf line 1", "nest"},
-		"sums":                 {output(strings.Repeat("1 + ", 30_000) + "1"), "main.tf line 1", "nest"},
-		"splats":               {output("[]" + strings.Repeat("[*]", 30_000)), "main.tf line 1", "nest"},
-		"directives":           {output(`"` + strings.Repeat("%{if true}", 30_000) + `"`), "main.tf line 1", "nest"},
-		"hidden brackets":      {output(strings.Repeat(`["]", `, 30_000)), "main.tf line 1", "nest"},
-		"hidden in JSON":       {"-- o.tf.json --\n" + strings.Repeat(`["]", `, 30_000), "o.tf.json line 1", "nest"},
+		"doubled text":   {doubling(`1`, `"${X}${X}"`), "l.tf.json line 1", "parts"},
+		"doubled tuple":  {doubling(megabyteInJSON(), `[X, X]`), "l.tf.json line 1", "parts"},
+		"squared number": {doubling(`10`, `X * X`), "l.tf.json line 1", "digits"},
+		"loops in JSON": {
+			"-- o.tf.json --\n" + `{"output": {"o": {"value": ["${` + billion + `}"]}}}`, "o.tf.json line 1", "Loops",
+		},
+		"loops in a default": {`variable "v" { default = ` + loops() + " }", "main.tf line 1", "Loops"},
+		"loops in tfvars": {
+			"variable \"v\" {}\n-- terraform.tfvars --\nv = " + loops(), "terraform.tfvars line 1", "Loops",
+		},
+		"loops in a source": {`module "m" { source = "./${length(` + billion + `)}" }`, "main.tf line 1", "Loops"},
+		"loops in a block": {
+			"resource \"thing\" \"a\" {\n count = 50\n input = " + billion + "\n}", "main.tf line 3", "Loops",
+		},
+		"loops in no instance": {
+			"resource \"thing\" \"a\" {\n count = 0\n input = " + billion + "\n}", "main.tf line 3", "Loops",
+		},
+		"counts in counts": {nested + `resource "thing" "a" { count = 1000 }`, "m/main.tf line 1", "instances"},
+		"huge literal":     {output(`"a${1e99999999}"`), "main.tf line 1", "digits"},
+		"negations":        {output(strings.Repeat("!", 100_000) + "true"), "main.tf line 1", "nest"},
+		"conditions":       {output(strings.Repeat("true ? 1 : ", 30_000) + "1"), "main.tf line 1", "nest"},
+		"sums":             {output(strings.Repeat("1 + ", 30_000) + "1"), "main.tf line 1", "nest"},
+		"splats":           {output("[]" + strings.Repeat("[*]", 30_000)), "main.tf line 1", "nest"},
+		"directives":       {output(`"` + strings.Repeat("%{if true}", 30_000) + `"`), "main.tf line 1", "nest"},
+		"hidden brackets":  {output(strings.Repeat(`["]", `, 30_000)), "main.tf line 1", "nest"},
+		"hidden in JSON":   {"-- o.tf.json --\n" + strings.Repeat(`["]", `, 30_000), "o.tf.json line 1", "nest"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			text := c.text
 			if !strings.Contains(text, "resource") {
-				text = strings.Replace(text+"\n-- r.tf --\n", "-- r.tf --\n", "-- r.tf --\nresource \"thing\" \"r\" {}\n", 1)
+				text = strings.Replace(text+
+					"\n-- r.tf --\n", "-- r.tf --\n", "-- r.tf --\nresource \"thing\" \"r\" {}\n", 1)
 			}
 			wantOverBudget(t, text, c.place, c.detail)
 		})
@@ -160,7 +175,8 @@ resource "thing" "checked" {
 }
 resource "thing" "first" { input = thing.a.id }
 resource "thing" "second" { input = thing.first.id }`)
-	if len(failed) != 2 || !errors.Is(failed["big"], budget.ErrExceeded) || !errors.Is(failed["checked"], budget.ErrExceeded) {
+	if len(failed) != 2 || !errors.Is(failed["big"], budget.ErrExceeded) ||
+		!errors.Is(failed["checked"], budget.ErrExceeded) {
 		t.Errorf("failed: %v", failed)
 	}
 	for name, want := range map[string]bool{"a": true, "big": false, "checked": true, "first": true, "second": true} {

@@ -1,6 +1,15 @@
 // Package engine plans and applies a configuration through any provider. It
 // knows no Proxmox, no store and no policy: an Adapter bends the calls for one
 // resource type, and the caller decides what of a plan may be applied, and when.
+//
+// It promises:
+//
+//  1. Plan changes nothing, in the state or behind a provider.
+//  2. Apply starts a step only once the Supervisor has admitted it, and after all that it depends on.
+//  3. Whatever a provider returns is recorded before its error is looked at.
+//  4. A failure stops only what depends on it.
+//  5. A targeted run leaves other objects as they are stored, but for their moves. It leaves no move
+//     that OpenTofu can't finish, and an output keeps the stored value of what the run leaves unknown.
 package engine
 
 import (
@@ -213,8 +222,8 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 	})
 }
 
-// busy runs fn in one of the slots that Parallelism allows.
-func (e *Engine) busy(ctx context.Context, fn func() error) error {
+// inSlot runs fn in one of the slots that Parallelism allows.
+func (e *Engine) inSlot(ctx context.Context, fn func() error) error {
 	select {
 	case e.slots <- struct{}{}:
 		defer func() { <-e.slots }()

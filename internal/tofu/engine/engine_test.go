@@ -60,7 +60,8 @@ func TestAFailureStopsOnlyWhatDependsOnItAndWhatGoesLast(t *testing.T) {
 	_, failed := b.apply(chain(1, "") + "\nresource \"thing\" \"other\" {}\nresource \"thing\" \"home\" {}")
 	slices.Sort(b.calls)
 	b.wantCalls("create a", "create other")
-	if len(failed) != 3 || errors.As(failed["a"], &Skipped{}) || !errors.As(failed["b"], &Skipped{}) || !errors.As(failed["home"], &Skipped{}) {
+	if len(failed) != 3 || errors.As(failed["a"], &Skipped{}) || !errors.As(failed["b"], &Skipped{}) ||
+		!errors.As(failed["home"], &Skipped{}) {
 		t.Errorf("got %v", failed)
 	}
 	if o := b.state.Objects()[0]; o.Addr.Resource.Name != "a" || !o.Tainted {
@@ -97,17 +98,19 @@ func TestAnotherHostAnswersFromTheState(t *testing.T) {
 	p, _ = b.apply(fmt.Sprintf(hosts, "new"), "vm_web")
 	b.wantCalls("create vm_web")
 	web, _ := addr.ParseInstance("terraform_data.vm_web")
-	if stored := string(b.state.Get(web).Attributes); !strings.Contains(stored, `"old"`) || p.Changes[0].NeededBy != web.String() {
+	if stored := string(b.state.Get(web).Attributes); !strings.Contains(stored, `"old"`) ||
+		p.Changes[0].NeededBy != web.String() {
 		t.Errorf("stored %s; shared is needed by %q", stored, p.Changes[0].NeededBy)
 	}
 }
 
-func TestWhatLeftOutsideTheTargetsIsOnlyAStray(t *testing.T) {
+func TestWhatLeftOutsideTheTargetsIsOnlyAnOrphan(t *testing.T) {
 	const text = `resource "thing" "vm" { for_each = toset([%s]) }`
 	b := newBed(t)
 	b.apply(fmt.Sprintf(text, `"a", "b"`))
 	p, _ := b.apply(fmt.Sprintf(text, `"a"`), `vm["a"]`)
-	if b.wantCalls(); len(p.Orphans) != 1 {
+	b.wantCalls()
+	if len(p.Orphans) != 1 {
 		t.Errorf("got the strays %v", p.Orphans)
 	}
 	b.apply(fmt.Sprintf(text, `"a"`), `vm["b"]`)
@@ -119,7 +122,9 @@ func TestAMoveIsStoredWhole(t *testing.T) {
 	b.apply(`resource "thing" "old" { count = 2 }`)
 	b.apply("resource \"thing\" \"new\" { count = 2 }\nmoved {\n from = thing.old\n to = thing.new\n}", "new[0]")
 	b.wantCalls()
-	if objects := b.state.Objects(); len(objects) != 2 || slices.ContainsFunc(objects, func(o *state.Object) bool { return o.Addr.Resource.Name != "new" }) {
+	if objects := b.state.Objects(); len(objects) != 2 || slices.ContainsFunc(objects, func(o *state.Object) bool {
+		return o.Addr.Resource.Name != "new"
+	}) {
 		t.Errorf("got %v", objects)
 	}
 }
@@ -128,12 +133,14 @@ func TestWhatIsNotSupportedIsRefusedOnlyIfNeeded(t *testing.T) {
 	for want, text := range map[string]string{
 		"A provisioner":         "resource \"thing\" \"x\" {\n provisioner \"local-exec\" {}\n}",
 		"The provider function": `resource "thing" "x" { input = try(provider::p::f(), 1) }`,
-		"A registry or archive": "module \"m\" { source = \"a/b/c\" }\nresource \"thing\" \"x\" { input = module.m.out }",
+		"A registry or archive": "module \"m\" { source = \"a/b/c\" }\nresource \"thing\" \"x\" { input = " +
+			"module.m.out }",
 		"An ephemeral resource": `resource "thing" "x" { input = ephemeral.a.b.c }`,
 	} {
 		b := newBed(t)
 		text = "resource \"thing\" \"plain\" {}\n" + text
-		if _, err := b.plan(text, "x"); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "main.tf line") {
+		if _, err := b.plan(text, "x"); err == nil || !strings.Contains(err.Error(), want) ||
+			!strings.Contains(err.Error(), "main.tf line") {
 			t.Errorf("got %v, want %q and its line", err, want)
 		}
 		b.apply(text, "plain")

@@ -59,8 +59,8 @@ func unavailable(err error) error {
 
 func isUnavailable(err error) bool { return errors.As(err, &eval.Unavailable{}) }
 
-// misbehaved is the fault of a provider that broke the protocol's promises.
-func misbehaved(summary string, err error) error {
+// providerFault is the fault of a provider that broke the protocol's promises.
+func providerFault(summary string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -70,18 +70,19 @@ func misbehaved(summary string, err error) error {
 // readLimit bounds one read. Providers bound their changes, but often not these.
 const readLimit = 5 * time.Minute
 
-var errOverdue = errors.New("the read took too long")
+var errReadTimeout = errors.New("the read took too long")
 
-func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, readLimit, errOverdue)
+func withReadLimit(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, readLimit, errReadTimeout)
 }
 
-// overdue explains the error of a read that ran into its bound.
-func overdue(ctx context.Context, err error) error {
-	if err == nil || !errors.Is(context.Cause(ctx), errOverdue) {
+// explainTimeout explains the error of a read that ran into its bound.
+func explainTimeout(ctx context.Context, err error) error {
+	if err == nil || !errors.Is(context.Cause(ctx), errReadTimeout) {
 		return err
 	}
-	return fault.New(fault.Remote, "No answer", "The provider did not finish reading it within %s.", readLimit).Then("Check that the system behind it answers, and run again.")
+	return fault.New(fault.Remote, "No answer", "The provider did not finish reading it within %s.", readLimit).
+		Then("Check that the system behind it answers, and run again.")
 }
 
 // Skipped is the outcome of a change that was never started.

@@ -18,7 +18,9 @@ func (w *Work) importOf(i *eval.Instance) (*eval.Import, error) {
 				continue
 			}
 			if found != nil {
-				return nil, fault.Config(imp.Range, "Duplicate import", "%s is also imported at %s.", i.Addr, fault.At(found.Range)).Then("Remove one of them.")
+				return nil, fault.Config(imp.Range, "Duplicate import",
+					"%s is also imported at %s.", i.Addr, fault.At(found.Range)).
+					Then("Remove one of them.")
 			}
 			found = &imp
 		}
@@ -34,7 +36,8 @@ func (w *Work) checkImports() error {
 		faults.Add(err)
 		for _, imp := range imports {
 			if i, err := w.root.Instance(imp.To); i == nil && err == nil {
-				faults.Add(fault.Config(imp.Range, "Import has no instance", "The configuration has no %s.", imp.To).Then("Correct the key."))
+				faults.Add(fault.Config(imp.Range, "Import has no instance", "The configuration has no %s.", imp.To).
+					Then("Correct the key."))
 			}
 		}
 	}

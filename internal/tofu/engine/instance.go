@@ -22,7 +22,9 @@ func (w *Work) planInstance(ctx context.Context, i *eval.Instance) (cty.Value, e
 	it := newItem(i)
 	value, err := w.planItem(ctx, it, i)
 	if isUnavailable(err) {
-		w.fail(failure{addr: addr.Target(i.Addr), err: err, hard: i.Addr.Resource.Mode == addr.Managed, upstream: i.Upstream()})
+		w.fail(failure{
+			addr: addr.Target(i.Addr), err: err, hard: i.Addr.Resource.Mode == addr.Managed, upstream: i.Upstream(),
+		})
 	}
 	if err != nil {
 		return cty.DynamicVal, err
@@ -60,7 +62,7 @@ func (w *Work) planItem(ctx context.Context, it *item, i *eval.Instance) (cty.Va
 		err = checkPaths(i.Block, it.schema.Block)
 	}
 	if err == nil {
-		err = w.engine.busy(ctx, func() error { return w.validate(ctx, it, config) })
+		err = w.engine.inSlot(ctx, func() error { return w.validate(ctx, it, config) })
 	}
 	if err != nil {
 		return cty.NilVal, err
@@ -100,7 +102,8 @@ func (w *Work) configure(ctx context.Context, it *item, i *eval.Instance) (cty.V
 	config, marks := unmark(marked)
 	it.configMarks, marks = marks, w.engine.sensitive(it, config, marks)
 	if paths := it.schema.Block.WriteOnlyPaths(config); len(paths) > 0 {
-		f := fault.New(fault.Configuration, "Not supported", "The write-only argument %s is not supported by fleet.vms.", change.Format(paths[0]))
+		f := fault.New(fault.Configuration, "Not supported",
+			"The write-only argument %s is not supported by fleet.vms.", change.Format(paths[0]))
 		f.Cause = provider.PathError{Path: paths[0]}
 		return cty.NilVal, nil, it.origin().place(f.Then("Use the ordinary argument in its place."))
 	}
@@ -135,7 +138,7 @@ func (w *Work) planData(ctx context.Context, it *item, i *eval.Instance, config 
 		it.marks = w.engine.sensitive(it, it.planned.Value, marks)
 		return nil
 	}
-	if err := w.engine.busy(ctx, func() error { return w.read(ctx, it, config, marks) }); err != nil {
+	if err := w.engine.inSlot(ctx, func() error { return w.read(ctx, it, config, marks) }); err != nil {
 		return eval.Unavailable{Err: err}
 	}
 	it.Before = it.prior.Value
@@ -153,14 +156,15 @@ func (w *Work) fetch(ctx context.Context, it *item, config cty.Value) (cty.Value
 
 // read reads a data source into the item.
 func (w *Work) read(ctx context.Context, it *item, config cty.Value, marks []cty.Path) error {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withReadLimit(ctx)
 	defer cancel()
 	value, err := w.fetch(ctx, it, config)
 	if err == nil && (value.IsNull() || !value.IsWhollyKnown()) {
-		err = fault.New(fault.Remote, "Provider returned no data", "Its answer is null or incomplete.").Then("Run again. If it stays so, it is a bug in the provider.")
+		err = fault.New(fault.Remote, "Provider returned no data", "Its answer is null or incomplete.").
+			Then("Run again. If it stays so, it is a bug in the provider.")
 	}
 	if err != nil {
-		return it.origin().place(overdue(ctx, err))
+		return it.origin().place(explainTimeout(ctx, err))
 	}
 	it.prior.Value, it.priorMarks = value, w.engine.sensitive(it, value, marks)
 	it.planned, it.marks = it.prior, it.priorMarks

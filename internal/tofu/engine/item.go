@@ -53,9 +53,12 @@ func (it *item) null() cty.Value { return cty.NullVal(it.schema.Block.Type()) }
 // use gives it the schema of its type, and starts all its values as null.
 func (it *item) use(s *schema.Provider, source addr.Provider) error {
 	r := it.Addr.Resource
-	if it.schema = s.Resource(r.Mode, r.Type); it.schema == nil {
-		return it.origin().place(fault.New(fault.Configuration, "Unknown resource type", "The provider %s has no %s type %q.%s",
-			source.Short(), r.Mode, r.Type, fault.Hint(r.Type, s.Types(r.Mode))).Then("Check the name, and the provider's version."))
+	it.schema = s.Resource(r.Mode, r.Type)
+	if it.schema == nil {
+		return it.origin().place(fault.New(fault.Configuration, "Unknown resource type",
+			"The provider %s has no %s type %q.%s",
+			source.Short(), r.Mode, r.Type, fault.Hint(r.Type, s.Types(r.Mode))).
+			Then("Check the name, and the provider's version."))
 	}
 	null := it.null()
 	it.Stored, it.Before, it.After, it.Config = null, null, null, null
@@ -87,11 +90,12 @@ func (it *item) encode(o provider.Object, marks []cty.Path, tainted bool) (*stat
 	}
 	attributes, err := ctyjson.Marshal(value, it.schema.Block.Type())
 	if err != nil {
-		return nil, misbehaved("Provider returned a value that can't be stored", err)
+		return nil, providerFault("Provider returned a value that can't be stored", err)
 	}
 	out.Addr, out.Deposed, out.Provider, out.Tainted = it.Addr, it.Deposed, it.Provider, tainted
 	out.SchemaVersion, out.Attributes, out.AttributesFlat, out.Private = it.schema.Version, attributes, nil, o.Private
-	if out.Sensitive = marks; it.Addr.Resource.Mode == addr.Data {
+	out.Sensitive = marks
+	if it.Addr.Resource.Mode == addr.Data {
 		out.Sensitive = it.configMarks // OpenTofu leaves out the schema's.
 	}
 	if it.block != nil && it.Addr.Resource.Mode == addr.Managed && it.Deposed == "" {

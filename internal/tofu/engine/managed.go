@@ -30,7 +30,7 @@ func (w *Work) planManaged(ctx context.Context, it *item, i *eval.Instance, conf
 	if err := w.failedUpstream(i); err != nil {
 		return err
 	}
-	return w.engine.busy(ctx, func() error {
+	return w.engine.inSlot(ctx, func() error {
 		if err := w.locate(ctx, it, config, imp); err != nil {
 			return unavailable(it.origin().place(err))
 		}
@@ -54,7 +54,7 @@ func (w *Work) arguments(ctx context.Context, it *item, i *eval.Instance) (cty.V
 	defer cancel()
 	it.stored, it.refreshed = w.base.Get(it.Addr), true
 	done := make(chan error)
-	go func() { done <- w.engine.busy(ctx, func() error { return w.refresh(ctx, it) }) }()
+	go func() { done <- w.engine.inSlot(ctx, func() error { return w.refresh(ctx, it) }) }()
 	value, err := i.Config(it.schema.Block)
 	if err != nil {
 		cancel()
@@ -91,7 +91,8 @@ func (w *Work) upgrade(ctx context.Context, it *item) (o provider.Object, err er
 		o.Private = s.Private
 		o.Value, warnings, err = it.link.Upgrade(ctx, typ, s.SchemaVersion, s.Attributes, s.AttributesFlat)
 	}
-	if w.remote(it).warnAll(warnings); err == nil {
+	w.remote(it).warnAll(warnings)
+	if err == nil {
 		o.Value = change.Normalize(it.schema.Block, o.Value)
 	}
 	return o, err
@@ -100,7 +101,8 @@ func (w *Work) upgrade(ctx context.Context, it *item) (o provider.Object, err er
 // locate finds the object as it is now: through the state, an import block or the adapter.
 func (w *Work) locate(ctx context.Context, it *item, config cty.Value, imp *eval.Import) (err error) {
 	if it.stored != nil {
-		if err = it.refreshErr; !it.refreshed {
+		err = it.refreshErr
+		if !it.refreshed {
 			err = w.refresh(ctx, it)
 		}
 		if err != nil || (!it.tainted && !it.prior.Value.IsNull()) {
@@ -111,8 +113,10 @@ func (w *Work) locate(ctx context.Context, it *item, config cty.Value, imp *eval
 	var id string
 	if it.stored == nil && imp != nil {
 		id = imp.ID
-		if found, err = w.remote(it).Import(ctx, id); err != nil || found.Value.IsNull() {
-			return append(fault.List{fault.Config(imp.Range, "Cannot import", "The provider gave no object for the id %q.", id).
+		found, err = w.remote(it).Import(ctx, id)
+		if err != nil || found.Value.IsNull() {
+			return append(fault.List{fault.Config(imp.Range, "Cannot import",
+				"The provider gave no object for the id %q.", id).
 				Then("Correct the id, or remove the import block.")}, fault.All(err)...).Err()
 		}
 	} else if found, id, err = it.adapter.Find(ctx, w.remote(it), config); err != nil || id == "" {
@@ -135,21 +139,24 @@ func (w *Work) decide(ctx context.Context, it *item, config cty.Value, marks []c
 	}
 	if !prior.Value.IsNull() {
 		if it.ForcedBy, err = change.Forcing(prior.Value, planned.Value, planned.RequiresReplace); err != nil {
-			return misbehaved("Provider produced an invalid plan", err)
+			return providerFault("Provider produced an invalid plan", err)
 		}
 	}
 	switch {
 	case it.prior.Value.IsNull():
-		if it.Action = plan.Create; it.stored != nil {
+		it.Action = plan.Create
+		if it.stored != nil {
 			it.Cause = plan.Vanished
 		}
 	case it.tainted:
 		it.Action, it.Cause = plan.Replace, plan.Tainted
 	case triggered || len(it.ForcedBy) > 0:
-		if it.Action = plan.Replace; triggered {
+		it.Action = plan.Replace
+		if triggered {
 			it.Cause = plan.Triggered
 		}
-		if planned, sent, err = w.propose(ctx, it, provider.Object{Value: it.null(), Private: planned.Private}, config); err != nil {
+		absent := provider.Object{Value: it.null(), Private: planned.Private}
+		if planned, sent, err = w.propose(ctx, it, absent, config); err != nil {
 			return err
 		}
 	case !same(prior.Value, planned.Value):
@@ -175,8 +182,10 @@ func (it *item) ignoreMarks(marks []cty.Path) []cty.Path {
 	return union(kept, slices.DeleteFunc(slices.Clone(marks), ignored))
 }
 
-// propose returns the provider's plan, and the configuration that it was sent once ignore_changes had its say.
-func (w *Work) propose(ctx context.Context, it *item, prior provider.Object, config cty.Value) (provider.Planned, cty.Value, error) {
+// propose returns the provider's plan, and the configuration that it was sent after ignore_changes was applied.
+func (w *Work) propose(
+	ctx context.Context, it *item, prior provider.Object, config cty.Value,
+) (provider.Planned, cty.Value, error) {
 	b := it.block
 	ignores := !prior.Value.IsNull() && (b.IgnoreAll || len(b.Ignore) > 0)
 	if ignores {
@@ -186,7 +195,8 @@ func (w *Work) propose(ctx context.Context, it *item, prior provider.Object, con
 	switch {
 	case err != nil:
 	case !planned.Legacy:
-		err = misbehaved("Provider produced an invalid plan", change.CheckPlan(it.schema.Block, prior.Value, config, planned.Value))
+		err = providerFault("Provider produced an invalid plan",
+			change.CheckPlan(it.schema.Block, prior.Value, config, planned.Value))
 	case ignores:
 		planned.Value = change.Ignore(nil, prior.Value, planned.Value, b.Ignore, b.IgnoreAll)
 	}

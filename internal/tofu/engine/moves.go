@@ -170,7 +170,9 @@ func (w *Work) checkMoves(after *eval.Scope) error {
 	var faults fault.List
 	for _, m := range w.engine.Program.Config.Modules {
 		for _, move := range m.Moves {
-			found, _ := after.Find(addr.Target{Module: slices.Concat(m.Path, move.From.Module), Resource: move.From.Resource, Key: move.From.Key})
+			found, _ := after.Find(addr.Target{
+				Module: slices.Concat(m.Path, move.From.Module), Resource: move.From.Resource, Key: move.From.Key,
+			})
 			if slices.ContainsFunc(found, func(i *eval.Instance) bool {
 				_, moves := moveOnce(m.Path, move, i.Addr)
 				return moves

@@ -9,7 +9,7 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// operation is one half of a change: its destroy, or all the rest.
+// operation is one part of a change: its destroy, or all the rest.
 type operation struct {
 	item     *item
 	destroys bool
@@ -20,8 +20,8 @@ type operation struct {
 	err  error
 }
 
-// halves is the operations of one change. Either may be nil.
-type halves struct {
+// changeOperations is the operations of one change. Either may be nil.
+type changeOperations struct {
 	item           *item
 	write, destroy *operation
 }
@@ -35,11 +35,11 @@ func (op *operation) follow(other *operation) {
 // operations orders the plan, so that each operation comes after those that it must follow.
 func (w *Work) operations(directives []Directive) ([]*operation, error) {
 	var all []*operation
-	var changes []*halves
-	of := map[*plan.Change]*halves{}
+	var changes []*changeOperations
+	of := map[*plan.Change]*changeOperations{}
 	for _, d := range directives {
 		c := d.Change
-		h := &halves{item: w.items[c.Key()]}
+		h := &changeOperations{item: w.items[c.Key()]}
 		add := func(destroys bool) *operation {
 			all = append(all, &operation{item: h.item, destroys: destroys, late: d.Last, done: make(chan struct{})})
 			return all[len(all)-1]
@@ -51,7 +51,8 @@ func (w *Work) operations(directives []Directive) ([]*operation, error) {
 			h.destroy = add(true)
 		}
 		h.orderAround(h.write)
-		of[c], changes = h, append(changes, h)
+		of[c] = h
+		changes = append(changes, h)
 	}
 	for _, h := range changes {
 		for _, needed := range h.item.Needs {
@@ -93,7 +94,7 @@ func (w *Work) deleteLate() {
 }
 
 // orderAround puts h's destroy before a write, or after it for create_before_destroy.
-func (h *halves) orderAround(write *operation) {
+func (h *changeOperations) orderAround(write *operation) {
 	if h.item.CreateFirst {
 		h.destroy.follow(write)
 	} else {
@@ -101,9 +102,9 @@ func (h *halves) orderAround(write *operation) {
 	}
 }
 
-// orderDestroys takes things apart in the reverse of the order in which they were made.
-func orderDestroys(changes []*halves) {
-	byBlock, destroyed := map[string][]*halves{}, map[string][]*halves{}
+// orderDestroys orders the destroys in the reverse of the order in which their objects were created.
+func orderDestroys(changes []*changeOperations) {
+	byBlock, destroyed := map[string][]*changeOperations{}, map[string][]*changeOperations{}
 	for _, h := range changes {
 		if block := h.item.Addr.Block(); h.changesObject() {
 			byBlock[block] = append(byBlock[block], h)
@@ -122,7 +123,7 @@ func orderDestroys(changes []*halves) {
 		}
 		for _, block := range user.item.dependencies() {
 			for _, used := range candidates[block] {
-				if used != user && !apart(user.item.Addr.Module, used.item.Addr.Module) {
+				if used != user && !inDifferentInstances(user.item.Addr.Module, used.item.Addr.Module) {
 					used.orderAround(user.write)
 					if user.item.stored != nil && slices.Contains(user.item.stored.Dependencies, block) {
 						used.destroy.follow(user.destroy)
@@ -134,12 +135,12 @@ func orderDestroys(changes []*halves) {
 	}
 }
 
-func (h *halves) changesObject() bool {
+func (h *changeOperations) changesObject() bool {
 	return h.item.Action != plan.Keep && h.item.Action != plan.Read
 }
 
-// apart reports whether two module paths lead into different instances of one call.
-func apart(a, b addr.Module) bool {
+// inDifferentInstances reports whether two module paths lead into different instances of one call.
+func inDifferentInstances(a, b addr.Module) bool {
 	for n := 0; n < min(len(a), len(b)) && a[n].Name == b[n].Name; n++ {
 		if a[n].Key != b[n].Key {
 			return true
@@ -166,7 +167,8 @@ func sorted(all []*operation) ([]*operation, error) {
 			}
 			op.late = op.late || earlier.late
 		}
-		finished[op], order = true, append(order, op)
+		finished[op] = true
+		order = append(order, op)
 		return nil
 	}
 	for _, op := range all {
@@ -185,6 +187,7 @@ func cycleFault(cycle []*operation) error {
 			names[len(names)-1] += " (its destroy)"
 		}
 	}
-	return fault.New(fault.Configuration, "Changes cannot be ordered", "Each of these must wait for the next: %s.", strings.Join(names, ", ")).
+	return fault.New(fault.Configuration, "Changes cannot be ordered",
+		"Each of these must wait for the next: %s.", strings.Join(names, ", ")).
 		Then("Apply these changes in two runs.")
 }

@@ -53,7 +53,8 @@ func (w *Work) stores(outputs map[string]*config.Output) map[string]bool {
 		blocks = slices.DeleteFunc(blocks, func(r *config.Resource) bool { return w.untouched(r) && !held[r] })
 		// With no target left, a stored output is still brought up to date: a run may have died just after a removal.
 		_, stored := before[name]
-		stores[name] = w.targets.everything() || (len(blocks) > 0 && (len(w.items) > 0 || stored) && !slices.ContainsFunc(blocks, w.untouched))
+		stores[name] = w.targets.everything() ||
+			(len(blocks) > 0 && (len(w.items) > 0 || stored) && !slices.ContainsFunc(blocks, w.untouched))
 	}
 	return stores
 }

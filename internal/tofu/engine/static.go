@@ -15,8 +15,8 @@ import (
 	"fleet.vms/internal/tofu/schema"
 )
 
-// checkUnused holds the blocks that have no instance to their schemas, so that a
-// slip in one shows before the day that its count goes up.
+// checkUnused checks the blocks that have no instance against their schemas, so that
+// a mistake in one shows before its count goes up.
 func (w *Work) checkUnused(ctx context.Context) error {
 	used := map[*config.Resource]bool{}
 	for _, it := range w.items {
@@ -52,17 +52,20 @@ func (w *Work) checkBlock(ctx context.Context, r *config.Resource) error {
 	return errors.Join(err, checkPaths(r, it.schema.Block))
 }
 
-// checkPaths holds to the schema what names a block's attributes. A slip in ignore_changes, or inside try, would else pass in silence.
+// checkPaths checks against the schema each path that names a block's attributes.
+// A misspelt one in ignore_changes, or inside try, would otherwise go unnoticed.
 func checkPaths(r *config.Resource, b *schema.Block) error {
 	var faults fault.List
 	for _, path := range r.Ignore {
 		if problem := b.Follow(path); problem != "" {
-			faults.Add(fault.Config(r.IgnoreRange, "Invalid ignore_changes", "%s does not fit %s. %s", change.Format(path), r.Addr.Type, problem))
+			faults.Add(fault.Config(r.IgnoreRange, "Invalid ignore_changes", "%s does not fit %s. %s",
+				change.Format(path), r.Addr.Type, problem))
 		}
 	}
 	for _, ref := range r.Reads {
 		if problem := b.Follow(ref.Path); problem != "" {
-			faults.Add(fault.Config(ref.Range, "Unsupported attribute", "%s does not fit %s. %s", change.Format(ref.Path), r.Addr.Type, problem))
+			faults.Add(fault.Config(ref.Range, "Unsupported attribute", "%s does not fit %s. %s",
+				change.Format(ref.Path), r.Addr.Type, problem))
 		}
 	}
 	return faults.Err()

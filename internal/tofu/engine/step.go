@@ -34,7 +34,7 @@ func (a *applier) step(ctx context.Context, op *operation) error {
 
 func (a *applier) remove(ctx context.Context, it *item, deposed string) error {
 	if deposed == "" {
-		a.know(it.Addr, it.null())
+		a.setCurrent(it.Addr, it.null())
 	}
 	return a.Recorder.Record(ctx, state.Edit{Addr: it.Addr, Deposed: deposed})
 }
@@ -57,12 +57,14 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 	if it.Action == plan.Replace {
 		planned.Private = it.prior.Private
 	}
-	got, err := it.adapter.Apply(ctx, a.remote(it), Step{Change: it.Change, Prior: it.prior.Value, Planned: planned, Config: it.null()})
+	got, err := it.adapter.Apply(ctx, a.remote(it), Step{
+		Change: it.Change, Prior: it.prior.Value, Planned: planned, Config: it.null(),
+	})
 	if err != nil {
 		return err
 	}
 	if !got.Value.IsNull() {
-		return misbehaved("Provider did not destroy the object", errors.New("it still returns a value"))
+		return providerFault("Provider did not destroy the object", errors.New("it still returns a value"))
 	}
 	return a.remove(ctx, it, deposed)
 }
@@ -81,7 +83,8 @@ func (a *applier) reconfigure(ctx context.Context, it *item) (cty.Value, []cty.P
 	}
 	config, marks, err := a.configure(ctx, it, i)
 	if err == nil && !config.IsWhollyKnown() {
-		err = fault.New(fault.Configuration, "Arguments are still unknown", "They depend on something that this run did not make.").
+		err = fault.New(fault.Configuration, "Arguments are still unknown",
+			"They depend on something that this run did not make.").
 			Then("Add it to the targets, and run again.")
 	}
 	if err == nil {
@@ -93,7 +96,9 @@ func (a *applier) reconfigure(ctx context.Context, it *item) (cty.Value, []cty.P
 func (a *applier) instance(it *item) (*eval.Instance, error) {
 	i, err := a.root.Instance(it.Addr)
 	if i == nil && err == nil {
-		err = fault.New(fault.Configuration, "Instance left the configuration during the apply", "Its count or for_each now gives other keys.").Then("Run again.")
+		err = fault.New(fault.Configuration, "Instance left the configuration during the apply",
+			"Its count or for_each now gives other keys.").
+			Then("Run again.")
 	}
 	return i, err
 }
@@ -111,7 +116,7 @@ func (a *applier) readLate(ctx context.Context, it *item) error {
 		return err
 	}
 	a.Recorder.Stage(state.Edit{Addr: it.Addr, Object: o})
-	a.know(it.Addr, mark(it.prior.Value, it.priorMarks))
+	a.setCurrent(it.Addr, mark(it.prior.Value, it.priorMarks))
 	return a.recheck(it)
 }
 
@@ -132,14 +137,16 @@ func (a *applier) replan(ctx context.Context, it *item, s *Step) ([]cty.Path, er
 	err = change.CheckKept(it.schema.Block, it.planned.Value, planned.Value)
 	if err == nil && !s.Prior.IsNull() {
 		var forcing []cty.Path
-		if forcing, err = change.Forcing(s.Prior, planned.Value, planned.RequiresReplace); len(forcing) > 0 {
+		forcing, err = change.Forcing(s.Prior, planned.Value, planned.RequiresReplace)
+		if len(forcing) > 0 {
 			err = errors.New(change.Format(forcing[0]) + " now forces a replacement")
 		}
 	}
-	if s.Planned, s.Config = planned.Object, sent; !s.Prior.IsNull() {
+	s.Planned, s.Config = planned.Object, sent
+	if !s.Prior.IsNull() {
 		marks = it.ignoreMarks(marks)
 	}
-	return marks, misbehaved("The change is no longer the one that was planned", err)
+	return marks, providerFault("The change is no longer the one that was planned", err)
 }
 
 func (a *applier) write(ctx context.Context, it *item) (err error) {
@@ -158,14 +165,15 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 	}
 	if got.Value.IsNull() {
 		if err == nil {
-			err = misbehaved("Provider returned no object", errors.New("it reported success, but gave no value"))
+			err = providerFault("Provider returned no object", errors.New("it reported success, but gave no value"))
 		}
 		return err
 	}
 	if err == nil && !got.Value.IsWhollyKnown() {
-		err = misbehaved("Provider returned an incomplete object", errors.New("a value is still unknown"))
+		err = providerFault("Provider returned an incomplete object", errors.New("a value is still unknown"))
 	} else if err == nil && !got.Legacy && !s.Planned.Legacy {
-		err = misbehaved("Provider departed from its plan", change.CheckKept(it.schema.Block, s.Planned.Value, got.Value))
+		err = providerFault("Provider departed from its plan",
+			change.CheckKept(it.schema.Block, s.Planned.Value, got.Value))
 	}
 	if err != nil && same(s.Prior, got.Value) {
 		got.Private = it.prior.Private // The plan's belongs to a change that was not made.
@@ -188,7 +196,7 @@ func (a *applier) store(ctx context.Context, it *item, got provider.Object, mark
 	}
 	edits := []state.Edit{{Addr: it.Addr, Object: o}}
 	if it.Action == plan.Replace && it.CreateFirst {
-		old, _, err := it.finding()
+		old, _, err := it.priorEdit()
 		if err != nil {
 			return err
 		}
@@ -197,7 +205,7 @@ func (a *applier) store(ctx context.Context, it *item, got provider.Object, mark
 		it.deposedAs = hex.EncodeToString(key)
 		edits = append(edits, state.Edit{Addr: it.Addr, Deposed: it.deposedAs, Object: old.Object})
 	}
-	a.know(it.Addr, mark(got.Value, marks))
+	a.setCurrent(it.Addr, mark(got.Value, marks))
 	return a.Recorder.Record(ctx, edits...)
 }
 

@@ -60,7 +60,8 @@ func (w *Work) required(i *eval.Instance) (cty.Value, error) {
 		return v, nil
 	}
 	return cty.DynamicVal, eval.Unavailable{Err: fault.Config(i.Block.Range, "Needed object does not exist yet",
-		"A value of %s is needed, which this run does not make.", i.Addr).Then("Run for its host first, or for both hosts together.")}
+		"A value of %s is needed, which this run does not make.", i.Addr).
+		Then("Run for its host first, or for both hosts together.")}
 }
 
 // Value returns an instance as it is now, with its marks; null if it does not exist.
@@ -81,7 +82,8 @@ func (w *Work) value(a addr.Instance, used map[string]bool) cty.Value {
 	if a.Resource.Mode == addr.Managed || resource == nil {
 		return mark(decode(o, resource, used), o.Sensitive)
 	}
-	if v = decode(o, resource, nil); v.Type().TestConformance(resource.Block.Type()) != nil {
+	v = decode(o, resource, nil)
+	if v.Type().TestConformance(resource.Block.Type()) != nil {
 		return mark(v, o.Sensitive)
 	}
 	return mark(v, union(o.Sensitive, resource.Block.SensitivePaths(v)))

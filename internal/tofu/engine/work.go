@@ -77,7 +77,7 @@ func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
 	}
 	after := w.view(w.expected, true)
 	if err == nil {
-		err = errors.Join(w.checkMoves(after), w.planLeavers(ctx, after))
+		err = errors.Join(w.checkMoves(after), w.planRemovals(ctx, after))
 	}
 	if err == nil {
 		err = w.addMoves()
@@ -137,14 +137,14 @@ func (w *Work) item(a addr.Instance) *item {
 func (w *Work) add(it *item) {
 	it.Sensitive = union(it.priorMarks, it.marks)
 	if it.Deposed == "" {
-		w.know(it.Addr, mark(it.prior.Value, it.priorMarks))
+		w.setCurrent(it.Addr, mark(it.prior.Value, it.priorMarks))
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.items[it.Key()] = it
 }
 
-func (w *Work) know(a addr.Instance, v cty.Value) {
+func (w *Work) setCurrent(a addr.Instance, v cty.Value) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.now[a.String()] = v
@@ -171,7 +171,7 @@ func (w *Work) assemble() {
 	}
 	for _, c := range p.Changes {
 		if w.targets.contains(c.Addr) {
-			w.credit(c.Needs, c.Addr.String())
+			w.setNeededBy(c.Needs, c.Addr.String())
 		}
 	}
 	w.sortFailures()
@@ -187,13 +187,13 @@ func (w *Work) changesOf(instances []*eval.Instance) (changes []*plan.Change) {
 	return changes
 }
 
-// sortFailures puts what failed into the plan. A failed read that spoilt nothing is only a warning.
+// sortFailures puts what failed into the plan. A failed read that failed no target is only a warning.
 func (w *Work) sortFailures() {
 	var reads fault.List
 	told := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(w.failures)) {
 		f := w.failures[key]
-		w.credit(w.changesOf(f.upstream), key)
+		w.setNeededBy(w.changesOf(f.upstream), key)
 		if !f.hard && !w.targets.contains(f.addr.Instance()) {
 			reads.Add(f.err)
 			continue
@@ -203,20 +203,22 @@ func (w *Work) sortFailures() {
 			told[cause.Address] = true
 		}
 	}
-	w.Plan.Warnings = append(w.Plan.Warnings, slices.DeleteFunc(reads, func(f *fault.Fault) bool { return told[f.Address] })...)
+	w.Plan.Warnings = append(w.Plan.Warnings, slices.DeleteFunc(reads, func(f *fault.Fault) bool {
+		return told[f.Address]
+	})...)
 }
 
-// credit notes on changes, and on all that they need, which target drew them into the plan.
-func (w *Work) credit(changes []*plan.Change, target string) {
+// setNeededBy notes on changes, and on all that they need, which target drew them into the plan.
+func (w *Work) setNeededBy(changes []*plan.Change, target string) {
 	for _, needed := range changes {
 		if needed.NeededBy == "" && !w.targets.contains(needed.Addr) {
 			needed.NeededBy = target
-			w.credit(needed.Needs, target)
+			w.setNeededBy(needed.Needs, target)
 		}
 	}
 }
 
-// remote returns the line to an item's provider.
+// remote returns the Remote for an item.
 func (w *Work) remote(it *item) *Remote {
 	return &Remote{
 		Addr: it.Addr, Provider: it.link.addr, Settings: it.link.settings, Schema: it.schema.Block, link: it.link,
@@ -236,7 +238,8 @@ func (w *Work) attach(ctx context.Context, it *item, from *eval.Provider) (err e
 	for _, f := range it.link.warnings {
 		w.warning(f)
 	}
-	if it.adapter = w.goal.Adapters[it.Addr.Resource.Type]; it.adapter == nil {
+	it.adapter = w.goal.Adapters[it.Addr.Resource.Type]
+	if it.adapter == nil {
 		it.adapter = Direct{}
 	}
 	it.Provider = from.Addr

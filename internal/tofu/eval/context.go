@@ -10,43 +10,46 @@ import (
 	"fleet.vms/internal/tofu/config"
 )
 
-// want is one thing that an expression names, with all that it reads of it.
-type want struct {
+// referent is one thing that an expression names, with all that it reads of it.
+type referent struct {
 	config.Ref
 	outputs []string // of a call; one "" asks for all
 	value   cty.Value
 }
 
-func (s *Scope) wantsOf(refs []config.Ref) []*want {
-	var wants []*want
+func (s *Scope) referentsOf(refs []config.Ref) []*referent {
+	var referents []*referent
 	for _, ref := range refs {
-		i := slices.IndexFunc(wants, func(w *want) bool { return w.Root == ref.Root && w.Name == ref.Name && w.Resource == ref.Resource })
+		i := slices.IndexFunc(referents, func(w *referent) bool {
+			return w.Root == ref.Root && w.Name == ref.Name && w.Resource == ref.Resource
+		})
 		if i < 0 {
-			i, wants = len(wants), append(wants, &want{Ref: ref})
+			i = len(referents)
+			referents = append(referents, &referent{Ref: ref})
 		}
 		if ref.Kind == config.RefCall {
-			wants[i].outputs = append(wants[i].outputs, s.Module.Calls[ref.Name].Output(ref))
+			referents[i].outputs = append(referents[i].outputs, s.Module.Calls[ref.Name].Output(ref))
 		}
 	}
-	return wants
+	return referents
 }
 
 // context pulls the values that refs name. Those that may keep a provider busy are pulled at once.
 func (s *Scope) context(refs []config.Ref, each repetition, from *cell) (*hcl.EvalContext, error) {
-	wants := s.wantsOf(refs)
-	var slow []*want
-	for _, w := range wants {
+	referents := s.referentsOf(refs)
+	var slow []*referent
+	for _, w := range referents {
 		if !s.Passive && (w.Kind == config.RefResource || w.Kind == config.RefCall) {
 			slow = append(slow, w)
 		} else if err := s.pull(w, each, from); err != nil {
 			return nil, err
 		}
 	}
-	if err := Each(slow, func(_ int, w *want) error { return s.pull(w, each, from) }); err != nil {
+	if err := Each(slow, func(_ int, w *referent) error { return s.pull(w, each, from) }); err != nil {
 		return nil, err
 	}
 	names := tree{}
-	for _, w := range wants {
+	for _, w := range referents {
 		switch {
 		case w.Kind == config.RefSelf:
 			names.put(w.value, w.Root)
@@ -59,20 +62,23 @@ func (s *Scope) context(refs []config.Ref, each repetition, from *cell) (*hcl.Ev
 	return &hcl.EvalContext{Variables: names.values(), Functions: s.Functions}, nil
 }
 
-func (s *Scope) pull(w *want, each repetition, from *cell) (err error) {
+func (s *Scope) pull(w *referent, each repetition, from *cell) (err error) {
 	switch w.Kind {
 	case config.RefVariable:
 		w.value, err = s.variable(s.Module.Variables[w.Name], from)
 	case config.RefLocal:
 		local := s.Module.Locals[w.Name]
-		w.value, err = remember(s, local, from, func(c *cell) (cty.Value, error) { return s.value(local.Value, repetition{}, c) })
+		w.value, err = remember(s, local, from, func(c *cell) (cty.Value, error) {
+			return s.value(local.Value, repetition{}, c)
+		})
 	case config.RefResource:
 		w.value, err = s.resource(s.Module.Resources[w.Resource], from)
 	case config.RefCall:
 		w.value, err = s.call(s.Module.Calls[w.Name], w.outputs, from)
 	case config.RefEach, config.RefCount:
 		from.use(each.origin)
-		if w.value = keyValue(each.key); w.Name == "value" {
+		w.value = keyValue(each.key)
+		if w.Name == "value" {
 			w.value = each.value
 		}
 	case config.RefSelf:

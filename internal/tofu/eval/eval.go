@@ -1,6 +1,8 @@
-// Package eval computes a configuration's values lazily: each one once, and
-// only when something asks for it. It knows no provider and no state; a World
-// answers for every resource. All of it is safe for concurrent use.
+// Package eval computes a configuration's values lazily: each one once, only when
+// something asks for it, and within a budget. It records what each value used, so the
+// dependencies of an instance are exact. All of it is safe for concurrent use.
+//
+// It knows no provider and no state; a World answers for every resource.
 package eval
 
 import (

@@ -35,7 +35,9 @@ type expansion[T any] struct {
 }
 
 // expand evaluates a block's depends_on and its repetition, and makes one T for each instance.
-func expand[T any](s *Scope, node *config.Node, r config.Repeat, dependsOn []config.Ref, from *cell, instance func(repetition) T) (*expansion[T], error) {
+func expand[T any](
+	s *Scope, node *config.Node, r config.Repeat, dependsOn []config.Ref, from *cell, instance func(repetition) T,
+) (*expansion[T], error) {
 	return remember(s, node, from, func(c *cell) (*expansion[T], error) {
 		if !s.Passive {
 			if _, err := s.context(dependsOn, repetition{}, c); err != nil {
@@ -50,7 +52,9 @@ func expand[T any](s *Scope, node *config.Node, r config.Repeat, dependsOn []con
 		for _, each := range repetitions {
 			each.origin = c
 			item := instance(each)
-			x.items, x.keys, x.byKey[each.key] = append(x.items, item), append(x.keys, each.key), item
+			x.items = append(x.items, item)
+			x.keys = append(x.keys, each.key)
+			x.byKey[each.key] = item
 		}
 		x.unknown = unknown
 		return x, err
@@ -79,19 +83,21 @@ func (s *Scope) repetitions(r config.Repeat, from *cell) (all []repetition, unkn
 		return f
 	}
 	if v.IsMarked() && r.Count == nil {
-		return nil, nil, invalid("It is sensitive, and addresses would show it.").Then("Wrap it in nonsensitive(), if its keys are no secret.")
+		return nil, nil, invalid("It is sensitive, and addresses would show it.").
+			Then("Wrap it in nonsensitive(), if its keys are no secret.")
 	}
 	v, _ = v.Unmark()
 	switch {
 	case !v.IsKnown() || (v.Type().IsSetType() && !v.IsWhollyKnown()):
-		early := invalid("It depends on values that are not known before the apply.").Then("Apply what it depends on first, or use values from the configuration.")
+		notKnown := invalid("It depends on values that are not known before the apply.").
+			Then("Apply what it depends on first, or use values from the configuration.")
 		if s.Passive {
-			return nil, early, nil
+			return nil, notKnown, nil
 		}
 		if why := own.unavailable(); why != nil {
 			return nil, why, nil
 		}
-		return nil, nil, early
+		return nil, nil, notKnown
 	case v.IsNull():
 		return nil, nil, invalid("It is null.")
 	}

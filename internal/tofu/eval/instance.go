@@ -30,7 +30,9 @@ type Decoder interface {
 
 func (s *Scope) instances(r *config.Resource, from *cell) (*expansion[*Instance], error) {
 	return expand(s, &r.Node, r.Repeat, r.DependsOn, from, func(each repetition) *Instance {
-		i := &Instance{Addr: addr.Instance{Module: s.Addr, Resource: r.Addr, Key: each.key}, Block: r, scope: s, each: each}
+		i := &Instance{
+			Addr: addr.Instance{Module: s.Addr, Resource: r.Addr, Key: each.key}, Block: r, scope: s, each: each,
+		}
 		i.each.subject = i.Addr
 		i.cell = &cell{instance: i, uses: []*cell{each.origin}}
 		return i
@@ -153,7 +155,9 @@ func (i *Instance) Awaited() []*Instance {
 	if len(i.Block.Preconditions)+len(i.Block.Postconditions) > 0 {
 		return i.Upstream()
 	}
-	named := slices.DeleteFunc(slices.Clone(i.Block.Body.Refs), func(r config.Ref) bool { return r.Kind != config.RefResource })
+	named := slices.DeleteFunc(slices.Clone(i.Block.Body.Refs), func(r config.Ref) bool {
+		return r.Kind != config.RefResource
+	})
 	var found []*Instance
 	s, refs := i.scope, append(named, i.Block.DependsOn...)
 	for {

@@ -17,7 +17,10 @@ func (s *Scope) children(call *config.Call, from *cell) (*expansion[*Scope], err
 		return nil, call.Unsupported
 	}
 	return expand(s, &call.Node, call.Repeat, call.DependsOn, from, func(each repetition) *Scope {
-		child := &Scope{Addr: s.Addr.Child(call.Name, each.key), Module: call.Child, evaluator: s.evaluator, parent: s, each: each, origin: each.origin}
+		child := &Scope{
+			Addr: s.Addr.Child(call.Name, each.key), Module: call.Child, evaluator: s.evaluator, parent: s,
+			each: each, origin: each.origin,
+		}
 		child.each.subject = child.Addr
 		return child
 	})
@@ -36,7 +39,9 @@ func (s *Scope) call(call *config.Call, outputs []string, from *cell) (cty.Value
 			return cty.DynamicVal, err
 		}
 		whole := slices.Contains(outputs, "")
-		outputs = slices.DeleteFunc(config.Names(call.Child.Outputs), func(name string) bool { return !whole && !slices.Contains(outputs, name) })
+		outputs = slices.DeleteFunc(config.Names(call.Child.Outputs), func(name string) bool {
+			return !whole && !slices.Contains(outputs, name)
+		})
 		return x.gather(func(child *Scope) (cty.Value, error) {
 			if whole && !s.Passive {
 				if err := child.pullResources(c); err != nil {
@@ -97,7 +102,8 @@ func (s *Scope) output(o *config.Output, from *cell) (cty.Value, error) {
 		case o.Sensitive:
 			return v.Mark(funcs.Sensitive), nil
 		case s.parent == nil && v.ContainsMarked():
-			return cty.DynamicVal, fault.Config(o.Range, "Output refers to sensitive values", "The output %q would show a secret.", o.Name).
+			return cty.DynamicVal, fault.Config(o.Range, "Output refers to sensitive values",
+				"The output %q would show a secret.", o.Name).
 				Then("Add sensitive = true to it.")
 		}
 		return v, nil
@@ -112,10 +118,10 @@ func (s *Scope) Complete() error {
 		faults.Add(err)
 	}
 	for _, name := range config.Names(s.Module.Variables) {
-		faults.Add(s.pull(&want{Ref: config.Ref{Kind: config.RefVariable, Name: name}}, repetition{}, c))
+		faults.Add(s.pull(&referent{Ref: config.Ref{Kind: config.RefVariable, Name: name}}, repetition{}, c))
 	}
 	for _, name := range config.Names(s.Module.Locals) {
-		faults.Add(s.pull(&want{Ref: config.Ref{Kind: config.RefLocal, Name: name}}, repetition{}, c))
+		faults.Add(s.pull(&referent{Ref: config.Ref{Kind: config.RefLocal, Name: name}}, repetition{}, c))
 	}
 	for _, name := range config.Names(s.Module.Outputs) {
 		_, err := s.Output(name)
@@ -123,7 +129,8 @@ func (s *Scope) Complete() error {
 	}
 	for _, name := range config.Names(s.Module.Calls) {
 		x, err := s.children(s.Module.Calls[name], c)
-		if faults.Add(err); err == nil {
+		faults.Add(err)
+		if err == nil {
 			faults.Add(Each(x.items, func(_ int, child *Scope) error { return child.Complete() }))
 		}
 	}

@@ -32,7 +32,9 @@ func (s *Scope) providers(block *config.Provider, from *cell) (*expansion[*Provi
 
 // Settings returns the provider block's arguments, with their marks.
 func (p *Provider) Settings(d Decoder) (cty.Value, error) {
-	p.cell.once.Do(func() { p.cell.result, p.cell.err = p.scope.decode(p.Block.Range, p.Block.Body, d, p.each, p.cell) })
+	p.cell.once.Do(func() {
+		p.cell.result, p.cell.err = p.scope.decode(p.Block.Range, p.Block.Body, d, p.each, p.cell)
+	})
 	return p.cell.result.(cty.Value), p.cell.err
 }
 
@@ -61,7 +63,8 @@ func (i *Instance) Provider() (*Provider, error) {
 	}
 	p, ok := x.byKey[key]
 	if !ok {
-		return nil, About(i.Addr.String(), fault.Config(b.Key.Range(), "Provider instance not present", "The provider %s.%s has no instance %s.", b.Provider.Name, b.Provider.Alias, key).
+		return nil, About(i.Addr.String(), fault.Config(b.Key.Range(), "Provider instance not present",
+			"The provider %s.%s has no instance %s.", b.Provider.Name, b.Provider.Alias, key).
 			Then("Correct the key, or add it to the provider's for_each."))
 	}
 	i.cell.use(p.cell)
@@ -81,7 +84,8 @@ func (s *Scope) providerKey(e *config.Expr, each repetition, from *cell) (addr.K
 	if why := from.unavailable(); why != nil && !v.IsKnown() {
 		return addr.Key{}, why
 	}
-	return addr.Key{}, About(s.subject(each), fault.Config(e.Range(), "Invalid provider key", "It must be text that is known before the apply, and not sensitive."))
+	return addr.Key{}, About(s.subject(each), fault.Config(e.Range(), "Invalid provider key",
+		"It must be text that is known before the apply, and not sensitive."))
 }
 
 // Provider returns the provider instance that a state names, or nil if the
@@ -101,7 +105,9 @@ func (s *Scope) Provider(a addr.ProviderConfig) (*Provider, error) {
 	}
 	block := owner.Module.ProviderBlock(a.Provider, a.Alias)
 	if block == nil && a.Alias == "" && owner == s {
-		block, _ = remember(s, a.Provider, &cell{}, func(*cell) (*config.Provider, error) { return s.Config.EmptyProvider(a.Provider), nil })
+		block, _ = remember(s, a.Provider, &cell{}, func(*cell) (*config.Provider, error) {
+			return s.Config.EmptyProvider(a.Provider), nil
+		})
 	}
 	if block == nil {
 		return nil, nil

@@ -123,7 +123,8 @@ func (s *Scope) resolve(sel *config.Selector, each repetition, from *cell) (addr
 		}
 		key, err := addr.KeyOf(v)
 		if err != nil {
-			faults.Add(fault.Config(e.Range(), "Invalid key", "It must be a string or a whole number that is known, and not sensitive."))
+			faults.Add(fault.Config(e.Range(), "Invalid key",
+				"It must be a string or a whole number that is known, and not sensitive."))
 		}
 		return key
 	}
@@ -166,8 +167,10 @@ func (s *Scope) Imports(block *config.Import) ([]Import, error) {
 			if err != nil {
 				return nil, err
 			}
-			if id, err = convert.Convert(id, cty.String); err != nil || id.IsMarked() || !id.IsKnown() || id.IsNull() || id.AsString() == "" {
-				return nil, fault.Config(block.ID.Range(), "Invalid import id", "It must be text that is known before the apply, not empty and not sensitive.")
+			id, err = convert.Convert(id, cty.String)
+			if err != nil || id.IsMarked() || !id.IsKnown() || id.IsNull() || id.AsString() == "" {
+				return nil, fault.Config(block.ID.Range(), "Invalid import id",
+					"It must be text that is known before the apply, not empty and not sensitive.")
 			}
 			imports = append(imports, Import{To: to, ID: id.AsString(), Range: block.Range})
 		}
@@ -178,7 +181,8 @@ func (s *Scope) Imports(block *config.Import) ([]Import, error) {
 // importRepetitions is like repetitions, but an import's for_each may be a tuple too.
 func (s *Scope) importRepetitions(block *config.Import, from *cell) ([]repetition, error) {
 	if block.ForEach != nil {
-		if v, err := s.value(block.ForEach, repetition{}, from); err == nil && v.Type().IsTupleType() && v.IsKnown() && !v.IsNull() && !v.IsMarked() {
+		if v, err := s.value(block.ForEach, repetition{}, from); err == nil && v.Type().IsTupleType() &&
+			v.IsKnown() && !v.IsNull() && !v.IsMarked() {
 			var all []repetition
 			for n, value := range v.AsValueSlice() {
 				all = append(all, repetition{key: addr.IntKey(n), value: value})

@@ -150,7 +150,8 @@ func (s *Scope) failed(c config.Condition, summary string, each repetition, from
 		return err
 	}
 	text := "Its error_message can't be shown, as it is sensitive or not known."
-	if message, err := convert.Convert(message, cty.String); err == nil && !message.IsMarked() && message.IsKnown() && !message.IsNull() {
+	if message, err := convert.Convert(message, cty.String); err == nil && !message.IsMarked() && message.IsKnown() &&
+		!message.IsNull() {
 		text = strings.TrimSpace(message.AsString())
 	}
 	return fault.Config(c.Test.Range(), summary, "%s", text)

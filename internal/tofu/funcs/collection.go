@@ -19,15 +19,17 @@ func collectionFunctions() table {
 	measured := raw("value", anything)
 	measured.AllowNull = false
 	return table{
-		"alltrue":   define(cty.Bool, bools, allTrue),
-		"anytrue":   define(cty.Bool, bools, anyTrue),
-		"coalesce":  coalesce(),
-		"contains":  define(cty.Bool, params{param("list", anything), param("value", anything)}, stdlib.ContainsFunc.Call),
+		"alltrue":  define(cty.Bool, bools, allTrue),
+		"anytrue":  define(cty.Bool, bools, anyTrue),
+		"coalesce": coalesce(),
+		"contains": define(cty.Bool, params{
+			param("list", anything), param("value", anything),
+		}, stdlib.ContainsFunc.Call),
 		"distinct":  distinct(),
 		"index":     define(cty.Number, params{param("list", anything), param("value", anything)}, position),
 		"length":    define(cty.Number, params{measured}, length),
-		"list":      retired("tolist([...])"),
-		"map":       retired("tomap({...})"),
+		"list":      removedFunction("tolist([...])"),
+		"map":       removedFunction("tomap({...})"),
 		"matchkeys": matchKeys(),
 		"one":       one(),
 		"signum":    define(cty.Number, params{param("num", cty.Number)}, signum),
@@ -38,9 +40,9 @@ func collectionFunctions() table {
 
 func isSequence(t cty.Type) bool { return t.IsListType() || t.IsSetType() || t.IsTupleType() }
 
-func retired(successor string) function.Function {
+func removedFunction(successor string) function.Function {
 	vals := raw("vals", cty.DynamicPseudoType)
-	return loose(nil, &vals, func([]cty.Value) (cty.Value, error) {
+	return defineDynamic(nil, &vals, func([]cty.Value) (cty.Value, error) {
 		return cty.NilVal, fmt.Errorf("this function has left the language; write %s", successor)
 	})
 }
@@ -181,7 +183,7 @@ func matchKeys() function.Function {
 			if args[0].LengthInt() != args[1].LengthInt() {
 				return cty.NilVal, errors.New("values and keys must have the same length")
 			}
-			keys, wanted, err := alike(args[1], args[2])
+			keys, wanted, err := toCommonType(args[1], args[2])
 			switch {
 			case err != nil:
 				return cty.NilVal, err
@@ -195,8 +197,8 @@ func matchKeys() function.Function {
 	})
 }
 
-// alike converts a and b to the type that they have in common.
-func alike(a, b cty.Value) (cty.Value, cty.Value, error) {
+// toCommonType converts a and b to the type that they have in common.
+func toCommonType(a, b cty.Value) (cty.Value, cty.Value, error) {
 	t, err := commonType(a, b)
 	if err != nil {
 		return a, b, err

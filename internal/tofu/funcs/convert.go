@@ -15,17 +15,17 @@ func conversionFunctions() table {
 		"tonumber":     to(cty.Number),
 		"toset":        to(cty.Set(cty.DynamicPseudoType)),
 		"tostring":     to(cty.String),
-		"sensitive":    loose(value, nil, markSensitive),
-		"nonsensitive": loose(value, nil, unmarkSensitive),
-		"issensitive":  loose(value, nil, isSensitive),
+		"sensitive":    defineDynamic(value, nil, markSensitive),
+		"nonsensitive": defineDynamic(value, nil, unmarkSensitive),
+		"issensitive":  defineDynamic(value, nil, isSensitive),
 		// Ephemeral values are refused before evaluation, so there is never one to replace.
-		"ephemeralasnull": loose(value, nil, func(args []cty.Value) (cty.Value, error) { return args[0], nil }),
+		"ephemeralasnull": defineDynamic(value, nil, func(args []cty.Value) (cty.Value, error) { return args[0], nil }),
 	}
 }
 
 // to differs from cty's own conversion in that a mark stays on the element that has it.
 func to(want cty.Type) function.Function {
-	return loose(params{raw("v", cty.DynamicPseudoType)}, nil, func(args []cty.Value) (cty.Value, error) {
+	return defineDynamic(params{raw("v", cty.DynamicPseudoType)}, nil, func(args []cty.Value) (cty.Value, error) {
 		v, err := convert.Convert(args[0], want)
 		if err == nil && !args[0].IsKnown() {
 			return cty.UnknownVal(want).WithSameMarks(args[0]), nil
@@ -35,8 +35,10 @@ func to(want cty.Type) function.Function {
 		}
 		given, _ := args[0].Unmark()
 		if given.Type() == cty.String && given.IsKnown() && !given.IsNull() {
-			return cty.NilVal, function.NewArgErrorf(0, "cannot convert %q to %s", given.AsString(), want.FriendlyNameForConstraint())
+			return cty.NilVal, function.NewArgErrorf(0, "cannot convert %q to %s", given.AsString(),
+				want.FriendlyNameForConstraint())
 		}
-		return cty.NilVal, function.NewArgErrorf(0, "cannot convert %s to %s: %s", given.Type().FriendlyName(), want.FriendlyNameForConstraint(), err)
+		return cty.NilVal, function.NewArgErrorf(0, "cannot convert %s to %s: %s", given.Type().FriendlyName(),
+			want.FriendlyNameForConstraint(), err)
 	})
 }

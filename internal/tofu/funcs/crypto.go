@@ -94,12 +94,15 @@ func rsaDecrypt(args []cty.Value) (cty.Value, error) {
 }
 
 func namedUUID(args []cty.Value) (cty.Value, error) {
-	known := map[string]uuid.UUID{"dns": uuid.NameSpaceDNS, "url": uuid.NameSpaceURL, "oid": uuid.NameSpaceOID, "x500": uuid.NameSpaceX500}
+	known := map[string]uuid.UUID{
+		"dns": uuid.NameSpaceDNS, "url": uuid.NameSpaceURL, "oid": uuid.NameSpaceOID, "x500": uuid.NameSpaceX500,
+	}
 	space, ok := known[args[0].AsString()]
 	if !ok {
 		var err error
 		if space, err = uuid.Parse(args[0].AsString()); err != nil {
-			return cty.NilVal, function.NewArgErrorf(0, "%q is none of dns, url, oid, x500 or a UUID", args[0].AsString())
+			return cty.NilVal, function.NewArgErrorf(0, "%q is none of dns, url, oid, x500 or a UUID",
+				args[0].AsString())
 		}
 	}
 	return cty.StringVal(uuid.NewSHA1(space, []byte(args[1].AsString())).String()), nil

@@ -18,7 +18,9 @@ func param(name string, t cty.Type) function.Parameter {
 
 // raw takes a value as it comes: null, unknown and marked too.
 func raw(name string, t cty.Type) function.Parameter {
-	return function.Parameter{Name: name, Type: t, AllowNull: true, AllowUnknown: true, AllowDynamicType: true, AllowMarked: true}
+	return function.Parameter{
+		Name: name, Type: t, AllowNull: true, AllowUnknown: true, AllowDynamicType: true, AllowMarked: true,
+	}
 }
 
 func texts(names ...string) params {
@@ -42,8 +44,10 @@ func define(result cty.Type, ps params, body func(args []cty.Value) (cty.Value, 
 	})
 }
 
-// loose returns a function that leaves the type of its result to body.
-func loose(ps params, rest *function.Parameter, body func(args []cty.Value) (cty.Value, error)) function.Function {
+// defineDynamic returns a function that leaves the type of its result to body.
+func defineDynamic(
+	ps params, rest *function.Parameter, body func(args []cty.Value) (cty.Value, error),
+) function.Function {
 	return function.New(&function.Spec{
 		Params:   ps,
 		VarParam: rest,
@@ -71,7 +75,7 @@ func argError(i int, err error) error {
 	return function.NewArgError(i, err)
 }
 
-// total is transform for a body that cannot fail.
-func total(name string, body func(string) string) function.Function {
+// transformAlways is transform for a body that cannot fail.
+func transformAlways(name string, body func(string) string) function.Function {
 	return transform(name, func(s string) (string, error) { return body(s), nil })
 }

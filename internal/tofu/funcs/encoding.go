@@ -19,13 +19,13 @@ import (
 func encodingFunctions() table {
 	return table{
 		"base64decode":     transform("str", decodeText),
-		"base64encode":     total("str", func(s string) string { return toBase64([]byte(s)) }),
+		"base64encode":     transformAlways("str", func(s string) string { return toBase64([]byte(s)) }),
 		"base64gunzip":     transform("str", gunzip),
 		"base64gzip":       transform("str", gzipped),
 		"textdecodebase64": define(cty.String, texts("source", "encoding"), decodeFrom),
 		"textencodebase64": define(cty.String, texts("string", "encoding"), encodeAs),
 		"urldecode":        transform("str", url.QueryUnescape),
-		"urlencode":        total("str", url.QueryEscape),
+		"urlencode":        transformAlways("str", url.QueryEscape),
 	}
 }
 

@@ -24,8 +24,8 @@ type folder string
 func fileFunctions(dir folder) table {
 	t := table{
 		"abspath":  transform("path", func(path string) (string, error) { return filepath.Abs(dir.join(path)) }),
-		"basename": total("path", filepath.Base),
-		"dirname":  total("path", filepath.Dir),
+		"basename": transformAlways("path", filepath.Base),
+		"dirname":  transformAlways("path", filepath.Dir),
 		"file":     transform("path", dir.text),
 		"filebase64": transform("path", func(path string) (string, error) {
 			data, err := dir.read(path, readFile)
@@ -79,7 +79,9 @@ func (dir folder) read(path string, consume func(*os.File) (string, error)) (str
 	}
 	f, err := os.Open(dir.join(expanded))
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("there is no file %q (a relative path starts at the root module, and the file must be there before the run)", path)
+		return "", fmt.Errorf(
+			"there is no file %q (a relative path starts at the root module, "+
+				"and the file must be there before the run)", path)
 	}
 	if err != nil {
 		return "", unreadable(path, err)

@@ -36,8 +36,10 @@ func TestNoErrorQuotesASecretOrAStack(t *testing.T) {
 		if strings.Contains(name, "::") {
 			continue
 		}
-		for _, args := range []string{`secret`, `[secret]`, `secret, secret`, `secret, 1`, `secret, 1, 1`, `secret, {}`, `{}, secret`,
-			`"%d", secret`, `"10.0.0.0/8", secret`, `"a", "/${secret}/", "b"`, `"$${tonumber(a)}", { a = secret }`, `tonumber(secret)`, `-1, 0.5`} {
+		for _, args := range []string{
+			`secret`, `[secret]`, `secret, secret`, `secret, 1`, `secret, 1, 1`, `secret, {}`, `{}, secret`,
+			`"%d", secret`, `"10.0.0.0/8", secret`, `"a", "/${secret}/", "b"`, `"$${tonumber(a)}", { a = secret }`,
+			`tonumber(secret)`, `-1, 0.5`} {
 			_, diags := evaluate(t, o, name+"("+args+")")
 			for _, d := range diags {
 				failures++
@@ -57,7 +59,8 @@ func TestAFailedReadIsNeverTakenForAnAbsentValue(t *testing.T) {
 	for _, text := range []string{
 		`try(failed.vms[0].node, "default")`, `try([for vm in failed.vms : vm.node][0], "default")`, `can(failed.vms)`,
 		`lookup(failed, "a", "default")`, `lookup({ a = failed }, "a", "default")`, `coalesce(null, failed, "default")`,
-		`try(merge({ b = 1 }, failed).a, "default")`, `one(matchkeys(["x"], ["a"], [failed]))`, `contains([failed], "a")`,
+		`try(merge({ b = 1 }, failed).a, "default")`, `one(matchkeys(["x"], ["a"], [failed]))`,
+		`contains([failed], "a")`,
 	} {
 		if v, diags := evaluate(t, funcs.Options{}, text); v.IsKnown() || diags.HasErrors() {
 			t.Errorf("%s = %#v, %v; want unknown", text, v, diags)
@@ -89,7 +92,8 @@ func TestValues(t *testing.T) {
 			t.Errorf("%s = %#v, %v; want %#v", text, got, diags, want)
 		}
 	}
-	if _, diags := evaluate(t, o, `templatefile("loop", {})`); !strings.Contains(diags.Error(), "too deeply") || len(diags.Error()) > 300 {
+	if _, diags := evaluate(t, o, `templatefile("loop", {})`); !strings.Contains(diags.Error(), "too deeply") ||
+		len(diags.Error()) > 300 {
 		t.Errorf("a template that includes itself: %.400s", diags)
 	}
 }

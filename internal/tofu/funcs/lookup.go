@@ -21,10 +21,11 @@ type argument struct {
 // boxed is a parameter type whose value arrives as an *argument in a capsule.
 var boxed = sync.OnceValue(func() cty.Type {
 	var box cty.Type
-	decode := customdecode.CustomExpressionDecoderFunc(func(expr hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-		v, diags := expr.Value(ctx)
-		return cty.CapsuleVal(box, &argument{v, ctx}), diags
-	})
+	decode := customdecode.CustomExpressionDecoderFunc(
+		func(expr hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+			v, diags := expr.Value(ctx)
+			return cty.CapsuleVal(box, &argument{v, ctx}), diags
+		})
 	box = cty.CapsuleWithOps("map", reflect.TypeFor[argument](), &cty.CapsuleOps{
 		ExtensionData: func(key any) any {
 			if key == customdecode.CustomExpressionDecoder {
@@ -41,7 +42,9 @@ var boxed = sync.OnceValue(func() cty.Type {
 // searches every plain argument for marks, which would make a lookup for each VM take quadratic time.
 func lookup() function.Function {
 	fallback := raw("default", cty.DynamicPseudoType)
-	return loose(params{param("inputMap", boxed()), raw("key", cty.String)}, &fallback, func(args []cty.Value) (cty.Value, error) {
+	return defineDynamic(params{
+		param("inputMap", boxed()), raw("key", cty.String),
+	}, &fallback, func(args []cty.Value) (cty.Value, error) {
 		collection, collectionMarks := args[0].EncapsulatedValue().(*argument).value.Unmark()
 		key, keyMarks := args[1].Unmark()
 		v, err := element(collection, key, args[2:])

@@ -17,10 +17,11 @@ import (
 func networkFunctions() table {
 	prefix, newbits := param("prefix", cty.String), param("newbits", cty.Number)
 	return table{
-		"cidrcontains": define(cty.Bool, texts("containing_prefix", "contained_ip_or_prefix"), inNetwork(networkContains)),
-		"cidrhost":     define(cty.String, params{prefix, param("hostnum", cty.Number)}, inNetwork(host)),
-		"cidrnetmask":  define(cty.String, params{prefix}, inNetwork(netmask)),
-		"cidrsubnet":   define(cty.String, params{prefix, newbits, param("netnum", cty.Number)}, inNetwork(subnet)),
+		"cidrcontains": define(cty.Bool, texts("containing_prefix", "contained_ip_or_prefix"),
+			inNetwork(networkContains)),
+		"cidrhost":    define(cty.String, params{prefix, param("hostnum", cty.Number)}, inNetwork(host)),
+		"cidrnetmask": define(cty.String, params{prefix}, inNetwork(netmask)),
+		"cidrsubnet":  define(cty.String, params{prefix, newbits, param("netnum", cty.Number)}, inNetwork(subnet)),
 		"cidrsubnets": function.New(&function.Spec{
 			Params:       params{prefix},
 			VarParam:     &newbits,
@@ -145,7 +146,8 @@ func span(s string) (first, last net.IP, err error) {
 		first, last = cidr.AddressRange(network)
 		return first, last, nil
 	}
-	if first = net.ParseIP(unpadded(s)); first == nil {
+	first = net.ParseIP(unpadded(s))
+	if first == nil {
 		return nil, nil, fmt.Errorf("%q is neither an address nor a network", s)
 	}
 	return first, first, nil

@@ -28,7 +28,7 @@ func withSafeErrors(f function.Function) function.Function {
 	if rest != nil {
 		*rest = raw(rest.Name, rest.Type)
 	}
-	return loose(ps, rest, func(args []cty.Value) (cty.Value, error) {
+	return defineDynamic(ps, rest, func(args []cty.Value) (cty.Value, error) {
 		v, err := f.Call(args)
 		if err != nil {
 			return cty.NilVal, fitForLog(err, args)

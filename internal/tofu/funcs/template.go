@@ -40,10 +40,12 @@ func templateFunctions(dir folder, functions table, depth int) table {
 // function returns a function that renders what load makes of its first argument.
 // Its variables are boxed, for the context of the call, which holds the budget.
 func (r renderer) function(first string, load func(string) (name, text string, err error)) function.Function {
-	return loose(params{raw(first, cty.String), param("vars", boxed())}, nil, func(args []cty.Value) (cty.Value, error) {
+	return defineDynamic(params{
+		raw(first, cty.String), param("vars", boxed()),
+	}, nil, func(args []cty.Value) (cty.Value, error) {
 		vars := args[1].EncapsulatedValue().(*argument)
 		unboxed := params{param(first, cty.String), param("vars", cty.DynamicPseudoType)}
-		render := loose(unboxed, nil, func(args []cty.Value) (cty.Value, error) {
+		render := defineDynamic(unboxed, nil, func(args []cty.Value) (cty.Value, error) {
 			name, text, err := load(args[0].AsString())
 			if err != nil {
 				return cty.NilVal, argError(0, err)
@@ -111,11 +113,13 @@ func templateError(diags hcl.Diagnostics) error {
 		return err
 	}
 	d := diags[0]
-	if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d); ok && errors.Is(call.FunctionCallError(), errTooDeep) {
+	if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d); ok &&
+		errors.Is(call.FunctionCallError(), errTooDeep) {
 		return errTooDeep
 	}
 	if d.Subject == nil {
 		return d
 	}
-	return fmt.Errorf("%s line %d: %s: %s", d.Subject.Filename, d.Subject.Start.Line, d.Summary, strings.TrimSuffix(d.Detail, "."))
+	return fmt.Errorf("%s line %d: %s: %s", d.Subject.Filename, d.Subject.Start.Line, d.Summary,
+		strings.TrimSuffix(d.Detail, "."))
 }

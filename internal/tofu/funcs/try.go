@@ -14,7 +14,7 @@ import (
 // the cost at each level of nesting.
 func try() function.Function {
 	expressions := param("expressions", customdecode.ExpressionClosureType)
-	return loose(nil, &expressions, func(args []cty.Value) (cty.Value, error) {
+	return defineDynamic(nil, &expressions, func(args []cty.Value) (cty.Value, error) {
 		if len(args) == 0 {
 			return cty.NilVal, errors.New("at least one expression is required")
 		}

@@ -1,6 +1,6 @@
-// Package inputs gives the root module's variables their values, from every
-// source in OpenTofu's order. It works in memory, and remembers where each
-// value was written.
+// Package inputs gives the root module's variables their values, from every source in
+// OpenTofu's order, converted to their types. It writes no file, and remembers where each
+// value was written. It runs no validation block, and does not know what a variable means.
 package inputs
 
 import (
@@ -60,10 +60,13 @@ func Read(root *config.Module, from Sources) (*Set, error) {
 	}
 	for _, name := range config.Names(from.Values) {
 		faults.Add(declared(root, name, "vms_variables"))
-		s.given[name] = given{value: func() (cty.Value, error) { return fromJSON(from.Values[name]) }, places: at("vms_variables")}
+		s.given[name] = given{value: func() (cty.Value, error) {
+			return fromJSON(from.Values[name])
+		}, places: at("vms_variables")}
 	}
 	for _, name := range config.Names(from.Raw) {
-		if faults.Add(declared(root, name, "--var")); root.Variables[name] != nil {
+		faults.Add(declared(root, name, "--var"))
+		if root.Variables[name] != nil {
 			s.given[name] = fromText(root.Variables[name], from.Raw[name], "--var "+name)
 		}
 	}
@@ -87,7 +90,8 @@ func declared(root *config.Module, name, source string) error {
 	if root.Variables[name] != nil {
 		return nil
 	}
-	return fault.New(fault.Configuration, "Value for an undeclared variable", "The configuration has no variable %q.%s", name, fault.Hint(name, config.Names(root.Variables))).
+	return fault.New(fault.Configuration, "Value for an undeclared variable",
+		"The configuration has no variable %q.%s", name, fault.Hint(name, config.Names(root.Variables))).
 		In(fault.Place{File: source}).Then("Correct the name, or remove it.")
 }
 
@@ -178,7 +182,8 @@ func fromText(v *config.Variable, text, source string) given {
 			return value, nil
 		}
 		// The parser's detail may quote the text, which may be a secret.
-		return cty.NilVal, fault.New(fault.Environment, "Invalid value for variable", "%s is neither valid JSON nor an HCL value: %s.", source, strings.ToLower(diags[0].Summary)).
+		return cty.NilVal, fault.New(fault.Environment, "Invalid value for variable",
+			"%s is neither valid JSON nor an HCL value: %s.", source, strings.ToLower(diags[0].Summary)).
 			Then(`Write it like {"name": "value"}, inside single quotes in a shell.`)
 	}}
 }
@@ -187,7 +192,8 @@ func fromJSON(value any) (cty.Value, error) {
 	data, err := json.Marshal(value)
 	var out ctyjson.SimpleJSONValue
 	if err := errors.Join(err, json.Unmarshal(data, &out)); err != nil {
-		return cty.NilVal, fault.New(fault.Request, "Invalid value in vms_variables", "%w.", err).Then("Give only text, numbers, booleans, lists and maps.")
+		return cty.NilVal, fault.New(fault.Request, "Invalid value in vms_variables", "%w.", err).
+			Then("Give only text, numbers, booleans, lists and maps.")
 	}
 	return out.Value, nil
 }

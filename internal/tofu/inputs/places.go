@@ -25,7 +25,8 @@ func placesOf(r hcl.Range, e hcl.Expression, warnings *fault.List) *places {
 			value, _ := pair.Key.Value(nil)
 			key := keyText(value)
 			if first := p.parts[key]; first != nil && key != "" {
-				*warnings = append(*warnings, fault.Config(pair.Key.Range(), "Key given twice", "%q is also at line %d. Only this last one counts.", key, first.place.Line).
+				*warnings = append(*warnings, fault.Config(pair.Key.Range(), "Key given twice",
+					"%q is also at line %d. Only this last one counts.", key, first.place.Line).
 					Then("Rename or remove one of them."))
 			}
 			p.put(key, placesOf(pair.Key.Range(), pair.Value, warnings))

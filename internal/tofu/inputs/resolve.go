@@ -35,7 +35,8 @@ func (s *Set) resolve(v *config.Variable) error {
 	}
 	if !ok || (value.IsNull() && !v.Nullable) {
 		if v.Required() {
-			return fault.Config(v.Range, "No value for required variable", "var.%s has no default, and no value was given.", v.Name).
+			return fault.Config(v.Range, "No value for required variable",
+				"var.%s has no default, and no value was given.", v.Name).
 				Then("Set it in the tfvars, in vms_variables or as TF_VAR_%s.", v.Name)
 		}
 		s.Values[v.Name] = v.Default
@@ -50,7 +51,7 @@ func (s *Set) resolve(v *config.Variable) error {
 		if v.Defaults != nil {
 			value = v.Defaults.Apply(value)
 		}
-		return s.misfits(v, value, v.Type, nil).Err()
+		return s.typeErrors(v, value, v.Type, nil).Err()
 	}
 	s.Values[v.Name] = converted
 	return nil
@@ -100,8 +101,8 @@ func (s *Set) findUndeclared(v *config.Variable, value cty.Value, want cty.Type,
 	}
 }
 
-// misfits returns a fault for each innermost part of value that can't be converted.
-func (s *Set) misfits(v *config.Variable, value cty.Value, want cty.Type, path cty.Path) fault.List {
+// typeErrors returns a fault for each innermost part of value that can't be converted.
+func (s *Set) typeErrors(v *config.Variable, value cty.Value, want cty.Type, path cty.Path) fault.List {
 	_, err := convert.Convert(value, want)
 	if err == nil && len(path) > 0 {
 		return nil
@@ -110,7 +111,7 @@ func (s *Set) misfits(v *config.Variable, value cty.Value, want cty.Type, path c
 	hint := ""
 	for _, p := range partsOf(value, want, path) {
 		if p.want != cty.NilType {
-			faults = append(faults, s.misfits(v, p.value, p.want, p.path)...)
+			faults = append(faults, s.typeErrors(v, p.value, p.want, p.path)...)
 		} else if hint == "" {
 			hint = " Its field " + strconv.Quote(keysOf(p.path)[len(path)]) + " is not declared, and may be misspelt."
 		}
@@ -119,8 +120,10 @@ func (s *Set) misfits(v *config.Variable, value cty.Value, want cty.Type, path c
 		return faults
 	}
 	name := change.Format(append(cty.GetAttrPath(v.Name), path...))
-	return fault.List{fault.New(fault.Configuration, "Invalid value for variable", "%s does not fit its type: %v.%s", name, err, hint).
-		In(s.Place(v.Name, keysOf(path)...)).Then("Correct it and run again. The type is declared at %s.", fault.At(v.Range))}
+	return fault.List{fault.New(fault.Configuration, "Invalid value for variable", "%s does not fit its type: %v.%s",
+		name, err, hint).
+		In(s.Place(v.Name, keysOf(path)...)).
+		Then("Correct it and run again. The type is declared at %s.", fault.At(v.Range))}
 }
 
 func keysOf(path cty.Path) []string {

@@ -27,19 +27,23 @@ const dataType = "terraform_data"
 var dataResource = &schema.Resource{Block: &schema.Block{
 	Description: "Holds a value in the state, and is replaced when another value changes.",
 	Attributes: map[string]*schema.Attribute{
-		"id":               {Type: cty.String, Computed: true, Description: "Unique to this instance."},
-		"input":            {Type: cty.DynamicPseudoType, Optional: true, Description: "The value to hold."},
-		"output":           {Type: cty.DynamicPseudoType, Computed: true, Description: "The input, once applied."},
-		"triggers_replace": {Type: cty.DynamicPseudoType, Optional: true, Description: "A change of this value replaces the instance."},
+		"id":     {Type: cty.String, Computed: true, Description: "Unique to this instance."},
+		"input":  {Type: cty.DynamicPseudoType, Optional: true, Description: "The value to hold."},
+		"output": {Type: cty.DynamicPseudoType, Computed: true, Description: "The input, once applied."},
+		"triggers_replace": {
+			Type: cty.DynamicPseudoType, Optional: true, Description: "A change of this value replaces the instance.",
+		},
 	},
 }}
 
 var remoteState = &schema.Resource{Block: &schema.Block{
 	Description: "Reads the outputs of another configuration's state.",
 	Attributes: map[string]*schema.Attribute{
-		"backend":   {Type: cty.String, Required: true, Description: "Where that state is kept: local or pg."},
-		"config":    {Type: cty.DynamicPseudoType, Optional: true, Description: "The arguments of that backend."},
-		"defaults":  {Type: cty.DynamicPseudoType, Optional: true, Description: "Values for the outputs that the state lacks."},
+		"backend": {Type: cty.String, Required: true, Description: "Where that state is kept: local or pg."},
+		"config":  {Type: cty.DynamicPseudoType, Optional: true, Description: "The arguments of that backend."},
+		"defaults": {
+			Type: cty.DynamicPseudoType, Optional: true, Description: "Values for the outputs that the state lacks.",
+		},
 		"outputs":   {Type: cty.DynamicPseudoType, Computed: true, Description: "The outputs of its root module."},
 		"workspace": {Type: cty.String, Optional: true, Description: "The workspace to read, if not the default one."},
 	},
@@ -68,7 +72,8 @@ func (builtin) Validate(_ context.Context, mode addr.Mode, typ string, config ct
 	for _, name := range slices.Sorted(maps.Keys(r.Block.Attributes)) {
 		var f *fault.Fault
 		if value := config.GetAttr(name); r.Block.Attributes[name].Computed && !value.IsNull() {
-			f = fault.New(fault.Configuration, "Attribute is read-only", "%s sets %q itself.", typ, name).Then("Remove the argument.")
+			f = fault.New(fault.Configuration, "Attribute is read-only", "%s sets %q itself.", typ, name).
+				Then("Remove the argument.")
 		} else if r == remoteState && value.IsKnown() {
 			f = checkRemoteArgument(name, value)
 		}
@@ -83,17 +88,23 @@ func (builtin) Validate(_ context.Context, mode addr.Mode, typ string, config ct
 func checkRemoteArgument(name string, value cty.Value) *fault.Fault {
 	switch t := value.Type(); {
 	case name == "backend" && value.IsNull():
-		return fault.New(fault.Configuration, "Missing required argument", "backend is null.").Then("Set it to local or pg.")
+		return fault.New(fault.Configuration, "Missing required argument", "backend is null.").
+			Then("Set it to local or pg.")
 	case name == "backend" && value.AsString() != "local" && value.AsString() != "pg":
-		return fault.New(fault.Configuration, "Not supported", "A terraform_remote_state in the backend %.100q is not supported by fleet.vms; only local and pg are.", value.AsString()).
+		return fault.New(fault.Configuration, "Not supported",
+			"A terraform_remote_state in the backend %.100q is not supported by fleet.vms; only local and pg are.",
+			value.AsString()).
 			Then("Pass those values in as variables.")
 	case (name == "config" || name == "defaults") && !value.IsNull() && !t.IsObjectType() && !t.IsMapType():
-		return fault.New(fault.Configuration, "Invalid "+name, "It is a %s.", t.FriendlyName()).Then("Write it as { NAME = VALUE }.")
+		return fault.New(fault.Configuration, "Invalid "+name, "It is a %s.", t.FriendlyName()).
+			Then("Write it as { NAME = VALUE }.")
 	}
 	return nil
 }
 
-func (builtin) Upgrade(_ context.Context, typ string, version int64, attributes []byte, _ map[string]string) (cty.Value, fault.List, error) {
+func (builtin) Upgrade(
+	_ context.Context, typ string, version int64, attributes []byte, _ map[string]string,
+) (cty.Value, fault.List, error) {
 	t := dataResource.Block.Type()
 	if typ != dataType {
 		return cty.NullVal(t), nil, unknownType(typ, builtinSchema(), addr.Managed)
@@ -110,12 +121,15 @@ func (builtin) Upgrade(_ context.Context, typ string, version int64, attributes 
 }
 
 // Move takes over a null_resource, whose triggers become triggers_replace.
-func (builtin) Move(_ context.Context, _ addr.Provider, fromType string, _ int64, attributes, _ []byte, typ string) (Object, fault.List, error) {
+func (builtin) Move(
+	_ context.Context, _ addr.Provider, fromType string, _ int64, attributes, _ []byte, typ string,
+) (Object, fault.List, error) {
 	none := Object{Value: cty.NullVal(dataResource.Block.Type())}
 	if fromType != "null_resource" || typ != dataType {
 		return none, nil, cannotMove(fromType, typ)
 	}
-	old, err := ctyjson.Unmarshal(attributes, cty.Object(map[string]cty.Type{"id": cty.String, "triggers": cty.Map(cty.String)}))
+	old, err := ctyjson.Unmarshal(attributes,
+		cty.Object(map[string]cty.Type{"id": cty.String, "triggers": cty.Map(cty.String)}))
 	if err != nil {
 		return none, nil, unreadable(fromType, err)
 	}
@@ -158,7 +172,9 @@ func (builtin) Plan(_ context.Context, _ string, prior Object, proposed, _ cty.V
 	return planned, nil, nil
 }
 
-func (builtin) Apply(_ context.Context, _ string, _ cty.Value, planned Object, _ cty.Value) (Object, fault.List, error) {
+func (builtin) Apply(
+	_ context.Context, _ string, _ cty.Value, planned Object, _ cty.Value,
+) (Object, fault.List, error) {
 	if planned.Value.IsNull() {
 		return Object{Value: cty.NullVal(dataResource.Block.Type())}, nil, nil
 	}

@@ -33,7 +33,8 @@ func TestTerraformData(t *testing.T) {
 			t.Errorf("%s: planned %#v", step.name, planned)
 		}
 		next := ok(p.Apply(ctx, typ, now.Value, planned.Object, config))
-		if !next.Value.GetAttr("output").RawEquals(step.input) || !now.Value.IsNull() && next.Value.GetAttr("id") == now.Value.GetAttr("id") == step.replaces {
+		if !next.Value.GetAttr("output").RawEquals(step.input) ||
+			!now.Value.IsNull() && next.Value.GetAttr("id") == now.Value.GetAttr("id") == step.replaces {
 			t.Errorf("%s: from %#v to %#v", step.name, now.Value, next.Value)
 		}
 		now.Value = ok(p.Upgrade(ctx, typ, 0, must(ctyjson.Marshal(next.Value, b.Type())), nil))
@@ -42,7 +43,9 @@ func TestTerraformData(t *testing.T) {
 	_, err := p.Validate(ctx, addr.Managed, typ, with(b, map[string]cty.Value{"output": cty.True}))
 	_ = onlyFault(t, err, fault.Configuration)
 	moved := ok(p.Move(ctx, addr.Provider{}, "null_resource", 0, []byte(`{"id":"7","triggers":{"a":"b"}}`), nil, typ))
-	want := with(b, map[string]cty.Value{"id": cty.StringVal("7"), "triggers_replace": cty.ObjectVal(map[string]cty.Value{"a": cty.StringVal("b")})})
+	want := with(b, map[string]cty.Value{
+		"id": cty.StringVal("7"), "triggers_replace": cty.ObjectVal(map[string]cty.Value{"a": cty.StringVal("b")}),
+	})
 	if !moved.Value.RawEquals(want) {
 		t.Errorf("a null_resource became %#v", moved.Value)
 	}

@@ -37,7 +37,8 @@ func newCatalog(reply *wire.GetProviderSchema_Response) (*catalog, error) {
 	can := reply.GetServerCapabilities()
 	c := &catalog{
 		HasMeta:      reply.GetProviderMeta().GetBlock() != nil,
-		PlansDestroy: can.GetPlanDestroy(), SchemaOptional: can.GetGetProviderSchemaOptional(), Moves: can.GetMoveResourceState(),
+		PlansDestroy: can.GetPlanDestroy(), SchemaOptional: can.GetGetProviderSchemaOptional(),
+		Moves: can.GetMoveResourceState(),
 	}
 	var err error
 	if c.Config, err = proto.Marshal(reply.GetProvider()); err != nil {

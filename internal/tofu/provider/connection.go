@@ -54,15 +54,16 @@ var clientIdentity = sync.OnceValues(func() (*identity, error) {
 	}, nil
 })
 
-// handshakeEnvironment tells a plugin to serve us alone, on a socket in scratch.
-func handshakeEnvironment(id *identity, scratch string) []string {
+// handshakeEnvironment tells a plugin to serve us alone, on a socket in tempDir.
+func handshakeEnvironment(id *identity, tempDir string) []string {
 	return []string{
-		"TF_PLUGIN_MAGIC_COOKIE=d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2", // the protocol's constant
+		// The protocol's constant.
+		"TF_PLUGIN_MAGIC_COOKIE=d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
 		"PLUGIN_PROTOCOL_VERSIONS=6,5",
 		"PLUGIN_CLIENT_CERT=" + id.pem,
 		"PLUGIN_MIN_PORT=10000",
 		"PLUGIN_MAX_PORT=25000",
-		"TMPDIR=" + scratch,
+		"TMPDIR=" + tempDir,
 	}
 }
 
@@ -106,7 +107,8 @@ func dial(handshake string, id *identity) (*connection, error) {
 	}
 	protocol, network, address := parts[1], parts[2], parts[3]
 	if protocol != "5" && protocol != "6" || parts[4] != "grpc" {
-		return nil, fmt.Errorf("it speaks protocol %.20s over %.20s, and only 5 and 6 over grpc are supported", protocol, parts[4])
+		return nil, fmt.Errorf("it speaks protocol %.20s over %.20s, and only 5 and 6 over grpc are supported",
+			protocol, parts[4])
 	}
 	roots, err := serverRoots(strings.Join(parts[5:min(6, len(parts))], ""))
 	if err != nil {
@@ -114,7 +116,8 @@ func dial(handshake string, id *identity) (*connection, error) {
 	}
 	conn, err := grpc.NewClient("passthrough:///localhost",
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{
-			Certificates: []tls.Certificate{id.certificate}, RootCAs: roots, ServerName: "localhost", MinVersion: tls.VersionTLS12,
+			Certificates: []tls.Certificate{id.certificate}, RootCAs: roots, ServerName: "localhost",
+			MinVersion: tls.VersionTLS12,
 		})),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, address)

@@ -40,14 +40,14 @@ const (
 	longestParent = 48 // leaves room for a socket's name in the 104 bytes that macOS allows
 )
 
-// scratch is a process's private TMPDIR. It is locked while in use, so that a
+// tempDir is a process's private TMPDIR. It is locked while in use, so that a
 // later run can tell it from what a killed run left behind.
-type scratch struct {
+type tempDir struct {
 	path string
 	lock *flock.Flock
 }
 
-func newScratch() (*scratch, error) {
+func newTempDir() (*tempDir, error) {
 	parent := os.TempDir()
 	if len(parent) > longestParent || !filepath.IsAbs(parent) {
 		parent = "/tmp"
@@ -57,7 +57,7 @@ func newScratch() (*scratch, error) {
 		return nil, fmt.Errorf("it needs a temporary folder: %w", err)
 	}
 	lock, _ := lockFolder(path) // Where locks do not work, no other run can take this one either.
-	return &scratch{path: path, lock: lock}, nil
+	return &tempDir{path: path, lock: lock}, nil
 }
 
 // lockFolder reports false if the folder is locked already, or cannot be.
@@ -68,14 +68,15 @@ func lockFolder(path string) (*flock.Flock, bool) {
 }
 
 // remove also removes what killed runs of this user left. What resists is left for the next run.
-func (s *scratch) remove() {
+func (s *tempDir) remove() {
 	_ = os.RemoveAll(s.path)
 	_ = s.lock.Close()
 	others, _ := filepath.Glob(filepath.Join(filepath.Dir(s.path), scratchPrefix+"*"))
 	for _, path := range others {
 		// A new folder may not be locked yet.
 		info, err := os.Lstat(path)
-		if err != nil || time.Since(info.ModTime()) < time.Minute || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
+		if err != nil || time.Since(info.ModTime()) < time.Minute ||
+			int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
 			continue
 		}
 		if lock, locked := lockFolder(path); locked {
@@ -90,16 +91,16 @@ const (
 	keptLength = 400
 )
 
-// lastWords keeps the telling part of a process's stderr: the start of a panic,
+// stderrTail keeps the telling part of a process's stderr: the start of a panic,
 // or else the last lines that are not its log, which may hold secrets.
-type lastWords struct {
+type stderrTail struct {
 	mu       sync.Mutex
 	partial  []byte
 	lines    []string
 	panicked bool
 }
 
-func (w *lastWords) Write(p []byte) (int, error) {
+func (w *stderrTail) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for piece := range bytes.Lines(p) {
@@ -111,7 +112,7 @@ func (w *lastWords) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (w *lastWords) endLine() {
+func (w *stderrTail) endLine() {
 	line := strings.TrimSpace(string(w.partial))
 	if len(w.partial) > keptLength {
 		// Cut between words: half of a secret would not be recognised and masked.
@@ -134,8 +135,8 @@ func isLog(line string) bool {
 	return strings.HasPrefix(line, `{"@`) || strings.Contains(line, "[DEBUG]") || strings.Contains(line, "[TRACE]")
 }
 
-// quote returns the words as the end of a message, or "" if there were none.
-func (w *lastWords) quote() string {
+// quote returns the kept lines as the end of a message, or "" if there were none.
+func (w *stderrTail) quote() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.endLine()

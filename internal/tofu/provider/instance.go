@@ -47,12 +47,13 @@ func (i *instance) Configure(ctx context.Context, config cty.Value) (fault.List,
 		return nil, err
 	}
 	checked, err := i.client.ValidateProviderConfig(ctx, &wire.ValidateProviderConfig_Request{Config: packed})
-	warnings, err := i.verdict(ctx, checked, err, always(fault.Configuration))
+	warnings, err := i.replyFaults(ctx, checked, err, always(fault.Configuration))
 	if err != nil {
 		return warnings, err
 	}
-	reply, err := i.client.ConfigureProvider(ctx, &wire.ConfigureProvider_Request{TerraformVersion: coreVersion, Config: packed})
-	more, err := i.verdict(ctx, reply, err, byPlace)
+	reply, err := i.client.ConfigureProvider(ctx,
+		&wire.ConfigureProvider_Request{TerraformVersion: coreVersion, Config: packed})
+	more, err := i.replyFaults(ctx, reply, err, byPlace)
 	return append(warnings, more...), err
 }
 
@@ -63,14 +64,18 @@ func (i *instance) Validate(ctx context.Context, mode addr.Mode, typ string, con
 	}
 	var reply diagnosed
 	if mode == addr.Data {
-		reply, err = i.client.ValidateDataResourceConfig(ctx, &wire.ValidateDataResourceConfig_Request{TypeName: typ, Config: packed[0]})
+		reply, err = i.client.ValidateDataResourceConfig(ctx,
+			&wire.ValidateDataResourceConfig_Request{TypeName: typ, Config: packed[0]})
 	} else {
-		reply, err = i.client.ValidateResourceConfig(ctx, &wire.ValidateResourceConfig_Request{TypeName: typ, Config: packed[0]})
+		reply, err = i.client.ValidateResourceConfig(ctx,
+			&wire.ValidateResourceConfig_Request{TypeName: typ, Config: packed[0]})
 	}
-	return i.verdict(ctx, reply, err, always(fault.Configuration))
+	return i.replyFaults(ctx, reply, err, always(fault.Configuration))
 }
 
-func (i *instance) Upgrade(ctx context.Context, typ string, version int64, attributes []byte, flat map[string]string) (cty.Value, fault.List, error) {
+func (i *instance) Upgrade(
+	ctx context.Context, typ string, version int64, attributes []byte, flat map[string]string,
+) (cty.Value, fault.List, error) {
 	t, _, err := i.pack(addr.Managed, typ)
 	if err == nil {
 		attributes, err = upgradable(i.schema.Resource(addr.Managed, typ), typ, version, attributes)
@@ -81,7 +86,7 @@ func (i *instance) Upgrade(ctx context.Context, typ string, version int64, attri
 	reply, err := i.client.UpgradeResourceState(ctx, &wire.UpgradeResourceState_Request{
 		TypeName: typ, Version: version, RawState: &wire.RawState{Json: attributes, Flatmap: flat},
 	})
-	warnings, err := i.verdict(ctx, reply, err, always(fault.State))
+	warnings, err := i.replyFaults(ctx, reply, err, always(fault.State))
 	v, err := required(reply.GetUpgradedState(), t, err)
 	return v, warnings, err
 }
@@ -103,7 +108,9 @@ func noResult() error {
 		Then("Report this to the provider's authors.")
 }
 
-func (i *instance) Move(ctx context.Context, from addr.Provider, fromType string, version int64, attributes, private []byte, typ string) (Object, fault.List, error) {
+func (i *instance) Move(
+	ctx context.Context, from addr.Provider, fromType string, version int64, attributes, private []byte, typ string,
+) (Object, fault.List, error) {
 	t, _, err := i.pack(addr.Managed, typ)
 	if err == nil && !i.Moves {
 		err = cannotMove(fromType, typ)
@@ -115,7 +122,7 @@ func (i *instance) Move(ctx context.Context, from addr.Provider, fromType string
 		SourceProviderAddress: from.String(), SourceTypeName: fromType, SourceSchemaVersion: version,
 		SourceState: &wire.RawState{Json: attributes}, SourcePrivate: private, TargetTypeName: typ,
 	})
-	warnings, err := i.verdict(ctx, reply, err, always(fault.Configuration))
+	warnings, err := i.replyFaults(ctx, reply, err, always(fault.Configuration))
 	v, err := required(reply.GetTargetState(), t, err)
 	return Object{Value: v, Private: reply.GetTargetPrivate()}, warnings, err
 }
@@ -128,7 +135,7 @@ func (i *instance) Read(ctx context.Context, typ string, prior Object) (Object, 
 	reply, err := i.client.ReadResource(ctx, &wire.ReadResource_Request{
 		TypeName: typ, CurrentState: packed[0], Private: prior.Private, ProviderMeta: i.meta(),
 	})
-	warnings, err := i.verdict(ctx, reply, err, always(fault.Remote))
+	warnings, err := i.replyFaults(ctx, reply, err, always(fault.Remote))
 	if err == nil && reply.GetNewState() == nil {
 		err = noResult() // Only an explicit null says that the object is gone.
 	}
@@ -142,7 +149,9 @@ func (i *instance) Read(ctx context.Context, typ string, prior Object) (Object, 
 	return Object{Value: v, Private: reply.GetPrivate()}, warnings, nil
 }
 
-func (i *instance) Plan(ctx context.Context, typ string, prior Object, proposed, config cty.Value) (Planned, fault.List, error) {
+func (i *instance) Plan(
+	ctx context.Context, typ string, prior Object, proposed, config cty.Value,
+) (Planned, fault.List, error) {
 	t, packed, err := i.pack(addr.Managed, typ, prior.Value, proposed, config)
 	planned := Planned{Object: Object{Value: cty.NullVal(t), Private: prior.Private}}
 	if err != nil || proposed.IsNull() && !i.PlansDestroy {
@@ -152,7 +161,7 @@ func (i *instance) Plan(ctx context.Context, typ string, prior Object, proposed,
 		TypeName: typ, PriorState: packed[0], ProposedNewState: packed[1], Config: packed[2],
 		PriorPrivate: prior.Private, ProviderMeta: i.meta(),
 	})
-	warnings, err := i.verdict(ctx, reply, err, byPlace)
+	warnings, err := i.replyFaults(ctx, reply, err, byPlace)
 	planned.Private, planned.Legacy = reply.GetPlannedPrivate(), reply.GetLegacyTypeSystem()
 	if proposed.IsNull() {
 		return planned, warnings, err
@@ -165,7 +174,9 @@ func (i *instance) Plan(ctx context.Context, typ string, prior Object, proposed,
 	return planned, warnings, err
 }
 
-func (i *instance) Apply(ctx context.Context, typ string, prior cty.Value, planned Object, config cty.Value) (Object, fault.List, error) {
+func (i *instance) Apply(
+	ctx context.Context, typ string, prior cty.Value, planned Object, config cty.Value,
+) (Object, fault.List, error) {
 	t, packed, err := i.pack(addr.Managed, typ, prior, planned.Value, config)
 	if err == nil && ctx.Err() != nil {
 		err = interrupted(ctx)
@@ -173,20 +184,22 @@ func (i *instance) Apply(ctx context.Context, typ string, prior cty.Value, plann
 	if err != nil {
 		return Object{Value: cty.NullVal(t)}, nil, err
 	}
-	call, done := i.outlast(ctx)
+	call, done := i.withStopGrace(ctx)
 	reply, err := i.client.ApplyResourceChange(call, &wire.ApplyResourceChange_Request{
 		TypeName: typ, PriorState: packed[0], PlannedState: packed[1], Config: packed[2],
 		PlannedPrivate: planned.Private, ProviderMeta: i.meta(),
 	})
 	done()
-	warnings, err := i.verdict(ctx, reply, err, always(fault.Remote))
+	warnings, err := i.replyFaults(ctx, reply, err, always(fault.Remote))
 	v, unfit := decode(reply.GetNewState(), t)
-	return Object{Value: v, Private: reply.GetPrivate(), Legacy: reply.GetLegacyTypeSystem()}, warnings, errors.Join(err, unfit)
+	return Object{
+		Value: v, Private: reply.GetPrivate(), Legacy: reply.GetLegacyTypeSystem(),
+	}, warnings, errors.Join(err, unfit)
 }
 
-// outlast returns the context for a call that ctx's cancel stops gently. A stop
+// withStopGrace returns the context for a call that ctx's cancel stops gently. A stop
 // reaches every call on the instance, so a deadline only abandons its own.
-func (i *instance) outlast(ctx context.Context) (call context.Context, done func()) {
+func (i *instance) withStopGrace(ctx context.Context) (call context.Context, done func()) {
 	call, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
 	unwatch := context.AfterFunc(ctx, func() {
@@ -195,7 +208,8 @@ func (i *instance) outlast(ctx context.Context) (call context.Context, done func
 		if errors.Is(ctx.Err(), context.Canceled) {
 			grace, cancel := context.WithTimeout(call, stopGrace)
 			defer cancel()
-			_, _ = i.client.StopProvider(grace, &wire.StopProvider_Request{}) // The call's own result tells how it went.
+			// The call's own result tells how it went.
+			_, _ = i.client.StopProvider(grace, &wire.StopProvider_Request{})
 			<-grace.Done()
 		}
 	})
@@ -213,10 +227,11 @@ func (i *instance) Import(ctx context.Context, typ, id string) (Object, fault.Li
 		return Object{Value: cty.NullVal(t)}, nil, err
 	}
 	reply, err := i.client.ImportResourceState(ctx, &wire.ImportResourceState_Request{TypeName: typ, Id: id})
-	warnings, err := i.verdict(ctx, reply, err, always(fault.Remote))
+	warnings, err := i.replyFaults(ctx, reply, err, always(fault.Remote))
 	found := reply.GetImportedResources()
 	if err == nil && (len(found) != 1 || found[0].GetTypeName() != typ) {
-		err = fault.New(fault.Remote, "Import did not find one object", "The provider returned %d objects for %q, where one %s was wanted.", len(found), id, typ)
+		err = fault.New(fault.Remote, "Import did not find one object",
+			"The provider returned %d objects for %q, where one %s was wanted.", len(found), id, typ)
 	}
 	if err != nil {
 		return Object{Value: cty.NullVal(t)}, warnings, err
@@ -230,8 +245,9 @@ func (i *instance) ReadData(ctx context.Context, typ string, config cty.Value) (
 	if err != nil {
 		return cty.NullVal(t), nil, err
 	}
-	reply, err := i.client.ReadDataSource(ctx, &wire.ReadDataSource_Request{TypeName: typ, Config: packed[0], ProviderMeta: i.meta()})
-	warnings, err := i.verdict(ctx, reply, err, always(fault.Remote))
+	reply, err := i.client.ReadDataSource(ctx,
+		&wire.ReadDataSource_Request{TypeName: typ, Config: packed[0], ProviderMeta: i.meta()})
+	warnings, err := i.replyFaults(ctx, reply, err, always(fault.Remote))
 	v, err := required(reply.GetState(), t, err)
 	return v, warnings, err
 }

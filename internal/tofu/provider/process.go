@@ -37,7 +37,7 @@ type process struct {
 
 	exited chan struct{} // closed once exit is set
 	exit   string
-	words  lastWords
+	stderr stderrTail
 	gone   chan struct{} // closed once nothing of the process is left
 
 	described bool // it was asked for its schema
@@ -55,8 +55,10 @@ func startProcess(path, dir string) *process {
 		defer runtime.UnlockOSThread()
 		defer close(p.gone)
 		if err := p.run(life, path, dir); err != nil {
-			p.err = fault.New(fault.Environment, "Provider did not start", "%s: %w.%s", path, err, p.words.quote()).
-				Then("Check that it is a provider for %s_%s, on a file system that lets programs run.", runtime.GOOS, runtime.GOARCH)
+			p.err = fault.New(fault.Environment, "Provider did not start", "%s: %w.%s", path, err, p.stderr.quote()).
+				Then(
+					"Check that it is a provider for %s_%s, on a file system that lets programs run.", runtime.GOOS,
+					runtime.GOARCH)
 			close(p.ready)
 		}
 	}()
@@ -65,11 +67,11 @@ func startProcess(path, dir string) *process {
 
 // run returns when the process has ended. It returns an error only if the process never became ready.
 func (p *process) run(life context.Context, path, dir string) error {
-	scratch, err := newScratch()
+	tempDir, err := newTempDir()
 	if err != nil {
 		return err
 	}
-	defer scratch.remove()
+	defer tempDir.remove()
 	id, err := clientIdentity()
 	if err != nil {
 		return err
@@ -78,8 +80,8 @@ func (p *process) run(life context.Context, path, dir string) error {
 		return err
 	}
 	cmd := exec.CommandContext(life, path)
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, &p.words, time.Second
-	cmd.Env = append(childEnvironment(os.Environ(), p.name), handshakeEnvironment(id, scratch.path)...)
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, &p.stderr, time.Second
+	cmd.Env = append(childEnvironment(os.Environ(), p.name), handshakeEnvironment(id, tempDir.path)...)
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
@@ -136,7 +138,7 @@ func (p *process) await(ctx context.Context) error {
 // describe asks for the schema, which some providers need before any other call.
 func (p *process) describe(ctx context.Context) (*wire.GetProviderSchema_Response, error) {
 	reply, err := p.client.GetProviderSchema(ctx, &wire.GetProviderSchema_Request{})
-	if _, err := p.verdict(ctx, reply, err, always(fault.Remote)); err != nil {
+	if _, err := p.replyFaults(ctx, reply, err, always(fault.Remote)); err != nil {
 		return nil, err
 	}
 	p.described = true
@@ -151,9 +153,12 @@ func (p *process) explain(ctx context.Context, err error) error {
 	if code := status.Code(err); code == codes.Unavailable || code == codes.Canceled {
 		select {
 		case <-p.exited:
-			f := fault.New(fault.Remote, "Provider crashed", "%s ended in the middle of its work (%s).%s", p.name, p.exit, p.words.quote())
+			f := fault.New(fault.Remote, "Provider crashed", "%s ended in the middle of its work (%s).%s", p.name,
+				p.exit, p.stderr.quote())
 			f.Cause = ErrCrashed
-			return f.Then("What was finished is kept. Run again; if it crashes again, report this to the provider's authors.")
+			return f.
+				Then(
+					"What was finished is kept. Run again; if it crashes again, report this to the provider's authors.")
 		case <-time.After(exitGrace):
 		}
 	}
@@ -162,7 +167,8 @@ func (p *process) explain(ctx context.Context, err error) error {
 
 // interrupted is the error of a wait that ctx ended. It wraps ctx's error and cause.
 func interrupted(ctx context.Context) error {
-	f := fault.New(fault.Remote, "Provider call was interrupted", "The provider had not answered yet: %v.", context.Cause(ctx))
+	f := fault.New(fault.Remote, "Provider call was interrupted",
+		"The provider had not answered yet: %v.", context.Cause(ctx))
 	f.Cause = errors.Join(ctx.Err(), context.Cause(ctx))
 	return f
 }

@@ -49,7 +49,9 @@ func pid(p provider.Provider) int {
 }
 
 // create plans and applies a thing.
-func create(ctx context.Context, plugin provider.Plugin, name string, fate cty.Value) (provider.Object, fault.List, error) {
+func create(
+	ctx context.Context, plugin provider.Plugin, name string, fate cty.Value,
+) (provider.Object, fault.List, error) {
 	b := must(plugin.Schema(ctx)).Resource(addr.Managed, "mock_thing").Block
 	p := must(plugin.Start(ctx))
 	config, null := with(b, map[string]cty.Value{"name": cty.StringVal(name), "fate": fate}), cty.NullVal(b.Type())
@@ -68,7 +70,10 @@ func eventually(t *testing.T, what string, done func() bool) {
 }
 
 func TestChildSeesNoSecretOfOurs(t *testing.T) {
-	hidden := []string{"TF_ENCRYPTION", "PG_CONN_STR", "PGPASSWORD", "TF_VAR_server_api_tokens", "FLEET_VMS_GIT_TOKEN", "TF_LOG", "TF_LOG_SDK_PROTO_DATA_DIR"}
+	hidden := []string{
+		"TF_ENCRYPTION", "PG_CONN_STR", "PGPASSWORD", "TF_VAR_server_api_tokens", "FLEET_VMS_GIT_TOKEN", "TF_LOG",
+		"TF_LOG_SDK_PROTO_DATA_DIR",
+	}
 	for _, name := range append(hidden, "PROXMOX_VE_API_TOKEN") {
 		t.Setenv(name, "secret")
 	}
@@ -79,7 +84,9 @@ func TestChildSeesNoSecretOfOurs(t *testing.T) {
 			t.Errorf("the provider sees %s", name)
 		}
 	}
-	for name, want := range map[string]string{"PROXMOX_VE_API_TOKEN": "secret", "GOGC": "50", "TF_LOG_SDK": "off", "TF_LOG_PROVIDER_MOCK": "off"} {
+	for name, want := range map[string]string{
+		"PROXMOX_VE_API_TOKEN": "secret", "GOGC": "50", "TF_LOG_SDK": "off", "TF_LOG_PROVIDER_MOCK": "off",
+	} {
 		if env[name] != cty.StringVal(want) {
 			t.Errorf("%s is %#v, want %q", name, env[name], want)
 		}
@@ -94,17 +101,17 @@ func TestCloseLeavesNothing(t *testing.T) {
 	t.Setenv("TMPDIR", long) // No socket fits in there.
 	plugin := mock(t, mockprovider.Modern, "")
 	p := must(plugin.Start(t.Context()))
-	child, scratch := pid(p), about(p, "environment").AsValueMap()["TMPDIR"].AsString()
-	if mode := must(os.Stat(scratch)).Mode().Perm(); mode != 0o700 {
-		t.Errorf("%s has mode %o", scratch, mode)
+	child, tempDir := pid(p), about(p, "environment").AsValueMap()["TMPDIR"].AsString()
+	if mode := must(os.Stat(tempDir)).Mode().Perm(); mode != 0o700 {
+		t.Errorf("%s has mode %o", tempDir, mode)
 	}
 	plugin.Warm(2)
 	plugin.Close()
 	if err := syscall.Kill(child, 0); !errors.Is(err, syscall.ESRCH) {
 		t.Errorf("process %d after Close: %v", child, err)
 	}
-	if _, err := os.Stat(scratch); !errors.Is(err, os.ErrNotExist) {
-		t.Errorf("%s after Close: %v", scratch, err)
+	if _, err := os.Stat(tempDir); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("%s after Close: %v", tempDir, err)
 	}
 	if _, err := plugin.Start(t.Context()); err == nil {
 		t.Error("a closed plugin started a process")
@@ -123,9 +130,9 @@ func TestChildDiesWithAKilledParentAndALaterRunCleansUp(t *testing.T) {
 		t.Fatal(err)
 	}
 	child := strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
-	scratch := must(filepath.Glob(filepath.Join(tmp, "*")))[0]
+	tempDir := must(filepath.Glob(filepath.Join(tmp, "*")))[0]
 	sweep := func() bool {
-		if err := os.Chtimes(scratch, time.Time{}, time.Now().Add(-time.Hour)); err != nil {
+		if err := os.Chtimes(tempDir, time.Time{}, time.Now().Add(-time.Hour)); err != nil {
 			t.Fatal(err)
 		}
 		plugin := provider.New(path, "", "")
@@ -221,7 +228,9 @@ func TestProgramThatIsNoProvider(t *testing.T) {
 
 func TestSchemaIsAskedOnlyOfThoseThatNeedIt(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	for variant, want := range map[mockprovider.Variant][]int64{mockprovider.Modern: {1, 0}, mockprovider.NeedsSchema: {1, 1}} {
+	for variant, want := range map[mockprovider.Variant][]int64{
+		mockprovider.Modern: {1, 0}, mockprovider.NeedsSchema: {1, 1},
+	} {
 		for run, calls := range want {
 			p := must(mock(t, variant, "h1:"+string(variant)).Start(t.Context()))
 			if got := about(p, "schema_calls"); !got.RawEquals(cty.NumberIntVal(calls)) {
@@ -239,7 +248,8 @@ func TestSchemaCache(t *testing.T) {
 		plugin := provider.New(filepath.Join(cache, "no such program"), hash, "")
 		defer plugin.Close()
 		s, err := plugin.Schema(t.Context())
-		return err == nil && s.Resource(addr.Managed, "mock_thing").Block.Attributes["port_set"].Nested.Attributes["key"].Sensitive
+		return err == nil &&
+			s.Resource(addr.Managed, "mock_thing").Block.Attributes["port_set"].Nested.Attributes["key"].Sensitive
 	}
 	must(mock(t, mockprovider.Modern, "h1:a").Schema(t.Context()))
 	if !cached("h1:a") || cached("h1:b") {
@@ -249,7 +259,8 @@ func TestSchemaCache(t *testing.T) {
 	file := must(filepath.Glob(filepath.Join(dir, "*", "*")))[0]
 	whole := must(os.ReadFile(file))
 	for name, damaged := range map[string]string{
-		"empty": "", "cut short": string(whole[:len(whole)/2]), "altered": strings.Replace(string(whole), "port_set", "port_sex", 1),
+		"empty": "", "cut short": string(whole[:len(whole)/2]),
+		"altered": strings.Replace(string(whole), "port_set", "port_sex", 1),
 	} {
 		if err := os.WriteFile(file, []byte(damaged), 0o600); err != nil {
 			t.Fatal(err)
@@ -258,7 +269,8 @@ func TestSchemaCache(t *testing.T) {
 			t.Errorf("a cache file that is %s was used", name)
 		}
 	}
-	if must(mock(t, mockprovider.Modern, "h1:a").Schema(t.Context())); !cached("h1:a") {
+	must(mock(t, mockprovider.Modern, "h1:a").Schema(t.Context()))
+	if !cached("h1:a") {
 		t.Error("a damaged cache file was not replaced")
 	}
 	if err := errors.Join(os.RemoveAll(dir), os.WriteFile(dir, nil, 0o600)); err != nil {
@@ -279,7 +291,9 @@ func TestWriteOnlyFlagOfProtocol5(t *testing.T) {
 
 func TestDestroyIsPlannedByThoseThatAskTo(t *testing.T) {
 	t.Parallel()
-	for variant, private := range map[mockprovider.Variant]string{mockprovider.Modern: "PAP", mockprovider.NeedsSchema: "PA"} {
+	for variant, private := range map[mockprovider.Variant]string{
+		mockprovider.Modern: "PAP", mockprovider.NeedsSchema: "PA",
+	} {
 		plugin := mock(t, variant, "")
 		made := ok(create(t.Context(), plugin, "a", cty.NullVal(cty.String)))
 		null := cty.NullVal(made.Value.Type())

@@ -34,9 +34,13 @@ type Provider interface {
 	// Validate checks a resource's configuration. It needs no Configure.
 	Validate(ctx context.Context, mode addr.Mode, typ string, config cty.Value) (fault.List, error)
 	// Upgrade turns stored attributes into a value of today's schema.
-	Upgrade(ctx context.Context, typ string, version int64, attributes []byte, flat map[string]string) (cty.Value, fault.List, error)
+	Upgrade(
+		ctx context.Context, typ string, version int64, attributes []byte, flat map[string]string,
+	) (cty.Value, fault.List, error)
 	// Move turns the stored attributes of another type into an object of typ.
-	Move(ctx context.Context, from addr.Provider, fromType string, version int64, attributes, private []byte, typ string) (Object, fault.List, error)
+	Move(
+		ctx context.Context, from addr.Provider, fromType string, version int64, attributes, private []byte, typ string,
+	) (Object, fault.List, error)
 	// Read returns the object as it is now, or null if it is gone.
 	Read(ctx context.Context, typ string, prior Object) (Object, fault.List, error)
 	// Plan returns what the object would become. A null proposed plans a destroy.
@@ -44,7 +48,9 @@ type Provider interface {
 	// Apply makes a planned change. It may return both an object and an error,
 	// and the value is null where there is none. If ctx is cancelled, the whole
 	// instance is asked to stop, and has a few seconds to return what it has.
-	Apply(ctx context.Context, typ string, prior cty.Value, planned Object, config cty.Value) (Object, fault.List, error)
+	Apply(
+		ctx context.Context, typ string, prior cty.Value, planned Object, config cty.Value,
+	) (Object, fault.List, error)
 	// Import returns enough of an existing object for Read to complete it.
 	Import(ctx context.Context, typ, id string) (Object, fault.List, error)
 	// ReadData reads a data source.
@@ -74,5 +80,6 @@ func (PathError) Error() string { return "the provider objects to an attribute" 
 var ErrCrashed = errors.New("provider crashed")
 
 func unknownType(typ string, s *schema.Provider, mode addr.Mode) error {
-	return fault.New(fault.Configuration, "Unknown resource type", "The provider has no type %q.%s", typ, fault.Hint(typ, s.Types(mode)))
+	return fault.New(fault.Configuration, "Unknown resource type", "The provider has no type %q.%s", typ,
+		fault.Hint(typ, s.Types(mode)))
 }

@@ -40,7 +40,8 @@ func with(b *schema.Block, set map[string]cty.Value) cty.Value {
 
 func realPlugin(t *testing.T, source, dir string) provider.Plugin {
 	t.Helper()
-	found := must(filepath.Glob(filepath.Join(testkit.Mirror(t), addr.DefaultRegistry, source, "*", runtime.GOOS+"_"+runtime.GOARCH, "terraform-provider-*")))
+	found := must(filepath.Glob(filepath.Join(testkit.Mirror(t), addr.DefaultRegistry, source, "*", runtime.GOOS+"_"+
+		runtime.GOARCH, "terraform-provider-*")))
 	if len(found) != 1 {
 		t.Fatalf("the mirror holds %v for %s", found, source)
 	}
@@ -73,7 +74,8 @@ func TestLifeOfALocalFileOverProtocol5(t *testing.T) {
 
 	planned := ok(p.Plan(ctx, typ, provider.Object{Value: null}, change.Proposed(b, null, config), config))
 	made := ok(p.Apply(ctx, typ, null, planned.Object, config))
-	if err := errors.Join(change.CheckPlan(b, null, config, planned.Value), change.CheckKept(b, planned.Value, made.Value)); err != nil {
+	if err := errors.Join(change.CheckPlan(b, null, config, planned.Value),
+		change.CheckKept(b, planned.Value, made.Value)); err != nil {
 		t.Error(err)
 	}
 	if got := must(os.ReadFile(filepath.Join(dir, "note"))); string(got) != "hello" {
@@ -95,7 +97,8 @@ func TestLifeOfALocalFileOverProtocol5(t *testing.T) {
 
 	edited := with(b, map[string]cty.Value{"filename": cty.StringVal("note"), "content": cty.StringVal("bye")})
 	again := ok(p.Plan(ctx, typ, made, change.Proposed(b, made.Value, edited), edited))
-	if forcing := must(change.Forcing(made.Value, again.Value, again.RequiresReplace)); len(forcing) != 1 || change.Format(forcing[0]) != "content" {
+	if forcing := must(change.Forcing(made.Value, again.Value, again.RequiresReplace)); len(forcing) != 1 ||
+		change.Format(forcing[0]) != "content" {
 		t.Errorf("replacement is forced by %#v", forcing)
 	}
 
@@ -108,7 +111,8 @@ func TestLifeOfALocalFileOverProtocol5(t *testing.T) {
 func TestImportFromTheRandomProvider(t *testing.T) {
 	t.Parallel()
 	p := must(realPlugin(t, "hashicorp/random", t.TempDir()).Start(t.Context()))
-	if got := ok(p.Import(t.Context(), "random_integer", "5,1,9")).Value.GetAttr("result"); !got.RawEquals(cty.NumberIntVal(5)) {
+	if got := ok(p.Import(t.Context(), "random_integer", "5,1,9")).Value.GetAttr("result"); !got.RawEquals(
+		cty.NumberIntVal(5)) {
 		t.Errorf("imported %#v", got)
 	}
 	_, _, err := p.Import(t.Context(), "random_integer", "nonsense")
@@ -126,7 +130,8 @@ func TestProxmoxProviderOverProtocol6(t *testing.T) {
 	const typ = "proxmox_virtual_environment_vm"
 	b := s.Resource(addr.Managed, typ).Block
 
-	_, err := p.Validate(ctx, addr.Managed, typ, with(b, map[string]cty.Value{"node_name": cty.StringVal("pve"), "bios": cty.StringVal("quantum")}))
+	_, err := p.Validate(ctx, addr.Managed, typ,
+		with(b, map[string]cty.Value{"node_name": cty.StringVal("pve"), "bios": cty.StringVal("quantum")}))
 	var at provider.PathError
 	if !errors.As(onlyFault(t, err, fault.Configuration), &at) || change.Format(at.Path) != "bios" {
 		t.Errorf("%v is laid at %#v", err, at.Path)

@@ -62,6 +62,7 @@ func unreadable(typ string, err error) error {
 }
 
 func cannotMove(from, to string) error {
-	return fault.New(fault.Configuration, "Object cannot be moved to another type", "The provider cannot turn a %s into a %s.", from, to).
+	return fault.New(fault.Configuration, "Object cannot be moved to another type",
+		"The provider cannot turn a %s into a %s.", from, to).
 		Then("Forget the old object with a removed block, and import it as the new type.")
 }

@@ -37,7 +37,8 @@ func decode(d *wire.DynamicValue, t cty.Type) (v cty.Value, err error) {
 		v = cty.NullVal(t)
 	}
 	if err != nil {
-		return cty.NullVal(t), fault.New(fault.Remote, "Provider returned a value that does not fit its schema", "%w.", err)
+		return cty.NullVal(t), fault.New(fault.Remote, "Provider returned a value that does not fit its schema",
+			"%w.", err)
 	}
 	return v, nil
 }
@@ -57,8 +58,8 @@ func byPlace(atAttribute bool) fault.Blame {
 
 type diagnosed interface{ GetDiagnostics() []*wire.Diagnostic }
 
-// verdict returns the warnings and the errors of a call that returned reply and err.
-func (p *process) verdict(ctx context.Context, reply diagnosed, err error, blame blamer) (fault.List, error) {
+// replyFaults returns the warnings and the errors of a call that returned reply and err.
+func (p *process) replyFaults(ctx context.Context, reply diagnosed, err error, blame blamer) (fault.List, error) {
 	if err != nil {
 		return nil, p.explain(ctx, err)
 	}
@@ -76,7 +77,8 @@ func (p *process) verdict(ctx context.Context, reply diagnosed, err error, blame
 		}
 	}
 	if r, ok := reply.(interface{ GetDeferred() *wire.Deferred }); ok && r.GetDeferred() != nil {
-		errs.Add(fault.New(fault.Remote, "Provider put off its answer", "%s deferred a call (%s), which is not supported.", p.name, r.GetDeferred().GetReason()))
+		errs.Add(fault.New(fault.Remote, "Provider put off its answer",
+			"%s deferred a call (%s), which is not supported.", p.name, r.GetDeferred().GetReason()))
 	}
 	return warnings, errs.Err()
 }
@@ -133,7 +135,8 @@ func convertNested(b *wire.Schema_Block, nesting string) (*schema.NestedBlock, e
 
 func convertAttribute(a *wire.Schema_Attribute) (out *schema.Attribute, err error) {
 	out = &schema.Attribute{
-		Description: a.GetDescription(), Required: a.GetRequired(), Optional: a.GetOptional(), Computed: a.GetComputed(),
+		Description: a.GetDescription(), Required: a.GetRequired(), Optional: a.GetOptional(),
+		Computed:  a.GetComputed(),
 		Sensitive: a.GetSensitive(), WriteOnly: isWriteOnly(a), Deprecated: a.GetDeprecated(),
 	}
 	nested := a.GetNestedType()
@@ -141,7 +144,8 @@ func convertAttribute(a *wire.Schema_Attribute) (out *schema.Attribute, err erro
 		out.Type, err = ctyjson.UnmarshalType(a.GetType())
 		return out, err
 	}
-	if out.Nested, err = convertNested(&wire.Schema_Block{Attributes: nested.GetAttributes()}, nested.GetNesting().String()); err != nil {
+	if out.Nested, err = convertNested(&wire.Schema_Block{Attributes: nested.GetAttributes()},
+		nested.GetNesting().String()); err != nil {
 		return nil, err
 	}
 	out.Type = out.Nested.Type()

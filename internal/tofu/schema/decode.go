@@ -49,12 +49,13 @@ func (d *decoder) object(b *Block, body hcl.Body) cty.Value {
 	for _, name := range b.facts().blocks {
 		values[name] = d.blocks(name, b.Blocks[name], byType[name], content.MissingItemRange)
 	}
-	for _, either := range g.either {
-		switch name := either.name; {
+	for _, blockAttribute := range g.blockAttributes {
+		switch name := blockAttribute.name; {
 		case len(byType[name]) > 0:
-			values[name] = d.blocks(name, either.blocks, byType[name], content.MissingItemRange)
+			values[name] = d.blocks(name, blockAttribute.blocks, byType[name], content.MissingItemRange)
 		case content.Attributes[name] == nil && b.Attributes[name].Required:
-			d.fail(content.MissingItemRange, "Missing required argument", "Set %q, or write at least one block of that name.", name)
+			d.fail(content.MissingItemRange, "Missing required argument",
+				"Set %q, or write at least one block of that name.", name)
 		}
 	}
 	// A sensitive for_each has marked each argument. The block stays unmarked, as in OpenTofu's state.
@@ -82,7 +83,7 @@ func (d *decoder) blocks(name string, n *NestedBlock, blocks hcl.Blocks, parent 
 		objects[i] = d.object(n.Block, block.Body)
 	}
 	if slices.ContainsFunc(blocks, unexpanded) && n.Many() {
-		if n.loose() {
+		if n.hasDynamicTypes() {
 			return cty.DynamicVal
 		}
 		return cty.UnknownVal(n.Type())
@@ -95,14 +96,15 @@ func (d *decoder) blocks(name string, n *NestedBlock, blocks hcl.Blocks, parent 
 		return objects[0]
 	case n.Nesting == Map:
 		return d.labelled(name, n, blocks, objects)
-	case n.loose():
+	case n.hasDynamicTypes():
 		return cty.TupleVal(objects)
 	case n.Nesting == List:
 		return cty.ListVal(objects)
 	case cty.CanSetVal(objects):
 		return cty.SetVal(objects)
 	}
-	d.fail(blocks[0].DefRange, "Inconsistent "+name+" blocks", "Each argument must have the same type in every %q block.", name)
+	d.fail(blocks[0].DefRange, "Inconsistent "+name+" blocks",
+		"Each argument must have the same type in every %q block.", name)
 	return cty.UnknownVal(n.Type())
 }
 
@@ -118,10 +120,12 @@ func (d *decoder) count(name string, n *NestedBlock, blocks hcl.Blocks, parent h
 		most = 1
 	}
 	if len(blocks) < n.MinItems {
-		d.fail(parent, "Insufficient "+name+" blocks", "There must be at least %d of %q, and there are %d.", n.MinItems, name, len(blocks))
+		d.fail(parent, "Insufficient "+name+" blocks",
+			"There must be at least %d of %q, and there are %d.", n.MinItems, name, len(blocks))
 	}
 	if most > 0 && len(blocks) > most {
-		d.fail(blocks[most].DefRange, "Too many "+name+" blocks", "There may be at most %d of %q, and there are %d.", most, name, len(blocks))
+		d.fail(blocks[most].DefRange, "Too many "+name+" blocks",
+			"There may be at most %d of %q, and there are %d.", most, name, len(blocks))
 	}
 }
 
@@ -134,7 +138,7 @@ func (d *decoder) labelled(name string, n *NestedBlock, blocks hcl.Blocks, objec
 		}
 		byLabel[label] = objects[i]
 	}
-	if n.loose() {
+	if n.hasDynamicTypes() {
 		return cty.ObjectVal(byLabel)
 	}
 	return cty.MapVal(byLabel)

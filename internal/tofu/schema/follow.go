@@ -27,7 +27,8 @@ func (b *Block) Follow(path cty.Path) (problem string) {
 		}
 		return ""
 	case n == nil:
-		return fmt.Sprintf("There is no attribute %q.%s", name, fault.Hint(name, slices.AppendSeq(slices.Collect(maps.Keys(b.Attributes)), maps.Keys(b.Blocks))))
+		return fmt.Sprintf("There is no attribute %q.%s", name,
+			fault.Hint(name, slices.AppendSeq(slices.Collect(maps.Keys(b.Attributes)), maps.Keys(b.Blocks))))
 	case !n.Many() || len(rest) == 0:
 		return n.Follow(rest)
 	case n.Nesting == Set:

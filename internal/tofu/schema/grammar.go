@@ -9,16 +9,16 @@ import (
 
 // grammar is what may be written in a block.
 type grammar struct {
-	fixed   hcl.BodySchema       // the names that are always an argument, or always a block
-	either  []either             // the others
-	probe   hcl.BodySchema       // the others as arguments
-	accepts map[string]cty.Type  // what each argument is converted to
-	unset   map[string]cty.Value // the value of each name that is not written
+	fixed           hcl.BodySchema       // the names that are always an argument, or always a block
+	blockAttributes []blockAttribute     // the others
+	probe           hcl.BodySchema       // the others as arguments
+	accepts         map[string]cty.Type  // what each argument is converted to
+	unset           map[string]cty.Value // the value of each name that is not written
 }
 
-// either is an attribute that holds a list or set of objects. Providers on the
+// blockAttribute is an attribute that holds a list or set of objects. Providers on the
 // older SDK declare some blocks that way, so it may be written as blocks too.
-type either struct {
+type blockAttribute struct {
 	name   string
 	blocks *NestedBlock
 }
@@ -32,7 +32,7 @@ func (b *Block) grammar() *grammar {
 			a := b.Attributes[name]
 			g.accepts[name], g.unset[name] = a.accepts(), cty.NullVal(a.Type)
 			if blockLike(a.Type) && !modern {
-				g.either = append(g.either, either{name, blocksOf(a.Type)})
+				g.blockAttributes = append(g.blockAttributes, blockAttribute{name, blocksOf(a.Type)})
 				g.probe.Attributes = append(g.probe.Attributes, hcl.AttributeSchema{Name: name})
 			} else {
 				g.fixed.Attributes = append(g.fixed.Attributes, hcl.AttributeSchema{Name: name, Required: a.Required})
@@ -54,11 +54,11 @@ func (b *Block) grammar() *grammar {
 func (g *grammar) schemaFor(body hcl.Body) *hcl.BodySchema {
 	// Clipped, so that no append here or in a body writes to what instances share.
 	s := &hcl.BodySchema{Attributes: slices.Clip(g.fixed.Attributes), Blocks: slices.Clip(g.fixed.Blocks)}
-	if len(g.either) == 0 {
+	if len(g.blockAttributes) == 0 {
 		return s
 	}
 	found, _, _ := body.PartialContent(&g.probe) // Decoding in full reports the same faults.
-	for _, e := range g.either {
+	for _, e := range g.blockAttributes {
 		if found.Attributes[e.name] != nil {
 			s.Attributes = append(s.Attributes, hcl.AttributeSchema{Name: e.name})
 		} else {

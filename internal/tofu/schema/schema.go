@@ -109,9 +109,9 @@ func (n Nesting) of(element cty.Type) cty.Type {
 	return element
 }
 
-// loose reports whether the objects of block type n may differ in type, and so
+// hasDynamicTypes reports whether the objects of block type n may differ in type, and so
 // are held in a tuple or an object.
-func (n *NestedBlock) loose() bool {
+func (n *NestedBlock) hasDynamicTypes() bool {
 	return (n.Nesting == List || n.Nesting == Map) && n.Block.Type().HasDynamicTypes()
 }
 
@@ -124,11 +124,11 @@ func (n *NestedBlock) Empty() cty.Value {
 		return n.Block.Empty()
 	case n.Nesting == Set:
 		return cty.SetValEmpty(n.Block.Type())
-	case n.Nesting == List && n.loose():
+	case n.Nesting == List && n.hasDynamicTypes():
 		return cty.EmptyTupleVal
 	case n.Nesting == List:
 		return cty.ListValEmpty(n.Block.Type())
-	case n.loose():
+	case n.hasDynamicTypes():
 		return cty.EmptyObjectVal
 	}
 	return cty.MapValEmpty(n.Block.Type())
@@ -162,7 +162,7 @@ func (b *Block) facts() *derived {
 		}
 		for name, n := range b.Blocks {
 			types[name], empty[name] = n.Type(), n.Empty()
-			if n.loose() {
+			if n.hasDynamicTypes() {
 				types[name] = cty.DynamicPseudoType
 			}
 			d.inherit(n.facts())

@@ -33,8 +33,14 @@ var (
 			"set":    {Block: inner, Nesting: schema.Set},
 			"map":    {Block: inner, Nesting: schema.Map},
 			"single": {Block: inner, Nesting: schema.Single},
-			"group":  {Block: &schema.Block{Attributes: attributes{"a": {Type: cty.String, Optional: true}}}, Nesting: schema.Group},
-			"loose":  {Block: &schema.Block{Attributes: attributes{"a": {Type: cty.DynamicPseudoType, Optional: true}}}, Nesting: schema.List},
+			"group": {
+				Block:   &schema.Block{Attributes: attributes{"a": {Type: cty.String, Optional: true}}},
+				Nesting: schema.Group,
+			},
+			"loose": {
+				Block:   &schema.Block{Attributes: attributes{"a": {Type: cty.DynamicPseudoType, Optional: true}}},
+				Nesting: schema.List,
+			},
 		},
 	}
 	ports = &schema.NestedBlock{Block: inner, Nesting: schema.List}
@@ -64,17 +70,24 @@ func TestDecode(t *testing.T) {
 		block             *schema.Block
 		text, field, want string
 	}{
-		"converted":               {older, `n = "3"`, "n", `3`},
-		"no list":                 {older, ``, "list", `[]`},
-		"no single":               {older, ``, "single", `null`},
-		"no group":                {older, ``, "group", `{"a":null}`},
-		"set drops twins":         {older, `set { a = "x" };set { a = "x" }`, "set", "[" + x + "]"},
-		"map":                     {older, `map "m" { a = "x" }`, "map", `{"m":` + x + "}"},
-		"types that differ":       {older, `loose { a = 1 };loose { a = "x" }`, "loose", `[{"a":1},{"a":"x"}]`},
-		"dynamic keeps order":     {older, `dynamic "list" {;for_each = ["x"];content { a = list.value };};list { a = "y" }`, "list", "[" + x + "," + y + "]"},
-		"dynamic over unknown":    {older, `dynamic "list" {;for_each = unknown;content { a = list.value };}`, "list", "unknown"},
-		"attribute as blocks":     {older, `nic { a = "x" };nic {}`, "nic", "[" + x + `,{"a":null,"k":null}]`},
-		"attribute as dynamic":    {older, `dynamic "nic" {;for_each = ["x"];content { a = nic.value };}`, "nic", "[" + x + "]"},
+		"converted":         {older, `n = "3"`, "n", `3`},
+		"no list":           {older, ``, "list", `[]`},
+		"no single":         {older, ``, "single", `null`},
+		"no group":          {older, ``, "group", `{"a":null}`},
+		"set drops twins":   {older, `set { a = "x" };set { a = "x" }`, "set", "[" + x + "]"},
+		"map":               {older, `map "m" { a = "x" }`, "map", `{"m":` + x + "}"},
+		"types that differ": {older, `loose { a = 1 };loose { a = "x" }`, "loose", `[{"a":1},{"a":"x"}]`},
+		"dynamic keeps order": {
+			older, `dynamic "list" {;for_each = ["x"];content { a = list.value };};list { a = "y" }`, "list",
+			"[" + x + "," + y + "]",
+		},
+		"dynamic over unknown": {
+			older, `dynamic "list" {;for_each = unknown;content { a = list.value };}`, "list", "unknown",
+		},
+		"attribute as blocks": {older, `nic { a = "x" };nic {}`, "nic", "[" + x + `,{"a":null,"k":null}]`},
+		"attribute as dynamic": {
+			older, `dynamic "nic" {;for_each = ["x"];content { a = nic.value };}`, "nic", "[" + x + "]",
+		},
 		"attribute as no dynamic": {older, `dynamic "nic" {;for_each = [];content { a = nic.value };}`, "nic", "null"},
 		"attribute as no block":   {older, ``, "nic", "null"},
 		"attribute emptied":       {older, `nic = []`, "nic", "[]"},
@@ -116,7 +129,8 @@ func TestDecodeRefuses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			v, diags := decode(t, c.block, c.text)
-			if len(diags) != 1 || diags[0].Summary != c.want || diags[0].Subject.Start.Line != c.line || v.Type().TestConformance(c.block.Type()) != nil {
+			if len(diags) != 1 || diags[0].Summary != c.want || diags[0].Subject.Start.Line != c.line ||
+				v.Type().TestConformance(c.block.Type()) != nil {
 				t.Errorf("got %v, want %q on line %d", diags, c.want, c.line)
 			}
 		})
@@ -154,7 +168,8 @@ func TestTypeIsLoadedOnceAndOnlyIfUsed(t *testing.T) {
 		p.Define(addr.Managed, typ, func() *schema.Resource { loads++; return &schema.Resource{Block: inner} })
 	}
 	first := p.Resource(addr.Managed, "a")
-	if p.Resource(addr.Managed, "a") != first || p.Resource(addr.Data, "a") != nil || strings.Join(p.Types(addr.Managed), "") != "ab" || loads != 1 {
+	if p.Resource(addr.Managed, "a") != first || p.Resource(addr.Data, "a") != nil ||
+		strings.Join(p.Types(addr.Managed), "") != "ab" || loads != 1 {
 		t.Errorf("%d loads of %v", loads, p.Types(addr.Managed))
 	}
 }

@@ -11,36 +11,40 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// storeFindings stores what the plan learnt: moves and imports at once, refreshed values with the next save.
-func (a *applier) storeFindings(ctx context.Context) error {
-	var vacated, lasting []state.Edit
+// storePrior stores what the plan found: moves and imports at once, refreshed values with the next save.
+func (a *applier) storePrior(ctx context.Context) error {
+	var vacated, recorded []state.Edit
 	staged := slices.Clone(a.dataEdits)
-	saving := slices.ContainsFunc(a.Plan.Changes, func(c *plan.Change) bool { return c.Changes() || a.directives[c].Resume })
+	saving := slices.ContainsFunc(a.Plan.Changes, func(c *plan.Change) bool {
+		return c.Changes() || a.directives[c].Resume
+	})
 	for _, c := range a.Plan.Changes {
 		it := a.items[c.Key()]
 		if _, directed := a.directives[c]; !directed || it.unchanged(saving) {
 			continue
 		}
-		edit, differs, err := it.finding()
+		edit, differs, err := it.priorEdit()
 		switch {
 		case err != nil:
 			return it.origin().place(err)
 		case c.MovedFrom != nil:
-			vacated, lasting = append(vacated, state.Edit{Addr: *c.MovedFrom, Deposed: c.Deposed}), append(lasting, edit)
+			vacated = append(vacated, state.Edit{Addr: *c.MovedFrom, Deposed: c.Deposed})
+			recorded = append(recorded, edit)
 		case c.ImportID != "":
-			lasting = append(lasting, edit)
+			recorded = append(recorded, edit)
 		case differs:
 			staged = append(staged, edit)
 		}
 	}
-	if a.Recorder.Stage(staged...); len(lasting) == 0 {
+	a.Recorder.Stage(staged...)
+	if len(recorded) == 0 {
 		return nil
 	}
-	return a.Recorder.Record(ctx, append(vacated, lasting...)...)
+	return a.Recorder.Record(ctx, append(vacated, recorded...)...)
 }
 
-// finding returns what the state should hold for the item before its change is made.
-func (it *item) finding() (edit state.Edit, differs bool, err error) {
+// priorEdit returns what the state should hold for the item before its change is made.
+func (it *item) priorEdit() (edit state.Edit, differs bool, err error) {
 	edit = state.Edit{Addr: it.Addr, Deposed: it.Deposed, Object: it.stored}
 	switch {
 	case it.schema == nil || it.Action == plan.Forget || it.Action == plan.Read:
@@ -69,17 +73,20 @@ func (it *item) finding() (edit state.Edit, differs bool, err error) {
 // provider's first refresh often brings that, and it is not worth a save.
 func (it *item) unchanged(exact bool) bool {
 	s := it.stored
-	if s == nil || it.prior.Value.IsNull() || it.Addr.Resource.Mode == addr.Data || it.MovedFrom != nil || it.ImportID != "" {
+	if s == nil || it.prior.Value.IsNull() || it.Addr.Resource.Mode == addr.Data || it.MovedFrom != nil ||
+		it.ImportID != "" {
 		return false
 	}
-	return s.SchemaVersion == it.schema.Version && s.AttributesFlat == nil && state.SameProvider(s.Provider, it.Provider) &&
+	return s.SchemaVersion == it.schema.Version && s.AttributesFlat == nil &&
+		state.SameProvider(s.Provider, it.Provider) &&
 		slices.Equal(s.Private, it.prior.Private) &&
-		(it.Action != plan.Keep || (slices.Equal(s.Dependencies, it.block.Dependencies) && s.CreateBeforeDestroy == it.block.CreateFirst)) &&
-		(it.Stored.RawEquals(it.prior.Value) || (!exact && alike(it.Stored, it.prior.Value)))
+		(it.Action != plan.Keep ||
+			(slices.Equal(s.Dependencies, it.block.Dependencies) && s.CreateBeforeDestroy == it.block.CreateFirst)) &&
+		(it.Stored.RawEquals(it.prior.Value) || (!exact && equalButForEmpty(it.Stored, it.prior.Value)))
 }
 
-// alike reports whether two values of one type differ at most in null for empty.
-func alike(a, b cty.Value) bool {
+// equalButForEmpty reports whether two values of one type differ at most in null for empty.
+func equalButForEmpty(a, b cty.Value) bool {
 	t := a.Type()
 	empty := func(v cty.Value) bool { return v.IsNull() || v.LengthInt() == 0 }
 	switch {
@@ -90,5 +97,5 @@ func alike(a, b cty.Value) bool {
 	case a.IsNull() || b.IsNull() || (!t.IsObjectType() && !t.IsListType()):
 		return a.RawEquals(b)
 	}
-	return slices.EqualFunc(a.AsValueSlice(), b.AsValueSlice(), alike)
+	return slices.EqualFunc(a.AsValueSlice(), b.AsValueSlice(), equalButForEmpty)
 }

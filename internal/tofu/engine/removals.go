@@ -12,16 +12,16 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// planLeavers goes through the state for what is to leave it, and notes what
-// has left the configuration but is no business of this run.
-func (w *Work) planLeavers(ctx context.Context, after *eval.Scope) error {
+// planRemovals plans each stored object that is to be destroyed or forgotten, and
+// notes as an orphan each that has left the configuration outside the targets.
+func (w *Work) planRemovals(ctx context.Context, after *eval.Scope) error {
 	requested := w.goal.Mode == Destroy || w.goal.Mode == Forget
 	var failed []addr.Target
 	for _, f := range w.failures {
 		failed = append(failed, f.addr)
 	}
 	undecided := newTargetSet(failed)
-	var leavers []*item
+	var removals []*item
 	for _, o := range w.base.Objects() {
 		if (o.Deposed == "" && w.items[o.Addr.String()] != nil) || undecided.contains(o.Addr) {
 			continue
@@ -30,24 +30,24 @@ func (w *Work) planLeavers(ctx context.Context, after *eval.Scope) error {
 		ours := targeted || (!requested && w.needed[o.Addr.Block()] && !w.foreign(o.Addr))
 		i, err := after.Instance(o.Addr)
 		configured := i != nil || err != nil
-		spared := w.goal.Narrow && !targeted && !configured && o.Addr.Resource.Mode == addr.Managed
+		anotherHosts := w.goal.Narrow && !targeted && !configured && o.Addr.Resource.Mode == addr.Managed
 		switch {
-		case !ours || spared || w.goal.Mode == Adopt:
+		case !ours || anotherHosts || w.goal.Mode == Adopt:
 			w.noteOrphan(after, o, configured)
 		case o.Addr.Resource.Mode == addr.Data:
 			if requested || !configured {
 				w.dataEdits = append(w.dataEdits, state.Edit{Addr: o.Addr})
 			}
 		case requested:
-			leavers = append(leavers, w.leaver(o, plan.Requested))
+			removals = append(removals, w.newRemoval(o, plan.Requested))
 		case o.Deposed != "":
-			leavers = append(leavers, w.leaver(o, plan.Leftover))
+			removals = append(removals, w.newRemoval(o, plan.Leftover))
 		case !configured:
-			leavers = append(leavers, w.leaver(o, plan.Unconfigured))
+			removals = append(removals, w.newRemoval(o, plan.Unconfigured))
 		}
 	}
-	return eval.Each(leavers, func(_ int, it *item) error {
-		err := w.planLeaver(ctx, it)
+	return eval.Each(removals, func(_ int, it *item) error {
+		err := w.planRemoval(ctx, it)
 		if isUnavailable(err) {
 			w.fail(failure{addr: addr.Target(it.Addr), err: err, hard: true})
 			return nil
@@ -65,11 +65,13 @@ func (w *Work) noteOrphan(after *eval.Scope, o *state.Object, configured bool) {
 	}
 	p, err := after.Provider(o.Provider)
 	if gone := p == nil && err == nil; gone || !configured {
-		w.Plan.Orphans = append(w.Plan.Orphans, plan.Orphan{Addr: o.Addr, Provider: o.Provider, ProviderGone: gone, Configured: configured})
+		w.Plan.Orphans = append(w.Plan.Orphans, plan.Orphan{
+			Addr: o.Addr, Provider: o.Provider, ProviderGone: gone, Configured: configured,
+		})
 	}
 }
 
-func (w *Work) leaver(o *state.Object, cause plan.Cause) *item {
+func (w *Work) newRemoval(o *state.Object, cause plan.Cause) *item {
 	c := w.engine.Program.Config
 	it := &item{stored: o, block: c.Resource(o.Addr), Change: &plan.Change{
 		Addr: o.Addr, Deposed: o.Deposed, Action: plan.Delete, Cause: cause,
@@ -88,13 +90,14 @@ func (w *Work) leaver(o *state.Object, cause plan.Cause) *item {
 // forgets reports whether a removed block lets the object live on.
 func forgets(c *config.Config, a addr.Instance) bool {
 	return slices.ContainsFunc(c.Modules, func(m *config.Module) bool {
-		return slices.ContainsFunc(m.Removals, func(r config.Removal) bool {
-			return !r.Destroy && addr.Target{Module: slices.Concat(m.Path, r.From.Module), Resource: r.From.Resource}.Contains(a)
+		return slices.ContainsFunc(m.Removed, func(r config.Removed) bool {
+			return !r.Destroy &&
+				addr.Target{Module: slices.Concat(m.Path, r.From.Module), Resource: r.From.Resource}.Contains(a)
 		})
 	})
 }
 
-func (w *Work) planLeaver(ctx context.Context, it *item) error {
+func (w *Work) planRemoval(ctx context.Context, it *item) error {
 	if it.Action == plan.Forget {
 		return w.planForget(ctx, it)
 	}
@@ -108,13 +111,14 @@ func (w *Work) planLeaver(ctx context.Context, it *item) error {
 	if from == nil {
 		return it.origin().place(fault.New(fault.Guard, "Aborting command because it would destroy some resources",
 			"%s is in the state, but its provider %s has left the configuration.", it.Addr, it.Provider).
-			Then("Put that server or provider back. Or let the object live on outside the state, with vms_state=forgotten."))
+			Then("Put that server or provider back. " +
+				"Or let the object live on outside the state, with vms_state=forgotten."))
 	}
 	if err := w.attach(ctx, it, from); err != nil {
 		return err
 	}
 	it.upstream = from.Upstream()
-	return w.engine.busy(ctx, func() error {
+	return w.engine.inSlot(ctx, func() error {
 		if err := w.refresh(ctx, it); err != nil {
 			return unavailable(it.origin().place(err))
 		}
@@ -128,7 +132,7 @@ func (w *Work) planLeaver(ctx context.Context, it *item) error {
 	})
 }
 
-// planDestroy gives the provider its say on the destruction of the prior object.
+// planDestroy has the provider plan the destruction of the prior object, which it may refuse.
 func (w *Work) planDestroy(ctx context.Context, it *item) error {
 	planned, warnings, err := it.link.Plan(ctx, it.Addr.Resource.Type, it.prior, it.null(), it.null())
 	w.remote(it).warnAll(warnings)
