@@ -128,12 +128,7 @@ func TestAConfigurationPastTheBudgetIsRefused(t *testing.T) {
 		"hidden in JSON":   {"-- o.tf.json --\n" + strings.Repeat(`["]", `, 30_000), "o.tf.json line 1", "nest"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			text := c.text
-			if !strings.Contains(text, "resource") {
-				text = strings.Replace(text+
-					"\n-- r.tf --\n", "-- r.tf --\n", "-- r.tf --\nresource \"thing\" \"r\" {}\n", 1)
-			}
-			wantOverBudget(t, text, c.place, c.detail)
+			wantOverBudget(t, c.text, c.place, c.detail)
 		})
 	}
 }
