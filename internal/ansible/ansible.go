@@ -107,14 +107,16 @@ func readArgsFile(path string) (call, error) {
 // of the text, which may hold secrets.
 func decode(data []byte, into any) error {
 	if len(data) > maxRequest {
-		return fault.New(fault.Request, "Request is too large", "The task's arguments take more than %d MB.", maxRequest>>20).
+		return fault.New(fault.Request, "Request is too large",
+			"The task's arguments take more than %d MB.", maxRequest>>20).
 			Then("Move large values from variables into the var file.")
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	if !json.Valid(data) || decoder.Decode(into) != nil {
-		return fault.New(fault.Request, "Request is not understood", "The arguments are not the JSON object that Ansible sends.").
+		return fault.New(fault.Request, "Request is not understood",
+			"The arguments are not the JSON object that Ansible sends.").
 			Then("For the command line, see fleet-vms --help.")
 	}
 	return nil

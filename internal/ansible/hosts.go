@@ -78,7 +78,8 @@ func describedHost(variables map[string]any) (fleet.Host, error) {
 		set, ok := known[key]
 		if !ok {
 			names := slices.Sorted(maps.Keys(known))
-			faults.Add(fault.New(fault.Request, "Unknown host variable", "Host %q has %q.%s", name, key, fault.Hint(key, names)).
+			faults.Add(fault.New(fault.Request, "Unknown host variable",
+				"Host %q has %q.%s", name, key, fault.Hint(key, names)).
 				Then("An entry of hosts takes: %s.", strings.Join(names, ", ")))
 		} else if value := variables[key]; !blank(value) {
 			if err := set(value); err != nil {

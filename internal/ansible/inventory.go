@@ -59,7 +59,8 @@ var notInGroupName = regexp.MustCompile(`[^A-Za-z0-9_]`)
 
 func groups(entry map[string]any) []string {
 	names := []string{}
-	for _, kind := range []struct{ prefix, field string }{{"server_", "server"}, {"node_", "node_name"}, {"tag_", "tags"}} {
+	kinds := []struct{ prefix, field string }{{"server_", "server"}, {"node_", "node_name"}, {"tag_", "tags"}}
+	for _, kind := range kinds {
 		for _, word := range words(entry[kind.field]) {
 			names = append(names, kind.prefix+notInGroupName.ReplaceAllString(word, "_"))
 		}

@@ -26,7 +26,10 @@ var flows = []flow{
 	{name: "plain", play: `tasks: [RUN]`, runs: "abc"},
 	{name: "rescue", play: `tasks: [{block: [{fail: , when: me != 'a'}], rescue: [RUN]}]`, runs: "bc"},
 	{name: "rescue of all", play: `tasks: [{block: [{fail: }], rescue: [RUN]}]`, runs: "abc"},
-	{name: "rest of a block", play: `tasks: [{block: [{fail: , when: me == 'b'}, RUN], rescue: [{debug: }]}]`, runs: "ac"},
+	{
+		name: "rest of a block", runs: "ac",
+		play: `tasks: [{block: [{fail: , when: me == 'b'}, RUN], rescue: [{debug: }]}]`,
+	},
 	{
 		name: "always", runs: "abc",
 		play: `tasks: [{block: [{block: [{fail: , when: me == 'a'}], always: [RUN]}], rescue: [{debug: }]}]`,
@@ -46,24 +49,38 @@ var flows = []flow{
 	{name: "when with a lookup", play: `tasks: [{block: [RUN], when: "lookup('vars', 'm' ~ 'e') != 'b'"}]`, runs: "ac"},
 	{name: "when alike for all", play: `tasks: [{block: [RUN], when: groups.all | length == 3}]`, runs: "abc"},
 	{name: "when that holds for all", play: `tasks: [{block: [RUN], when: me != 'z'}]`, runs: "abc"},
-	{name: "when that no longer holds", play: `tasks: [{include_tasks: done.yml, when: [done is undefined, me != 'b']}]`, runs: "ac"},
+	{
+		name: "when that no longer holds", runs: "ac",
+		play: `tasks: [{include_tasks: done.yml, when: [done is undefined, me != 'b']}]`,
+	},
 	{name: "include by host", play: `tasks: [{include_tasks: run.yml, loop: ["{{ me == 'b' }}"]}]`, runs: "ac b"},
 	{name: "end_host", play: `tasks: [{meta: end_host, when: me == 'a'}, RUN]`, runs: "bc"},
 	{name: "serial", play: `serial: 2, tasks: [{block: [RUN], when: me != 'a'}]`, runs: "b c"},
 	{name: "delegated", play: `tasks: [{block: [RUN], delegate_to: localhost, when: me != 'b'}]`, runs: "ac"},
 	{name: "free", play: `strategy: free, tasks: [{block: [RUN], when: me != 'b'}]`, runs: "a c"},
-	{name: "pinned", play: `strategy: host_pinned, tasks: [{block: [{fail: , when: me == 'b'}], rescue: [RUN]}]`, runs: "b"},
+	{
+		name: "pinned", runs: "b",
+		play: `strategy: host_pinned, tasks: [{block: [{fail: , when: me == 'b'}], rescue: [RUN]}]`,
+	},
 	{
 		name: "when under roles", runs: "bc", roleOnly: true,
-		play: `roles: [{role: fleet.vms.vms, run_once: true, when: me != 'a'}], tasks: [{import_tasks: say.yml, when: me != 'a'}]`,
+		play: `roles: [{role: fleet.vms.vms, run_once: true, when: me != 'a'}],
+			tasks: [{import_tasks: say.yml, when: me != 'a'}]`,
 	},
 	{
 		name: "role met before", runs: "bc", roleOnly: true,
 		play: `pre_tasks: [{include_role: {name: fleet.vms.vms, allow_duplicates: false}, when: me == 'a'}],
-			tasks: [{include_role: {name: fleet.vms.vms, allow_duplicates: false}}, {import_tasks: say.yml, when: me != 'a'}]`,
+			tasks: [{include_role: {name: fleet.vms.vms, allow_duplicates: false}},
+			{import_tasks: say.yml, when: me != 'a'}]`,
 	},
-	{name: "run_once", play: `tasks: [{block: [{fail: , when: me != 'a'}], rescue: [{import_tasks: once.yml}]}]`, runs: "bc", moduleOnly: true},
-	{name: "run_once of an include", play: `tasks: [{include_tasks: call.yml, run_once: true}, {import_tasks: say.yml}]`, runs: "abc", moduleOnly: true},
+	{
+		name: "run_once", runs: "bc", moduleOnly: true,
+		play: `tasks: [{block: [{fail: , when: me != 'a'}], rescue: [{import_tasks: once.yml}]}]`,
+	},
+	{
+		name: "run_once of an include", runs: "abc", moduleOnly: true,
+		play: `tasks: [{include_tasks: call.yml, run_once: true}, {import_tasks: say.yml}]`,
+	},
 	{
 		name: "hosts by host", runs: "abc", moduleOnly: true,
 		play: `tasks: [{fleet.vms.vms_info: , args: "{{ {'hosts': me} }}", register: got}, {import_tasks: say.yml}]`,
@@ -71,11 +88,13 @@ var flows = []flow{
 	{
 		name: "loop", runs: "bc", moduleOnly: true,
 		play: `tasks: [{block: [
-			{fleet.vms.vms_info: {outputs: "{{ item }}"}, loop: [vms, ""], register: all}, {import_tasks: say_last.yml}], when: me != 'a'}]`,
+			{fleet.vms.vms_info: {outputs: "{{ item }}"}, loop: [vms, ""], register: all},
+			{import_tasks: say_last.yml}], when: me != 'a'}]`,
 	},
 	{
 		name: "loop by host", runs: "a b c", moduleOnly: true,
-		play: `tasks: [{fleet.vms.vms_info: {hosts: "{{ item }}"}, loop: ["{{ me }}"], register: all}, {import_tasks: say_last.yml}]`,
+		play: `tasks: [{fleet.vms.vms_info: {hosts: "{{ item }}"}, loop: ["{{ me }}"], register: all},
+			{import_tasks: say_last.yml}]`,
 	},
 	{
 		name: "until", runs: "bc", moduleOnly: true,
@@ -83,7 +102,10 @@ var flows = []flow{
 			{import_tasks: say.yml}], when: me != 'a'}]`,
 	},
 	// These two come last, since their hosts stay out of later plays.
-	{name: "unreachable", play: `tasks: [{raw: "true", when: me == 'a', vars: {ansible_ssh_executable: REFUSES}}, RUN]`, runs: "bc"},
+	{
+		name: "unreachable", runs: "bc",
+		play: `tasks: [{raw: "true", when: me == 'a', vars: {ansible_ssh_executable: REFUSES}}, RUN]`,
+	},
 	{name: "failed", play: `tasks: [{fail: , when: me == 'b'}, RUN]`, runs: "c"},
 }
 
@@ -135,7 +157,8 @@ func TestRunsServeTheHostsThatReachThem(t *testing.T) {
 
 func (s *site) writeFlowFiles(caller, call string) {
 	say := func(result string) string {
-		return `[{name: served, debug: {msg: "SERVED {{ ansible_play_name }}: {{ me }} in {{ ` + result + `.hosts | sort | join }}"}}]`
+		return `[{name: served, debug: {msg: "SERVED {{ ansible_play_name }}: {{ me }} in {{ ` +
+			result + `.hosts | sort | join }}"}}]`
 	}
 	s.vars["me"], s.vars["ansible_become"] = "{{ inventory_hostname }}", false
 	s.WriteFile("say.yml", say(map[string]string{"role": "vms_result", "module": "got"}[caller]))
@@ -219,7 +242,8 @@ func TestWhatDiffersByHostIsRefused(t *testing.T) {
 		s.vars["word"] = "{{ 'forgotten' if dry else 'present' }}"
 		s.WriteFile("word.j2", "{{ word }}")
 		s.WriteFile("vms.yml", `[{fleet.vms.vms: , register: got}]`)
-		playbook := "- hosts: all\n  gather_facts: false\n  module_defaults: {group/fleet.vms.vms: {" + options + "}}\n  tasks:\n"
+		playbook := "- hosts: all\n  gather_facts: false\n" +
+			"  module_defaults: {group/fleet.vms.vms: {" + options + "}}\n  tasks:\n"
 		refuses := func(task, result, want string) {
 			playbook += fmt.Sprintf("    - {block: [%s], ignore_errors: true}\n", task)
 			playbook += fmt.Sprintf("    - {assert: {that: \"'%s' in %s | string\"}, run_once: true}\n", want, result)
@@ -236,7 +260,8 @@ func TestWhatDiffersByHostIsRefused(t *testing.T) {
 			refuses(`{fleet.vms.vms: , register: got, `+keywords+`}`, "got", want)
 		}
 		refuses(`{fleet.vms.vms: , register: got, run_once: true, loop: ["{{ word }}"]}`, "got", "differ in loop")
-		refuses(`{fleet.vms.vms_state: {operation: move, from: "{{ word }}", to: x}, register: got}`, "got", "differ in from")
+		refuses(`{fleet.vms.vms_state: {operation: move, from: "{{ word }}", to: x}, register: got}`,
+			"got", "differ in from")
 		refuses(`{include_tasks: vms.yml, run_once: true, when: not dry}`, "got", "hides which hosts")
 		refuses(`{import_role: {name: fleet.vms.vms}, check_mode: "{{ dry }}"}`, "vms_result", "differ in check_mode")
 		refuses(`{include_role: {name: fleet.vms.vms}, run_once: true}`, "vms_result", "Remove run_once")
@@ -276,7 +301,10 @@ func TestAWhenThatReadsTheFactsHidesNoVerdict(t *testing.T) {
 	t.Parallel()
 	onEachCore(t, func(_ *testing.T, s *site) {
 		s.add("db01", "web01")
-		const play = "- {hosts: all, gather_facts: false, roles: [{role: fleet.vms.vms, when: vms_result is undefined}]}"
+		const play = `
+- hosts: all
+  gather_facts: false
+  roles: [{role: fleet.vms.vms, when: vms_result is undefined}]`
 		s.play(play, "-e", "vms_max_down=two").recap("", "db01 web01")
 		s.AddServer("far", pvesim.Options{}).SetDown(true)
 		s.VMs["web01"]["server"] = "far"
