@@ -14,6 +14,7 @@ import (
 	"fleet.vms/internal/project"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/store"
 	"fleet.vms/internal/tofu/addr"
@@ -176,12 +177,14 @@ func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
 	}
 	findings := []Finding{finding("state", Healthy, "%s; resources: %d", p.Location, ledger.CountResources(l.State()))}
 	findings = append(findings, found("state", Doubtful, warnings)...)
-	for _, intent := range l.Journal().Unsettled() {
-		findings = append(findings, finding("state", Doubtful, "the %s of %s by %s has no outcome yet", intent.Action, intent.Address, intent.Who).
-			then("Unless that run is still going, apply that VM again."))
-	}
-	for _, address := range proxmox.OwedTo(l.Journal(), l.State()) {
-		findings = append(findings, finding("state", Doubtful, "%s is owed a restart", address).then("Apply that VM when it may go down."))
+	for _, op := range proxmox.Operations(l.Journal(), l.State()) {
+		if op.Kind != journal.Restart {
+			findings = append(findings, finding("state", Doubtful, "the %s of %s by %s has no outcome yet", op.Kind, op.Where(), op.Who).
+				then("Unless that run is still going, apply that VM again."))
+		} else if op.Holder != nil {
+			findings = append(findings, finding("state", Doubtful, "%s is owed a restart", op.Where()).
+				then("Apply that VM when it may go down."))
+		}
 	}
 	return slices.Concat(findings, found("state", Faulty, fault.All(l.Close(ctx))), p.examineLock(ctx))
 }

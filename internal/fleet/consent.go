@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
 )
 
@@ -16,9 +15,10 @@ const (
 	forget   = "forget"
 	detach   = "detach"
 	recreate = "recreate"
+	down     = "down"
 )
 
-var actions = []string{destroy, replace, forget, detach, recreate}
+var actions = []string{destroy, replace, forget, detach, recreate, down}
 
 // grant is one NAME:ACTION. A VM's name is in lower case, and an address is as addr prints it.
 type grant struct{ name, action string }
@@ -107,13 +107,18 @@ func (c Consent) List() []string {
 	return slices.Compact(out)
 }
 
-// covering returns the grants that permit action on ch: by its VM, its address,
+// ExcusesDown reports whether a guest has consent to be down without holding up the others.
+func (c Consent) ExcusesDown(at addr.Instance, vm string) bool {
+	return len(c.covering(at, vm, down)) > 0
+}
+
+// covering returns the grants that permit action on an object: by its VM, its address,
 // or the very module instance that holds it. An address without its key would
 // be a wildcard, and matches nothing.
-func (c Consent) covering(ch *review.Item, action string) []grant {
-	names := []string{ch.Addr.String(), strings.ToLower(ch.VM)}
-	if ch.Addr.Key.IsZero() {
-		names = append(names, ch.Addr.Module.String())
+func (c Consent) covering(at addr.Instance, vm, action string) []grant {
+	names := []string{at.String(), strings.ToLower(vm)}
+	if at.Key.IsZero() {
+		names = append(names, at.Module.String())
 	}
 	var out []grant
 	for _, name := range names {

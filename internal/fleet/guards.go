@@ -29,6 +29,8 @@ type Guards struct {
 	Consent       Consent
 	RefuseRestart bool // vms_restart is refuse
 	DeferRestart  bool // vms_restart is defer
+
+	Forgetting []*review.Unsettled // the creates that the run gives up on
 }
 
 // Check judges each item. Nothing is destroyed, replaced or forgotten without consent,
@@ -46,6 +48,17 @@ func (g Guards) Check(r *review.Review) Verdict {
 		j.loss(c)
 		j.detached(c)
 		j.downtime(c)
+		if c.Excused {
+			j.allows(c, down)
+		}
+	}
+	for _, o := range r.Outsiders {
+		if o.Excused {
+			j.use(o.Addr, o.VM, down)
+		}
+	}
+	for _, u := range g.Forgetting {
+		j.forgotten(u)
 	}
 	j.orphans(r.Orphans)
 	unused := slices.DeleteFunc(g.Consent.List(), func(grant string) bool { return j.used[grant] })
@@ -63,8 +76,11 @@ type judge struct {
 	used map[string]bool
 }
 
-func (j *judge) allows(c *review.Item, action string) bool {
-	grants := j.Consent.covering(c, action)
+func (j *judge) allows(c *review.Item, action string) bool { return j.use(c.Addr, c.VM, action) }
+
+// use reports whether there is consent for an action on an object, and notes that it was needed.
+func (j *judge) use(at addr.Instance, vm, action string) bool {
+	grants := j.Consent.covering(at, vm, action)
 	for _, g := range grants {
 		j.used[g.String()] = true
 	}
@@ -117,6 +133,18 @@ func (j *judge) loss(c *review.Item) {
 			"%s is in the state, but Proxmox no longer has it. It would be made again with blank disks.", subject(c)).
 			Then("Restore it from a backup, or consent with vms_allow=%s.", narrowest(c, recreate)))
 	}
+}
+
+// forgotten asks the same consent for a guest that may exist as for one that the state holds.
+func (j *judge) forgotten(u *review.Unsettled) {
+	if j.use(u.Addr, u.VM, forget) || u.VMID == 0 {
+		return
+	}
+	f := fault.New(fault.Guard, "Forgetting needs consent",
+		"The unsettled create of %s may have made VMID %d, which would live on unmanaged.", u.Key, u.VMID).
+		Then("Consent with vms_allow=%s:forget.", cmp.Or(u.VM, u.Key))
+	f.VM, f.Address = u.VM, u.Key
+	j.file(f, true)
 }
 
 func (j *judge) deleted(c *review.Item) {

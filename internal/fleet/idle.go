@@ -77,9 +77,7 @@ func (g Goal) knownVMs(r *review.Review, entries Entries) []string {
 		names = append(names, g.Targets.VM(o.Addr))
 	}
 	for _, u := range r.Unsettled {
-		if i, err := addr.ParseInstance(u.Key); err == nil {
-			names = append(names, g.Targets.VM(i))
-		}
+		names = append(names, u.VM)
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

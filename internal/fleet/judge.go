@@ -65,7 +65,7 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	v := Verdict{Refusals: e.Entries.locate(r.Refusals), Warnings: slices.Clone(r.Warnings)}
 	v.Add(g.CompareNetworks(plannedNetworks(r, e.Declared)))
 	v.Add(Guards{
-		Targets: g.Targets, Entries: e.Entries, Consent: g.Consent,
+		Targets: g.Targets, Entries: e.Entries, Consent: g.Consent, Forgetting: g.Forgets(r),
 		RefuseRestart: e.Policy.Restart == "refuse", DeferRestart: e.Policy.Restart == "defer",
 	}.Check(r))
 	v.Add(e.Entries.Duplicates(r))
@@ -74,6 +74,7 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	v.Add(checkLast(r, e.Policy, g.Targets, e.Entries))
 	v.Add(g.unsettled(r))
 	v.Add(g.owedElsewhere(r))
+	v.Add(g.notBack(r))
 	v.Add(g.idleTargets(r, e.Entries))
 
 	parts := Parts{

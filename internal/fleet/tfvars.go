@@ -79,23 +79,36 @@ func (e Entries) Twins(r *review.Review) (v Verdict) {
 	if len(r.Occupants) == 0 {
 		return v
 	}
-	holders := map[clash]string{}
+	holders := map[clash][]review.Occupant{} // on any server
 	for _, o := range r.Occupants {
-		entry := Entry{Server: o.Server, Bridge: o.Bridge, VLAN: o.VLAN, Network: Network{Address: o.Address}}
+		entry := Entry{Bridge: o.Bridge, VLAN: o.VLAN, Network: Network{Address: o.Address}}
 		if k, ok := entry.address(); ok {
-			holders[k] = o.VM
+			holders[k] = append(holders[k], o)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(vmsWhere(r, entersNetwork))) {
-		if k, _ := e[name].address(); holders[k] != "" {
-			f := fault.New(fault.Guard, "Address is taken", "VM %q would get the address %s of %q, whose entry has left the tfvars while its VM runs on.",
-				name, e[name].show(k.value), holders[k]).In(e[name].place()).
-				Then("If the entry was only renamed, first run `fleet-vms state mv %[1]s %[2]s`. Otherwise give it another address, or remove %[1]s first.", holders[k], name)
-			f.VM = name
-			v.file(f, true)
+		k, _ := e[name].address()
+		k.server = ""
+		for _, o := range holders[k] {
+			if o.AnyServer || o.Server == e[name].Server {
+				v.Refusals.Add(e.twin(name, k.value, o))
+			}
 		}
 	}
 	return v
+}
+
+func (e Entries) twin(name, address string, o review.Occupant) *fault.Fault {
+	f := fault.New(fault.Guard, "Address is taken",
+		"VM %q would get the address %s of %q, whose entry has left the tfvars while its VM runs on.",
+		name, e[name].show(address), o.VM).In(e[name].place())
+	f.VM = name
+	if o.Unsettled {
+		return f.Then("The create of %[1]s was never settled. Put its entry back and run for it once. "+
+			"If it was only renamed, then run `fleet-vms state mv %[1]s %[2]s`.", o.VM, name)
+	}
+	return f.Then("If the entry was only renamed, first run `fleet-vms state mv %[1]s %[2]s`. "+
+		"Otherwise give it another address, or remove %[1]s first.", o.VM, name)
 }
 
 // address returns the entry's static address on its network, if it has one.

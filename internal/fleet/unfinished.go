@@ -1,31 +1,35 @@
 package fleet
 
 import (
-	"cmp"
+	"slices"
 	"strings"
 	"time"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/review"
-	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plan"
 )
 
+// Forgets returns the unsettled changes that the goal gives up on, of whose objects the state has nothing.
+func (g Goal) Forgets(r *review.Review) []*review.Unsettled {
+	if g.State != "forgotten" {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.Unsettled), func(u *review.Unsettled) bool { return u.Stored || !g.AimsAt(u.Addr) })
+}
+
 // unsettled warns of each change that an earlier run began, unless this run is about to settle it.
 func (g Goal) unsettled(r *review.Review) (v Verdict) {
-	if len(r.Unsettled) == 0 || (g.State == "forgotten" && !g.Check) {
+	if g.State == "forgotten" && !g.Check {
 		return v
-	}
-	planned := map[string]*review.Item{}
-	for _, it := range r.Items {
-		planned[it.Key()] = it
 	}
 	for _, u := range r.Unsettled {
 		f := fault.New(fault.State, "Unsettled change", "%s began to %s %s at %s, and did not record how it ended.",
-			u.Who, u.Action, u.Key, u.Time.Format(time.RFC3339))
-		at, err := addr.ParseInstance(u.Key)
-		switch it := planned[u.Key]; {
-		case it == nil && g.State == "absent" && err == nil && g.AimsAt(at):
+			u.Who, u.Action, u.Subject(), u.Time.Format(time.RFC3339))
+		switch it := u.Item; {
+		case u.Fate == review.Supplanted:
+			v.Warnings.Add(supplanted(u))
+		case it == nil && !u.Stored && g.State == "absent" && g.AimsAt(u.Addr):
 			v.Refusals.Add(f.Then("It may exist, though the state lacks it. Run with vms_state=present to settle it, and then remove it."))
 		case it == nil || g.Check:
 			v.Warnings.Add(f.Then("A run that targets it, with its entry in the configuration, settles it."))
@@ -36,18 +40,47 @@ func (g Goal) unsettled(r *review.Review) (v Verdict) {
 	return v
 }
 
+func supplanted(u *review.Unsettled) *fault.Fault {
+	f := fault.New(fault.State, "VM is in no state",
+		"%s made VMID %d on node %s for %s at %s, and did not record that. The state has another guest at that address now.",
+		u.Who, u.VMID, u.Node, u.Key, u.Time.Format(time.RFC3339))
+	f.VM = u.VM
+	return f.Then("See which of the two has your data. Then destroy VMID %d in Proxmox, or give it an entry of its own and adopt it.", u.VMID)
+}
+
 // owedElsewhere warns of the restarts that are owed to VMs outside the run.
 func (g Goal) owedElsewhere(r *review.Review) (v Verdict) {
 	var names []string
-	for _, at := range r.OwedElsewhere {
-		if !g.AimsAt(at) {
-			names = append(names, cmp.Or(g.Targets.VM(at), at.String()))
+	for _, o := range r.Outsiders {
+		if o.Owed && !o.GoesLast && !g.AimsAt(o.Addr) {
+			names = append(names, o.Name())
 		}
 	}
 	if len(names) > 0 {
 		v.Warnings.Add(fault.New(fault.State, "Restart owed outside this run",
 			"The journal has a restart owed to %s.", strings.Join(names, ", ")).
 			Then("A run for that VM with vms_restart=allow does it, or finds that it has happened since."))
+	}
+	return v
+}
+
+// notBack tells a check of the guests that its apply would wait for.
+func (g Goal) notBack(r *review.Review) (v Verdict) {
+	var names []string
+	for _, it := range r.Items {
+		if it.Down && !it.Changes() {
+			names = append(names, it.Handle())
+		}
+	}
+	for _, o := range r.Outsiders {
+		if o.Down {
+			names = append(names, o.Name())
+		}
+	}
+	if g.Check && len(names) > 0 {
+		v.Warnings.Add(fault.New(fault.State, "VM is not back",
+			"An earlier run took %s down. Until it is seen back, it counts against vms_max_down.", and(names)).
+			Then("Bring it back, or go on without it: vms_allow=%s:down.", names[0]))
 	}
 	return v
 }

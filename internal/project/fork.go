@@ -49,7 +49,7 @@ func contents(l *ledger.Ledger) string {
 		return "1 resource"
 	case count > 1:
 		return fmt.Sprintf("%d resources", count)
-	case len(l.Journal().Unsettled()) > 0:
+	case len(l.Journal().Operations()) > 0:
 		return "a change that was cut short"
 	}
 	return ""

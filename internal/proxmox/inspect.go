@@ -1,7 +1,6 @@
 package proxmox
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -18,32 +17,25 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// Inspect says what a plan means for each guest. It reads Proxmox and the journal, and leaves the plan as it is.
-func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Policy) (*review.Review, error) {
+// Inspect says what a plan means for each guest. It reads Proxmox, writes nothing, and leaves the plan as it is.
+func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Policy) *review.Review {
 	r := &review.Review{Failures: slices.Clone(p.Failures), Orphans: p.Orphans, Warnings: s.named(p.Warnings)}
 	for _, c := range p.Changes {
 		r.Items = append(r.Items, s.assess(c))
 	}
-	if err := s.guests.MarkOwed(ctx, r.Items); err != nil {
-		return nil, err
-	}
+	s.guests.Survey(ctx, r.Items, policy)
 	preflight.Check(ctx, r, s.servers)
 	for _, it := range r.Items {
 		policy.Schedule(it)
 	}
-	r.Refusals.Add(s.heldTwice(r))
+	s.guests.SurveyOutside(ctx, r, policy)
+	r.Refusals.Add(s.heldTwice(ctx, r))
 	r.Endpoints = s.endpoints(r)
-	r.Occupants = s.occupants(p)
-	r.OwedElsewhere = s.owedElsewhere(r)
+	r.Occupants = s.occupants(r)
 	for _, o := range s.options.State.Objects() {
 		r.Stored = append(r.Stored, review.Stored{Addr: o.Addr, Guest: guest.Is(o.Addr.Resource)})
 	}
-	for _, intent := range s.options.Journal.Unsettled() {
-		r.Unsettled = append(r.Unsettled, review.Unsettled{
-			Key: intent.Address, Action: plan.Action(intent.Action), Who: intent.Who, Time: intent.Time,
-		})
-	}
-	return r, nil
+	return r
 }
 
 // named returns copies of the faults, each with the VM that its address belongs to.
@@ -92,7 +84,7 @@ func serverOf(c *plan.Change) review.Server {
 		return review.SameServer
 	case was.Module == now.Module && was.Alias == now.Alias && was.Key == now.Key:
 		return review.SameServer
-	case guest.Read(typ, c.Stored).SharesMAC(guest.Read(typ, c.Before)):
+	case guest.Read(typ, c.Stored).Identity().Compare(guest.Read(typ, c.Before).Identity()) == guest.Proven:
 		return review.RenamedServer
 	}
 	return review.OtherServer
@@ -119,53 +111,27 @@ func (s *Session) endpoints(r *review.Review) map[addr.ProviderConfig]string {
 	return endpoints
 }
 
-// occupants returns the VMs whose entries are gone, and which ran when the state last saw them.
-func (s *Session) occupants(p *plan.Plan) []review.Occupant {
+// occupants returns the VMs whose entries are gone: those that ran when the state last saw them,
+// and those that an unsettled create has made.
+func (s *Session) occupants(r *review.Review) []review.Occupant {
 	var found []review.Occupant
-	for _, orphan := range p.Orphans {
+	for _, orphan := range r.Orphans {
 		vm, o := s.options.Names.VM(orphan.Addr), s.options.State.Get(orphan.Addr)
 		if orphan.Configured || vm == "" || o == nil || !guest.Is(o.Addr.Resource) {
 			continue
 		}
-		if g := guest.Stored(o.Addr.Resource.Type, o.Attributes); g.Started {
+		if g := guest.HeldBy(o); g.Started {
 			server, _ := orphan.Provider.Key.AsString()
 			nic := g.Primary()
-			found = append(found, review.Occupant{VM: vm, Server: server, Bridge: nic.Bridge, VLAN: nic.VLAN, Address: nic.IPv4})
+			found = append(found, review.Occupant{
+				VM: vm, Server: server, AnyServer: orphan.ProviderGone, Bridge: nic.Bridge, VLAN: nic.VLAN, Address: nic.IPv4,
+			})
+		}
+	}
+	for _, u := range r.Unsettled {
+		if u.Fate == review.Abandoned && u.VM != "" {
+			found = append(found, u.Occupant)
 		}
 	}
 	return found
-}
-
-// owedElsewhere returns the guests outside the plan that are owed a restart. It asks Proxmox nothing about them.
-func (s *Session) owedElsewhere(r *review.Review) []addr.Instance {
-	var found []addr.Instance
-	for _, address := range OwedTo(s.options.Journal, s.options.State) {
-		i, err := addr.ParseInstance(address)
-		planned := func(it *review.Item) bool { return it.Addr.Equal(i) || it.MovedFrom != nil && it.MovedFrom.Equal(i) }
-		if err == nil && !slices.ContainsFunc(r.Items, planned) {
-			found = append(found, i)
-		}
-	}
-	return found
-}
-
-// heldTwice refuses to destroy a guest that the state also holds at another address.
-func (s *Session) heldTwice(r *review.Review) error {
-	var faults fault.List
-	stored := s.options.State
-	for _, c := range r.Items {
-		own := stored.At(*cmp.Or(c.MovedFrom, &c.Addr), c.Deposed)
-		if !c.Destroys() || !guest.Is(c.Addr.Resource) || own == nil {
-			continue
-		}
-		for _, other := range stored.Objects() {
-			if other != own && guest.Same(own, other) {
-				f := fault.New(fault.Guard, "One VM is at two addresses", "%s is the same guest as %s.", c.Key(), other.Addr).
-					Then("Keep one of the two, and forget the other: vms_state=forgotten with vms_allow=%s:forget.", cmp.Or(c.VM, c.Key()))
-				f.VM, f.Address = c.VM, c.Addr.String()
-				faults.Add(f)
-			}
-		}
-	}
-	return faults.Err()
 }

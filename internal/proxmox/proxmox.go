@@ -21,35 +21,33 @@ import (
 
 // Options is what a Session needs of its run.
 type Options struct {
-	Engine  *engine.Engine
-	Mode    engine.Mode
-	Check   bool // write nothing, not even to the journal
-	Journal *journal.Journal
-	State   *state.State // as the run found it
-	Names   Names
-	Pinned  []int // the VMIDs that entries ask for, targeted or not
-	Log     *report.Log
+	Engine     *engine.Engine
+	Mode       engine.Mode
+	Check      bool                // the plan will not be applied
+	Operations []journal.Operation // as the run found them
+	State      *state.State        // likewise
+	Names      Names
+	Pinned     []int // the VMIDs that entries ask for, targeted or not
+	Log        *report.Log
 }
 
 // Names tells which VM an address belongs to.
-type Names interface {
-	// VM returns "" for an address that is no VM's.
-	VM(addr.Instance) string
-}
+type Names = lifecycle.Names
 
-// Session is one run's dealings with Proxmox. It is safe for concurrent use.
+// Session is the dealings with Proxmox of one plan, and its apply. It is safe for concurrent use.
 type Session struct {
 	options Options
 	servers *api.Servers
 	guests  *lifecycle.Adapter
 }
 
-// NewSession returns the session of a run that holds the state's lock. It makes no call.
+// NewSession returns a session for a run that holds the state's lock. It makes no call.
 func NewSession(o Options) *Session {
-	servers := api.NewServers(o.Engine)
+	configuration := o.Engine.Lookup(o.State)
+	servers := api.NewServers(configuration)
 	return &Session{options: o, servers: servers, guests: lifecycle.New(lifecycle.Options{
-		Journal: o.Journal, State: o.State, Servers: servers, Log: o.Log,
-		Pinned: o.Pinned, Adopt: o.Mode == engine.Adopt, Check: o.Check,
+		Operations: o.Operations, State: o.State, Configuration: configuration, Servers: servers, Log: o.Log,
+		Names: o.Names, Pinned: o.Pinned, Mode: o.Mode, Check: o.Check,
 	})}
 }
 
@@ -58,18 +56,41 @@ func (s *Session) Adapters() map[string]engine.Adapter {
 	return map[string]engine.Adapter{guest.VMType: s.guests, guest.ContainerType: s.guests}
 }
 
-// Stores is told when a create no longer needs the stores that it allocates from.
-type Stores = lifecycle.Stores
+// Supervisor keeps the records of an apply. A Session has no other way to the journal.
+type Supervisor = lifecycle.Supervisor
 
 // Prepare readies the adapters to carry out a review that has passed the guards.
-func (s *Session) Prepare(r *review.Review, stores Stores) { s.guests.Prepare(r, stores) }
+// It closes the operations that the review found to have ended.
+func (s *Session) Prepare(ctx context.Context, r *review.Review, supervisor Supervisor) error {
+	return s.guests.Prepare(ctx, r, supervisor)
+}
 
-// Deferred reports whether this run applied the item and left its restart owed.
-func (s *Session) Deferred(it *review.Item) bool { return s.guests.Deferred(it) }
+// Finished returns the operations that have ended with an item that succeeded, and whose outcome is stored.
+func (s *Session) Finished(it *review.Item) []journal.Operation { return s.guests.Finished(it) }
 
-// Reboot sends one reboot for a Deferred item, and does not wait for it. It touches
+// Unheld returns the operations whose objects the state lacks, at the addresses that chosen picks.
+func (s *Session) Unheld(chosen func(addr.Instance) bool) []journal.Operation {
+	return s.guests.Unheld(chosen)
+}
+
+// AwaitBack reports whether an outsider that is down comes back in the time that it has left.
+func (s *Session) AwaitBack(ctx context.Context, o *review.Outsider) (bool, error) {
+	return s.guests.AwaitBack(ctx, o)
+}
+
+// TakeOver makes the restart of an outsider that goes last a Deferred one of this run.
+func (s *Session) TakeOver(ctx context.Context, o *review.Outsider) error {
+	return s.guests.TakeOver(ctx, o)
+}
+
+// Deferred reports whether this run left the restart of the guest at an address owed.
+func (s *Session) Deferred(at addr.Instance) bool { return s.guests.Deferred(at) }
+
+// Reboot sends one reboot for a Deferred restart, and does not wait for it. It touches
 // no record, so it is for after the state is saved and unlocked. Calls must not overlap.
-func (s *Session) Reboot(ctx context.Context, it *review.Item) error { return s.guests.Reboot(ctx, it) }
+func (s *Session) Reboot(ctx context.Context, at addr.Instance) error {
+	return s.guests.Reboot(ctx, at)
+}
 
-// StillUp reports whether a change that failed with err is known to have left its guest running.
-func StillUp(err error) bool { return lifecycle.StillUp(err) }
+// StillUp reports whether an item that failed is known to have left its guest running.
+func (s *Session) StillUp(it *review.Item) bool { return s.guests.StillUp(it) }

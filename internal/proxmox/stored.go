@@ -4,7 +4,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/proxmox/internal/guest"
-	"fleet.vms/internal/proxmox/internal/lifecycle"
+	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
@@ -21,5 +21,25 @@ func Facts(r addr.Resource, provider addr.ProviderConfig, value cty.Value) map[s
 	return guest.Read(r.Type, value).Facts(provider)
 }
 
-// OwedTo returns the present addresses of the guests that are owed a restart, sorted. It does not ask Proxmox.
-func OwedTo(j *journal.Journal, s *state.State) []string { return lifecycle.OwedTo(j, s) }
+// Pending is an open operation, as far as the journal and the state tell of it.
+type Pending struct {
+	journal.Operation
+	Holder *state.Object // the object that has its guest, wherever that is by now; nil if the state lacks it
+	VMID   int           // 0 if it is no guest's
+}
+
+// Operations returns what is open in the journal, each with its object. It does not ask Proxmox.
+func Operations(j *journal.Journal, s *state.State) (list []Pending) {
+	for _, op := range operation.Read(j.Operations(), s) {
+		list = append(list, Pending{Operation: op.Record, Holder: op.Holder, VMID: op.VMID})
+	}
+	return list
+}
+
+// Where returns the address that its object has now or, if the state lacks that, was to have.
+func (p Pending) Where() string {
+	if p.Holder != nil && p.Holder.Deposed == "" {
+		return p.Holder.Addr.String()
+	}
+	return p.Address
+}

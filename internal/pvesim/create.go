@@ -163,6 +163,9 @@ func (s *Server) clone(c *call, source *Guest) (any, error) {
 	}
 	options := cloneOptions(source, c.Params["storage"])
 	options["name"] = cmp.Or(c.Params["name"], "Copy-of-VM-"+source.Name())
+	if description := c.Params["description"]; description != "" {
+		options["description"] = description
+	}
 	s.guests[id] = g
 	return s.spawn(c, job{kind: "qmclone", guest: g, undo: func() { s.abandon(g) }, do: func() error {
 		if err := s.fill(c, g, options); err != nil {

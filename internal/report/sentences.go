@@ -90,6 +90,7 @@ var noteTexts = map[review.NoteKind]string{
 		"to keep the old one, attach it again first",
 	review.AlreadyAttached: "{subjects} is attached already ({details}), and keeps its volume",
 	review.OptionLost:      "{subjects} loses its option {details}, which the provider does not know",
+	review.HalfMade:        "an earlier run began to make it, and that guest is finished",
 	review.CheckedLate:     "Proxmox is asked about it only during the apply, once its provider's settings are known",
 }
 
@@ -113,6 +114,8 @@ func Notes(it *review.Item) []string {
 		lines = append(lines, "vms_restart is defer, so it stays up and the restart is owed")
 	case it.Restart == review.AfterUnlock:
 		lines = append(lines, "goes last, since it "+Home(it.Home))
+	case it.Restart == review.AfterPlay:
+		lines = append(lines, "its restart waits for the end of the play's last batch, since it "+Home(it.Home))
 	}
 	return lines
 }

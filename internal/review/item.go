@@ -18,6 +18,10 @@ type Item struct {
 	Network Network // what the configuration gives its first network device
 	Home    Home    // why the run itself depends on this guest, if it does
 	KeepUp  bool    // the apply must not take it down, even for a restart that no rule foresaw
+	Play    string  // the play whose last batch restarts it, if its Restart is AfterPlay
+	Excused bool    // it has consent to be down, and holds up no other
+
+	Finishes int // the VMID of the half-made guest that its create goes on with; 0 for none
 }
 
 // Effect is what a change does, in terms that need no knowledge of any one provider.
@@ -50,6 +54,7 @@ const (
 	Now                 // with its change, as soon as the throttle has room
 	Deferred            // in a later run: it stays up, and the restart is owed
 	AfterUnlock         // at the very end, since the run lives on it
+	AfterPlay           // likewise, but at the end of the play's last batch
 )
 
 // Entry says how an object that exists already enters the state.
@@ -116,3 +121,8 @@ func (it *Item) Handle() string {
 
 // GoesLast reports whether the item waits for all others, because the run lives on its guest.
 func (it *Item) GoesLast() bool { return it.Home.Kind != NotHome && it.Changes() }
+
+// NeedsPlace reports whether this run takes the guest down, and so adds to those that are down.
+func (it *Item) NeedsPlace() bool {
+	return (it.Restart == Now || it.Restart == AfterUnlock) && !it.Down
+}

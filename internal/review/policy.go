@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"fleet.vms/internal/tofu/addr"
 )
 
 // Policy is what a run's options, and the place where it runs, say about restarts.
@@ -13,6 +15,25 @@ type Policy struct {
 	Last     []string     // vms_last: VM names or resource addresses
 	Machine  []netip.Addr // the control node's addresses
 	Database []netip.Addr // the state database's
+
+	Play        string // the same in all batches of one play; "" outside a play
+	MoreBatches bool   // a later batch of that play follows this run
+	Consent     Consent
+}
+
+// Consent is what vms_allow says about guests that are down.
+type Consent interface {
+	ExcusesDown(at addr.Instance, vm string) bool
+}
+
+// Excuses reports whether a guest that we took down, and that does not come back, is to hold up no other.
+func (p Policy) Excuses(at addr.Instance, vm string) bool {
+	return p.Consent != nil && p.Consent.ExcusesDown(at, vm)
+}
+
+// Finishes reports whether this run is to do a restart that was left to the last batch of a play.
+func (p Policy) Finishes(play string) bool {
+	return play != "" && play == p.Play && !p.MoreBatches && p.Restart == "allow"
 }
 
 // Home says what of the run lives on a guest.
@@ -40,9 +61,12 @@ func (p Policy) Schedule(it *Item) {
 	case !it.Restarts():
 	case p.Restart == "defer":
 		it.Restart = Deferred
+	case it.GoesLast() && p.MoreBatches:
+		it.Restart, it.Play = AfterPlay, p.Play
 	case it.GoesLast():
 		it.Restart = AfterUnlock
 	}
+	it.Excused = it.Excused || it.Restart == Now && p.Excuses(it.Addr, it.VM)
 }
 
 // home returns what of the run lives on the item's guest. Nothing lives on one that does not run.

@@ -63,4 +63,5 @@ const (
 	AlreadyAttached                  // the disk in Subjects, whose size and store are in Details
 	OptionLost                       // the disk in Subjects loses the option in Details
 	CheckedLate                      // Proxmox can be asked about it only during the apply
+	HalfMade                         // an earlier run began its create, and this one finishes that guest
 )

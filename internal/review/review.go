@@ -7,7 +7,6 @@ package review
 
 import (
 	"slices"
-	"time"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/addr"
@@ -23,11 +22,11 @@ type Review struct {
 	Refusals fault.List // what Proxmox would refuse, or fail at halfway
 	Warnings fault.List
 
-	Stored        []Stored                       // every object of the state, targeted or not
-	Occupants     []Occupant                     // guests that keep an address though their entries are gone
-	Unsettled     []Unsettled                    // changes that earlier runs began
-	OwedElsewhere []addr.Instance                // guests outside the plan that are owed a restart
-	Endpoints     map[addr.ProviderConfig]string // of the servers on which a guest changes
+	Stored    []Stored                       // every object of the state, targeted or not
+	Occupants []Occupant                     // guests that keep an address though their entries are gone
+	Unsettled []*Unsettled                   // changes that earlier runs began
+	Outsiders []*Outsider                    // guests outside the plan that have a restart open
+	Endpoints map[addr.ProviderConfig]string // of the servers on which a guest changes
 }
 
 // Changing returns the items that there is anything to tell of.
@@ -55,21 +54,4 @@ func (r *Review) Guests() map[string]*Item {
 type Stored struct {
 	Addr  addr.Instance
 	Guest bool
-}
-
-// Occupant is a guest with a static address on a network.
-type Occupant struct {
-	VM      string
-	Server  string // its key
-	Bridge  string
-	VLAN    int
-	Address string // in CIDR form
-}
-
-// Unsettled is a change that a run began without recording how it ended.
-type Unsettled struct {
-	Key    string // as plan.Change.Key
-	Action plan.Action
-	Who    string
-	Time   time.Time
 }

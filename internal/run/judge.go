@@ -16,12 +16,10 @@ import (
 )
 
 // judge has the plan reviewed and judged, shows it, and returns every reason not to apply it.
-func (r *run) judge(ctx context.Context) (err error) {
+func (r *run) judge(ctx context.Context) error {
 	r.Log.Doing("checking the plan")
 	policy := r.policy(ctx)
-	if r.review, err = r.proxmox.Inspect(ctx, r.work.Plan, policy); err != nil {
-		return err
-	}
+	r.review = r.proxmox.Inspect(ctx, r.work.Plan, policy)
 	evidence := fleet.Evidence{
 		Policy: policy, Entries: r.entries, Declared: r.declaredNetworks(), Providers: r.usedProviders(),
 		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Location),
@@ -32,7 +30,7 @@ func (r *run) judge(ctx context.Context) (err error) {
 	}
 	verdict := fleet.Judge(r.review, r.goal, evidence)
 	r.digest = verdict.Digest
-	err = r.heed(verdict)
+	err := r.heed(verdict)
 	r.warnUnchecked(evidence.Providers)
 	r.showPlan(err != nil)
 	return err
@@ -51,9 +49,12 @@ func (r *run) heed(v fleet.Verdict) error {
 }
 
 func (r *run) policy(ctx context.Context) review.Policy {
-	p := review.Policy{Restart: r.Request.Restart, Last: r.Request.Last}
+	p := review.Policy{
+		Restart: r.Request.Restart, Last: r.Request.Last, Consent: r.goal.Consent,
+		Play: r.Request.Play, MoreBatches: r.Request.MoreBatches,
+	}
 	// A run with nothing to do is spared the look-up.
-	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) || len(r.ledger.Journal().Owed()) > 0 {
+	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) || len(r.ledger.Journal().Operations()) > 0 {
 		p.Machine, p.Database = throttle.Locate(ctx, r.Location.Hosts())
 	}
 	return p

@@ -64,6 +64,7 @@ func (r *run) result(err error) *report.Result {
 	}
 	res.Table = append(res.Table, report.Table(res.Changes)...)
 	if r.supervisor != nil {
+		res.Changed = res.Changed || len(r.supervisor.takenOver) > 0
 		r.addFacts(res)
 	}
 	return r.Finish(res, faults)

@@ -6,6 +6,7 @@ package run
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"fleet.vms/internal/fault"
@@ -18,7 +19,6 @@ import (
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
-	"fleet.vms/internal/tofu/plan"
 )
 
 // run is what one request has come to so far. Each field is set once, in this order.
@@ -89,17 +89,14 @@ func (r *run) do(ctx context.Context) (err error) {
 	if err := errors.Join(r.underLock(ctx), r.ledger.Close(ctx)); err != nil {
 		return err
 	}
-	if !r.goal.Check {
-		r.supervisor.rebootLast(ctx)
+	if r.goal.Check {
+		return nil
 	}
-	return nil
+	return r.supervisor.rebootLast(ctx)
 }
 
 func (r *run) underLock(ctx context.Context) (err error) {
 	if err := r.RefuseFork(ctx, r.ledger); err != nil {
-		return err
-	}
-	if err := r.dropStaleIntents(ctx); err != nil {
 		return err
 	}
 	if err := r.plan(ctx); err != nil {
@@ -120,45 +117,39 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	return errors.Join(err, outputsErr)
 }
 
-func (r *run) plan(ctx context.Context) (err error) {
+// readings bounds how often a run plans while Proxmox moves guests under it.
+const readings = 4
+
+// plan plans until the plan rests on one consistent reading of Proxmox. That is nearly always the first.
+func (r *run) plan(ctx context.Context) error {
 	r.Log.Doing("planning")
 	r.spareMemory()
+	var earlier []string
+	for range readings {
+		if err := r.planOnce(ctx); err != nil {
+			return err
+		}
+		moves := proxmox.DoubtfulMoves(r.work.Plan)
+		if len(moves) == 0 || slices.Equal(moves, earlier) {
+			return nil
+		}
+		earlier = moves
+	}
+	return fault.New(fault.Remote, "VMs keep moving",
+		"Of %d plans, no two in a row agreed on where each VM runs. The last would move %s.", readings, report.Few(earlier)).
+		Then("Nothing was changed. Run again when Proxmox has finished its migrations.")
+}
+
+func (r *run) planOnce(ctx context.Context) (err error) {
 	stored := r.ledger.State()
 	r.proxmox = proxmox.NewSession(proxmox.Options{
-		Engine: r.engine, Mode: r.mode, Check: r.goal.Check, Journal: r.ledger.Journal(), State: stored,
+		Engine: r.engine, Mode: r.mode, Check: r.goal.Check, Operations: r.ledger.Journal().Operations(), State: stored,
 		Names: r.goal.Targets, Pinned: r.entries.PinnedIDs(), Log: r.Log,
 	})
 	r.work, err = r.engine.Plan(ctx, engine.Goal{
 		State: stored, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(),
 		Foreign: func(i addr.Instance) bool { return r.goal.Targets.VM(i) != "" }, Narrow: len(r.goal.Hosts) > 0,
 	})
-	return err
-}
-
-// dropStaleIntents closes what the journal holds for objects that have since left the
-// state, as when a run died just after it recorded a removal. Only a create can
-// have made something that the state lacks. In check mode nothing is written.
-func (r *run) dropStaleIntents(ctx context.Context) (err error) {
-	j := r.ledger.Journal()
-	intents, owed := j.Unsettled(), j.Owed()
-	if len(intents)+len(owed) == 0 {
-		return nil
-	}
-	held := map[string]bool{}
-	for _, o := range r.ledger.State().Objects() {
-		held[(&plan.Change{Addr: o.Addr, Deposed: o.Deposed}).Key()] = true
-	}
-	for _, intent := range intents {
-		if action := plan.Action(intent.Action); !held[intent.Address] && (action == plan.Delete || action == plan.Update) {
-			err = errors.Join(err, j.Settle(ctx, intent.Address))
-		}
-	}
-	// A restart outlives a lost state, for the adoption that follows. It ends when its VM is given up.
-	for _, restart := range owed {
-		if !held[restart.Address] && r.mode == engine.Forget && aimsAt(r.goal, restart.Address) {
-			err = errors.Join(err, j.Pay(ctx, restart.Address))
-		}
-	}
 	return err
 }
 

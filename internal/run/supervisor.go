@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
@@ -15,14 +18,13 @@ import (
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/throttle"
-	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
 )
 
 // supervisor carries out a review that has passed the guards. It alone admits
-// a step, tells of it in the log, and closes its record. It is an engine.Supervisor.
+// a step, tells of it in the log, and writes to the journal. It is both an engine.Supervisor and a proxmox.Supervisor.
 type supervisor struct {
 	goal     fleet.Goal
 	review   *review.Review
@@ -35,6 +37,9 @@ type supervisor struct {
 
 	mu       sync.Mutex
 	outcomes map[*review.Item]outcome
+	opened   map[*review.Item]journal.Operation // of the changes that no adapter records
+
+	takenOver []*review.Outsider // whose reboots earlier batches of the play left to this one
 }
 
 // outcome is how a change ended.
@@ -48,6 +53,7 @@ func newSupervisor(r *run) *supervisor {
 		goal: r.goal, review: r.review, work: r.work, ledger: r.ledger, proxmox: r.proxmox, log: r.Log,
 		throttle: throttle.New(r.Request.MaxDown, r.review),
 		items:    map[*plan.Change]*review.Item{}, outcomes: map[*review.Item]outcome{},
+		opened: map[*review.Item]journal.Operation{},
 	}
 }
 
@@ -64,12 +70,52 @@ func (s *supervisor) apply(ctx context.Context) error {
 		s.items[it.Change] = it
 		directives = append(directives, engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast()})
 	}
-	s.proxmox.Prepare(s.review, s.throttle)
-	if err := s.work.Apply(ctx, directives, s.ledger, s); err != nil || s.goal.State != "forgotten" {
+	if err := s.proxmox.Prepare(ctx, s.review, s); err != nil {
 		return err
 	}
-	return s.forgetIntents(ctx)
+	endWatch := s.watchOutsiders(ctx)
+	err := s.work.Apply(ctx, directives, s.ledger, s)
+	if err := errors.Join(err, endWatch()); err != nil {
+		return err
+	}
+	if s.goal.State == "forgotten" {
+		return s.forgetUnheld(ctx)
+	}
+	return s.takeOverLast(ctx)
 }
+
+// watchOutsiders frees the place of each guest outside the plan that comes back while this run goes on.
+func (s *supervisor) watchOutsiders(ctx context.Context) (end func() error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watchers errgroup.Group
+	for _, o := range s.review.Outsiders {
+		if o.Down {
+			watchers.Go(func() error {
+				back, err := s.proxmox.AwaitBack(ctx, o)
+				s.throttle.Seen(o, back)
+				return err
+			})
+		}
+	}
+	return func() error {
+		defer cancel()
+		// Only a reboot that is still to come has any use for the answer.
+		if !slices.ContainsFunc(s.review.Outsiders, func(o *review.Outsider) bool { return o.GoesLast }) {
+			cancel()
+		}
+		return watchers.Wait()
+	}
+}
+
+func (s *supervisor) Write(ctx context.Context, op journal.Operation) (journal.Operation, error) {
+	return s.ledger.Journal().Write(ctx, op)
+}
+
+func (s *supervisor) Close(ctx context.Context, operations ...journal.Operation) error {
+	return s.ledger.Journal().Close(ctx, operations...)
+}
+
+func (s *supervisor) Allocated(it *review.Item) { s.throttle.Allocated(it) }
 
 func (s *supervisor) Admit(ctx context.Context, c *plan.Change) error {
 	return s.throttle.Admit(ctx, s.items[c])
@@ -79,32 +125,52 @@ func (s *supervisor) Release(c *plan.Change) { s.throttle.Release(s.items[c]) }
 
 func (s *supervisor) Warn(f *fault.Fault) { s.log.Warn(f) }
 
-// Begin records the intent of a change. A guest's needs more than the plan knows, so its adapter records that.
+// Begin opens the operation of a change. A guest's needs more than the plan knows, so its adapter asks for that.
 func (s *supervisor) Begin(ctx context.Context, c *plan.Change) error {
 	it := s.items[c]
 	staysOwed := it.Action == plan.Keep && it.Restarts() && it.KeepUp
-	if !staysOwed && s.log.Begin(it.Name()) {
+	if it.Changes() && !staysOwed && s.log.Begin(it.Name()) {
 		s.log.Say(fmt.Sprintf("%s: %s begun", it.Name(), report.ChangeOf(it, report.Planned).Action))
 	}
 	if it.Supported || it.Action == plan.Read || it.Action == plan.Forget {
 		return nil
 	}
-	return s.ledger.Journal().Begin(ctx, journal.Intent{Address: c.Key(), Action: string(c.Action), Provider: c.Provider.String()})
+	// It takes the place of an earlier attempt's, or of its own first half's.
+	op := journal.Operation{Address: c.Key()}
+	if earlier := s.operationsOf(it); len(earlier) > 0 {
+		op = earlier[0]
+	}
+	op.Kind, op.Provider = journal.Kind(c.Action), c.Provider.String()
+	op, err := s.Write(ctx, op)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.opened[it] = op
+	return nil
+}
+
+// operationsOf returns the operations that end with an item's change, the latest first.
+func (s *supervisor) operationsOf(it *review.Item) []journal.Operation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if op, ok := s.opened[it]; ok {
+		return append([]journal.Operation{op}, s.proxmox.Finished(it)...)
+	}
+	return s.proxmox.Finished(it)
 }
 
 func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 	it := s.items[c]
 	skipped := errors.As(err, &engine.Skipped{})
-	down := err != nil && (it.Down || !skipped && !proxmox.StillUp(err))
+	down := err != nil && (it.Down || !skipped && !s.proxmox.StillUp(it))
 	// Another resource's provider has given its verdict; a guest's is not trusted to know.
 	answered := !it.Supported && ctx.Err() == nil && !skipped && !errors.Is(err, provider.ErrCrashed)
 	if err == nil || answered {
-		err = errors.Join(err, s.ledger.Journal().Settle(ctx, c.Key()))
+		err = errors.Join(err, s.Close(ctx, s.operationsOf(it)...))
 	}
-	if err == nil && (c.Action == plan.Delete || c.Action == plan.Forget) {
-		err = s.ledger.Journal().Pay(ctx, c.Key())
-	}
-	status := s.record(it, err, s.proxmox.Deferred(it))
+	status := s.record(it, err, it.Deposed == "" && s.proxmox.Deferred(it.Addr))
 	if took := s.log.End(it.Name()); took > 0 {
 		s.log.Say(fmt.Sprintf("%s: %s after %s", it.Name(), status, took.Round(time.Second/10)))
 	} else if err != nil {
@@ -130,31 +196,10 @@ func (s *supervisor) record(it *review.Item, err error, deferred bool) report.St
 	return status
 }
 
-// forgetIntents gives up on the targets' unfinished creates, of which the state has nothing.
-func (s *supervisor) forgetIntents(ctx context.Context) error {
-	var faults fault.List
-	for _, intent := range s.ledger.Journal().Unsettled() {
-		if aimsAt(s.goal, intent.Address) {
-			s.log.Say(fmt.Sprintf("The unsettled %s of %s is forgotten. What it made stays as it is.", intent.Action, intent.Address))
-			faults.Add(s.ledger.Journal().Settle(ctx, intent.Address))
-		}
+// forgetUnheld gives up on the targets' operations whose objects the state lacks.
+func (s *supervisor) forgetUnheld(ctx context.Context) error {
+	for _, u := range s.goal.Forgets(s.review) {
+		s.log.Say(fmt.Sprintf("The unsettled %s of %s is forgotten. What it made stays as it is.", u.Action, u.Subject()))
 	}
-	return faults.Err()
-}
-
-func aimsAt(g fleet.Goal, address string) bool {
-	i, err := addr.ParseInstance(address)
-	return err == nil && g.AimsAt(i)
-}
-
-// rebootLast restarts the VMs that the run itself lives on. By now all is saved and unlocked.
-func (s *supervisor) rebootLast(ctx context.Context) {
-	for _, it := range s.review.Items {
-		if it.Restart != review.AfterUnlock || s.outcomes[it].status != report.Deferred || ctx.Err() != nil {
-			continue
-		}
-		s.log.Say(it.Name() + ": all is saved and unlocked. Rebooting it now: " +
-			"the run may end here, and Proxmox finishes the reboot by itself.")
-		s.record(it, s.proxmox.Reboot(ctx, it), false)
-	}
+	return s.Close(ctx, s.proxmox.Unheld(s.goal.AimsAt)...)
 }

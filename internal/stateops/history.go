@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
@@ -116,13 +118,16 @@ func (c command) restore(ctx context.Context, l *ledger.Ledger, earlier *state.S
 			Then("Check the next plan, and adopt any VM that it would create."))
 	}
 	return c.change("Restored", "restore", name+". No VM is changed by that.", func() error {
-		err := l.Restore(ctx, earlier)
-		for _, o := range leaving {
-			if err == nil {
-				err = errors.Join(l.Journal().Pay(ctx, o.Addr.String()), l.Journal().Settle(ctx, o.Addr.String()))
+		var forgotten []journal.Operation
+		for _, op := range proxmox.Operations(l.Journal(), now) {
+			if slices.Contains(leaving, op.Holder) {
+				forgotten = append(forgotten, op.Operation)
 			}
 		}
-		return err
+		if err := l.Restore(ctx, earlier); err != nil {
+			return err
+		}
+		return l.Journal().Close(ctx, forgotten...)
 	})
 }
 

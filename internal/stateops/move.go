@@ -8,6 +8,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/journal"
@@ -84,10 +85,11 @@ func (m move) apply(i addr.Instance) (addr.Instance, bool) {
 func (m move) reversed() move { return move{m.to, m.from} }
 
 func (c command) move(ctx context.Context, l *ledger.Ledger, m move) error {
-	if err := m.refuseUnsettled(l.Journal()); err != nil {
+	stored := l.State()
+	open := proxmox.Operations(l.Journal(), stored)
+	if err := m.refuseUnsettled(open, stored); err != nil {
 		return err
 	}
-	stored := l.State()
 	var removals, puts []state.Edit
 	var inTheWay []string
 	for _, o := range stored.Objects() {
@@ -101,7 +103,7 @@ func (c command) move(ctx context.Context, l *ledger.Ledger, m move) error {
 	switch {
 	case len(puts) == 0 && len(inTheWay) > 0:
 		c.Msg = "Nothing to move: the state has nothing at " + m.from.String() + ", and already has " + m.to.String() + "."
-		return m.tidy(ctx, l.Journal())
+		return m.readdress(ctx, l.Journal(), open)
 	case len(puts) == 0:
 		return c.notInState(m.from, stored)
 	case len(inTheWay) > 0:
@@ -115,14 +117,16 @@ func (c command) move(ctx context.Context, l *ledger.Ledger, m move) error {
 	return c.change("Moved", "move", counted(len(puts), "object")+".", func() error { return m.record(ctx, l, slices.Concat(removals, puts)) })
 }
 
-// refuseUnsettled keeps an intent from being parted from its object.
-func (m move) refuseUnsettled(j *journal.Journal) error {
-	for _, intent := range j.Unsettled() {
-		i, err := addr.ParseInstance(intent.Address)
+// refuseUnsettled keeps an unsettled change from being parted from its object.
+func (m move) refuseUnsettled(open []proxmox.Pending, stored *state.State) error {
+	for _, op := range open {
+		i, err := addr.ParseInstance(op.Where())
 		_, leaves := m.apply(i)
 		_, arrives := m.reversed().apply(i)
-		if err == nil && (leaves || arrives) {
-			return fault.New(fault.Guard, "A change is unsettled", "The %s of %s by %s never finished.", intent.Action, intent.Address, intent.Who).
+		// Moving a twin away is how the guest of an unsettled create gets its address back.
+		supplanted := op.Holder == nil && op.VMID != 0 && stored.Get(i) != nil
+		if err == nil && op.Kind != journal.Restart && (leaves && !supplanted || arrives) {
+			return fault.New(fault.Guard, "A change is unsettled", "The %s of %s by %s never finished.", op.Kind, op.Where(), op.Who).
 				Then("Nothing was changed. Run for it once under that name, and then move it.")
 		}
 	}
@@ -138,37 +142,35 @@ func (c command) warnUndeclared(puts []state.Edit) {
 	}
 }
 
-// record makes the edits, and has each owed restart follow its object. A crash may leave one at both addresses, never at none.
 func (m move) record(ctx context.Context, l *ledger.Ledger, edits []state.Edit) error {
 	if err := l.Ready(ctx); err != nil {
 		return err
 	}
-	for _, restart := range l.Journal().Owed() {
-		i, err := addr.ParseInstance(restart.Address)
-		if to, moves := m.apply(i); err == nil && moves {
-			restart.Address = to.String()
-			if err := l.Journal().Owe(ctx, restart); err != nil {
-				return err
-			}
-		}
-	}
 	if err := l.Record(ctx, edits...); err != nil {
 		return err
 	}
-	return m.tidy(ctx, l.Journal())
+	return m.readdress(ctx, l.Journal(), proxmox.Operations(l.Journal(), l.State()))
 }
 
-// tidy strikes each restart at an old address that is also owed at the new one.
-func (m move) tidy(ctx context.Context, j *journal.Journal) (err error) {
-	owed := j.Owed()
-	for _, restart := range owed {
-		i, parseErr := addr.ParseInstance(restart.Address)
-		to, moves := m.apply(i)
-		if parseErr == nil && moves && slices.ContainsFunc(owed, func(r journal.Restart) bool { return r.Address == to.String() }) {
-			err = errors.Join(err, j.Pay(ctx, restart.Address))
+// readdress files the restarts of the moved guests under their new addresses, which frees the old ones. A
+// restart finds its guest wherever it is filed, so a crash before or during this loses nothing.
+func (m move) readdress(ctx context.Context, j *journal.Journal, open []proxmox.Pending) error {
+	for _, op := range open {
+		i, err := addr.ParseInstance(op.Address)
+		if to, moves := m.apply(i); err != nil || !moves || op.Kind != journal.Restart || op.Where() != to.String() {
+			continue
+		}
+		copied := func(other proxmox.Pending) bool { return other.Holder == op.Holder && other.Address == op.Where() }
+		if !slices.ContainsFunc(open, copied) {
+			if _, err := j.Write(ctx, op.At(op.Where())); err != nil {
+				return err
+			}
+		}
+		if err := j.Close(ctx, op.Operation); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (c command) notInState(t addr.Target, stored *state.State) error {

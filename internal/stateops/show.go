@@ -2,6 +2,7 @@ package stateops
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"fleet.vms/internal/fault"
@@ -46,8 +47,9 @@ func survey(ctx context.Context, req request.Request, names []string, progress f
 			return err
 		}
 		return withLedger(ctx, c.looking(), func(l *ledger.Ledger) error {
-			s := surveyor{command: c, targets: targets, stored: l.State(), journal: l.Journal(), engine: c.NewEngine(), values: values}
+			s := surveyor{command: c, targets: targets, stored: l.State(), engine: c.NewEngine(), values: values}
 			defer s.engine.Close()
+			s.open = proxmox.Operations(l.Journal(), s.stored)
 			return s.survey(ctx, names)
 		})
 	})
@@ -57,7 +59,7 @@ type surveyor struct {
 	command
 	targets *fleet.Targets
 	stored  *state.State
-	journal *journal.Journal
+	open    []proxmox.Pending
 	engine  *engine.Engine
 	values  bool
 }
@@ -67,14 +69,10 @@ func (s surveyor) survey(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	owed := map[string]bool{}
-	for _, address := range proxmox.OwedTo(s.journal, s.stored) {
-		owed[address] = true
-	}
 	work := s.engine.Inspect(s.stored)
 	resources := make([]Resource, len(objects))
 	for i, o := range objects {
-		resources[i] = Resource{Address: o.Addr.String(), VM: s.targets.VM(o.Addr), Notes: s.notes(o, owed)}
+		resources[i] = Resource{Address: o.Addr.String(), VM: s.targets.VM(o.Addr), Notes: s.notes(o)}
 		if o.Deposed == "" && s.stored.Get(o.Addr) != nil {
 			if err := s.describe(ctx, work, o, &resources[i]); err != nil {
 				return err
@@ -88,8 +86,10 @@ func (s surveyor) survey(ctx context.Context, names []string) error {
 // choose returns the objects that the names select. An unfinished create is an object with an address alone.
 func (s surveyor) choose(names []string) ([]*state.Object, error) {
 	all := slices.DeleteFunc(s.stored.Objects(), func(o *state.Object) bool { return !s.values && o.Addr.Resource.Mode != addr.Managed })
-	for _, intent := range s.journal.Unsettled() {
-		if i, err := addr.ParseInstance(intent.Address); err == nil && s.stored.Get(i) == nil {
+	for _, op := range s.open {
+		i, err := addr.ParseInstance(op.Where())
+		listed := slices.ContainsFunc(all, func(o *state.Object) bool { return o.Deposed == "" && o.Addr.Equal(i) })
+		if err == nil && op.Kind != journal.Restart && !listed {
 			all = append(all, &state.Object{Addr: i})
 		}
 	}
@@ -111,7 +111,7 @@ func (s surveyor) choose(names []string) ([]*state.Object, error) {
 	}), faults.Err()
 }
 
-func (s surveyor) notes(o *state.Object, owed map[string]bool) []string {
+func (s surveyor) notes(o *state.Object) []string {
 	notes := []string{}
 	if o.Deposed != "" {
 		return append(notes, "deposed "+o.Deposed)
@@ -119,10 +119,19 @@ func (s surveyor) notes(o *state.Object, owed map[string]bool) []string {
 	if o.Tainted {
 		notes = append(notes, "tainted")
 	}
-	if intent, open := s.journal.Intent(o.Addr.String()); open {
-		notes = append(notes, "unsettled "+intent.Action)
+	owed := false
+	for _, op := range s.open {
+		switch {
+		case op.Where() != o.Addr.String():
+		case op.Kind == journal.Restart: // one whose guest the state lacks is kept only for an adoption
+			owed = owed || op.Holder != nil
+		case op.Holder == nil && op.VMID != 0 && s.stored.Get(o.Addr) != nil:
+			notes = append(notes, fmt.Sprintf("unsettled %s of another guest, VMID %d", op.Kind, op.VMID))
+		default:
+			notes = append(notes, "unsettled "+string(op.Kind))
+		}
 	}
-	if owed[o.Addr.String()] {
+	if owed {
 		notes = append(notes, "restart owed")
 	}
 	return notes

@@ -30,10 +30,10 @@ type Throttle struct {
 	lines   sync.Map // by what a change needs: a channel with room for the first in line
 
 	mu         sync.Mutex
-	moved      chan struct{}      // closed and made anew whenever room may have come free
-	down       map[string]absence // by address
-	lost       string             // the first guest that this run took down and that did not come back
-	active     int                // steps and watches under way
+	moved      chan struct{}   // closed and made anew whenever room may have come free
+	down       map[any]absence // by item or outsider
+	lost       string          // the first guest that this run took down and that did not come back
+	active     int             // steps and watches under way
 	idleSince  time.Time
 	pools      map[string]int
 	allocating map[*review.Item]bool
@@ -46,14 +46,21 @@ type absence struct {
 }
 
 // New returns a throttle that lets maxDown guests be down at once, those that earlier runs left down included.
+// The caller watches each outsider that is down, and calls Seen for it.
 func New(maxDown int, r *review.Review) *Throttle {
 	t := &Throttle{
-		maxDown: max(maxDown, 1), moved: make(chan struct{}), down: map[string]absence{}, idleSince: time.Now(),
+		maxDown: max(maxDown, 1), moved: make(chan struct{}), down: map[any]absence{}, idleSince: time.Now(),
 		pools: map[string]int{}, allocating: map[*review.Item]bool{},
 	}
 	for _, it := range r.Items {
 		if it.Down {
-			t.down[it.Key()] = absence{name: it.Name(), awaited: true}
+			t.down[it] = absence{name: it.Handle(), awaited: true}
+		}
+	}
+	for _, o := range r.Outsiders {
+		if o.Down {
+			t.down[o] = absence{name: o.Name(), awaited: true}
+			t.active++
 		}
 	}
 	return t
@@ -63,7 +70,7 @@ func New(maxDown int, r *review.Review) *Throttle {
 // calls Release. After an error the item must be skipped.
 func (t *Throttle) Admit(ctx context.Context, it *review.Item) error {
 	// Changes with the same needs stand in line, so that freed room wakes one of them and not thousands.
-	stored, _ := t.lines.LoadOrStore(fmt.Sprint(needsPlace(it), it.Pools), make(chan struct{}, 1))
+	stored, _ := t.lines.LoadOrStore(fmt.Sprint(it.NeedsPlace(), it.Pools), make(chan struct{}, 1))
 	line := stored.(chan struct{})
 	select {
 	case line <- struct{}{}:
@@ -86,15 +93,12 @@ func (t *Throttle) Admit(ctx context.Context, it *review.Item) error {
 	}
 }
 
-// needsPlace reports whether the item takes down a guest that is up.
-func needsPlace(it *review.Item) bool { return it.Restart == review.Now && !it.Down }
-
 // admit takes all that the item needs or nothing, so that two changes never
 // hold half of what the other waits for. It returns what to wait on, or nil.
 func (t *Throttle) admit(it *review.Item) (<-chan struct{}, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if needsPlace(it) {
+	if it.NeedsPlace() {
 		switch {
 		case t.lost != "":
 			return nil, skipped(it, []string{t.lost})
@@ -108,8 +112,8 @@ func (t *Throttle) admit(it *review.Item) (<-chan struct{}, error) {
 	if slices.ContainsFunc(it.Pools, func(pool string) bool { return t.pools[pool] >= CreatesPerPool }) {
 		return t.moved, nil
 	}
-	if needsPlace(it) {
-		t.down[it.Key()] = absence{name: it.Name(), awaited: true}
+	if it.NeedsPlace() {
+		t.down[it] = absence{name: it.Handle(), awaited: true}
 	}
 	t.active++
 	t.allocating[it] = true
@@ -164,17 +168,33 @@ func (t *Throttle) Release(it *review.Item) {
 func (t *Throttle) Done(it *review.Item, down bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if _, counted := t.down[it.Key()]; !counted {
+	if _, counted := t.down[it]; !counted {
 		return
 	}
-	if down && needsPlace(it) {
-		t.lost = cmp.Or(t.lost, it.Name())
+	down = down && !it.Excused
+	if down && it.NeedsPlace() {
+		t.lost = cmp.Or(t.lost, it.Handle())
 	}
-	t.settle(it.Key(), down)
+	t.settle(it, down)
+}
+
+// Seen ends the watch over an outsider that was down.
+func (t *Throttle) Seen(o *review.Outsider, back bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.active--
+	t.settle(o, !back)
+}
+
+// HasPlace reports whether one more guest may go down now.
+func (t *Throttle) HasPlace() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lost == "" && len(t.down) < t.maxDown
 }
 
 // settle frees a guest's place, or gives up waiting for it.
-func (t *Throttle) settle(key string, down bool) {
+func (t *Throttle) settle(key any, down bool) {
 	if down {
 		t.down[key] = absence{name: t.down[key].name}
 	} else {
@@ -192,7 +212,7 @@ func skipped(it *review.Item, absent []string) error {
 	names := strings.Join(absent, ", ")
 	f := fault.New(fault.Remote, "Restart skipped",
 		"%s did not come back from its restart, so %s was not taken down.", names, it.Name()).
-		Then("Bring %s back, then run again.", names)
+		Then("Bring %s back, then run again. To go on without it, consent with vms_allow=%s:down.", names, absent[0])
 	f.VM, f.Address = it.VM, it.Addr.String()
 	return f
 }

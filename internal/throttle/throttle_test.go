@@ -169,3 +169,35 @@ func TestCreatesShareAPool(t *testing.T) {
 		}
 	})
 }
+
+func TestAGuestOutsideThePlanHoldsItsPlaceUntilItIsSeenBack(t *testing.T) {
+	for _, back := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			outsider := &review.Outsider{VM: "a", Down: true}
+			th := throttle.New(1, &review.Review{Outsiders: []*review.Outsider{outsider}})
+			last := enter(t.Context(), th, change("b", review.Effect{Running: true, Restart: review.AfterUnlock}))
+			time.Sleep(time.Hour)
+			if last.ended() || th.HasPlace() {
+				t.Fatal("b did not wait")
+			}
+			th.Seen(outsider, back)
+			if !back {
+				wantSkipped(t, last, "a:down")
+			} else if !last.admitted() {
+				t.Error("b still waits")
+			}
+		})
+	}
+}
+
+func TestAnExcusedGuestHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		th, excused := throttle.New(1, &review.Review{}), restart("a")
+		excused.Excused = true
+		a, b := enter(t.Context(), th, excused), enter(t.Context(), th, restart("b"))
+		a.leave(true)
+		if !b.admitted() {
+			t.Error("b was held up")
+		}
+	})
+}

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// format is the version of the batches that we write, and the only one that we read.
-	format = 1
+	// newestFormat is the latest that we read. Format 2 adds the entries "open" and "close".
+	newestFormat = 2
 	// maxSpent bounds the digests that are remembered. A plan expires long before it is forgotten.
 	maxSpent = 1000
 )
@@ -24,13 +24,33 @@ type batch struct {
 
 // entry has exactly one field set.
 type entry struct {
-	Begin   *Intent    `json:"begin,omitempty"`
+	Open    *Operation `json:"open,omitempty"`
+	Close   *Operation `json:"close,omitempty"`
+	Begin   *intent    `json:"begin,omitempty"`
 	Settle  *reference `json:"settle,omitempty"`
-	Owe     *Restart   `json:"owe,omitempty"`
+	Owe     *restart   `json:"owe,omitempty"`
 	Pay     *reference `json:"pay,omitempty"`
 	Spend   string     `json:"spend,omitempty"`
 	Outcome *Outcome   `json:"outcome,omitempty"`
 	Saved   []string   `json:"saved,omitempty"`
+}
+
+// intent is a change as format 1 has it.
+type intent struct {
+	Address  string          `json:"address"`
+	Action   Kind            `json:"action"`
+	Provider string          `json:"provider,omitempty"`
+	Who      string          `json:"who,omitempty"`
+	Time     time.Time       `json:"time"`
+	Detail   json.RawMessage `json:"detail,omitempty"`
+}
+
+// restart is a restart as format 1 has it.
+type restart struct {
+	Address string          `json:"address"`
+	Reasons []string        `json:"reasons,omitempty"`
+	Time    time.Time       `json:"time"`
+	Detail  json.RawMessage `json:"detail,omitempty"`
 }
 
 // reference names one intent or restart. With its time, an entry that is read
@@ -40,22 +60,78 @@ type reference struct {
 	Time    time.Time `json:"time"`
 }
 
+// fitsFormatOne reports whether the first release would understand the operation.
+func (op Operation) fitsFormatOne() bool {
+	return op.Key == "" && slices.Contains([]Kind{Restart, "create", "update", "replace", "delete"}, op.Kind)
+}
+
+func opening(op Operation) entry {
+	switch {
+	case !op.fitsFormatOne():
+		return entry{Open: &op}
+	case op.Kind == Restart:
+		return entry{Owe: &restart{op.Address, op.Reasons, op.Time, op.Detail}}
+	}
+	return entry{Begin: &intent{op.Address, op.Kind, op.Provider, op.Who, op.Time, op.Detail}}
+}
+
+func closing(op Operation) entry {
+	switch {
+	case !op.fitsFormatOne():
+		return entry{Close: &Operation{Kind: op.Kind, Address: op.Address, Key: op.Key, Time: op.Time}}
+	case op.Kind == Restart:
+		return entry{Pay: &reference{op.Address, op.Time}}
+	}
+	return entry{Settle: &reference{op.Address, op.Time}}
+}
+
+// opened returns the operation that e opens, or nil.
+func (e entry) opened() *Operation {
+	if i := e.Begin; i != nil {
+		return &Operation{Kind: i.Action, Address: i.Address, Provider: i.Provider, Who: i.Who, Time: i.Time, Detail: i.Detail}
+	}
+	if r := e.Owe; r != nil {
+		return &Operation{Kind: Restart, Address: r.Address, Reasons: r.Reasons, Time: r.Time, Detail: r.Detail}
+	}
+	return e.Open
+}
+
+// closed returns as much of the operation that e closes as names it, or nil.
+func (e entry) closed() *Operation {
+	if r := e.Settle; r != nil {
+		return &Operation{Address: r.Address, Time: r.Time}
+	}
+	if r := e.Pay; r != nil {
+		return &Operation{Kind: Restart, Address: r.Address, Time: r.Time}
+	}
+	return e.Close
+}
+
+func formatOf(entries []entry) int {
+	if slices.ContainsFunc(entries, func(e entry) bool { return e.Open != nil || e.Close != nil }) {
+		return 2
+	}
+	return 1
+}
+
 func (e entry) valid() bool {
-	if e.Outcome != nil && slices.ContainsFunc(e.Outcome.Changes, func(c Change) bool { return c.Edit.Addr.Resource.Type == "" }) {
+	unaddressed := func(c Change) bool { return c.Edit.Addr.Resource.Type == "" }
+	if e.Outcome != nil && slices.ContainsFunc(e.Outcome.Changes, unaddressed) {
 		return false
 	}
-	return e.Begin != nil || e.Settle != nil || e.Owe != nil || e.Pay != nil || e.Spend != "" || e.Outcome != nil || len(e.Saved) > 0
+	return e.opened() != nil || e.closed() != nil || e.Spend != "" || e.Outcome != nil || len(e.Saved) > 0
 }
 
 func decodeBatch(text []byte) (batch, error) {
 	var head struct {
 		Format int `json:"format"`
 	}
-	if json.Unmarshal(text, &head) != nil || head.Format == 0 {
+	if json.Unmarshal(text, &head) != nil || head.Format < 1 {
 		return batch{}, errors.New("it is not a batch of journal entries")
 	}
-	if head.Format != format {
-		return batch{}, fmt.Errorf("it has format %d, which needs a newer fleet.vms; this one reads format %d", head.Format, format)
+	if head.Format > newestFormat {
+		return batch{}, fmt.Errorf("it has format %d, which needs a newer fleet.vms; this one reads up to format %d",
+			head.Format, newestFormat)
 	}
 	var b batch
 	if json.Unmarshal(text, &b) != nil || slices.ContainsFunc(b.Entries, func(e entry) bool { return !e.valid() }) {
@@ -67,34 +143,25 @@ func decodeBatch(text []byte) (batch, error) {
 // content is what a sequence of entries comes to. Applying an entry twice does
 // no harm, as a write that seemed to fail may have succeeded.
 type content struct {
-	intents  map[string]Intent
-	restarts map[string]Restart
-	spent    []string
-	outcomes []Outcome
-	seen     map[string]bool // the ID of every outcome, saved or not
+	operations map[slot]Operation
+	spent      []string
+	outcomes   []Outcome
+	seen       map[string]bool // the ID of every outcome, saved or not
 }
 
 func newContent() content {
-	return content{intents: map[string]Intent{}, restarts: map[string]Restart{}, seen: map[string]bool{}}
+	return content{operations: map[slot]Operation{}, seen: map[string]bool{}}
 }
 
 func (c *content) apply(e entry) {
-	switch {
-	case e.Begin != nil:
-		if !c.intents[e.Begin.Address].Time.After(e.Begin.Time) {
-			c.intents[e.Begin.Address] = *e.Begin
+	switch opened, closed := e.opened(), e.closed(); {
+	case opened != nil:
+		if !c.operations[opened.slot()].Time.After(opened.Time) {
+			c.operations[opened.slot()] = *opened
 		}
-	case e.Settle != nil:
-		if c.intents[e.Settle.Address].Time.Equal(e.Settle.Time) {
-			delete(c.intents, e.Settle.Address)
-		}
-	case e.Owe != nil:
-		if !c.restarts[e.Owe.Address].Time.After(e.Owe.Time) {
-			c.restarts[e.Owe.Address] = *e.Owe
-		}
-	case e.Pay != nil:
-		if c.restarts[e.Pay.Address].Time.Equal(e.Pay.Time) {
-			delete(c.restarts, e.Pay.Address)
+	case closed != nil:
+		if c.holds(*closed) {
+			delete(c.operations, closed.slot())
 		}
 	case e.Spend != "":
 		if !slices.Contains(c.spent, e.Spend) {
@@ -102,7 +169,8 @@ func (c *content) apply(e entry) {
 		}
 	case e.Outcome != nil:
 		if !c.seen[e.Outcome.ID] {
-			c.seen[e.Outcome.ID], c.outcomes = true, append(c.outcomes, *e.Outcome)
+			c.seen[e.Outcome.ID] = true
+			c.outcomes = append(c.outcomes, *e.Outcome)
 		}
 	default:
 		saved := map[string]bool{}
@@ -116,11 +184,8 @@ func (c *content) apply(e entry) {
 // lasting returns the entries that outlive a save of the state.
 func (c *content) lasting() []entry {
 	var entries []entry
-	for _, intent := range sortedValues(c.intents) {
-		entries = append(entries, entry{Begin: &intent})
-	}
-	for _, restart := range sortedValues(c.restarts) {
-		entries = append(entries, entry{Owe: &restart})
+	for _, op := range c.sorted() {
+		entries = append(entries, opening(op))
 	}
 	for _, digest := range c.spent {
 		entries = append(entries, entry{Spend: digest})

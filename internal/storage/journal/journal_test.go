@@ -65,25 +65,99 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
+func write(t *testing.T, j *journal.Journal, op journal.Operation) journal.Operation {
+	t.Helper()
+	op, err := j.Write(t.Context(), op)
+	must(t, err)
+	return op
+}
+
+func create(address string) journal.Operation {
+	return journal.Operation{Kind: "create", Address: address}
+}
+
+func restart(address string) journal.Operation {
+	return journal.Operation{Kind: journal.Restart, Address: address, Reasons: []string{"cores"}}
+}
+
 func TestWhatIsOpenLastsAcrossRunsAndCompaction(t *testing.T) {
 	t.Parallel()
 	ctx, log := t.Context(), &memory{}
 	j := log.nextRun(t)
-	must(t, j.Settle(ctx, "a"), j.Pay(ctx, "a"), j.Compact(ctx))
+	must(t, j.Close(ctx, create("a"), restart("a")), j.Compact(ctx))
 	if log.batches != nil {
 		t.Fatal("a run with nothing to do wrote")
 	}
-	must(t, j.Begin(ctx, journal.Intent{Address: "a", Action: "create"}), j.Begin(ctx, journal.Intent{Address: "a", Action: "update", Detail: json.RawMessage(`{"id":1}`)}),
-		j.Begin(ctx, journal.Intent{Address: "b"}), j.Settle(ctx, "b"), j.Spend(ctx, "digest"),
-		j.Owe(ctx, journal.Restart{Address: "a", Reasons: []string{"cores"}}), j.Owe(ctx, journal.Restart{Address: "b"}), j.Pay(ctx, "b"))
-	for _, batches := range []int{8, 1} {
+	next := write(t, j, create("a"))
+	next.Kind, next.Detail = "update", json.RawMessage(`{"id":1}`)
+	write(t, j, next)
+	write(t, j, restart("a"))
+	must(t, j.Close(ctx, write(t, j, create("b")), write(t, j, restart("b"))), j.Spend(ctx, "digest"))
+	for _, batches := range []int{7, 1} {
 		j = log.nextRun(t)
-		open, owed := j.Unsettled(), j.Owed()
-		if len(log.batches) != batches || len(open) != 1 || open[0].Action != "update" || open[0].Who != "someone" || string(open[0].Detail) != `{"id":1}` ||
-			len(owed) != 1 || owed[0].Reasons[0] != "cores" || !j.Spent("digest") || j.Spent("other") {
-			t.Fatalf("from %d batches: got %+v and %+v", len(log.batches), open, owed)
+		open := j.Operations()
+		if len(log.batches) != batches || len(open) != 2 || !j.Spent("digest") || j.Spent("other") {
+			t.Fatalf("from %d batches: got %+v", len(log.batches), open)
+		}
+		owed, update := open[0], open[1]
+		if update.Kind != "update" || update.Who != "someone" || string(update.Detail) != `{"id":1}` || owed.Reasons[0] != "cores" {
+			t.Fatalf("got %+v", open)
 		}
 		must(t, j.Compact(ctx))
+	}
+}
+
+func TestFormatTwoIsWrittenOnlyWhileItIsNeeded(t *testing.T) {
+	t.Parallel()
+	for name, second := range map[string]journal.Operation{
+		"another object's change at one address":  create("a"),
+		"another object's restart at one address": restart("a"),
+		"a kind that format 1 lacks":              {Kind: "rebuild", Address: "b"},
+	} {
+		log := &memory{}
+		j := log.nextRun(t)
+		want := func(format string, open int) {
+			t.Helper()
+			must(t, j.Compact(t.Context()))
+			if got := log.nextRun(t).Operations(); len(got) != open || !bytes.HasPrefix(log.batches[0], []byte(format)) {
+				t.Errorf("%s: want %d open in %s, got %s", name, open, format, log.batches)
+			}
+		}
+		write(t, j, create("a"))
+		write(t, j, restart("a"))
+		want(`{"format":1,`, 2)
+		second = write(t, j, write(t, j, second))
+		want(`{"format":2,`, 3)
+		must(t, j.Close(t.Context(), second))
+		want(`{"format":1,`, 2)
+	}
+}
+
+// This text must never change: it is what users have stored in format 2.
+const formatTwo = `{"format":2,"run":"R","entries":[
+{"begin":{"address":"a","action":"create","time":"2026-12-25T08:00:00Z"}},
+{"open":{"kind":"update","address":"a","key":"K","who":"w","time":"2026-12-25T09:00:00Z","detail":{"vmid":101}}},
+{"open":{"kind":"restart","address":"a","key":"L","time":"2026-12-25T09:00:00Z"}},
+{"close":{"kind":"restart","address":"a","key":"L","time":"2026-12-25T09:00:00Z"}}]}`
+
+func TestFormatTwoIsRead(t *testing.T) {
+	t.Parallel()
+	open := (&memory{batches: [][]byte{[]byte(formatTwo)}}).nextRun(t).Operations()
+	if len(open) != 2 || open[0].Kind != "create" || open[1].Key != "K" || string(open[1].Detail) != `{"vmid":101}` {
+		t.Errorf("got %+v", open)
+	}
+}
+
+func TestAMoveLeavesAnotherObjectsOperationAlone(t *testing.T) {
+	t.Parallel()
+	log := &memory{}
+	j := log.nextRun(t)
+	write(t, j, restart("b"))
+	old := write(t, j, restart("a"))
+	write(t, j, old.At("b"))
+	must(t, j.Close(t.Context(), old))
+	if open := log.nextRun(t).Operations(); len(open) != 2 || open[0].Address != "b" {
+		t.Errorf("got %+v", open)
 	}
 }
 
@@ -91,19 +165,19 @@ func TestWithoutTheLockPromisesFailAndFactsAreSpilled(t *testing.T) {
 	t.Parallel()
 	ctx, log := t.Context(), &memory{}
 	j := log.nextRun(t)
-	must(t, j.Begin(ctx, journal.Intent{Address: "a"}))
+	op := write(t, j, create("a"))
 	log.down = true
-	if err := j.Begin(ctx, journal.Intent{Address: "b"}); !errors.Is(err, errDown) || len(j.Unsettled()) != 1 {
-		t.Fatalf("got %v and %v", err, j.Unsettled())
+	if _, err := j.Write(ctx, create("b")); !errors.Is(err, errDown) || len(j.Operations()) != 1 {
+		t.Fatalf("got %v and %v", err, j.Operations())
 	}
 	log.full = true
 	if err := j.Note(journal.Outcome{})(ctx); !errors.Is(err, errDown) {
 		t.Fatalf("an outcome that is nowhere gave %v", err)
 	}
 	log.full = false
-	must(t, j.Settle(ctx, "a"))
-	if next := log.nextRun(t); len(next.Unsettled()) != 0 || len(next.Outcomes()) != 1 {
-		t.Errorf("got %v and %v: an intent must not be settled without its outcome", next.Unsettled(), next.Outcomes())
+	must(t, j.Close(ctx, op))
+	if next := log.nextRun(t); len(next.Operations()) != 0 || len(next.Outcomes()) != 1 {
+		t.Errorf("got %v and %v: an intent must not be settled without its outcome", next.Operations(), next.Outcomes())
 	}
 }
 
@@ -111,14 +185,15 @@ func TestALateSettlementLeavesANewerIntentOpen(t *testing.T) {
 	t.Parallel()
 	ctx, log := t.Context(), &memory{}
 	first := log.nextRun(t)
-	must(t, first.Begin(ctx, journal.Intent{Address: "a"}), first.Owe(ctx, journal.Restart{Address: "a"}))
+	change, owed := write(t, first, create("a")), write(t, first, restart("a"))
 	second := log.nextRun(t)
-	must(t, second.Begin(ctx, journal.Intent{Address: "a"}), second.Owe(ctx, journal.Restart{Address: "a"}))
+	write(t, second, change)
+	write(t, second, owed)
 	log.down = true
-	must(t, first.Settle(ctx, "a"), first.Pay(ctx, "a"))
+	must(t, first.Close(ctx, change, owed))
 	strangers, err := first.Load(log.read)
-	if err != nil || !strangers || len(first.Unsettled()) != 1 || len(first.Owed()) != 1 {
-		t.Errorf("got %t, %v, %v and %v", strangers, err, first.Unsettled(), first.Owed())
+	if err != nil || !strangers || len(first.Operations()) != 2 {
+		t.Errorf("got %t, %v and %v", strangers, err, first.Operations())
 	}
 }
 
@@ -159,7 +234,7 @@ func TestOnlyTheLastDigestsAreKept(t *testing.T) {
 func TestWhatIsNotUnderstoodIsRefused(t *testing.T) {
 	t.Parallel()
 	for batch, want := range map[string]string{
-		`{"format":2,"entries":7}`:               "needs a newer fleet.vms",
+		`{"format":3,"entries":7}`:               "needs a newer fleet.vms",
 		`{"format":1,"entries":[{"future":{}}]}`: "not valid",
 		`{"version":4}`:                          "not a batch",
 	} {
@@ -178,6 +253,7 @@ func FuzzLoad(f *testing.F) {
 		`{"begin":{` + at + `}}]}` + "\n" + `{"format":1,"entries":[{"settle":{` + at + `}}`,
 		`{"outcome":{"id":"1","changes":[{"edit":{"address":"a.b","object":{"provider":"provider[\"a/b\"]","attributes":{}}},"over":[""]}]}}`,
 		`{"outcome":{"id":"1","changes":[{"edit":{"address":"a.b","object":null}}]}},{"saved":["1"]}`,
+		`{"open":{"kind":"update","key":"k",` + at + `}},{"close":{"kind":"restart",` + at + `}}`,
 		`{"outcome":{"changes":[{}]}}`, `null`,
 	} {
 		f.Add([]byte(`{"format":1,"entries":[` + entries + `]}`))
@@ -190,7 +266,7 @@ func FuzzLoad(f *testing.F) {
 		}
 		must(t, j.Rewrite(t.Context()))
 		next := log.nextRun(t)
-		if len(next.Unsettled()) != len(j.Unsettled()) || len(next.Owed()) != len(j.Owed()) || len(next.Outcomes()) != len(j.Outcomes()) {
+		if len(next.Operations()) != len(j.Operations()) || len(next.Outcomes()) != len(j.Outcomes()) {
 			t.Fatalf("it changed on the way: %s", log.batches)
 		}
 	})

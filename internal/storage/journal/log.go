@@ -40,7 +40,8 @@ func (j *Journal) note(e entry) *pending {
 	defer j.mu.Unlock()
 	p := &pending{entry: e}
 	j.content.apply(e)
-	j.queue, j.untidy = append(j.queue, p), true
+	j.queue = append(j.queue, p)
+	j.untidy = true
 	return p
 }
 
@@ -93,7 +94,8 @@ func (j *Journal) flush(ctx context.Context) {
 	for _, p := range queue {
 		p.done, p.err = true, spillErr
 		if p.promise {
-			if p.err = err; err == nil {
+			p.err = err
+			if err == nil {
 				j.content.apply(p.entry)
 			}
 		}
@@ -119,7 +121,7 @@ func (j *Journal) encode(entries []entry) ([]byte, error) {
 	if len(entries) == 0 {
 		return nil, nil
 	}
-	text, err := json.Marshal(batch{Format: format, Run: j.run, Entries: entries})
+	text, err := json.Marshal(batch{Format: formatOf(entries), Run: j.run, Entries: entries})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the journal: %w", err)
 	}

@@ -133,7 +133,7 @@ func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {
 	ctx, n := t.Context(), newNode(t, newFile(t))
 	n.settings = testkit.Encryption
 	r := n.start()
-	must(t, r.Journal().Owe(ctx, journal.Restart{Address: "a"}), r.Record(ctx, put("a", "1")), r.Close(ctx))
+	must(t, begin(ctx, r.Journal(), journal.Restart, "a"), r.Record(ctx, put("a", "1")), r.Close(ctx))
 
 	newOnly, both := testkit.NextEncryption()
 	n.settings = both
@@ -148,8 +148,8 @@ func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {
 	r = n.start()
 	_, err = r.Version(ctx, 1)
 	must(t, err)
-	if len(r.Journal().Owed()) != 1 || summary(r.State()) != "a=1" || r.Seal.Derivations() != 1 {
-		t.Errorf("got %v and %q with %d keys", r.Journal().Owed(), summary(r.State()), r.Seal.Derivations())
+	if len(r.Journal().Operations()) != 1 || summary(r.State()) != "a=1" || r.Seal.Derivations() != 1 {
+		t.Errorf("got %v and %q with %d keys", r.Journal().Operations(), summary(r.State()), r.Seal.Derivations())
 	}
 }
 
@@ -158,7 +158,7 @@ func TestAPeekNeedsNoKeyToTheJournal(t *testing.T) {
 		ctx := t.Context()
 		n.settings = testkit.Encryption
 		r := n.start()
-		must(t, r.Journal().Owe(ctx, journal.Restart{Address: "a"}), r.Record(ctx, put("a", "1")), r.Close(ctx))
+		must(t, begin(ctx, r.Journal(), journal.Restart, "a"), r.Record(ctx, put("a", "1")), r.Close(ctx))
 
 		n.asTofu(editing(put("b", "2"))) // The state is now in clear text, and the journal still sealed.
 		s, err := ledger.Peek(ctx, ledger.Options{Location: n.place})
@@ -187,15 +187,15 @@ func TestAMigrationTakesTheRecordsAndRetiresTheSource(t *testing.T) {
 		ctx, here := t.Context(), newNode(t, newFile(t))
 		here.apply(put("a", "1"))
 		r := here.start()
-		must(t, r.Journal().Owe(ctx, journal.Restart{Address: "a"}), r.Record(ctx, put("b", "2")), r.Close(ctx))
+		must(t, begin(ctx, r.Journal(), journal.Restart, "a"), r.Record(ctx, put("b", "2")), r.Close(ctx))
 
 		for _, way := range [][2]*node{{here, there}, {there, here}, {here, there}} {
 			must(t, migrate(t, way[0], way[1]))
 			_, err := way[0].try()
 			wantFault(t, err, "was migrated to "+way[1].place.String())
 			r = way[1].start()
-			if wantObjects(t, r.State(), "a=1 b=2"); r.State().Serial != 2 || len(r.Journal().Owed()) != 1 || len(history(t, r)) != 2 {
-				t.Fatalf("got serial %d, %v and %v", r.State().Serial, r.Journal().Owed(), history(t, r))
+			if wantObjects(t, r.State(), "a=1 b=2"); r.State().Serial != 2 || len(r.Journal().Operations()) != 1 || len(history(t, r)) != 2 {
+				t.Fatalf("got serial %d, %v and %v", r.State().Serial, r.Journal().Operations(), history(t, r))
 			}
 			must(t, r.Close(ctx))
 		}

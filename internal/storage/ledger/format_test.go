@@ -3,6 +3,7 @@ package ledger_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"fleet.vms/internal/storage/store"
@@ -29,9 +30,12 @@ func TestRecordsInFormatOneOpen(t *testing.T) {
 	n.place = store.File(filepath.Join(dir, "live.tfstate")) // It is torn, and its journal has every kind of entry.
 	r := n.start()
 	wantObjects(t, r.State(), "a=replayed b=saved")
-	open, owed, versions := r.Journal().Unsettled(), r.Journal().Owed(), history(t, r)
-	if len(open) != 1 || string(open[0].Detail) != `{"vm_id":100}` || len(owed) != 1 || owed[0].Reasons[0] != "cores" || !r.Journal().Spent("digest") {
-		t.Errorf("got %+v and %+v", open, owed)
+	open, versions := r.Journal().Operations(), history(t, r)
+	if len(open) != 2 || !r.Journal().Spent("digest") {
+		t.Fatalf("got %+v", open)
+	}
+	if owed, intent := open[0], open[1]; string(intent.Detail) != `{"vm_id":100}` || !slices.Equal(owed.Reasons, []string{"cores"}) {
+		t.Errorf("got %+v", open)
 	}
 	first, err := r.Version(t.Context(), 1)
 	must(t, err)
@@ -63,7 +67,7 @@ func TestWhatAnOutageLeftInFormatOneOpens(t *testing.T) {
 	rescued, err := r.Unseal(data, "The copy")
 	must(t, err)
 	wantObjects(t, rescued, "a=refreshed b=spilled")
-	if open := r.Journal().Unsettled(); len(open) > 0 {
+	if open := r.Journal().Operations(); len(open) > 0 {
 		t.Errorf("still unsettled: %v", open)
 	}
 	must(t, r.Close(t.Context()))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/seal"
 	"fleet.vms/internal/storage/state"
@@ -234,4 +236,14 @@ func wantObjects(t *testing.T, s *state.State, want string) {
 	if got := summary(s); got != want {
 		t.Fatalf("the state holds %q, want %q", got, want)
 	}
+}
+
+func begin(ctx context.Context, j *journal.Journal, kind journal.Kind, address string) error {
+	_, err := j.Write(ctx, journal.Operation{Kind: kind, Address: address})
+	return err
+}
+
+func settle(ctx context.Context, j *journal.Journal, address string) error {
+	elsewhere := func(op journal.Operation) bool { return op.Address != address }
+	return j.Close(ctx, slices.DeleteFunc(j.Operations(), elsewhere)...)
 }

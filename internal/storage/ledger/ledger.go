@@ -201,8 +201,7 @@ func alters(edit state.Edit, s *state.State) bool {
 func (l *Ledger) isContested(edit state.Edit) bool { return l.contested[edit.Addr.String()] }
 
 func (l *Ledger) hasIntent(edit state.Edit) bool {
-	_, open := l.journal.Intent(edit.Addr.String())
-	return open
+	return l.journal.Unsettled(edit.Addr.String())
 }
 
 // note applies the edits and queues them for the journal. It returns no function if there is nothing to wait for.

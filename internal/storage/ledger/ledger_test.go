@@ -11,7 +11,6 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/tests/kit/testkit"
@@ -28,7 +27,7 @@ func TestOnlyAResourceOrAnOutputCausesAWrite(t *testing.T) {
 		r := n.start()
 		r.Stage(put("a", "1"), source)
 		r.SetOutputs(nil)
-		must(t, r.Record(ctx, put("a", "1")), r.Journal().Settle(ctx, "a"), r.Close(ctx), r.Close(ctx))
+		must(t, r.Record(ctx, put("a", "1")), settle(ctx, r.Journal(), "a"), r.Close(ctx), r.Close(ctx))
 		if got := n.written(); got != nil {
 			t.Fatalf("a run with nothing to do wrote %v", got)
 		}
@@ -64,17 +63,17 @@ func TestCheckModeSeesWhatIsUnsettledAndWritesNothing(t *testing.T) {
 		ctx := t.Context()
 		n.noSaves = true
 		r := n.start()
-		must(t, r.Journal().Begin(ctx, journal.Intent{Address: "a"}), r.Record(ctx, put("b", "1")))
+		must(t, begin(ctx, r.Journal(), "create", "a"), r.Record(ctx, put("b", "1")))
 		r.die()
 
 		n = n.other()
 		r = n.start(checkMode)
 		wantObjects(t, r.State(), "b=1")
-		if len(r.Journal().Unsettled()) != 1 {
+		if len(r.Journal().Operations()) != 1 {
 			t.Error("the intent is not reported")
 		}
-		wantFault(t, r.Journal().Begin(ctx, journal.Intent{Address: "c"}), "check mode")
-		must(t, r.Record(ctx, put("c", "1")), r.Journal().Settle(ctx, "a"), r.Close(ctx))
+		wantFault(t, begin(ctx, r.Journal(), "create", "c"), "check mode")
+		must(t, r.Record(ctx, put("c", "1")), settle(ctx, r.Journal(), "a"), r.Close(ctx))
 		if got := n.written(); got != nil || n.localFiles() != nil {
 			t.Errorf("wrote %v and %v", got, n.localFiles())
 		}
@@ -145,7 +144,7 @@ func TestARoleThatMayNotCreateTablesGetsALocalJournal(t *testing.T) {
 
 	testkit.PostgresQuery(t, url, "GRANT UPDATE ON terraform_remote_state.states TO limited")
 	r = n.start()
-	must(t, r.Journal().Begin(ctx, journal.Intent{Address: "open"}), r.Record(ctx, put("b", "2")), r.Close(ctx))
+	must(t, begin(ctx, r.Journal(), "create", "open"), r.Record(ctx, put("b", "2")), r.Close(ctx))
 	if got := n.warned(); strings.Count(got, "The journal is kept on this machine") != 1 {
 		t.Errorf("want it said once, got %q", got)
 	}
@@ -153,7 +152,7 @@ func TestARoleThatMayNotCreateTablesGetsALocalJournal(t *testing.T) {
 
 	n.place = database(t, url) // With the privilege, the journal moves beside the state.
 	n.apply(put("c", "3"))
-	if open := n.other().start().Journal().Unsettled(); len(open) != 1 || slices.ContainsFunc(n.localFiles(), func(f string) bool { return filepath.Base(f) == "journal" }) {
+	if open := n.other().start().Journal().Operations(); len(open) != 1 || slices.ContainsFunc(n.localFiles(), func(f string) bool { return filepath.Base(f) == "journal" }) {
 		t.Errorf("got %v, and %v locally", open, n.localFiles())
 	}
 }

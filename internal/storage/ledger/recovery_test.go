@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
@@ -86,9 +85,9 @@ func TestAStagedObjectIsDurableBeforeItsIntentIsSettled(t *testing.T) {
 	ctx, n := t.Context(), newNode(t, newFile(t))
 	n.noSaves = true
 	r := n.start()
-	must(t, r.Journal().Begin(ctx, journal.Intent{Address: address("a").String()}))
+	must(t, begin(ctx, r.Journal(), "create", address("a").String()))
 	r.Stage(put("a", "found"))
-	must(t, r.Journal().Settle(ctx, address("a").String()))
+	must(t, settle(ctx, r.Journal(), address("a").String()))
 	r.die()
 	wantObjects(t, n.other().start().State(), "a=found")
 }
@@ -97,11 +96,11 @@ func TestAStagedObjectIsDurableBeforeItsIntentIsSettled(t *testing.T) {
 func work(t *testing.T, r *run) (begun []string) {
 	for _, name := range []string{"a", "b"} {
 		at := address(name).String()
-		if r.Journal().Begin(t.Context(), journal.Intent{Address: at}) != nil {
+		if begin(t.Context(), r.Journal(), "create", at) != nil {
 			break
 		}
 		begun = append(begun, name)
-		must(t, r.Record(t.Context(), put(name, "1")), r.Journal().Settle(t.Context(), at))
+		must(t, r.Record(t.Context(), put(name, "1")), settle(t.Context(), r.Journal(), at))
 		_ = r.Save(t.Context())
 	}
 	return begun
@@ -123,7 +122,7 @@ func TestTheLinkMayBreakAtAnyWrite(t *testing.T) {
 
 			elsewhere := n.other().start(checkMode)
 			for _, name := range begun {
-				if _, open := elsewhere.Journal().Intent(address(name).String()); !open && elsewhere.State().Get(address(name)) == nil {
+				if !elsewhere.Journal().Unsettled(address(name).String()) && elsewhere.State().Get(address(name)) == nil {
 					t.Errorf("another node finds no trace of %s", name)
 				}
 			}
@@ -149,7 +148,7 @@ func TestARunGoesOnAfterABreakThatNobodyUsed(t *testing.T) {
 			work(t, r)
 			must(t, r.Err(), r.Close(t.Context()))
 			wantObjects(t, n.stored(), "a=1 b=1")
-			if open := n.start().Journal().Unsettled(); open != nil || n.localFiles() != nil {
+			if open := n.start().Journal().Operations(); open != nil || n.localFiles() != nil {
 				t.Errorf("left %v and %v", open, n.localFiles())
 			}
 		})
@@ -168,7 +167,7 @@ func TestAfterAnotherRunOnlyOurOwnResultsAreMerged(t *testing.T) {
 		n.mend()
 
 		wantFault(t, r.Ready(ctx), "Another run came in between")
-		wantFault(t, r.Journal().Begin(ctx, journal.Intent{Address: "new"}), "Another run came in between")
+		wantFault(t, begin(ctx, r.Journal(), "create", "new"), "Another run came in between")
 		wantFault(t, r.Record(ctx, put("contested", "ours")), `left the object with id "ours"`)
 		r.Stage(put("shared", "stale"))
 		sameObject := put("contested", "theirs")
@@ -188,12 +187,12 @@ func TestAnotherRunsIntentStopsUsToo(t *testing.T) {
 	r := n.start()
 	n.cut()
 	second := n.other().start()
-	must(t, second.Journal().Begin(t.Context(), journal.Intent{Address: "half made"}))
+	must(t, begin(t.Context(), second.Journal(), "create", "half made"))
 	second.die()
 	n.mend()
 	wantFault(t, r.Ready(t.Context()), "Another run came in between")
 	must(t, r.Close(t.Context()))
-	if len(n.start().Journal().Unsettled()) != 1 {
+	if len(n.start().Journal().Operations()) != 1 {
 		t.Error("its intent was lost")
 	}
 }

@@ -24,7 +24,8 @@ type Adapter interface {
 	// Refresh returns the object as it is now, or null if it is gone.
 	Refresh(ctx context.Context, r *Remote, stored provider.Object) (provider.Object, error)
 	// Find looks for an object that exists, although the state lacks it, has lost
-	// it or has it tainted. An id of "" means that there is none.
+	// it or has it tainted. An id of "" means that there is none. An id with a null
+	// object means one that is half made: it is planned as a create, which the adapter resumes.
 	Find(ctx context.Context, r *Remote, config cty.Value) (found provider.Object, id string, err error)
 	Plan(ctx context.Context, r *Remote, prior provider.Object, config cty.Value) (provider.Planned, error)
 	// Apply is also called for a change that keeps the object but is to be

@@ -207,8 +207,7 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 		return nil, err
 	}
 	return shared(e, e.links, linkKey{from.Addr, marked.IsWhollyKnown()}, func() (*link, error) {
-		settings, marks := unmark(marked)
-		e.Secret(addr.Instance{}, settings, union(marks, p.schema.Config.SensitivePaths(settings)))
+		settings := e.reveal(p.schema, marked)
 		instance, err := p.Start(ctx)
 		if err != nil {
 			return nil, err
@@ -220,6 +219,13 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 		l.warnings = fault.All(where.place(warnings.Err()))
 		return l, unavailable(where.place(err))
 	})
+}
+
+// reveal takes the marks off a provider's settings, and tells the run of the secrets among them.
+func (e *Engine) reveal(s *schema.Provider, marked cty.Value) cty.Value {
+	settings, marks := unmark(marked)
+	e.Secret(addr.Instance{}, settings, union(marks, s.Config.SensitivePaths(settings)))
+	return settings
 }
 
 // inSlot runs fn in one of the slots that Parallelism allows.

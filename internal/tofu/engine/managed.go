@@ -122,7 +122,11 @@ func (w *Work) locate(ctx context.Context, it *item, config cty.Value, imp *eval
 	} else if found, id, err = it.adapter.Find(ctx, w.remote(it), config); err != nil || id == "" {
 		return err
 	}
-	it.ImportID, it.prior, it.Before, it.tainted = id, found, found.Value, false
+	it.prior, it.Before, it.tainted = found, found.Value, false
+	if found.Value.IsNull() { // it is half made, and its create goes on from there
+		return nil
+	}
+	it.ImportID = id
 	it.priorMarks = w.engine.sensitive(it, found.Value, it.priorMarks)
 	return nil
 }

@@ -74,6 +74,20 @@ func killAfter(t *testing.T, f *testkit.Fleet, n int, ending string, args ...str
 	}
 }
 
+// killBefore is killAfter for a write that is refused, and so has no effect.
+func killBefore(t *testing.T, f *testkit.Fleet, ending string, args ...string) {
+	t.Helper()
+	f.Sim.Inject(pvesim.Fault{Method: "POST", Path: ending})
+	v := newVictim()
+	f.Sim.SetHooks(pvesim.Hooks{Before: onWrite(1, ending, v.kill)})
+	if !v.run(f, append([]string{"apply"}, args...)...) {
+		t.Fatalf("the run never wrote to %s", ending)
+	}
+	for len(f.Sim.Faults()) > 0 { // the request goes on for a moment after its sender has died
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func onWrite(n int, ending string, do func()) func(pvesim.Request) {
 	var mu sync.Mutex
 	return func(r pvesim.Request) {

@@ -37,6 +37,8 @@ func TestASignalInAnAgentWait(t *testing.T) {
 	}
 
 	f.Sim.SetHooks(pvesim.Hooks{})
+	f.Sim.SetAgent("a", pvesim.Agent{})
+	f.Sim.SetAgent("b", pvesim.Agent{})
 	f.Apply("a", "b", "--lock-timeout=5s").OK()
 	powered(t, f, "a", "shutdown", "start")
 	powered(t, f, "b", "shutdown", "start")

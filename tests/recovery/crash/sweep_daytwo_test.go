@@ -53,7 +53,7 @@ func owesNothing(t *testing.T, f *testkit.Fleet) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if owed, err := l.Journal().Owed(), l.Close(t.Context()); len(owed) > 0 || err != nil {
+	if owed, err := l.Journal().Operations(), l.Close(t.Context()); len(owed) > 0 || err != nil {
 		t.Errorf("the journal still owes %d restarts (%v)", len(owed), err)
 	}
 }

@@ -127,7 +127,7 @@ func TestARerunWaitsForTheTaskThatTheDeadRunBegan(t *testing.T) {
 			}
 			noProcessLeft(t, f)
 			rerun := f.Start(args...)
-			rerun.WaitFor("an earlier run's task")
+			rerun.WaitFor("an earlier task")
 			release()
 			rerun.Wait().OK()
 			sent := slices.DeleteFunc(f.Sim.Writes(), func(w pvesim.Event) bool { return !strings.HasSuffix(w.Path, ending) })

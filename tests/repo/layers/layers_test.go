@@ -29,8 +29,8 @@ var edges = map[string]string{
 		tofu/addr tofu/engine tofu/plan tofu/provider`,
 	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
-	"doctor": `project proxmox request storage/ledger storage/store tofu/addr tofu/eval
-		tofu/provider tofu/schema`,
+	"doctor": `project proxmox request storage/journal storage/ledger storage/store tofu/addr
+		tofu/eval tofu/provider tofu/schema`,
 	"project": `checkout fleet proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
@@ -48,15 +48,17 @@ var edges = map[string]string{
 
 	// All that knows Proxmox. The compiler keeps others to its one public face.
 	"proxmox": `proxmox/internal/api proxmox/internal/guest proxmox/internal/impact
-		proxmox/internal/lifecycle proxmox/internal/preflight report review storage/journal
-		storage/state tofu/addr tofu/engine tofu/plan`,
+		proxmox/internal/lifecycle proxmox/internal/operation proxmox/internal/preflight
+		report review storage/journal storage/state tofu/addr tofu/engine tofu/plan`,
 	"proxmox/internal/api":             `tofu/addr`,
 	"proxmox/internal/guest":           `proxmox/internal/api storage/state tofu/addr`,
 	"proxmox/internal/guest/guesttest": ``,
 	"proxmox/internal/impact":          `proxmox/internal/guest report review tofu/addr tofu/plan`,
 	"proxmox/internal/lifecycle": `proxmox/internal/api proxmox/internal/guest proxmox/internal/impact
-		proxmox/internal/preflight report review storage/journal storage/state tofu/addr
-		tofu/engine tofu/plan tofu/provider`,
+		proxmox/internal/operation proxmox/internal/preflight report review storage/journal
+		storage/state tofu/addr tofu/engine tofu/plan tofu/provider`,
+	"proxmox/internal/operation": `proxmox/internal/api proxmox/internal/guest storage/journal storage/state tofu/addr
+		tofu/plan`,
 	"proxmox/internal/preflight": `proxmox/internal/api proxmox/internal/guest proxmox/internal/impact review tofu/addr
 		tofu/plan`,
 

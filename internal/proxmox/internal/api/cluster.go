@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Int is a whole number, which Proxmox sends now as a number and now as a string.
@@ -137,6 +138,14 @@ func (c *Client) Running(ctx context.Context, r Ref) ([]string, error) {
 		kinds = append(kinds, t.Type)
 	}
 	return kinds, err
+}
+
+// LeftSince reports whether a migration of the guest from r's node has begun since a time.
+// It sees the tasks of others only with Sys.Audit on that node.
+func (c *Client) LeftSince(ctx context.Context, r Ref, since time.Time) (bool, error) {
+	query := url.Values{"typefilter": {"qmigrate"}, "vmid": {strconv.Itoa(r.VMID)}, "limit": {"1"}}
+	latest, err := get[[]struct{ StartTime Int }](ctx, c, nodePath(r.Node)+"/tasks", query)
+	return len(latest) > 0 && int64(latest[0].StartTime) >= since.Unix(), err
 }
 
 // Content lists a store's volumes of one kind, such as iso, as a node sees them.

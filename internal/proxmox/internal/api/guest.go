@@ -117,23 +117,21 @@ func (c *Client) Wait(ctx context.Context, task Task, limit time.Duration) error
 	node, kind := parts[1], parts[5]
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the task %s on %s has not ended after %s", kind, node, limit))
 	defer cancel()
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		s, err := get[struct{ Status, ExitStatus string }](ctx, c, nodePath(node)+"/tasks/"+url.PathEscape(string(task))+"/status", nil)
+	path := nodePath(node) + "/tasks/" + url.PathEscape(string(task)) + "/status"
+	err := Poll(ctx, limit+2*slowPoll, func() (bool, error) {
+		s, err := get[struct{ Status, ExitStatus string }](ctx, c, path, nil)
 		switch {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
 		case Code(err) == http.StatusBadRequest: // too new for its node to know it
-		case err != nil:
-			return err
+			return false, nil
+		case err != nil || s.Status == "running":
+			return false, err
 		case s.ExitStatus == "OK" || strings.HasPrefix(s.ExitStatus, "WARNINGS"):
-			return nil
-		case s.Status != "running":
-			return fmt.Errorf("the task %s on %s failed: %s", kind, node, s.ExitStatus)
+			return true, nil
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause):
-		}
+		return false, fmt.Errorf("the task %s on %s failed: %s", kind, node, s.ExitStatus)
+	})
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
+	return err
 }

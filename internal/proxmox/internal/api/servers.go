@@ -11,8 +11,7 @@ import (
 
 // Blocks gives the provider blocks of a configuration.
 type Blocks interface {
-	// Settings returns the arguments that a provider instance was configured with, or null if it was not.
-	Settings(addr.ProviderConfig) cty.Value
+	Settings(context.Context, addr.ProviderConfig) (cty.Value, error)
 }
 
 // Servers keeps one client for each provider instance of a run. It is safe for concurrent use.
@@ -29,16 +28,34 @@ func NewServers(blocks Blocks) *Servers {
 }
 
 // Client returns a provider instance's client.
-func (s *Servers) Client(_ context.Context, key addr.ProviderConfig) (*Client, error) {
+func (s *Servers) Client(ctx context.Context, key addr.ProviderConfig) (*Client, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c := s.clients[key]; c != nil {
 		return c, nil
 	}
-	c, err := New(s.blocks.Settings(key))
+	block, err := s.blocks.Settings(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	c, err := New(block)
 	if err != nil {
 		return nil, err
 	}
 	s.clients[key] = c
 	return c, nil
+}
+
+// MayBeOne reports whether two provider instances may reach one cluster: they have
+// the same endpoint, or that of either is not known, as after its key was renamed.
+func (s *Servers) MayBeOne(ctx context.Context, a, b addr.ProviderConfig) bool {
+	if a == b {
+		return true
+	}
+	one, err := s.Client(ctx, a)
+	if err != nil {
+		return true
+	}
+	other, err := s.Client(ctx, b)
+	return err != nil || one.Endpoint() == other.Endpoint()
 }

@@ -178,11 +178,6 @@ func (g Guest) MACs() []string {
 	return macs
 }
 
-// SharesMAC reports whether both have a network device with the same address.
-func (g Guest) SharesMAC(other Guest) bool {
-	return slices.ContainsFunc(g.MACs(), func(mac string) bool { return slices.Contains(other.MACs(), mac) })
-}
-
 // Addresses returns its IP addresses without prefix lengths: first those
 // configured, then those it reports. Those that many guests have alike are left
 // out: loopback, link-local, and those of the bridges of container engines.

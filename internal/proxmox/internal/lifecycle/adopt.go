@@ -11,6 +11,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/tofu/engine"
 )
 
 // census is a server's guests under their present names, taken once for a run.
@@ -22,7 +23,7 @@ type census struct {
 
 // findByName returns the guest to adopt. Anything but exactly one is a refusal.
 func (in *instance) findByName(ctx context.Context, want guest.Guest) (*sighting, error) {
-	if !in.opts.Adopt {
+	if in.opts.Mode != engine.Adopt {
 		return nil, nil
 	}
 	if want.VMID == 0 {
@@ -33,7 +34,7 @@ func (in *instance) findByName(ctx context.Context, want guest.Guest) (*sighting
 		want.VMID, want.Node = ref.VMID, ref.Node
 	}
 	s, err := in.lookWhenIdle(ctx, want, time.Now())
-	switch owner := in.owners()[in.identity(want.VMID)]; {
+	switch owner, _ := in.owner(ctx, s.identity()); {
 	case err != nil:
 		return nil, err
 	case s.free || s.otherKind:
@@ -42,8 +43,8 @@ func (in *instance) findByName(ctx context.Context, want guest.Guest) (*sighting
 	case want.Name != "" && !strings.EqualFold(s.name(), want.Name):
 		return nil, fault.New(fault.Guard, "VM to adopt has another name", "VMID %d is named %q, not %q.", want.VMID, s.name(), want.Name).
 			Then("Correct the entry's vm_id, or rename that VM in Proxmox if it is the right one.")
-	case owner != "" && owner != in.address:
-		return nil, fault.New(fault.Guard, "VM is in the state already", "%s is recorded as %s.", label(want), owner).
+	case owner != nil && !in.isAt(owner):
+		return nil, fault.New(fault.Guard, "VM is in the state already", "%s is recorded as %s.", label(want), owner.Addr).
 			Then("Give it the new address with `fleet-vms state mv`.")
 	}
 	return &s, nil

@@ -11,7 +11,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
 )
 
 // The provider asks a guest's agent for its addresses until agent.timeout is
@@ -68,19 +70,10 @@ func (in *instance) withAgentWait(got, sent cty.Value) cty.Value {
 	return withBlocks(got, "agent", agent)
 }
 
-// agentLevel is how much a guest's agent has to say.
-type agentLevel int
-
-const (
-	silent agentLevel = iota
-	answering
-	addressed // it reports the addresses that the provider would wait for
-)
-
 // answer is an agent's list of network interfaces.
 type answer struct {
-	agentLevel agentLevel
-	Result     []struct {
+	level  operation.AgentLevel
+	Result []struct {
 		Name      string `json:"name"`
 		MAC       string `json:"hardware-address"`
 		Addresses []struct {
@@ -116,16 +109,16 @@ func (in *instance) ask(ctx context.Context, g guest.Guest, within time.Duration
 		}
 	}
 	wanted := g.Value.Get("agent", "wait_for_ip")
-	a.agentLevel = answering
+	a.level = operation.Answering
 	if len(has) > 0 && (has["ipv4"] || !wanted.Get("ipv4").Bool()) && (has["ipv6"] || !wanted.Get("ipv6").Bool()) {
-		a.agentLevel = addressed
+		a.level = operation.Addressed
 	}
 	return a
 }
 
 // into returns v with the answer in it, as the provider stores one. An answer without addresses empties the lists.
 func (a answer) into(v cty.Value) cty.Value {
-	if a.agentLevel != addressed || skipsAddresses(guest.Read(guest.VMType, v)) {
+	if a.level != operation.Addressed || skipsAddresses(guest.Read(guest.VMType, v)) {
 		none, nested := texts(nil), cty.ListValEmpty(cty.List(cty.String))
 		return with(v, attributes{"ipv4_addresses": nested, "ipv6_addresses": nested, "mac_addresses": none, "network_interface_names": none})
 	}
@@ -188,7 +181,7 @@ func (in *instance) withAddresses(v, earlier cty.Value, ask question) cty.Value 
 	if !reportsAddresses(g) {
 		return v
 	}
-	if a := ask(g); a.agentLevel == addressed {
+	if a := ask(g); a.level == operation.Addressed {
 		return a.into(v)
 	}
 	if was.Started && was.Value.Get("ipv4_addresses").Set() {
@@ -205,18 +198,18 @@ func agentTimeout(g guest.Guest) time.Duration {
 }
 
 // awaitAgent returns v with its addresses once the guest's agent says at
-// least this much, or errTimeout after agent.timeout.
-func (in *instance) awaitAgent(ctx context.Context, v cty.Value, least agentLevel) (cty.Value, error) {
+// least this much, or api.ErrTimeout after bound.
+func (in *instance) awaitAgent(ctx context.Context, v cty.Value, least operation.AgentLevel, bound time.Duration) (cty.Value, error) {
 	g := in.guest(v)
 	if !mayHaveAgent(g) {
 		return v, nil
 	}
 	var a answer
-	err := in.await(ctx, g, "its guest agent", agentTimeout(g), func() (bool, error) {
+	err := in.await(ctx, g, "its guest agent", bound, func() (bool, error) {
 		a = in.ask(ctx, g, fullProbe)
-		return a.agentLevel >= least, nil
+		return a.level >= least, nil
 	})
-	if !g.Agent && a.agentLevel == silent { // a clone that has none
+	if !g.Agent && a.level == operation.Silent { // a clone that has none
 		return v, err
 	}
 	return a.into(v), err
@@ -226,12 +219,12 @@ func (in *instance) awaitAgent(ctx context.Context, v cty.Value, least agentLeve
 // them only where they can be expected: a blank VM has no system to run an
 // agent, unless its configuration says that it waits for one.
 func (in *instance) awaitAddresses(ctx context.Context, v cty.Value) (cty.Value, error) {
-	g, least := in.guest(v), silent
+	g, least := in.guest(v), operation.Silent
 	if g.Agent && !skipsAddresses(g) && (!isBlank(g) || len(g.Value.Get("agent", "wait_for_ip").List()) > 0) {
-		least = addressed
+		least = operation.Addressed
 	}
-	v, err := in.awaitAgent(ctx, v, least)
-	if errors.Is(err, errTimeout) {
+	v, err := in.awaitAgent(ctx, v, least, agentTimeout(g))
+	if errors.Is(err, api.ErrTimeout) {
 		in.remote.Warn(fault.New(fault.Remote, "Guest agent is silent", "%s runs, but reported no address within %s.", label(g), agentTimeout(g)).
 			Then("Check that qemu-guest-agent runs in it."))
 		return v, nil

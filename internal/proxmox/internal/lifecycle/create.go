@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
@@ -33,13 +35,10 @@ var errTaken = errors.New("the VMID is taken")
 // success, and would start the other guest.
 func (in *instance) create(ctx context.Context, step engine.Step) (provider.Object, error) {
 	made, err := in.allocate(ctx, step)
-	in.stores.Allocated(in.items[step.Change])
+	in.supervisor.Allocated(in.items[step.Change])
 	want := in.guest(step.Planned.Value)
 	if err != nil {
 		return made, err
-	}
-	if err := in.opts.Journal.Pay(ctx, in.address); err != nil { // a predecessor's restart
-		return made, whole{err}
 	}
 	if want.Template {
 		made.Value = withFrom(made.Value, step.Planned.Value, "started")
@@ -62,111 +61,95 @@ func (w whole) Is(target error) bool { return target == engine.ErrWhole }
 
 func (in *instance) allocate(ctx context.Context, step engine.Step) (provider.Object, error) {
 	want := in.guest(step.Planned.Value)
-	c, made, err := in.resume(ctx, step)
+	claim, made, err := in.resume(ctx, step)
 	if err != nil || !made.Value.IsNull() {
 		return made, err
 	}
 	for try := 1; ; try++ {
-		if c.VMID == 0 {
-			if c, err = in.newClaim(ctx, want); err != nil {
+		if claim.VMID == 0 {
+			if claim, err = in.newClaim(ctx, want); err != nil {
 				return in.none(), err
 			}
 		}
-		if err := in.begin(ctx, plan.Create, c); err != nil {
+		op, err := in.begin(ctx, operation.Create, claim)
+		if err != nil {
 			return in.none(), err
 		}
-		made, err := in.make(ctx, step, c)
+		made, err := in.make(ctx, step, op)
 		if !errors.Is(err, errTaken) {
 			return made, err
 		}
 		if want.VMID != 0 || try == collisions {
-			return in.none(), errors.Join(taken(want.Name, c.VMID), in.opts.Journal.Settle(ctx, in.address))
+			return in.none(), errors.Join(taken(want.Name, op.VMID), in.giveUp(ctx, op))
 		}
-		c = claim{}
+		claim = operation.Detail{}
 	}
 }
 
-// resume returns the guest that an unsettled create made or, if it made none,
-// its claim. Using that again turns a request that is still on its way into a collision rather than a twin.
-func (in *instance) resume(ctx context.Context, step engine.Step) (claim, provider.Object, error) {
-	want := in.guest(step.Planned.Value)
-	u, ok := in.intents[in.address]
-	if !ok || !u.is(plan.Create) || u.Provider != in.remote.Provider.String() {
-		return claim{}, in.none(), nil
+// resume finishes the guest that an unsettled create made or, if that made none, returns its claim.
+// Using that again turns a request that is still on its way into a collision rather than a twin.
+func (in *instance) resume(ctx context.Context, step engine.Step) (operation.Detail, provider.Object, error) {
+	want, op := in.guest(step.Planned.Value), in.resumes
+	if op == nil {
+		return operation.Detail{}, in.none(), nil
 	}
-	s, err := in.lookWhenIdle(ctx, u.on(want), u.Time)
+	s, err := in.lookFor(ctx, op)
 	if err != nil {
-		return claim{}, in.none(), err
+		return operation.Detail{}, in.none(), err
 	}
-	if u.matches(s) && in.owners()[in.identity(u.VMID)] == "" {
-		made, err := in.observe(ctx, step.Planned.Value, s)
-		return claim{}, made, err
+	if in.proves(op, s) {
+		made, err := in.complete(ctx, step, op, s)
+		return operation.Detail{}, made, err
 	}
-	usable := want.VMID == u.VMID || want.VMID == 0 && !slices.Contains(in.opts.Pinned, u.VMID)
+	usable := want.VMID == op.VMID || want.VMID == 0 && !slices.Contains(in.opts.Pinned, op.VMID)
 	if !s.free || !usable {
-		return claim{}, in.none(), nil
+		return operation.Detail{}, in.none(), nil
 	}
-	return claimFor(want, u.VMID, u.UUID), in.none(), nil
+	return in.claim(want, op.VMID, op.Detail), in.none(), nil
 }
 
-func (in *instance) newClaim(ctx context.Context, want guest.Guest) (claim, error) {
+func (in *instance) newClaim(ctx context.Context, want guest.Guest) (operation.Detail, error) {
 	if want.VMID == 0 {
 		vmid, err := in.chooseVMID(ctx, want)
-		return claimFor(want, vmid, ""), err
+		return in.claim(want, vmid, operation.Detail{}), err
 	}
 	free, err := in.pve.Free(ctx, want.VMID)
 	if err != nil {
-		return claim{}, unanswered(want, "check the VMID of", err)
+		return operation.Detail{}, unanswered(want, "check the VMID of", err)
 	}
 	if !free {
-		return claim{}, taken(want.Name, want.VMID)
+		return operation.Detail{}, taken(want.Name, want.VMID)
 	}
-	return claimFor(want, want.VMID, ""), nil
+	return in.claim(want, want.VMID, operation.Detail{}), nil
 }
 
-// claimFor takes the configured UUID if there is one, else the earlier one, else a new one.
-func claimFor(want guest.Guest, vmid int, earlier string) claim {
-	c := claim{VMID: vmid, Node: want.Node, Name: want.Name}
-	switch own := want.Value.Get("smbios", "uuid").Text(); {
-	case want.Container || isClone(want):
-	case own != "":
-		c.UUID = own
-	case earlier != "":
-		c.UUID = earlier
-	default:
-		c.UUID = uuid.NewString()
+// claim names a guest before it is made, with the proof that it is to carry: its
+// configured UUID if it has one, else that of an earlier attempt, else a new one.
+func (in *instance) claim(want guest.Guest, vmid int, earlier operation.Detail) operation.Detail {
+	d := in.detail(want, guest.Identity{VMID: vmid, Container: want.Container})
+	if want.Container || isClone(want) {
+		d.Step, d.Mark = operation.Make, cmp.Or(earlier.Mark, newMark())
+	} else {
+		d.UUID = cmp.Or(want.Value.Get("smbios", "uuid").Text(), earlier.UUID, uuid.NewString())
 	}
-	return c
-}
-
-// on returns g at the claimed place.
-func (c claim) on(g guest.Guest) guest.Guest {
-	g.VMID, g.Node = c.VMID, c.Node
-	return g
-}
-
-// matches reports whether what is under the claimed VMID is the guest that was claimed.
-func (c claim) matches(s sighting) bool {
-	return !s.free && !s.otherKind && c.provenBy(s.config.Part("smbios1", "uuid"), s.name())
-}
-
-func (c claim) provenBy(id, name string) bool {
-	if c.UUID != "" {
-		return strings.EqualFold(c.UUID, id)
-	}
-	return c.Name == name
+	return d
 }
 
 // make sends one create, and finds out what came of it.
-func (in *instance) make(ctx context.Context, step engine.Step, c claim) (provider.Object, error) {
+func (in *instance) make(ctx context.Context, step engine.Step, op *operation.Operation) (provider.Object, error) {
 	sent, began := step.Planned, time.Now()
-	sent.Value = c.into(sent.Value)
-	stop := in.watchAllocation(ctx, step.Change, in.guest(sent.Value))
+	var err error
+	if sent.Value, err = in.withClaim(ctx, sent.Value, op); err != nil {
+		return in.none(), errors.Join(err, in.giveUp(ctx, op))
+	}
+	want := in.guest(sent.Value)
+	stop := in.watchAllocation(ctx, step.Change, want)
 	made, failure := in.remote.Apply(ctx, step.Prior, sent, step.Config)
 	stop()
 	got := in.guest(made.Value)
-	if failure == nil && got.VMID == c.VMID && c.provenBy(got.Value.Get("smbios", "uuid").Text(), got.Name) {
-		if !got.Container && len(blocks(step.Planned.Value, "smbios")) == 0 {
+	answered := failure == nil && got.VMID == op.VMID
+	if answered && op.UUID != "" && strings.EqualFold(op.UUID, got.Value.Get("smbios", "uuid").Text()) {
+		if len(blocks(step.Planned.Value, "smbios")) == 0 {
 			made.Value = withBlocks(made.Value, "smbios")
 		}
 		return made, nil
@@ -175,19 +158,18 @@ func (in *instance) make(ctx context.Context, step engine.Step, c claim) (provid
 		return in.none(), errors.Join(failure, ctx.Err())
 	}
 
-	want := c.on(in.guest(step.Planned.Value))
 	s, err := in.lookWhenIdle(ctx, want, began)
+	// Unlike a create, a clone onto a taken VMID is reported as a failure.
+	cloned := answered && isClone(want) && !want.Container && s.name() == got.Name
 	switch {
 	case err != nil:
 		return in.none(), errors.Join(failure, err)
-	case s.free && failure == nil:
-		failure = fault.New(fault.Remote, "VM was not made", "The provider reported %s as made, but Proxmox has no such guest.", label(want)).
-			Then("Read the task log of %s, then run again.", c.Node)
-		fallthrough
 	case s.free:
-		return in.none(), errors.Join(failure, in.opts.Journal.Settle(ctx, in.address))
-	case !c.matches(s):
+		return in.none(), errors.Join(cmp.Or(failure, notMade(want)), in.giveUp(ctx, op))
+	case !cloned && !in.proves(op, s):
 		return in.none(), errTaken
+	case answered && op.Mark != "":
+		return in.unmark(ctx, made, step.Planned.Value, op, s)
 	}
 	made, err = in.observe(ctx, step.Planned.Value, s)
 	switch {
@@ -208,7 +190,7 @@ func (in *instance) watchAllocation(ctx context.Context, c *plan.Change, g guest
 		for isBlank(g) && sleep(ctx, allocationPoll) == nil {
 			var config api.Config
 			if in.pve.Call(ctx, http.MethodGet, g.Ref().Path()+"/config", nil, &config) == nil && config.Get("lock") == "" {
-				in.stores.Allocated(in.items[c])
+				in.supervisor.Allocated(in.items[c])
 				return
 			}
 		}
@@ -219,17 +201,17 @@ func (in *instance) watchAllocation(ctx context.Context, c *plan.Change, g guest
 	}
 }
 
-// into returns a planned guest as the provider is to make it.
-func (c claim) into(v cty.Value) cty.Value {
-	v = with(v, attributes{"vm_id": cty.NumberIntVal(int64(c.VMID)), "started": cty.False})
-	if c.UUID == "" {
-		return v
+// withClaim returns a planned guest as the provider is to make it.
+func (in *instance) withClaim(ctx context.Context, v cty.Value, op *operation.Operation) (cty.Value, error) {
+	v = with(v, attributes{"vm_id": cty.NumberIntVal(int64(op.VMID)), "started": cty.False})
+	if op.Mark != "" {
+		return in.withMark(ctx, v, op.Mark)
 	}
-	id := attributes{"uuid": cty.StringVal(c.UUID)}
+	id := attributes{"uuid": cty.StringVal(op.UUID)}
 	if own := blocks(v, "smbios"); len(own) > 0 {
-		return withBlocks(v, "smbios", with(own[0], id))
+		return withBlocks(v, "smbios", with(own[0], id)), nil
 	}
-	return withBlocks(v, "smbios", newBlock(v, "smbios", id))
+	return withBlocks(v, "smbios", newBlock(v, "smbios", id)), nil
 }
 
 func (in *instance) firstStart(ctx context.Context, made provider.Object) (provider.Object, error) {
@@ -246,7 +228,10 @@ func (in *instance) firstStart(ctx context.Context, made provider.Object) (provi
 	var err error
 	if g.Value.Get("reboot").Bool() {
 		if made.Value, err = in.awaitAddresses(ctx, made.Value); err == nil {
-			err = in.restart(ctx, g)
+			err = in.shutDown(ctx, g)
+		}
+		if err == nil {
+			err = in.start(ctx, g)
 		}
 	}
 	if err == nil {
@@ -270,4 +255,10 @@ func (in *instance) reread(ctx context.Context, prior provider.Object) (provider
 func taken(name string, vmid int) error {
 	return fault.New(fault.Remote, "VMID is taken", "Another guest took VMID %d before %s was made. That guest was left alone.", vmid, name).
 		Then("Run again, with another vm_id if the entry sets one.")
+}
+
+func notMade(g guest.Guest) error {
+	return fault.New(fault.Remote, "VM was not made",
+		"The provider reported %s as made, but Proxmox has no such guest.", label(g)).
+		Then("Read the task log of %s, then run again.", g.Node)
 }

@@ -6,42 +6,54 @@ import (
 	"time"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
 )
 
-// destroy lets a guest leave the state only once Proxmox no longer has it. The
-// provider also reports success for a guest that has just moved to another node.
+// destroy looks once more that the guest is the planned one, and lets it leave the state only once
+// Proxmox no longer has it. The provider also reports success for a guest that has just moved to another node.
 func (in *instance) destroy(ctx context.Context, step engine.Step) (provider.Object, error) {
 	g, began := in.guest(step.Prior), time.Now()
-	// Under create_before_destroy, the address and its records belong to the successor.
-	current := step.Change.Deposed == "" && (step.Change.Action != plan.Replace || !step.Change.CreateFirst)
-	if current {
-		if err := in.begin(ctx, plan.Delete, claimOn(g)); err != nil {
+	in.records = in.recordsOf(step.Change.Key())
+	s, err := in.look(ctx, g)
+	switch {
+	case err != nil:
+		return unchanged(step), unanswered(g, "look for", err)
+	case s.free:
+		return in.none(), in.close(ctx, in.owed)
+	case s.lacks(g.Identity()):
+		return unchanged(step), stranger(g)
+	}
+	id := s.identity()
+	var op *operation.Operation
+	// Under create_before_destroy, the address belongs to the successor.
+	if step.Change.Deposed == "" && (step.Change.Action != plan.Replace || !step.Change.CreateFirst) {
+		if op, err = in.begin(ctx, operation.Delete, in.detail(g, id)); err != nil {
 			return unchanged(step), err
 		}
 	}
+
 	_, failure := in.remote.Apply(ctx, step.Prior, step.Planned, step.Config)
-	if ctx.Err() != nil {
-		return unchanged(step), errors.Join(failure, ctx.Err())
+	if err = ctx.Err(); err == nil {
+		s, err = in.lookWhenIdle(ctx, g, began)
 	}
-	s, err := in.lookWhenIdle(ctx, g, began)
 	if err != nil {
-		return unchanged(step), errors.Join(failure, err)
+		return unchanged(step), errors.Join(failure, err, mayBeOff(g, "Its destroy was begun", "finishes that"))
 	}
 	// A freed VMID is the next to be handed out, so another guest may have it already.
-	if gone := s.free || failure == nil && (s.otherKind || s.name() != g.Name); !gone {
-		if failure == nil {
-			failure = fault.New(fault.Remote, "VM was not destroyed", "%s is still there, on %s.", label(g), s.ref.Node).Then("Run again.")
-		}
-		if current {
-			failure = errors.Join(failure, in.opts.Journal.Settle(ctx, in.address))
-		}
-		return unchanged(step), failure
+	renamed := failure == nil && id.Compare(s.identity()) == guest.Unproven && s.name() != g.Name
+	if s.lacks(id) || renamed {
+		return in.none(), in.close(ctx, in.owed)
 	}
-	if d, ok := in.debts[in.identity(g.VMID)]; ok {
-		return in.none(), in.opts.Journal.Pay(ctx, d.address)
+	if failure == nil {
+		failure = fault.New(fault.Remote, "VM was not destroyed", "%s is still there, on %s.", label(g), s.ref.Node).
+			Then("Run again.")
 	}
-	return in.none(), nil
+	if status, _ := in.pve.Status(ctx, s.ref); !status.Running() {
+		failure = errors.Join(failure, mayBeOff(g, "Its destroy was begun", "finishes that"))
+	}
+	return unchanged(step), errors.Join(failure, in.giveUp(ctx, op))
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,8 +14,8 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/tofu/engine"
-	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
 )
 
@@ -22,52 +23,84 @@ import (
 // none, or only a tainted one: what an unfinished create made or, when
 // adopting, the guest of that name. It writes nothing. id is "" if there is none.
 func (a *Adapter) Find(ctx context.Context, r *engine.Remote, config cty.Value) (found provider.Object, id string, err error) {
+	none := provider.Object{Value: cty.NullVal(config.Type())}
 	stored := a.opts.State.Get(r.Addr)
-	if _, ok := a.intents[r.Addr.String()]; !ok && !a.opts.Adopt && (stored == nil || !stored.Tainted) {
-		return provider.Object{Value: cty.NullVal(config.Type())}, "", nil
+	if len(a.creates[r.Addr.String()]) == 0 && a.opts.Mode != engine.Adopt && (stored == nil || !stored.Tainted) {
+		return none, "", nil
 	}
 	in, err := a.instance(ctx, r)
 	if err != nil {
-		return provider.Object{Value: cty.NullVal(config.Type())}, "", err
+		return none, "", err
 	}
-	want := in.guest(config)
-	for _, search := range []func(context.Context, guest.Guest) (*sighting, error){in.findUnsettled, in.findTainted, in.findByName} {
-		s, err := search(ctx, want)
-		if err != nil {
-			return in.none(), "", err
-		}
-		if s == nil {
-			continue
-		}
-		planned, err := r.Plan(ctx, in.none(), config)
-		if err != nil {
-			return in.none(), "", err
-		}
-		if found, err = in.observe(ctx, planned.Value, *s); err != nil {
-			return in.none(), "", err
-		}
-		found.Value = in.withAddresses(found.Value, in.none().Value, in.asking(ctx, quickProbe))
-		return found, fmt.Sprintf("%s/%d", s.ref.Node, s.ref.VMID), nil
+	s, err := in.search(ctx, in.guest(config))
+	if err != nil || s == nil {
+		return in.none(), "", err
 	}
-	return in.none(), "", nil
+	id = fmt.Sprintf("%s/%d", s.ref.Node, s.ref.VMID)
+	if in.halfMade {
+		return in.none(), id, nil
+	}
+	planned, err := r.Plan(ctx, in.none(), config)
+	if err != nil {
+		return in.none(), "", err
+	}
+	if found, err = in.observe(ctx, planned.Value, *s); err != nil {
+		return in.none(), "", err
+	}
+	found.Value = in.withAddresses(found.Value, in.none().Value, in.asking(ctx, quickProbe))
+	return found, id, nil
 }
 
-func (in *instance) findUnsettled(ctx context.Context, want guest.Guest) (*sighting, error) {
-	u, ok := in.intents[in.address]
-	if !ok || !u.is(plan.Create) {
-		return nil, nil
+func (in *instance) search(ctx context.Context, want guest.Guest) (*sighting, error) {
+	for _, op := range in.creates[in.address] {
+		if s, err := in.findUnsettled(ctx, op, want); s != nil || err != nil {
+			return s, err
+		}
 	}
-	if u.Provider != in.remote.Provider.String() {
-		return nil, fault.New(fault.Guard, "VM may exist on another server",
-			"A run began to create %s through %s, and did not record the outcome. The entry now names another server.", label(u.on(want)), u.Provider).
-			Then("Set the server back and run once. If that server is gone for good, run with vms_state=forgotten and vms_allow=%s:forget.", u.Name)
+	if s, err := in.findTainted(ctx, want); s != nil || err != nil {
+		return s, err
 	}
-	in.mention(u)
-	s, err := in.lookWhenIdle(ctx, u.on(want), u.Time)
-	if owner := in.owners()[in.identity(u.VMID)]; err != nil || !u.matches(s) || owner != "" && owner != in.address {
+	return in.findByName(ctx, want)
+}
+
+// findUnsettled returns the guest that a create made, unless the state has it at another address.
+func (in *instance) findUnsettled(ctx context.Context, op *operation.Operation, want guest.Guest) (*sighting, error) {
+	in.mention(op)
+	s, err := in.lookFor(ctx, op)
+	if err != nil {
 		return nil, err
 	}
+	if !in.proves(op, s) {
+		if !in.sameCluster(op) {
+			return nil, in.elsewhere(op)
+		}
+		in.settle(op)
+		in.resumes = op
+		return nil, nil
+	}
+	in.settle(op)
+	if owner, same := in.owner(ctx, s.identity()); same && !in.isAt(owner) {
+		return nil, nil
+	}
+	halfMade, err := in.isHalfMade(ctx, op, want, s)
+	switch {
+	case err != nil:
+		return nil, err
+	case halfMade && in.opts.Mode == engine.Adopt:
+		return nil, fault.New(fault.Guard, "VM is half made", "A run began to create %s, and did not finish it.", label(op.Guest())).
+			Then("Run for it with vms_state=present, which finishes it.")
+	case halfMade && (want.VMID == 0 || want.VMID == op.VMID): // with another VMID it is to be replaced, not finished
+		in.resumes, in.halfMade = op, true
+	}
 	return &s, nil
+}
+
+func (in *instance) elsewhere(op *operation.Operation) error {
+	return fault.New(fault.Guard, "VM may exist on another server",
+		"A run began to create %s through %s, and did not record the outcome. The entry now leads to %s, which does not have it.",
+		label(op.Guest()), cmp.Or(op.Cluster, op.Provider), in.pve.Endpoint()).
+		Then("Set the server back and run once. If that server is gone for good, "+
+			"run with vms_state=forgotten and vms_allow=%s:forget.", cmp.Or(in.opts.Names.VM(in.remote.Addr), in.address))
 }
 
 // findTainted returns the guest that a failed create of OpenTofu's left, if
@@ -75,7 +108,7 @@ func (in *instance) findUnsettled(ctx context.Context, want guest.Guest) (*sight
 // tainted afterwards is meant to be replaced, and is not found.
 func (in *instance) findTainted(ctx context.Context, want guest.Guest) (*sighting, error) {
 	stored := in.opts.State.Get(in.remote.Addr)
-	if stored == nil || !stored.Tainted || stored.Provider != in.remote.Provider || !isBlank(want) {
+	if stored == nil || !stored.Tainted || !isBlank(want) || !in.opts.Servers.MayBeOne(ctx, stored.Provider, in.provider) {
 		return nil, nil
 	}
 	v, err := ctyjson.Unmarshal(stored.Attributes, in.remote.Schema.Type())
@@ -95,30 +128,4 @@ func (in *instance) findTainted(ctx context.Context, want guest.Guest) (*sightin
 		}
 	}
 	return &s, nil
-}
-
-// observe returns an existing guest as a create of planned would have stored
-// it. It is an import that starts from the configuration rather than from
-// nothing: the provider's read overwrites all that Proxmox stores and leaves
-// the rest, such as migrate and agent.timeout, which else would plan a restart.
-func (in *instance) observe(ctx context.Context, planned cty.Value, s sighting) (provider.Object, error) {
-	seed := with(cty.UnknownAsNull(planned), attributes{
-		"id": cty.StringVal(strconv.Itoa(s.ref.VMID)), "vm_id": cty.NumberIntVal(int64(s.ref.VMID)), "node_name": cty.StringVal(s.ref.Node),
-		// Where Proxmox has no value for these two, the read would leave ours and hide the difference.
-		"hotplug": cty.NullVal(cty.String), "scsi_hardware": cty.NullVal(cty.String),
-	})
-	if g := in.guest(seed); !g.Container && (len(g.Disks) > 0 || !isClone(g)) {
-		// The read shows exactly the disks that it is given.
-		there, _, others := compare(attached(s.config), interfaces(seed))
-		disks := blocks(withDisks(seed, there), "disk")
-		for _, name := range others {
-			disks = append(disks, newBlock(seed, "disk", attributes{"interface": cty.StringVal(name)}))
-		}
-		seed = withBlocks(seed, "disk", disks...)
-	}
-	found, err := in.reread(ctx, provider.Object{Value: seed})
-	if err != nil {
-		return in.none(), err
-	}
-	return found, nil
 }

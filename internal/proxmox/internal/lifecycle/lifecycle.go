@@ -3,6 +3,12 @@
 // what the provider is sent (a chosen VMID, a skipped agent wait, a held
 // restart, disks paired by interface) and restores what comes back: the state
 // holds what OpenTofu would have stored, and the rest is in the journal.
+//
+// It keeps three rules:
+//
+//  1. An operation is on record before the first write for it.
+//  2. An operation is closed only on seeing what became of its own guest.
+//  3. Until Prepare, nothing is written: the adapter has no way to the journal before that.
 package lifecycle
 
 import (
@@ -16,6 +22,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/proxmox/internal/preflight"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
@@ -29,66 +36,96 @@ import (
 
 // Options is what an Adapter needs of its run.
 type Options struct {
-	Journal *journal.Journal
-	State   *state.State // as the run found it
-	Servers *api.Servers
-	Log     *report.Log
-	Pinned  []int // the VMIDs that entries ask for, targeted or not
-	Adopt   bool  // take an existing guest into the state by name, and create none
-	Check   bool  // write nothing, not even to the journal
+	Operations    []journal.Operation // as the run found them
+	State         *state.State        // likewise
+	Configuration Configuration
+	Names         Names
+	Servers       *api.Servers
+	Log           *report.Log
+	Pinned        []int // the VMIDs that entries ask for, targeted or not
+	Mode          engine.Mode
+	Check         bool // the plan will not be applied
 }
 
-// Stores is told when a create no longer needs the stores that it allocates from.
-type Stores interface{ Allocated(*review.Item) }
+// Configuration says where objects belong, whether or not the plan reaches them.
+type Configuration interface {
+	// Destination returns where the moved blocks take an address.
+	Destination(addr.Instance) addr.Instance
+	// ProviderOf returns an object's provider instance, if the configuration has the object.
+	ProviderOf(addr.Instance) (addr.ProviderConfig, bool)
+}
 
-// Adapter serves one run. It is safe for concurrent use.
+// Names tells which VM an address belongs to.
+type Names interface {
+	// VM returns "" for an address that is no VM's.
+	VM(addr.Instance) string
+}
+
+// Supervisor keeps the records of an apply, and admits its steps.
+type Supervisor interface {
+	Write(context.Context, journal.Operation) (journal.Operation, error)
+	Close(context.Context, ...journal.Operation) error
+	// Allocated says that a create no longer needs the stores that it allocates from.
+	Allocated(*review.Item)
+}
+
+// Adapter serves one plan, and its apply. It is safe for concurrent use.
 type Adapter struct {
-	opts    Options
-	intents map[string]unsettled // by address, as earlier runs left them
-	debts   map[identity]debt    // likewise
-	owners  func() map[identity]string
+	opts Options
+	book
+	stored func() map[int][]*state.Object // the state's guests, by VMID
 
-	items  map[*plan.Change]*review.Item // set by Prepare
-	stores Stores                        // likewise
+	used       []addr.ProviderConfig         // those of the plan's guests; set by SurveyOutside
+	items      map[*plan.Change]*review.Item // set by Prepare
+	supervisor Supervisor                    // likewise
 
-	mu       sync.Mutex
-	servers  map[addr.ProviderConfig]*server
-	deferred map[string]*deferral // by address: the restarts that this run left owed
-	rebooted *deferral            // the latest that Reboot was called for
-}
-
-// identity names a guest wherever it runs and whatever its address.
-type identity struct {
-	provider string
-	vmid     int
+	mu        sync.Mutex
+	servers   map[addr.ProviderConfig]*server
+	clusters  map[string]*allocator         // by endpoint
+	changes   map[string]*records           // by the key of a change
+	outsiders map[*review.Outsider]*restart // those that were looked at
+	deferred  map[string]*restart           // by address: the restarts that this run left owed
+	rebooted  *restart                      // the latest that Reboot was called for
+	ended     []*operation.Operation        // those that the review found to have ended
+	excused   []*operation.Operation        // restarts that stay owed, but whose guests are no longer waited for
 }
 
 // server is what a run knows of one provider instance's cluster.
 type server struct {
 	*api.Client
 	failing sync.Map // the nodes on which a read was retried in vain
-	vmids   allocator
+	vmids   *allocator
 	census  census
 }
 
 // New returns the adapter for a run that holds the state's lock.
 func New(opts Options) *Adapter {
 	return &Adapter{
-		opts:     opts,
-		intents:  readIntents(opts.Journal),
-		debts:    readDebts(opts.Journal),
-		owners:   sync.OnceValue(func() map[identity]string { return readOwners(opts.State) }),
-		servers:  map[addr.ProviderConfig]*server{},
-		deferred: map[string]*deferral{},
+		opts:      opts,
+		book:      newBook(operation.Read(opts.Operations, opts.State), opts.Configuration),
+		stored:    sync.OnceValue(func() map[int][]*state.Object { return guest.ByVMID(opts.State) }),
+		servers:   map[addr.ProviderConfig]*server{},
+		clusters:  map[string]*allocator{},
+		changes:   map[string]*records{},
+		outsiders: map[*review.Outsider]*restart{},
+		deferred:  map[string]*restart{},
 	}
 }
 
-// Prepare gives the adapter the review that it is to carry out. Call it once, before the first Apply.
-func (a *Adapter) Prepare(r *review.Review, stores Stores) {
-	a.items, a.stores = map[*plan.Change]*review.Item{}, stores
+// Prepare gives the adapter the review that it is to carry out, and records what that found to have
+// ended or to be given up. Call it once, before the first Apply.
+func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supervisor) error {
+	a.items, a.supervisor = map[*plan.Change]*review.Item{}, supervisor
 	for _, it := range r.Items {
 		a.items[it.Change] = it
 	}
+	for _, op := range a.excused {
+		op.Step, op.NotBack = operation.Owed, false
+		if err := a.write(ctx, op, op.Record.Address); err != nil {
+			return err
+		}
+	}
+	return a.close(ctx, a.ended...)
 }
 
 // Apply carries out one step. It returns when a restarted guest is back.
@@ -125,32 +162,45 @@ func unchanged(step engine.Step) provider.Object {
 	return provider.Object{Value: step.Prior, Private: step.Planned.Private, Legacy: step.Planned.Legacy}
 }
 
-// instance is one resource instance, with both ways to reach its guest.
+// instance is one resource instance, with the ways to reach its guest.
 type instance struct {
 	*Adapter
-	remote  *engine.Remote
-	pve     *server
-	address string
+	*records
+	remote   *engine.Remote // nil for a guest outside the plan
+	pve      *server
+	provider addr.ProviderConfig
+	address  string
 }
 
 func (a *Adapter) instance(ctx context.Context, r *engine.Remote) (*instance, error) {
+	in, err := a.through(ctx, r.Provider, r.Addr.String())
+	if err != nil {
+		return nil, err
+	}
+	in.remote, in.records = r, a.recordsOf(in.address)
+	return in, nil
+}
+
+// through returns an instance that can make our own calls, but none of the provider's.
+func (a *Adapter) through(ctx context.Context, provider addr.ProviderConfig, address string) (*instance, error) {
+	client, err := a.opts.Servers.Client(ctx, provider)
+	if err != nil {
+		return nil, err
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.servers[r.Provider] == nil {
-		client, err := a.opts.Servers.Client(ctx, r.Provider)
-		if err != nil {
-			return nil, err
+	if a.servers[provider] == nil {
+		if a.clusters[client.Endpoint()] == nil {
+			a.clusters[client.Endpoint()] = &allocator{}
 		}
-		a.servers[r.Provider] = &server{Client: client}
+		a.servers[provider] = &server{Client: client, vmids: a.clusters[client.Endpoint()]}
 	}
-	return &instance{Adapter: a, remote: r, pve: a.servers[r.Provider], address: r.Addr.String()}, nil
+	return &instance{Adapter: a, pve: a.servers[provider], provider: provider, address: address}, nil
 }
 
 func (in *instance) guest(v cty.Value) guest.Guest {
 	return guest.Read(in.remote.Addr.Resource.Type, v)
 }
-
-func (in *instance) identity(vmid int) identity { return identity{in.remote.Provider.String(), vmid} }
 
 func (in *instance) none() provider.Object {
 	return provider.Object{Value: cty.NullVal(in.remote.Schema.Type())}

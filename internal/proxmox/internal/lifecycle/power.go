@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	powerTries = 3
+	powerTries  = 3
+	outagePause = time.Second
 	// deafShutdown is how long a guest without an agent gets to heed the power button.
 	deafShutdown = time.Minute
 )
@@ -28,8 +29,8 @@ func (in *instance) start(ctx context.Context, g guest.Guest) error {
 	return nil
 }
 
-// restart shuts a guest down and starts it, which brings in all that is pending.
-func (in *instance) restart(ctx context.Context, g guest.Guest) error {
+// shutDown returns when the guest is off. One that does not heed the call in time is stopped.
+func (in *instance) shutDown(ctx context.Context, g guest.Guest) error {
 	grace := deafShutdown
 	if mayHaveAgent(g) {
 		grace = limit(g, "timeout_shutdown_vm")
@@ -37,37 +38,53 @@ func (in *instance) restart(ctx context.Context, g guest.Guest) error {
 	in.say(g, "restarting")
 	params := url.Values{"forceStop": {"1"}, "timeout": {strconv.Itoa(int(grace.Seconds()))}}
 	if err := in.power(ctx, g, "shutdown", params, grace+time.Minute); err != nil {
-		f := fault.New(fault.Remote, "VM did not shut down", "%s still needs a restart: %w.", label(g), err).
+		return fault.New(fault.Remote, "VM did not shut down", "%s still needs a restart: %w.", label(g), err).
 			Then("Mend the cause and run again, which restarts it.")
-		if api.IsDenied(err) {
-			return stillUp{f}
-		}
-		return f
 	}
-	return in.start(ctx, g)
+	return nil
 }
 
-// power starts or shuts down a guest. A call that failed may have worked, so
-// it looks at the guest before it repeats one.
+// mayBeOff tells of a guest that ran before a change which was cut short. It is nil for one that did not.
+func mayBeOff(g guest.Guest, what, rerun string) error {
+	if !g.Started {
+		return nil
+	}
+	return fault.New(fault.Remote, "VM may be off", "%s may be switched off. %s, and did not end.", label(g), what).
+		Then("Run again, which %s, or start it in Proxmox.", rerun)
+}
+
+// power starts or shuts down a guest. A call that failed may have worked, so it looks at the guest
+// before it repeats one. A refusal is taken as final soon, but an outage is sat out.
 func (in *instance) power(ctx context.Context, g guest.Guest, verb string, params url.Values, bound time.Duration) error {
 	reached := func() (bool, error) {
-		status, err := in.pve.Status(ctx, g.Ref())
+		var status api.Status
+		err := in.persist(ctx, g, func() (err error) {
+			status, err = in.pve.Status(ctx, g.Ref())
+			return err
+		})
 		return err == nil && status.Running() == (verb == "start"), err
 	}
 	began := time.Now()
-	for try := 1; ; try++ {
+	for refusals := 0; ; {
 		failure := in.task(ctx, g, http.MethodPost, "/status/"+verb, params, bound-time.Since(began))
 		if failure == nil { // for a guest under HA, the task only files a request
 			return in.await(ctx, g, "its "+verb, bound-time.Since(began), reached)
 		}
-		if err := sleep(ctx, time.Duration(try)*firstRetry); err != nil {
+		pause := outagePause
+		if !api.IsUnreachable(failure) {
+			refusals++
+			pause = time.Duration(refusals) * firstRetry
+		}
+		if err := errors.Join(sleep(ctx, pause), in.awaitTasks(ctx, g, began)); err != nil {
 			return errors.Join(failure, err)
 		}
 		done, err := reached()
 		if done {
 			return nil
 		}
-		if err != nil || try == powerTries || api.IsDenied(failure) || time.Since(began) >= bound {
+		took := time.Since(began)
+		tooLong := took >= bound || api.IsUnreachable(failure) && took >= longestOutage
+		if err != nil || refusals == powerTries || api.IsDenied(failure) || tooLong {
 			return failure
 		}
 	}

@@ -7,61 +7,73 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
-	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/addr"
 )
 
-// deferral is a running guest whose restart is owed.
-type deferral struct {
-	in    *instance
-	guest guest.Guest
-	debt  debt
-}
+// Deferred reports whether this run left the restart of the guest at an address owed.
+func (a *Adapter) Deferred(at addr.Instance) bool { return a.deferral(at) != nil }
 
-// Deferred reports whether this run applied c and left its restart owed.
-func (a *Adapter) Deferred(c *review.Item) bool { return a.deferral(c) != nil }
-
-func (a *Adapter) deferral(c *review.Item) *deferral {
+func (a *Adapter) deferral(at addr.Instance) *restart {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.deferred[c.Addr.String()]
+	return a.deferred[at.String()]
 }
 
-// Reboot sends one reboot for a Deferred change, and does not wait: Proxmox
+func (a *Adapter) postpone(r *restart) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.deferred[r.in.address] = r
+}
+
+// TakeOver makes the restart that an earlier batch of the play left to this one a Deferred one of this run.
+func (a *Adapter) TakeOver(ctx context.Context, o *review.Outsider) error {
+	r := a.outsider(o)
+	r.op.Play = ""
+	if err := r.record(ctx, operation.Down); err != nil {
+		return err
+	}
+	a.postpone(r)
+	return nil
+}
+
+// Reboot sends one reboot for a Deferred restart, and does not wait: Proxmox
 // completes it even if that ends this process. It touches no record, so it is
-// for after the state is saved and unlocked. The next run sees the new start
-// and strikes the debt.
+// for after the state is saved and unlocked. The next run sees the guest back,
+// and closes the operation.
 //
 // Calls must not overlap. A later one first waits until the guest of the one before is back.
-func (a *Adapter) Reboot(ctx context.Context, c *review.Item) error {
-	h := a.deferral(c)
-	if h == nil {
-		return errors.New("no restart was held back for " + c.Addr.String())
+func (a *Adapter) Reboot(ctx context.Context, at addr.Instance) error {
+	r := a.deferral(at)
+	if r == nil {
+		return errors.New("no restart was deferred for " + at.String())
 	}
 	var err error
 	if a.rebooted != nil {
 		err = a.rebooted.awaitReboot(ctx)
 	}
 	if err == nil {
-		_, err = h.in.pve.Reboot(ctx, h.guest.Ref())
-	}
-	if err == nil || api.IsUnreachable(err) { // a call that got no answer may have been heard
-		a.rebooted = h
+		_, err = r.in.pve.Reboot(ctx, r.guest.Ref())
+		if err == nil || api.IsUnreachable(err) { // a call that got no answer may have been heard
+			a.rebooted = r
+		}
 	}
 	if err != nil {
-		f := fault.New(fault.Remote, "VM was not rebooted", "%s has its new settings, and still needs a restart: %w.", label(h.guest), err).
+		f := fault.New(fault.Remote, "VM was not rebooted",
+			"%s has its new settings, and still needs a restart: %w.", label(r.guest), err).
 			Then("Run again, or reboot it in Proxmox.")
-		f.VM, f.Address = c.VM, c.Addr.String()
+		f.Address = at.String()
 		return f
 	}
 	return nil
 }
 
-func (h *deferral) awaitReboot(ctx context.Context) error {
-	in, g := h.in, h.guest
+func (r *restart) awaitReboot(ctx context.Context) error {
+	in, g := r.in, r.guest
 	err := in.await(ctx, g, "its reboot", agentTimeout(g), func() (bool, error) {
 		status, err := in.pve.Status(ctx, g.Ref())
-		return err == nil && h.debt.paidBy(g.Node, status, false) && in.ask(ctx, g, fullProbe).agentLevel >= h.debt.Agent, err
+		return err == nil && r.op.StartedAnew(status) && in.ask(ctx, g, fullProbe).level >= r.op.Agent, err
 	})
 	if err != nil {
 		return fmt.Errorf("%s, which went first, is not back: %w", label(g), err)

@@ -2,133 +2,144 @@ package lifecycle
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/journal"
-	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/plan"
 )
 
-// claim is the detail of an intent: the guest that a change is about to touch.
-type claim struct {
-	VMID int    `json:"vmid"`
-	Node string `json:"node"`
-	Name string `json:"name,omitempty"`
-	// UUID is the SMBIOS UUID that a create sends. A clone gets another and a
-	// container has none, so those are known by VMID and name.
-	UUID string `json:"uuid,omitempty"`
+// book is the operations that earlier runs left open. Its addresses are those after the moved blocks.
+type book struct {
+	open    []*operation.Operation
+	held    map[string][]*operation.Operation // those whose guest the state holds, by its address
+	creates map[string][]*operation.Operation // by the address that each was to fill
+	claims  []operation.Detail                // the creates' details, which no apply alters
 }
 
-// unsettled is an intent whose outcome no run has recorded.
-type unsettled struct {
-	journal.Intent
-	claim
-}
-
-func (u unsettled) is(action plan.Action) bool { return u.Action == string(action) }
-
-// debt is the detail of an owed restart: the guest as it was before it.
-type debt struct {
-	Provider string     `json:"provider"`
-	VMID     int        `json:"vmid"`
-	Node     string     `json:"node"`
-	PID      int        `json:"pid"`
-	Uptime   int        `json:"uptime"`
-	Agent    agentLevel `json:"agent"`
-	Pending  bool       `json:"pending,omitempty"` // Proxmox listed changes that wait for a start
-	// Digest is that of the guest's configuration before the write. It is
-	// empty once something is known to be written.
-	Digest string `json:"digest,omitempty"`
-
-	address string
-	reasons []string
-}
-
-func readIntents(j *journal.Journal) map[string]unsettled {
-	all := map[string]unsettled{}
-	for _, intent := range j.Unsettled() {
-		u := unsettled{Intent: intent}
-		if json.Unmarshal(intent.Detail, &u.claim) == nil && u.VMID > 0 {
-			all[intent.Address] = u
+func newBook(open []*operation.Operation, c Configuration) book {
+	b := book{open: open, held: map[string][]*operation.Operation{}, creates: map[string][]*operation.Operation{}}
+	for _, op := range open {
+		if !op.OfGuest() {
+			continue
+		}
+		if op.Holder != nil && op.Holder.Deposed == "" {
+			address := c.Destination(op.Holder.Addr).String()
+			b.held[address] = append(b.held[address], op)
+		}
+		if at, ok := op.BeganAt(); ok && op.Is(operation.Create) {
+			address := c.Destination(at).String()
+			b.creates[address] = append(b.creates[address], op)
+			b.claims = append(b.claims, op.Detail)
 		}
 	}
-	return all
+	return b
 }
 
-// readDebts keys restarts by guest, so that one follows its guest to a new address.
-func readDebts(j *journal.Journal) map[identity]debt {
-	all := map[identity]debt{}
-	for _, restart := range j.Owed() {
-		d := debt{address: restart.Address, reasons: restart.Reasons}
-		if json.Unmarshal(restart.Detail, &d) == nil {
-			all[identity{d.Provider, d.VMID}] = d
-		}
-	}
-	return all
+// records are the operations that belong to one change. One goroutine has them at a time.
+type records struct {
+	settles  []*operation.Operation // they end when the change has succeeded, and its outcome is stored
+	resumes  *operation.Operation   // among them, a create that has made no guest, or half of one
+	halfMade bool
+	owed     *operation.Operation // its guest's restart
+	uptime   time.Duration        // of a guest that is not back from that
+	stillUp  bool                 // the change failed, and left its guest running
 }
 
-// OwedTo returns the present addresses of the guests that are owed a restart, sorted.
-// It leaves out a guest that s lacks: its restart is kept only for an adoption.
-func OwedTo(j *journal.Journal, s *state.State) (addresses []string) {
-	debts := readDebts(j)
-	if len(debts) == 0 {
-		return nil
+func (a *Adapter) recordsOf(key string) *records {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.changes[key] == nil {
+		a.changes[key] = &records{}
 	}
-	for id, address := range readOwners(s) {
-		if _, owed := debts[id]; owed {
-			addresses = append(addresses, address)
-		}
-	}
-	slices.Sort(addresses)
-	return slices.Compact(addresses)
+	return a.changes[key]
 }
 
-// readOwners returns the address under which the state holds each guest.
-func readOwners(s *state.State) map[identity]string {
-	owners := map[identity]string{}
-	for _, o := range s.Objects() {
-		var attributes struct {
-			VMID int `json:"vm_id"`
-		}
-		if guest.Is(o.Addr.Resource) && json.Unmarshal(o.Attributes, &attributes) == nil {
-			owners[identity{o.Provider.String(), attributes.VMID}] = o.Addr.String()
-		}
+func (r *records) settle(op *operation.Operation) {
+	if !slices.Contains(r.settles, op) {
+		r.settles = append(r.settles, op)
 	}
-	return owners
 }
 
-// begin records the intent, durably, before the first write for it.
-func (in *instance) begin(ctx context.Context, action plan.Action, c claim) error {
-	detail, err := json.Marshal(c)
+// Finished returns the operations that have ended with a change that succeeded.
+func (a *Adapter) Finished(it *review.Item) []journal.Operation {
+	own := a.recordsOf(it.Key())
+	if it.Action == plan.Forget {
+		return recordsIn(append(own.settles, own.owed))
+	}
+	return recordsIn(own.settles)
+}
+
+func recordsIn(operations []*operation.Operation) (list []journal.Operation) {
+	for _, op := range operations {
+		if op != nil {
+			list = append(list, op.Record)
+		}
+	}
+	return list
+}
+
+// detail starts the record of an operation on a guest of this instance's server.
+func (in *instance) detail(g guest.Guest, id guest.Identity) operation.Detail {
+	return operation.Detail{
+		Identity: id, Cluster: in.pve.Endpoint(), Provider: in.provider.String(), Node: g.Node, Name: g.Name,
+	}
+}
+
+// begin records a change, durably, before the first write for it. It takes the
+// place of an operation that the change would settle, whose guest has been seen to.
+func (in *instance) begin(ctx context.Context, kind journal.Kind, d operation.Detail) (*operation.Operation, error) {
+	op := &operation.Operation{}
+	if len(in.settles) > 0 {
+		op = in.settles[0]
+	}
+	op.Record.Kind, op.Detail = kind, d
+	if err := in.write(ctx, op, in.address); err != nil {
+		return nil, err
+	}
+	in.settle(op)
+	return op, nil
+}
+
+// write records an operation's present step, under the address that its guest has now.
+func (a *Adapter) write(ctx context.Context, op *operation.Operation, address string) error {
+	record, err := op.Encode()
 	if err != nil {
 		return err
 	}
-	return in.opts.Journal.Begin(ctx, journal.Intent{
-		Address: in.address, Action: string(action), Provider: in.remote.Provider.String(), Detail: detail,
-	})
+	before := op.Record
+	moved := record.Address != address
+	if moved {
+		record = record.At(address)
+	}
+	if record, err = a.supervisor.Write(ctx, record); err != nil {
+		return err
+	}
+	op.Record = record
+	if moved {
+		return a.supervisor.Close(ctx, before)
+	}
+	return nil
 }
 
-func claimOn(g guest.Guest) claim { return claim{VMID: g.VMID, Node: g.Node, Name: g.Name} }
-
-// owe records a restart under this instance's address, in place of any earlier one.
-func (in *instance) owe(ctx context.Context, d *debt) error {
-	detail, err := json.Marshal(d)
-	if err == nil {
-		err = in.opts.Journal.Owe(ctx, journal.Restart{Address: in.address, Reasons: d.reasons, Time: time.Now(), Detail: detail})
-	}
-	if err == nil && d.address != in.address {
-		err = in.opts.Journal.Pay(ctx, d.address)
-		d.address = in.address
-	}
-	return err
+// close records that operations have ended. Any of them may be nil.
+func (a *Adapter) close(ctx context.Context, operations ...*operation.Operation) error {
+	return a.supervisor.Close(ctx, recordsIn(operations)...)
 }
 
-// mention says that an unsettled intent is being dealt with.
-func (in *instance) mention(u unsettled) {
-	if !in.opts.Check {
-		in.say(guest.Guest{Name: u.Name}, "settling the %s that %s began at %s", u.Action, u.Who, u.Time.Format(time.RFC3339))
+// giveUp closes the operation of a change that failed, and is known to have left nothing to settle.
+func (in *instance) giveUp(ctx context.Context, op *operation.Operation) error {
+	in.settles = slices.DeleteFunc(in.settles, func(other *operation.Operation) bool { return other == op })
+	return in.close(ctx, op)
+}
+
+// mention says that an unsettled change is being dealt with.
+func (in *instance) mention(op *operation.Operation) {
+	if !in.opts.Check && !slices.Contains(in.settles, op) {
+		r := op.Record
+		in.say(op.Guest(), "settling the %s that %s began at %s", r.Kind, r.Who, r.Time.Format(time.RFC3339))
 	}
 }

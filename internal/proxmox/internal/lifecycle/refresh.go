@@ -6,6 +6,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/provider"
 )
@@ -24,13 +25,12 @@ func (a *Adapter) Refresh(ctx context.Context, r *engine.Remote, stored provider
 		return stored, err
 	}
 	g := in.guest(stored.Value)
-	if u, ok := a.intents[in.address]; ok && u.VMID == g.VMID {
-		in.mention(u)
-		if err := in.awaitTasks(ctx, g, u.Time); err != nil {
-			return stored, err
+	for _, op := range a.held[in.address] {
+		if op.VMID != g.VMID { // a deposed object's refresh, or a move that is blocked
+			continue
 		}
-		if _, err := in.lookWhenIdle(ctx, g, u.Time); err != nil {
-			return stored, err
+		if gone, err := in.catchUp(ctx, op, g); gone || err != nil {
+			return in.none(), err
 		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -42,6 +42,38 @@ func (a *Adapter) Refresh(ctx context.Context, r *engine.Remote, stored provider
 	}
 	now.Value = in.withAddresses(now.Value, stored.Value, ask)
 	return now, nil
+}
+
+// catchUp waits for what an earlier run left under way on a stored guest. It
+// reports whether that run's operation shows that another guest has the VMID now.
+func (in *instance) catchUp(ctx context.Context, op *operation.Operation, g guest.Guest) (gone bool, err error) {
+	if op.Is(operation.Restart) {
+		if op.Step == operation.Owed {
+			return false, nil
+		}
+		return false, in.awaitTasks(ctx, g, op.Record.Time)
+	}
+	in.mention(op)
+	if err := in.awaitTasks(ctx, g, op.Record.Time); err != nil {
+		return false, err
+	}
+	s, err := in.lookWhenIdle(ctx, g, op.Record.Time)
+	if err != nil {
+		return false, err
+	}
+	switch {
+	case op.Is(operation.Create) && in.proves(op, s) && s.lacks(g.Identity()):
+		return true, nil // the state has its predecessor, and Find takes it from here
+	case op.Is(operation.Create) && !in.proves(op, s) && !in.sameCluster(op):
+		return false, nil // the state has a twin on another server
+	case op.Is(operation.Delete) && !s.free && s.lacks(op.Identity):
+		in.remote.Warn(fault.New(fault.Remote, "VMID has a new guest",
+			"%s was destroyed by an earlier run. The guest that has its VMID now is another, and is left alone.", label(g)).
+			Then("If that one is to be managed, adopt it with vms_state=adopted."))
+		gone = true
+	}
+	in.settle(op)
+	return gone, nil
 }
 
 // read is the provider's read without the agent's part. The provider's errors

@@ -11,79 +11,109 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
 )
 
-// revision is one update of a guest, or one owed restart.
+// revision is one update of a guest, or the rest of a restart that an earlier run began.
 type revision struct {
 	*instance
 	step          engine.Step
 	item          *review.Item
 	before, after guest.Guest
-	hold          bool       // the restart is left owed
-	config        api.Config // before the write
-	debt          *debt      // the restart that is on record; nil if none
-	insist        bool       // the restart must be seen to happen, whatever the provider does
+	hold          bool                 // the restart is left owed
+	config        api.Config           // before the write
+	change        *operation.Operation // the update's own record
+	insist        bool                 // the restart must be seen to happen, whatever the provider does
+	unsure        bool                 // the guest may be off, and no fault has said so yet
 }
 
-// stillUp marks a failure that left the guest running, so that other restarts may go on.
-type stillUp struct{ error }
+// StillUp reports whether a change that failed is known to have left its guest running, so that other restarts may go on.
+func (a *Adapter) StillUp(it *review.Item) bool { return a.recordsOf(it.Key()).stillUp }
 
-func (s stillUp) Unwrap() error { return s.error }
+// spared notes that a failure has left the guest running, and returns it.
+func (r *revision) spared(err error) error {
+	r.stillUp = true
+	return err
+}
 
-// StillUp reports whether a change that failed with err is known to have left its guest running.
-func StillUp(err error) bool { return errors.As(err, &stillUp{}) }
-
-// update records a restart before the write that calls for it, and strikes it
+// update records a restart before the write that calls for it, and closes it
 // only when the guest is back. Once written, a change shows in no later plan.
 func (in *instance) update(ctx context.Context, step engine.Step) (provider.Object, error) {
-	c := in.items[step.Change]
+	it := in.items[step.Change]
 	r := &revision{
-		instance: in, step: step, item: c, before: in.guest(step.Prior), after: in.guest(step.Planned.Value),
-		hold: c.Restarts() && c.KeepUp, insist: c.Owed,
+		instance: in, step: step, item: it, before: in.guest(step.Prior), after: in.guest(step.Planned.Value),
+		hold: it.Restarts() && it.KeepUp, insist: it.Owed,
 	}
-	if d, ok := in.debts[in.identity(r.before.VMID)]; ok && (c.Owed || !r.after.Started) {
-		r.debt = &d
+	if r.owed != nil {
+		r.owed.NotBack = it.Down
 	}
-	result := unchanged(step)
-	if c.Action != plan.Keep {
-		if err := r.prepare(ctx); err != nil {
-			return result, stillUp{err}
+	result, err := r.perform(ctx)
+	switch {
+	case err == nil:
+	case r.unsure:
+		err = errors.Join(err, mayBeOff(r.after, "Its restart was begun", "starts it"))
+	case r.stillUp && r.owed != nil && r.owed.Step != operation.Owed && !r.owed.Record.Time.IsZero() && !it.Down:
+		r.owed.Step = operation.Owed // if it is found off later, that was not our doing
+		err = errors.Join(err, r.write(ctx, r.owed, r.address))
+	}
+	return result, err
+}
+
+func (r *revision) perform(ctx context.Context) (provider.Object, error) {
+	if r.item.Action == plan.Keep {
+		return r.finish(ctx, unchanged(r.step))
+	}
+	if err := r.prepare(ctx); err != nil {
+		return unchanged(r.step), r.spared(err)
+	}
+	r.unsure = r.item.Restarts() && !r.hold || r.item.Down && !r.before.Started
+	result, err := r.send(ctx)
+	if err != nil {
+		if result, err = r.recoverWrite(ctx, err); err != nil {
+			return result, err
 		}
-		var err error
-		if result, err = r.write(ctx); err != nil {
-			if result, err = r.recoverWrite(ctx, err); err != nil {
-				return result, err
-			}
-		}
 	}
+	r.unsure = false
 	return r.finish(ctx, result)
 }
 
 // prepare makes the last checks, and the records. It writes nothing to Proxmox.
 func (r *revision) prepare(ctx context.Context) error {
-	c := r.item
-	if r.hold && c.NeedsOff {
+	it := r.item
+	if r.hold && it.NeedsOff {
 		return fault.New(fault.Guard, "Restart can't be held back", "%s must be switched off for this change: %s.",
-			label(r.before), strings.Join(report.Reasons(c.Reasons), "; ")).Then("Run it with vms_restart=allow, from a machine other than that guest.")
+			label(r.before), strings.Join(report.Reasons(it.Reasons), "; ")).
+			Then("Run it with vms_restart=allow, from a machine other than that guest.")
 	}
 	var err error
 	if r.config, err = r.pve.Config(ctx, r.before.Ref()); err != nil {
 		return unanswered(r.before, "read", err)
 	}
+	id := guest.Identify(r.before.Ref(), r.config)
+	if r.before.Identity().Compare(id) == guest.Disproven {
+		return stranger(r.before)
+	}
 	if err := r.checkDisks(); err != nil {
 		return err
 	}
-	if c.Restarts() {
-		if err := r.incur(ctx); err != nil {
+	// The write itself may change what proves the guest.
+	id.MACs = slices.Compact(slices.Sorted(slices.Values(append(id.MACs, r.after.MACs()...))))
+	if planned := r.after.Value.Get("smbios", "uuid").Text(); planned != r.before.Value.Get("smbios", "uuid").Text() {
+		id.UUID = ""
+	}
+	if it.Restarts() {
+		if err := r.incur(ctx, id); err != nil {
 			return err
 		}
 	}
-	return r.begin(ctx, plan.Update, claimOn(r.before))
+	r.change, err = r.begin(ctx, operation.Update, r.detail(r.before, id))
+	return err
 }
 
 // checkDisks refuses to let the provider detach a disk that no plan has shown.
@@ -101,32 +131,27 @@ func (r *revision) checkDisks() error {
 }
 
 // incur records the restart that the write will call for.
-func (r *revision) incur(ctx context.Context) error {
-	d := debt{Provider: r.remote.Provider.String(), VMID: r.before.VMID, Digest: r.config.Get("digest"), address: r.address}
-	if r.debt != nil {
-		d = *r.debt
-		d.Digest = ""
+func (r *revision) incur(ctx context.Context, id guest.Identity) error {
+	if r.owed == nil {
+		r.owed = &operation.Operation{Record: journal.Operation{Kind: operation.Restart}}
+	}
+	op := r.owed
+	op.Identity, op.Name, op.Digest = id, r.before.Name, ""
+	if !r.item.Owed { // nothing else calls for the restart, so it lapses if this write never happens
+		op.Digest, op.Pending = r.config.Get("digest"), false
 	}
 	for _, reason := range r.item.Reasons {
-		if text := report.Reason(reason); reason.Kind != review.RestartOwed && !slices.Contains(d.reasons, text) {
-			d.reasons = append(slices.Clip(d.reasons), text)
+		if text := report.Reason(reason); reason.Kind != review.RestartOwed && !slices.Contains(op.Record.Reasons, text) {
+			op.Record.Reasons = append(slices.Clip(op.Record.Reasons), text)
 		}
 	}
-	r.debt = &d
-	return r.record(ctx, r.before)
+	if r.hold {
+		return r.restart(r.before).record(ctx, operation.Owed)
+	}
+	return r.restart(r.before).record(ctx, operation.Write)
 }
 
-// record stores the debt with the guest as it runs now, by which a later start can be told.
-func (r *revision) record(ctx context.Context, g guest.Guest) error {
-	status, err := r.pve.Status(ctx, g.Ref())
-	if err != nil {
-		return unanswered(g, "read", err)
-	}
-	d := r.debt
-	d.Node, d.PID, d.Uptime = g.Node, int(status.PID), int(status.Uptime)
-	d.Agent = r.ask(ctx, g, fullProbe).agentLevel
-	return r.owe(ctx, d)
-}
+func (r *revision) restart(g guest.Guest) *restart { return &restart{r.instance, r.owed, g} }
 
 // finish brings the guest back from its restart, or leaves that owed.
 func (r *revision) finish(ctx context.Context, result provider.Object) (provider.Object, error) {
@@ -137,56 +162,85 @@ func (r *revision) finish(ctx context.Context, result provider.Object) (provider
 		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
 		return result, r.leaveOwed(ctx, g)
 	case !r.after.Started:
-	case r.debt != nil:
+	case r.owed != nil:
 		result.Value, err = r.comeBack(ctx, result.Value)
 	case r.before.Started:
 		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
 	default:
 		result.Value, err = r.awaitAddresses(ctx, result.Value)
 	}
-	if err == nil && r.debt != nil {
-		err = r.opts.Journal.Pay(ctx, r.debt.address)
+	if err == nil {
+		err = r.close(ctx, r.owed)
 	}
 	return result, err
 }
 
+// leaveOwed records who is to do the restart: this run after its unlock, the play's last batch, or any later run.
 func (r *revision) leaveOwed(ctx context.Context, g guest.Guest) error {
-	if r.step.Change.Action != plan.Keep || r.debt.Node != g.Node {
-		// A migration gives the guest another node and process.
+	op, step := r.owed, operation.Owed
+	if r.item.Restart == review.AfterUnlock {
+		step = operation.Down
+	}
+	// A migration gives the guest another node and process.
+	if r.item.Action != plan.Keep || op.Node != g.Node || op.Step != step || op.Play != r.item.Play {
 		pending, err := r.pve.Pending(ctx, g.Ref())
-		r.debt.Pending, r.debt.Digest = err == nil && len(pending) > 0, ""
-		if err := r.record(ctx, g); err != nil {
-			return err
+		op.Pending, op.Digest, op.Play = err == nil && len(pending) > 0, "", r.item.Play
+		if err := r.restart(g).record(ctx, step); err != nil {
+			return r.spared(err)
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.deferred[r.address] = &deferral{r.instance, g, *r.debt}
+	r.postpone(r.restart(g))
 	return nil
 }
 
 // comeBack restarts the guest unless that is done, and waits until its agent says as much as it did before.
 func (r *revision) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) {
-	g, least := r.guest(v), r.debt.Agent
-	if r.insist && r.before.Started && !r.pve.settled(ctx, *r.debt, g.Ref()) {
-		if r.step.Change.Action == plan.Keep { // much may have happened since the debt was recorded
-			if err := r.record(ctx, g); err != nil {
-				return v, err
-			}
-			least = r.debt.Agent
-		}
-		if err := r.restart(ctx, g); err != nil {
-			return v, err
-		}
-	} else if !g.Started {
-		if err := r.start(ctx, g); err != nil {
-			return v, err
+	g := r.guest(v)
+	own, bound := r.restart(g), agentTimeout(g)
+	var err error
+	switch {
+	case r.insist && r.before.Started && r.stillOwed(ctx, own):
+		err = r.cycle(ctx, own)
+	case !g.Started:
+		err = r.start(ctx, g)
+	case r.before.Started && !r.item.Restarts(): // an earlier run started it
+		bound = own.leftToBoot(r.uptime)
+	}
+	if err != nil {
+		return v, err
+	}
+	v, err = r.awaitAgent(ctx, with(v, attributes{"started": cty.True}), r.owed.Agent, bound)
+	if !errors.Is(err, api.ErrTimeout) {
+		return v, err
+	}
+	err = fault.New(fault.Remote, "VM did not come back",
+		"%s was restarted and runs, but its guest agent, which answered before, did not within %s.", label(g), agentTimeout(g)).
+		Then("Look at its console. If it only boots slowly, raise its agent_timeout. "+
+			"To go on without it, consent with vms_allow=%s:down.", r.item.Handle())
+	r.owed.Step, r.owed.NotBack = operation.Up, true
+	return v, errors.Join(err, r.write(ctx, r.owed, r.address))
+}
+
+// stillOwed reports whether the guest has yet to be restarted. In doubt it has.
+func (r *revision) stillOwed(ctx context.Context, own *restart) bool {
+	now, err := own.standing(ctx)
+	return err != nil || now.owed || now.off
+}
+
+// cycle shuts the guest down and starts it, which brings in all that is pending.
+func (r *revision) cycle(ctx context.Context, own *restart) error {
+	if r.item.Action == plan.Keep { // else the write has its record, and much may have happened since an older one
+		if err := own.record(ctx, operation.Down); err != nil {
+			return r.spared(err)
 		}
 	}
-	v, err := r.awaitAgent(ctx, with(v, attributes{"started": cty.True}), least)
-	if errors.Is(err, errTimeout) {
-		err = fault.New(fault.Remote, "VM did not come back", "%s was restarted and runs, but its guest agent, which answered before, did not within %s.",
-			label(g), agentTimeout(g)).Then("Look at its console. If it only boots slowly, raise its agent_timeout.")
+	err := r.shutDown(ctx, own.guest)
+	if api.IsDenied(err) {
+		return r.spared(err)
 	}
-	return v, err
+	if err != nil {
+		r.unsure = true
+		return err
+	}
+	return r.start(ctx, own.guest)
 }

@@ -3,10 +3,12 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/storage/state"
 )
 
 const (
@@ -14,7 +16,7 @@ const (
 	vmidTries   = 1000 // guests that the token can't list are found one request at a time
 )
 
-// allocator hands out a server's VMIDs, each once. Proxmox's nextid reserves
+// allocator hands out a cluster's VMIDs, each once. Proxmox's nextid reserves
 // nothing, and would give every create of a run the same one.
 type allocator struct {
 	mu    sync.Mutex
@@ -43,7 +45,7 @@ func (in *instance) chooseVMID(ctx context.Context, g guest.Guest) (int, error) 
 }
 
 func (in *instance) candidate(ctx context.Context) (int, error) {
-	ids := &in.pve.vmids
+	ids := in.pve.vmids
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
 	if ids.avoid == nil {
@@ -56,7 +58,7 @@ func (in *instance) candidate(ctx context.Context) (int, error) {
 		}
 		ids.next = lowest
 	}
-	for ids.avoid[ids.next] || in.owners()[in.identity(ids.next)] != "" {
+	for ids.avoid[ids.next] {
 		ids.next++
 	}
 	if ids.next > highestVMID {
@@ -78,10 +80,15 @@ func (in *instance) spokenFor(ctx context.Context) (map[int]bool, error) {
 	for _, vmid := range in.opts.Pinned {
 		taken[vmid] = true
 	}
-	for _, u := range in.intents {
-		if u.Provider == in.remote.Provider.String() {
-			taken[u.VMID] = true
+	for _, claim := range in.claims {
+		if claim.Cluster == "" || claim.Cluster == in.pve.Endpoint() {
+			taken[claim.VMID] = true
 		}
+	}
+	// A guest that has vanished keeps its VMID, for when it is restored from a backup.
+	here := func(o *state.Object) bool { return in.opts.Servers.MayBeOne(ctx, o.Provider, in.provider) }
+	for vmid, holders := range in.stored() {
+		taken[vmid] = taken[vmid] || slices.ContainsFunc(holders, here)
 	}
 	return taken, nil
 }

@@ -13,37 +13,37 @@ import (
 )
 
 const (
-	firstPoll = 50 * time.Millisecond
-	slowPoll  = time.Second
-	patience  = 2 * time.Second  // a wait this long is announced
-	reminder  = 30 * time.Second // and then repeated this often
+	patience = 2 * time.Second  // a wait this long is announced
+	reminder = 30 * time.Second // and then repeated this often
 
 	longestLockWait  = 5 * time.Minute
 	shortestLockWait = 5 * time.Second
+	longestOutage    = 40 * time.Second
 )
-
-// errTimeout ends a wait that reached its bound.
-var errTimeout = errors.New("the wait has run out")
 
 // await polls until done says so or fails, and says in the log what it waits for.
 func (in *instance) await(ctx context.Context, g guest.Guest, what string, bound time.Duration, done func() (bool, error)) error {
 	began, announce := time.Now(), patience
-	for pause := firstPoll; ; pause = min(2*pause, slowPoll) {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		waited := time.Since(began)
-		if waited >= bound {
-			return errTimeout
-		}
-		if waited >= announce {
+	return api.Poll(ctx, bound, func() (bool, error) {
+		ok, err := done()
+		if waited := time.Since(began); !ok && err == nil && waited >= announce {
 			in.say(g, "waiting for %s (%s of at most %s)", what, waited.Round(time.Second), bound.Round(time.Second))
 			announce = waited + reminder
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
-		}
+		return ok, err
+	})
+}
+
+// persist repeats a call while it fails in passing. It is for when giving up would leave a guest off, or half made.
+func (in *instance) persist(ctx context.Context, g guest.Guest, call func() error) (err error) {
+	waited := in.await(ctx, g, "Proxmox to answer again", longestOutage, func() (bool, error) {
+		err = call()
+		return !api.IsPassing(err), nil
+	})
+	if errors.Is(waited, api.ErrTimeout) {
+		return err
 	}
+	return errors.Join(err, waited)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
@@ -107,7 +107,7 @@ func (in *instance) lookWhenIdle(ctx context.Context, g guest.Guest, began time.
 		return !slices.Contains(busy, s.config.Get("lock")), err
 	})
 	switch {
-	case errors.Is(err, errTimeout):
+	case errors.Is(err, api.ErrTimeout):
 		return s, stuck(g, s, bound)
 	case err != nil:
 		return s, unanswered(g, "look for", err)
@@ -125,16 +125,16 @@ func (in *instance) lockWait(g guest.Guest, began time.Time) time.Duration {
 // unseen matches the tasks that a change starts and that show no lock in the guest's configuration.
 var unseen = regexp.MustCompile(`^((qm|vz)(destroy|shutdown|stop|start|reboot|config)|resize)$`)
 
-// awaitTasks waits for such a task of a run that died, since a plan made meanwhile
-// would be out of date. If Proxmox does not list the tasks, the next call finds out why.
+// awaitTasks waits for such a task, of a run that died or of a call that failed, since what is
+// read meanwhile would be out of date. If Proxmox does not list the tasks, the next call finds out why.
 func (in *instance) awaitTasks(ctx context.Context, g guest.Guest, began time.Time) error {
 	bound := in.lockWait(g, began)
-	err := in.await(ctx, g, "Proxmox to finish an earlier run's task on "+label(g), bound, func() (bool, error) {
+	err := in.await(ctx, g, "Proxmox to finish an earlier task on "+label(g), bound, func() (bool, error) {
 		kinds, _ := in.pve.Running(ctx, g.Ref())
 		return !slices.ContainsFunc(kinds, unseen.MatchString), nil
 	})
-	if errors.Is(err, errTimeout) {
-		return fault.New(fault.Remote, "VM is busy", "A task that an earlier run began on %s still runs on %s after %s.", label(g), g.Node, bound.Round(time.Second)).
+	if errors.Is(err, api.ErrTimeout) {
+		return fault.New(fault.Remote, "VM is busy", "An earlier task on %s still runs on %s after %s.", label(g), g.Node, bound.Round(time.Second)).
 			Then("Run again when it has ended. Proxmox's task list shows it.")
 	}
 	return err

@@ -8,15 +8,17 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/tofu/provider"
 )
 
-// write has the provider apply the update, and does first what it can't.
-func (r *revision) write(ctx context.Context) (provider.Object, error) {
+// send has the provider apply the update, and does first what it can't.
+func (r *revision) send(ctx context.Context) (provider.Object, error) {
 	if r.before.Container {
 		return r.remote.Apply(ctx, r.step.Prior, r.step.Planned, r.step.Config)
 	}
@@ -93,16 +95,13 @@ func (r *revision) recoverWrite(ctx context.Context, failure error) (provider.Ob
 	if ctx.Err() != nil {
 		return unchanged(r.step), failure
 	}
-	s, err := r.look(ctx, r.before)
+	s, status, err := r.lookAfterFault(ctx)
 	if err != nil || s.free || s.otherKind {
 		return unchanged(r.step), failure
 	}
 	g := r.before
 	g.Node = s.ref.Node
-	status, err := r.pve.Status(ctx, s.ref)
-	if err != nil {
-		return unchanged(r.step), failure
-	}
+	r.unsure = false // from here on it runs, or a start says why not
 	if now, ok := r.written(ctx, s); ok {
 		r.insist = true
 		r.say(g, "its settings are written, so the change goes on after this fault: %s", strings.ReplaceAll(failure.Error(), "\n", " "))
@@ -115,14 +114,38 @@ func (r *revision) recoverWrite(ctx context.Context, failure error) (provider.Ob
 		return now, nil
 	}
 	// The outcome is known now, and any restart stays on record.
-	failure = errors.Join(failure, r.opts.Journal.Settle(ctx, r.address))
+	failure = errors.Join(failure, r.giveUp(ctx, r.change))
 	switch {
-	case status.Running() && (r.debt == nil || int(status.PID) == r.debt.PID):
-		failure = stillUp{failure}
-	case !status.Running() && r.before.Started && r.after.Started:
+	case status.Running() && (r.owed == nil || !r.owed.StartedAnew(status)):
+		r.stillUp = true
+	case !status.Running() && (r.before.Started || r.item.Down) && r.after.Started:
 		failure = errors.Join(failure, r.start(ctx, g))
 	}
 	return unchanged(r.step), failure
+}
+
+// lookAfterFault returns the guest once any task of the failed write has ended.
+// If the guest may be off, it sits out an outage for that.
+func (r *revision) lookAfterFault(ctx context.Context) (s sighting, status api.Status, err error) {
+	began := time.Now()
+	look := func() (err error) {
+		if s, err = r.look(ctx, r.before); err != nil || s.free || s.otherKind {
+			return err
+		}
+		g := r.before
+		g.Node = s.ref.Node
+		if err := r.awaitTasks(ctx, g, began); err != nil {
+			return err
+		}
+		status, err = r.pve.Status(ctx, s.ref)
+		return err
+	}
+	if r.unsure {
+		err = r.persist(ctx, r.before, look)
+	} else {
+		err = look()
+	}
+	return s, status, err
 }
 
 // written returns the guest if Proxmox has all of the update, but for a start or restart.
@@ -137,7 +160,7 @@ func (r *revision) written(ctx context.Context, s sighting) (provider.Object, bo
 	if err != nil {
 		return now, false
 	}
-	if r.guest(now.Value).Started && r.debt == nil {
+	if r.guest(now.Value).Started && r.owed == nil {
 		// A read shows what is pending as if it were applied, and no restart is coming to apply it.
 		if pending, err := r.pve.Pending(ctx, s.ref); err != nil || len(pending) > 0 {
 			return now, false

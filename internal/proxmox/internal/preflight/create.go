@@ -39,7 +39,7 @@ func (s *subject) nodesAreUp(ctx context.Context) bool {
 // as a success. Only a clear yes lets the create go on.
 func (s *subject) freeID(ctx context.Context) {
 	vmid := s.after.VMID
-	if vmid == 0 || s.Action == plan.Replace && vmid == s.before.VMID && !s.CreateFirst {
+	if vmid == 0 || vmid == s.Finishes || s.Action == plan.Replace && vmid == s.before.VMID && !s.CreateFirst {
 		return
 	}
 	free, err := s.server.Free(ctx, vmid)
@@ -77,7 +77,7 @@ func (s *subject) freeName(ctx context.Context) {
 	}
 	for _, g := range c.byName[strings.ToLower(s.after.Name)] {
 		// A guest with both the name and the VMID has been told of already.
-		if vmid := int(g.VMID); !s.server.leaving[vmid] && vmid != s.after.VMID {
+		if vmid := int(g.VMID); !s.server.leaving[vmid] && vmid != s.after.VMID && vmid != s.Finishes {
 			s.refuse(fault.New(fault.Guard, "Name is taken", "%s would be created, but %s already has %s.", s.name(), s.server.name(), describe(g)).
 				Then("If that is this very one, take it into the state with vms_state=adopted. Otherwise rename one of the two."))
 			return

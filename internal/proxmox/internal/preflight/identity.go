@@ -7,6 +7,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
 )
@@ -18,16 +19,47 @@ func (s *subject) stranger() bool {
 		return false
 	}
 	stored := guest.Read(s.Addr.Resource.Type, s.Stored)
-	was, now := stored.MACs(), s.before.MACs()
-	sameMAC := len(was)+len(now) == 0 || slices.ContainsFunc(was, func(mac string) bool { return slices.Contains(now, mac) })
-	if !stored.Exists || sameMAC || strings.EqualFold(stored.Name, s.before.Name) {
+	if !stored.Exists || s.recognises(stored) {
 		return false
 	}
 	s.refuse(fault.New(fault.Guard, "Another guest has this VMID",
 		"The state has %s as VMID %d, named %q with %s. That VMID is now %q with %s, which this run would treat as its own.",
-		s.name(), s.before.VMID, stored.Name, macs(was), s.before.Name, macs(now)).
-		Then("If yours is gone, forget it with vms_state=forgotten and vms_allow=%s:forget. If this is yours, give it its old name back in Proxmox.", s.Handle()))
+		s.name(), s.before.VMID, stored.Name, macs(stored.MACs()), s.before.Name, macs(s.before.MACs())).
+		Then("If yours is gone, forget it with vms_state=forgotten and vms_allow=%s:forget. "+
+			"If this is yours, give it its old name and MAC back in Proxmox, or forget it and then adopt it.", s.Handle()))
 	return true
+}
+
+// recognises reports whether the guest that has the stored one's VMID may be taken for it. A MAC proves that.
+func (s *subject) recognises(stored guest.Guest) bool {
+	now := s.before
+	if stored.Identity().Compare(now.Identity()) == guest.Proven {
+		return true
+	}
+	loses := s.Destroys() || len(s.Detaches) > 0
+	named, sameDisks := strings.EqualFold(stored.Name, now.Name), hasDisksOf(now, stored)
+	switch {
+	case len(stored.MACs()) > 0: // a MAC that was changed by hand is drift, if nothing else has changed
+		return !loses && named && sameDisks && s.onlyNetworkDrifted()
+	case len(now.MACs()) > 0 || loses:
+		return named && sameDisks
+	}
+	return named || sameDisks
+}
+
+func hasDisksOf(now, stored guest.Guest) bool {
+	return !slices.ContainsFunc(stored.Disks, func(was guest.Disk) bool {
+		has, _ := now.Disk(was.Interface)
+		return was.Volume != "" && (has.Store != was.Store || has.Volume != was.Volume)
+	})
+}
+
+// onlyNetworkDrifted passes over where the guest runs and whether it does, which change in everyday use.
+func (s *subject) onlyNetworkDrifted() bool {
+	return !slices.ContainsFunc(impact.Judge(s.Addr.Resource.Type, s.Stored, s.Before).Keys, func(key string) bool {
+		block, _, _ := strings.Cut(key, ".")
+		return !slices.Contains([]string{"network_device", "network_interface", "mac_addresses", "node_name", "started"}, block)
+	})
 }
 
 func macs(list []string) string {

@@ -30,7 +30,7 @@ func IsLate(c *plan.Change) bool { return waits(c) || nameless(c) }
 func CheckLate(ctx context.Context, it *review.Item, planned cty.Value, clients Servers) (warnings fault.List, err error) {
 	change := *it.Change
 	change.LateProvider, change.After = false, planned
-	r := &review.Review{Items: []*review.Item{{Change: &change, VM: it.VM, Effect: impact.Assess(&change)}}}
+	r := &review.Review{Items: []*review.Item{{Change: &change, VM: it.VM, Finishes: it.Finishes, Effect: impact.Assess(&change)}}}
 	Check(ctx, r, clients)
 	for _, failure := range r.Failures {
 		r.Refusals.Add(failure.Err)

@@ -1,4 +1,4 @@
-package lifecycle
+package operation
 
 import (
 	"testing"
@@ -21,8 +21,8 @@ func TestWhatProvesARestart(t *testing.T) {
 		"migrated, with cloud-init changed":   {node: "b", status: running(11, 5)},
 		"started on another node":             {node: "b", status: running(11, 5), wasPending: true, paid: true},
 	} {
-		d := debt{Node: "a", PID: 10, Uptime: 500, Pending: tc.wasPending}
-		if got := d.paidBy(tc.node, tc.status, tc.pending); got != tc.paid {
+		d := Detail{Node: "a", PID: 10, Uptime: 500, Pending: tc.wasPending}
+		if got := d.PaidBy(tc.node, tc.status, tc.pending); got != tc.paid {
 			t.Errorf("%s: paid is %v", name, got)
 		}
 	}

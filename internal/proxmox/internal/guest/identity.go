@@ -1,0 +1,104 @@
+package guest
+
+import (
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/storage/state"
+)
+
+// Identity names a guest within its cluster. Proxmox hands a freed VMID to the next guest, and
+// anyone may give that the same name, so only the UUID or the MACs prove which guest it is.
+// Its address and its provider's key are no part of it: a user may rename either.
+type Identity struct {
+	VMID      int      `json:"vmid"`
+	Container bool     `json:"container,omitempty"`
+	UUID      string   `json:"uuid,omitempty"` // a VM's SMBIOS UUID, which the state does not keep
+	MACs      []string `json:"macs,omitempty"`
+}
+
+// Proof is what comparing two identities shows.
+type Proof int
+
+// The proofs.
+const (
+	Unproven Proof = iota // they have the same VMID, and nothing else to compare
+	Proven
+	Disproven
+)
+
+// Compare tells whether two identities are of one guest. The UUID outranks the MACs,
+// which a configuration may set, and so hand on to a guest's successor.
+func (id Identity) Compare(other Identity) Proof {
+	switch {
+	case id.VMID != other.VMID:
+		return Disproven
+	case id.UUID != "" && other.UUID != "":
+		return proof(strings.EqualFold(id.UUID, other.UUID))
+	case len(id.MACs) > 0 && len(other.MACs) > 0:
+		return proof(slices.ContainsFunc(id.MACs, func(mac string) bool { return slices.Contains(other.MACs, mac) }))
+	}
+	return Unproven
+}
+
+func proof(same bool) Proof {
+	if same {
+		return Proven
+	}
+	return Disproven
+}
+
+// Identity returns as much of a guest's identity as the provider's value holds.
+func (g Guest) Identity() Identity {
+	return Identity{VMID: g.VMID, Container: g.Container, MACs: g.MACs()}
+}
+
+var (
+	nicOption  = regexp.MustCompile(`^net\d+$`)
+	macPattern = regexp.MustCompile(`(?i)\b[0-9a-f]{2}(:[0-9a-f]{2}){5}\b`)
+)
+
+// Identify returns the identity of the guest that Proxmox has at ref, with this configuration.
+func Identify(ref api.Ref, config api.Config) Identity {
+	id := Identity{VMID: ref.VMID, Container: ref.Container, UUID: config.Part("smbios1", "uuid")}
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		if !nicOption.MatchString(key) {
+			continue
+		}
+		if mac := macPattern.FindString(config.Get(key)); mac != "" {
+			id.MACs = append(id.MACs, strings.ToUpper(mac))
+		}
+	}
+	return id
+}
+
+// Same reports whether two objects of a state are records of one guest. A MAC
+// proves that under any server's key. Where one has none, the server decides.
+func Same(a, b *state.Object) bool {
+	if !Is(a.Addr.Resource) || a.Addr.Resource.Type != b.Addr.Resource.Type || a.ID() != b.ID() {
+		return false
+	}
+	proof := HeldBy(a).Identity().Compare(HeldBy(b).Identity())
+	return proof == Proven || proof == Unproven && state.SameProvider(a.Provider, b.Provider)
+}
+
+// ByVMID returns the guests of a state by VMID. Those of different clusters may share one.
+func ByVMID(s *state.State) map[int][]*state.Object {
+	all := map[int][]*state.Object{}
+	for _, o := range s.Objects() {
+		var attributes struct {
+			VMID int `json:"vm_id"`
+		}
+		if Is(o.Addr.Resource) && json.Unmarshal(o.Attributes, &attributes) == nil {
+			all[attributes.VMID] = append(all[attributes.VMID], o)
+		}
+	}
+	return all
+}
+
+// HeldBy returns the guest that an object of the state records.
+func HeldBy(o *state.Object) Guest { return Stored(o.Addr.Resource.Type, o.Attributes) }

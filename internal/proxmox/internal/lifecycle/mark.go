@@ -1,0 +1,70 @@
+package lifecycle
+
+import (
+	"context"
+	"net/url"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/operation"
+	"fleet.vms/internal/tofu/provider"
+)
+
+// The call that makes a clone or a container can carry no UUID, but it carries a description.
+// So such a guest has a line of ours there, until its own UUID or MACs are on record.
+
+func newMark() string { return "fleet.vms is making this guest (" + uuid.NewString() + ")" }
+
+// withMark returns a planned guest with the mark below the description that it is to have.
+func (in *instance) withMark(ctx context.Context, v cty.Value, mark string) (cty.Value, error) {
+	g := in.guest(v)
+	description := g.Value.Get("description").Text()
+	if description == "" && isClone(g) { // it would inherit its source's
+		from := g.Value.Get("clone")
+		source := api.Ref{Node: from.Get("node_name").Text(), VMID: from.Get("vm_id").Int(), Container: g.Container}
+		if source.Node == "" {
+			source.Node = g.Node
+		}
+		config, err := in.pve.Config(ctx, source)
+		switch {
+		case api.IsDenied(err):
+			in.remote.Warn(fault.New(fault.Remote, "Clone has no description",
+				"The token may not read VMID %d, so %s does not inherit its description.", source.VMID, label(g)).
+				Then("Give the token VM.Audit on /vms/%d, or set the description.", source.VMID))
+		case api.IsPassing(err): // any other fault is the provider's to tell
+			return v, unanswered(g, "read the source of", err)
+		}
+		description = config.Get("description")
+	}
+	if description != "" {
+		mark = description + "\n" + mark
+	}
+	return with(v, attributes{"description": cty.StringVal(mark)}), nil
+}
+
+// unmark records the proof of a guest that has all its settings, and then takes the mark out.
+func (in *instance) unmark(
+	ctx context.Context, made provider.Object, planned cty.Value, op *operation.Operation, s sighting,
+) (provider.Object, error) {
+	op.Step, op.Identity, op.Node, op.Name = operation.Made, s.identity(), s.ref.Node, s.name()
+	if err := in.write(ctx, op, in.address); err != nil {
+		return made, err
+	}
+	if s.marked(op) {
+		above, below, _ := strings.Cut(s.config.Get("description"), op.Mark)
+		options := url.Values{"description": {strings.TrimSuffix(above, "\n") + strings.TrimPrefix(below, "\n")}}
+		if options.Get("description") == "" {
+			options = url.Values{"delete": {"description"}}
+		}
+		g := op.Guest()
+		if err := in.persist(ctx, g, func() error { return in.pve.SetConfig(ctx, s.ref, options) }); err != nil {
+			return made, unanswered(g, "set the description of", err)
+		}
+	}
+	made.Value = withFrom(made.Value, planned, "description")
+	return made, nil
+}

@@ -1,0 +1,200 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/operation"
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/storage/journal"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// rebootGap is how long a guest may be seen off in the middle of a reboot, which starts it in a task of its own.
+const rebootGap = 5 * time.Second
+
+// SurveyOutside completes a review with the operations that none of its items takes care of.
+// It asks Proxmox about one only where the answer bears on this plan.
+func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy review.Policy) {
+	if len(a.open) == 0 {
+		return
+	}
+	settling := map[*operation.Operation]*review.Item{}
+	planned := map[string]*review.Item{}
+	for _, it := range r.Items {
+		planned[it.Key()] = it
+		if it.Supported && !slices.Contains(a.used, it.Provider) {
+			a.used = append(a.used, it.Provider)
+		}
+		own := a.recordsOf(it.Key())
+		for _, op := range append(slices.Clip(own.settles), own.owed) {
+			settling[op] = it
+		}
+	}
+	restarts := slices.ContainsFunc(r.Items, (*review.Item).NeedsPlace) || slices.ContainsFunc(a.open, func(op *operation.Operation) bool {
+		return policy.Finishes(op.Play)
+	})
+	enters := slices.ContainsFunc(r.Items, func(it *review.Item) bool { return it.Guest && it.Action != plan.Keep })
+
+	var looks []func()
+	for _, op := range a.open {
+		at, _ := op.Addr()
+		at = a.opts.Configuration.Destination(at)
+		switch {
+		case slices.Contains(a.ended, op):
+		case op.Is(operation.Restart) && settling[op] != nil:
+		case op.Is(operation.Restart) && op.Holder != nil:
+			o := &review.Outsider{Addr: at, VM: a.opts.Names.VM(at), Owed: true}
+			r.Outsiders = append(r.Outsiders, o)
+			if restarts && op.MayBeDown() || policy.Excuses(at, o.VM) || policy.Finishes(op.Play) {
+				looks = append(looks, func() { a.surveyOutsider(ctx, o, op, policy) })
+			}
+		case op.Is(operation.Restart): // it outlives a lost state, for the adoption that follows
+		case op.Holder == nil && (op.Is(operation.Update) || op.Is(operation.Delete)):
+			a.end(op) // its object has left the state, which only a create can leave something outside of
+		default:
+			u := a.unsettled(op, at)
+			u.Item = settling[op]
+			if it := planned[u.Key]; it != nil && !op.OfGuest() {
+				u.Item = it
+				a.recordsOf(u.Key).settle(op)
+			}
+			r.Unsettled = append(r.Unsettled, u)
+			taken := op.Holder != nil || a.opts.State.Get(at) != nil || planned[u.Key] != nil
+			if u.Item == nil && op.Is(operation.Create) && op.OfGuest() && (enters || taken) && a.opts.Mode != engine.Forget {
+				looks = append(looks, func() { a.surveyCreate(ctx, u, op, taken) })
+			}
+		}
+	}
+	each(looks, func(look func()) { look() })
+	r.Unsettled = slices.DeleteFunc(r.Unsettled, func(u *review.Unsettled) bool { return u.Fate == review.Ended })
+}
+
+func (a *Adapter) unsettled(op *operation.Operation, at addr.Instance) *review.Unsettled {
+	u := &review.Unsettled{
+		Key: op.Record.Address, Action: plan.Action(op.Record.Kind), Who: op.Record.Who, Time: op.Record.Time,
+		VMID: op.VMID, Node: op.Node, Stored: op.Holder != nil,
+	}
+	if _, ok := op.BeganAt(); ok {
+		u.Key, u.Addr, u.VM = at.String(), at, a.opts.Names.VM(at)
+	}
+	return u
+}
+
+// surveyCreate finds out what came of a create that this plan will not settle. taken says that its address has been filled since.
+func (a *Adapter) surveyCreate(ctx context.Context, u *review.Unsettled, op *operation.Operation, taken bool) {
+	in, s, err := a.reach(ctx, op)
+	if err != nil {
+		return
+	}
+	_, configured := a.opts.Configuration.ProviderOf(u.Addr)
+	if !in.proves(op, s) {
+		// Its own host's run needs the claim, against a request that is still on its way.
+		if taken || !configured {
+			u.Fate = review.Ended
+			a.end(op)
+		}
+		return
+	}
+	if owner, same := in.owner(ctx, s.identity()); same {
+		if !owner.Tainted {
+			u.Fate = review.Ended
+			a.end(op)
+		}
+		return
+	}
+	u.Node = s.ref.Node
+	switch {
+	case taken:
+		u.Fate = review.Supplanted
+	case !configured:
+		u.Fate, u.Occupant = review.Abandoned, occupant(in.provider, s)
+		u.Occupant.VM = u.VM
+	}
+}
+
+// occupant returns the static address of a guest's first network device.
+func occupant(provider addr.ProviderConfig, s sighting) review.Occupant {
+	o := review.Occupant{Bridge: s.config.Part("net0", "bridge"), Address: s.config.Part("ipconfig0", "ip"), Unsettled: true}
+	if s.ref.Container {
+		o.Address = s.config.Part("net0", "ip")
+	}
+	o.Server, _ = provider.Key.AsString()
+	o.VLAN, _ = strconv.Atoi(s.config.Part("net0", "tag"))
+	return o
+}
+
+func (a *Adapter) surveyOutsider(ctx context.Context, o *review.Outsider, op *operation.Operation, policy review.Policy) {
+	var now standing
+	in, s, err := a.reach(ctx, op)
+	r := &restart{in, op, op.Guest()}
+	if err == nil {
+		r.guest.Node = s.ref.Node
+		now, err = r.standing(ctx)
+	}
+	if err != nil { // a guest that can't be seen is not seen back
+		now = standing{owed: true, down: op.MayBeDown()}
+	}
+	if now.down && policy.Excuses(o.Addr, o.VM) {
+		o.Excused = true
+		a.excuse(op, &now)
+	}
+	if now.ended() {
+		a.end(op)
+	}
+	o.Owed, o.Down = now.owed || now.off, now.down
+	o.GoesLast = err == nil && now.owed && policy.Finishes(op.Play)
+	if err == nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.outsiders[o] = r
+	}
+}
+
+// AwaitBack reports whether a guest outside the plan comes back in the time that it has left.
+func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool, err error) {
+	r := a.outsider(o)
+	if r == nil {
+		return false, nil
+	}
+	var now standing
+	lastRan := time.Now()
+	waited := r.in.await(ctx, r.guest, "it to come back from an earlier restart", agentTimeout(r.guest)+rebootGap, func() (bool, error) {
+		var err error
+		if now, err = r.standing(ctx); err != nil || !now.down {
+			return true, err
+		}
+		if !now.off {
+			lastRan = time.Now()
+		}
+		if time.Since(lastRan) > rebootGap || !now.off && !now.owed && r.leftToBoot(now.uptime) <= 0 {
+			return false, api.ErrTimeout
+		}
+		return false, nil
+	})
+	if waited == nil && now.ended() {
+		err = a.close(ctx, r.op)
+	}
+	return waited == nil, err
+}
+
+func (a *Adapter) outsider(o *review.Outsider) *restart {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.outsiders[o]
+}
+
+// Unheld returns the operations whose objects the state lacks, at the addresses that chosen picks.
+func (a *Adapter) Unheld(chosen func(addr.Instance) bool) (list []journal.Operation) {
+	for _, op := range a.open {
+		if at, ok := op.BeganAt(); ok && op.Holder == nil && chosen(a.opts.Configuration.Destination(at)) {
+			list = append(list, op.Record)
+		}
+	}
+	return list
+}

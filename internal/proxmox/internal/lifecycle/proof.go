@@ -1,0 +1,152 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
+)
+
+func (s sighting) identity() guest.Identity { return guest.Identify(s.ref, s.config) }
+
+// lacks reports whether the guest with this identity is certainly not under its VMID.
+func (s sighting) lacks(id guest.Identity) bool {
+	return s.free || s.otherKind || id.Compare(s.identity()) == guest.Disproven
+}
+
+// proves reports whether what is under an operation's VMID is that operation's guest.
+func (in *instance) proves(op *operation.Operation, s sighting) bool {
+	switch {
+	case s.free || s.otherKind:
+		return false
+	case op.Step == operation.Make:
+		return s.marked(op)
+	case op.UUID != "" || len(op.MACs) > 0:
+		return op.Compare(s.identity()) == guest.Proven
+	}
+	// A container with no network has no proof, nor has a clone or a container that the first release began.
+	return op.Name == s.name() && in.sameCluster(op)
+}
+
+func (s sighting) marked(op *operation.Operation) bool {
+	return op.Mark != "" && strings.Contains(s.config.Get("description"), op.Mark)
+}
+
+// sameCluster reports whether this is where the operation was sent, so that its guest's absence here is its end.
+func (in *instance) sameCluster(op *operation.Operation) bool {
+	if op.Cluster != "" {
+		return op.Cluster == in.pve.Endpoint()
+	}
+	return op.Provider == in.provider.String()
+}
+
+// owner returns the object that has this VMID on this cluster in the state, if any, and whether it is this very guest.
+func (in *instance) owner(ctx context.Context, id guest.Identity) (owner *state.Object, same bool) {
+	for _, o := range in.stored()[id.VMID] {
+		proof := guest.HeldBy(o).Identity().Compare(id)
+		if proof != guest.Proven && !in.opts.Servers.MayBeOne(ctx, o.Provider, in.provider) {
+			continue
+		}
+		if proof != guest.Disproven {
+			return o, true
+		}
+		if o.Provider == in.provider {
+			owner = o
+		}
+	}
+	return owner, false
+}
+
+func (in *instance) isAt(o *state.Object) bool {
+	return in.opts.Configuration.Destination(o.Addr).String() == in.address
+}
+
+// stranger is the fault of a guest that was exchanged between the plan and its turn.
+func stranger(g guest.Guest) error {
+	return fault.New(fault.Guard, "Another guest has this VMID",
+		"What has VMID %d now is not the %s that was planned for. Nothing was written to it.", g.VMID, label(g)).
+		Then("Run again, to see what became of yours.")
+}
+
+var errOutOfReach = errors.New("no server of the configuration is known to be its own")
+
+// reach finds the guest of an operation outside the plan, under whichever key its server has now.
+// With no error, the sighting is of that guest or shows that it is gone.
+func (a *Adapter) reach(ctx context.Context, op *operation.Operation) (*instance, sighting, error) {
+	at, _ := op.Addr()
+	at = a.opts.Configuration.Destination(at)
+	var others []*instance
+	for _, provider := range a.waysTo(op, at) {
+		in, err := a.through(ctx, provider, at.String())
+		if err != nil {
+			continue
+		}
+		// The state's word for a guest's server outlasts a change of that server's endpoint.
+		if in.sameCluster(op) || !op.Is(operation.Create) && op.Holder != nil && op.Holder.Provider == provider {
+			s, err := in.lookFor(ctx, op)
+			return in, s, err
+		}
+		others = append(others, in)
+	}
+	for _, in := range others {
+		if s, err := in.lookFor(ctx, op); err == nil && in.proves(op, s) {
+			return in, s, nil
+		}
+	}
+	return nil, sighting{}, errOutOfReach
+}
+
+// waysTo lists the provider instances that may lead to an operation's guest, likeliest first.
+func (a *Adapter) waysTo(op *operation.Operation, at addr.Instance) []addr.ProviderConfig {
+	var ways []addr.ProviderConfig
+	add := func(provider addr.ProviderConfig) {
+		if !slices.Contains(ways, provider) {
+			ways = append(ways, provider)
+		}
+	}
+	if provider, configured := a.opts.Configuration.ProviderOf(at); configured {
+		add(provider)
+	}
+	if op.Holder != nil {
+		add(op.Holder.Provider)
+	}
+	if provider, err := addr.ParseProviderConfig(op.Provider); err == nil {
+		add(provider)
+	}
+	for _, provider := range a.used {
+		add(provider)
+	}
+	return ways
+}
+
+// lookFor looks under an operation's VMID. A guest that is still being made shows no proof, so that is waited for.
+func (in *instance) lookFor(ctx context.Context, op *operation.Operation) (sighting, error) {
+	if op.Is(operation.Create) {
+		return in.lookWhenIdle(ctx, op.Guest(), op.Record.Time)
+	}
+	return in.look(ctx, op.Guest())
+}
+
+// Apart reports whether Proxmox shows that two records with one VMID are of different guests. In doubt they are not.
+func (a *Adapter) Apart(ctx context.Context, one, other addr.ProviderConfig, g guest.Guest) bool {
+	if a.opts.Servers.MayBeOne(ctx, one, other) {
+		return false
+	}
+	var seen [2]sighting
+	for i, provider := range []addr.ProviderConfig{one, other} {
+		in, err := a.through(ctx, provider, "")
+		if err == nil {
+			seen[i], err = in.look(ctx, g)
+		}
+		if err != nil {
+			return false
+		}
+	}
+	return seen[1].lacks(seen[0].identity())
+}

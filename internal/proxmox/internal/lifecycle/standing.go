@@ -1,0 +1,108 @@
+package lifecycle
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"time"
+
+	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
+)
+
+// restart is an open restart, with the way to its guest.
+type restart struct {
+	in    *instance
+	op    *operation.Operation
+	guest guest.Guest
+}
+
+// standing is how far a restart has got, as Proxmox shows it. With no field set, it has ended.
+type standing struct {
+	owed   bool // the guest runs, and still needs the restart
+	off    bool
+	down   bool // we took it down, and it is not back: it is off, going off, or its agent says less than before
+	uptime time.Duration
+}
+
+func (s standing) ended() bool { return !s.owed && !s.off && !s.down }
+
+var goingDown = regexp.MustCompile(`^(qm|vz)(shutdown|stop|reboot)$`)
+
+// standing looks at the guest, on whichever node it is.
+func (r restart) standing(ctx context.Context) (standing, error) {
+	in, op := r.in, r.op
+	s, err := in.look(ctx, r.guest)
+	if err != nil || s.free || s.otherKind {
+		return standing{}, err
+	}
+	status, err := in.pve.Status(ctx, s.ref)
+	if err != nil {
+		return standing{}, err
+	}
+	anew := op.StartedAnew(status)
+	switch {
+	case (anew || !status.Running()) && s.lacks(op.Identity):
+		return standing{}, nil
+	case !status.Running():
+		return standing{off: true, down: op.MayBeDown()}, nil
+	}
+	now := standing{uptime: time.Duration(status.Uptime) * time.Second}
+	if now.owed, err = r.stillOwed(ctx, s, status); err != nil || !op.MayBeDown() {
+		return now, err
+	}
+	if anew || op.NotBack {
+		g := r.guest
+		g.Node = s.ref.Node
+		now.down = in.ask(ctx, g, fullProbe).level < op.Agent
+	} else {
+		tasks, _ := in.pve.Running(ctx, s.ref) // with no list, a guest that runs is taken to stay up
+		now.down = slices.ContainsFunc(tasks, goingDown.MatchString)
+	}
+	return now, nil
+}
+
+// stillOwed reports whether a running guest needs the restart. It does unless the
+// write is known never to have happened, or the guest to have been started anew since.
+func (r restart) stillOwed(ctx context.Context, s sighting, status api.Status) (bool, error) {
+	op := r.op
+	if op.Step == operation.Up || op.Digest != "" && op.Digest == s.config.Get("digest") {
+		return false, nil
+	}
+	pending, err := r.in.pve.Pending(ctx, s.ref)
+	if err != nil || !op.PaidBy(s.ref.Node, status, len(pending) > 0) {
+		return true, err
+	}
+	if op.Step != operation.Owed || op.Pending || op.Container {
+		return false, nil
+	}
+	// A change of cloud-init is never pending, so a migration there and back looks like a start.
+	// It was none if the guest has been up for longer than the restart is owed, or has left its node since.
+	if time.Duration(status.Uptime)*time.Second > time.Since(op.Record.Time) {
+		return true, nil
+	}
+	migrated, _ := r.in.pve.LeftSince(ctx, s.ref, op.Record.Time)
+	return migrated, nil
+}
+
+// leftToBoot returns how long a guest that has been up for this long may still take to come back.
+func (r restart) leftToBoot(uptime time.Duration) time.Duration {
+	return agentTimeout(r.guest) - uptime
+}
+
+// record writes the restart's next step, with the guest as it runs now, by which a later start can be told.
+func (r restart) record(ctx context.Context, step operation.Step) error {
+	in, op, g := r.in, r.op, r.guest
+	status, err := in.pve.Status(ctx, g.Ref())
+	if err != nil {
+		return unanswered(g, "read", err)
+	}
+	level := in.ask(ctx, g, fullProbe).level
+	if op.NotBack { // it is back only when its agent says as much as before the first restart
+		level = max(level, op.Agent)
+	}
+	op.Cluster, op.Provider = in.pve.Endpoint(), in.provider.String()
+	op.Step, op.Node, op.PID, op.Uptime, op.Agent = step, g.Node, int(status.PID), int(status.Uptime), level
+	return in.write(ctx, op, in.address)
+}

@@ -1,0 +1,146 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/operation"
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
+)
+
+const parallelLooks = 8
+
+// each calls look for every element, a few at a time.
+func each[T any](list []T, look func(T)) {
+	var group errgroup.Group
+	group.SetLimit(parallelLooks)
+	for _, element := range list {
+		group.Go(func() error {
+			look(element)
+			return nil
+		})
+	}
+	_ = group.Wait() // no look fails
+}
+
+// Survey adds to each assessed item what earlier runs left undone on its guest.
+func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy review.Policy) {
+	if len(a.open) == 0 {
+		return
+	}
+	var restarting []*review.Item
+	for _, it := range items {
+		own := a.recordsOf(it.Key())
+		a.assign(it, own)
+		// It did not vanish: a run destroyed it, with consent, and died before it could say so.
+		destroyed := slices.ContainsFunc(own.settles, func(op *operation.Operation) bool { return op.Is(operation.Delete) })
+		if it.Cause == plan.Vanished && (destroyed || own.halfMade) {
+			it.Cause = ""
+		}
+		if own.halfMade {
+			it.Finishes = own.resumes.VMID
+			it.Notes = append(it.Notes, review.Note{Kind: review.HalfMade})
+		}
+		if own.owed != nil && it.Action != plan.Forget {
+			restarting = append(restarting, it)
+		}
+	}
+	each(restarting, func(it *review.Item) { a.surveyRestart(ctx, it, policy) })
+}
+
+// assign gives an item those operations on its object that no refresh has given it.
+func (a *Adapter) assign(it *review.Item, own *records) {
+	if !it.Supported || it.Deposed != "" || a.opts.Mode == engine.Adopt { // an adoption restarts nothing
+		return
+	}
+	typ := it.Addr.Resource.Type
+	stored, found := guest.Read(typ, it.Stored), guest.Read(typ, it.Before)
+	for _, op := range a.held[it.Key()] {
+		switch {
+		case it.Action != plan.Forget && op.VMID != stored.VMID: // the plan only moves it, and has not read it
+		case op.Is(operation.Restart):
+			a.keepLatest(own, op)
+		case it.Action == plan.Forget:
+			own.settle(op)
+		}
+	}
+	if it.ImportID == "" {
+		return
+	}
+	for _, op := range a.open { // a restart outlives a lost state
+		if op.Is(operation.Restart) && op.Holder == nil && op.Likeness(it.Addr, it.Provider, found) != operation.Unlike {
+			a.keepLatest(own, op)
+		}
+	}
+}
+
+// keepLatest deals with a restart that is on record twice, as after a crash while it changed its address.
+func (a *Adapter) keepLatest(own *records, op *operation.Operation) {
+	if own.owed != nil && own.owed.Record.Time.After(op.Record.Time) {
+		a.end(op)
+		return
+	}
+	a.end(own.owed)
+	own.owed = op
+}
+
+// end notes that an operation has ended, for the apply to record.
+func (a *Adapter) end(op *operation.Operation) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.ended = append(a.ended, op)
+}
+
+// excuse gives up on a guest that is down. Its restart stays on record only if that is still owed.
+func (a *Adapter) excuse(op *operation.Operation, now *standing) {
+	now.down, now.off = false, false
+	if now.owed {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.excused = append(a.excused, op)
+	}
+}
+
+func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy review.Policy) {
+	own, typ := a.recordsOf(it.Key()), it.Addr.Resource.Type
+	op, before, after := own.owed, guest.Read(typ, it.Before), guest.Read(typ, it.After)
+	if it.Server == review.OtherServer {
+		return
+	}
+	var now standing
+	if before.Exists && (before.Started || after.Started || it.Action != plan.Keep) {
+		in, err := a.through(ctx, it.Provider, it.Key())
+		if err == nil {
+			now, err = restart{in, op, before}.standing(ctx)
+		}
+		if err != nil { // in doubt it is still owed
+			now = standing{owed: before.Started, off: !before.Started, down: !before.Started && op.MayBeDown()}
+		}
+	}
+	if now.down && policy.Excuses(it.Addr, it.VM) {
+		it.Excused = true
+		a.excuse(op, &now)
+	}
+	if now.ended() {
+		a.end(op)
+		own.owed = nil
+		return
+	}
+	it.Down, own.uptime = now.down, now.uptime
+	switch {
+	case it.Destroys() || !after.Started: // its destroy or its stop ends the restart
+	case now.owed:
+		it.Owed, it.Restart, it.Impact = true, review.Now, it.Impact.Worse(review.ImpactRestart)
+		it.Reasons = append(it.Reasons, review.Reason{Kind: review.RestartOwed, Details: op.Record.Reasons})
+	case now.off && !before.Started:
+		it.Owed = true
+		if now.down {
+			it.Reasons = append(it.Reasons, review.Reason{Kind: review.LeftDown, Details: op.Record.Reasons})
+		}
+	}
+}

@@ -1,0 +1,18 @@
+package operation
+
+import "fleet.vms/internal/proxmox/internal/api"
+
+// MayBeDown reports whether we may have taken a restart's guest down. A record with no step may mean anything.
+func (d Detail) MayBeDown() bool { return d.Step != Owed || d.NotBack }
+
+// StartedAnew reports whether the guest has another process than before its restart.
+// It reads no clock, since the record may come from another machine.
+func (d Detail) StartedAnew(status api.Status) bool {
+	return status.Running() && (int(status.PID) != d.PID || int(status.Uptime) < d.Uptime)
+}
+
+// PaidBy reports whether a guest that is on this node now has had its restart.
+// A live migration also makes a new process, but leaves pending what was pending.
+func (d Detail) PaidBy(node string, status api.Status, pending bool) bool {
+	return d.StartedAnew(status) && !pending && (node == d.Node || d.Pending)
+}

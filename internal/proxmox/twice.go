@@ -1,0 +1,96 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// holding is one address at which the state has a guest, or is about to.
+type holding struct {
+	key      string
+	provider addr.ProviderConfig
+	guest    guest.Guest
+	item     *review.Item // nil if the plan does not reach it
+}
+
+// heldTwice refuses to change or import a guest that the state also holds at another address.
+// The way out is to forget one of the two, or to destroy both.
+func (s *Session) heldTwice(ctx context.Context, r *review.Review) error {
+	if !slices.ContainsFunc(r.Items, touches) {
+		return nil
+	}
+	var faults fault.List
+	for _, rivals := range s.sharedVMIDs(r) {
+		for _, own := range rivals {
+			if own.item == nil || !touches(own.item) {
+				continue
+			}
+			for _, other := range rivals {
+				if other.key != own.key && !leavesWith(other.item, own.item) && s.oneGuest(ctx, own, other) {
+					faults.Add(atTwoAddresses(own.item, other.key))
+				}
+			}
+		}
+	}
+	return faults.Sorted().Err()
+}
+
+// touches reports whether an item writes to a guest that exists, or takes one into the state.
+func touches(it *review.Item) bool {
+	writes := it.Action == plan.Update || it.Destroys() || it.Owed
+	return it.Supported && (writes || it.ImportID != "") && !it.Before.IsNull()
+}
+
+func leavesWith(other, own *review.Item) bool {
+	return other != nil && (other.Action == plan.Forget || other.Action == plan.Delete && own.Action == plan.Delete)
+}
+
+// sharedVMIDs returns the groups of holdings that have one VMID. Where the plan has read a guest, that reading counts.
+func (s *Session) sharedVMIDs(r *review.Review) map[int][]holding {
+	stored := guest.ByVMID(s.options.State)
+	groups, planned := map[int][]holding{}, map[string]*review.Item{}
+	for _, it := range r.Items {
+		if !it.Supported {
+			continue
+		}
+		planned[(&plan.Change{Addr: *cmp.Or(it.MovedFrom, &it.Addr), Deposed: it.Deposed}).Key()] = it
+		if g := guest.Read(it.Addr.Resource.Type, it.Before); g.Exists {
+			groups[g.VMID] = append(groups[g.VMID], holding{it.Key(), it.Provider, g, it})
+		}
+	}
+	for vmid := range groups {
+		for _, o := range stored[vmid] {
+			key := (&plan.Change{Addr: o.Addr, Deposed: o.Deposed}).Key()
+			if it := planned[key]; it == nil || it.Stored.IsNull() && it.Before.IsNull() {
+				groups[vmid] = append(groups[vmid], holding{key, o.Provider, guest.HeldBy(o), it})
+			}
+		}
+	}
+	return groups
+}
+
+func (s *Session) oneGuest(ctx context.Context, own, other holding) bool {
+	switch own.guest.Identity().Compare(other.guest.Identity()) {
+	case guest.Proven: // two clusters may have copies of one configuration, MACs and all
+		return !s.guests.Apart(ctx, own.provider, other.provider, own.guest)
+	case guest.Unproven:
+		return s.servers.MayBeOne(ctx, own.provider, other.provider)
+	}
+	return false
+}
+
+func atTwoAddresses(it *review.Item, other string) error {
+	f := fault.New(fault.Guard, "One VM is at two addresses", "%s is the same guest as %s.", it.Key(), other)
+	f.VM, f.Address = it.VM, it.Addr.String()
+	if it.ImportID != "" {
+		return f.Then("Take it in at one address only. `fleet-vms state mv` gives a guest in the state another.")
+	}
+	return f.Then("Keep one of the two, and forget the other: vms_state=forgotten with vms_allow=%s:forget.", it.Handle())
+}

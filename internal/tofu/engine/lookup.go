@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/eval"
+)
+
+// ErrNoProvider says that the configuration does not have a provider instance.
+var ErrNoProvider = errors.New("its provider has left the configuration")
+
+// Lookup says what the configuration makes of objects and providers, whether or not a plan
+// reaches them. Values come from the state, and no provider is configured. It is safe for concurrent use.
+type Lookup struct {
+	engine *Engine
+	root   *eval.Scope
+}
+
+// Lookup returns a Lookup over s. It evaluates nothing until it is asked.
+func (e *Engine) Lookup(s *state.State) *Lookup {
+	w := e.Inspect(s)
+	return &Lookup{engine: e, root: w.view(w.current, true)}
+}
+
+// Destination returns where the moved blocks take an address.
+func (l *Lookup) Destination(a addr.Instance) addr.Instance {
+	return routeOf(l.engine.Program.Config, a).to()
+}
+
+// ProviderOf returns the provider instance of an object, if the configuration is known to have the object.
+func (l *Lookup) ProviderOf(a addr.Instance) (addr.ProviderConfig, bool) {
+	i, _ := l.root.Instance(a)
+	if i == nil {
+		return addr.ProviderConfig{}, false
+	}
+	p, err := i.Provider()
+	if err != nil {
+		return addr.ProviderConfig{}, false
+	}
+	return p.Addr, true
+}
+
+// Settings returns a provider instance's arguments: those that it was configured with, if it was.
+func (l *Lookup) Settings(ctx context.Context, a addr.ProviderConfig) (cty.Value, error) {
+	if settings := l.engine.Settings(a); !settings.IsNull() {
+		return settings, nil
+	}
+	from, err := l.root.Provider(a)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if from == nil {
+		return cty.NilVal, ErrNoProvider
+	}
+	s, err := l.engine.Schema(ctx, a.Provider)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	marked, err := from.Settings(s.Config)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	return l.engine.reveal(s, marked), nil
+}
