@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"fleet.vms/internal/pvesim"
 )
 
 // TestRunsKnowTheirPlaceInThePlay puts a script in the binary's place, to read what the plugin tells it.
@@ -66,4 +68,45 @@ func TestRunsKnowTheirPlaceInThePlay(t *testing.T) {
 			t.Error(diff)
 		}
 	})
+}
+
+func TestTheLastVMGoesLastAcrossBatches(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, newest)
+	s.add("control", "web")
+	s.vars["vms_last"] = []string{"control"}
+	s.Apply("--all").OK()
+	const play = "- {hosts: all, order: sorted, serial: 1, gather_facts: false, roles: [fleet.vms.vms]}"
+	playWith := func(cores int) (*playLog, string) {
+		s.VMs["control"]["cores"], s.VMs["web"]["cores"] = cores, cores
+		s.Sim.Reset()
+		log := s.play(play)
+		s.Sim.WaitIdle()
+		var power []string
+		for _, e := range s.Sim.Events(pvesim.Power) {
+			power = append(power, e.Name+" "+e.Action)
+		}
+		return log, strings.Join(power, ", ")
+	}
+
+	log, power := playWith(4)
+	log.recap("control web", "")
+	if power != "web shutdown, web start, control reboot, control start" {
+		t.Errorf("got %s", power)
+	}
+
+	// After a failure in the last batch it stays up, and its restart is not lost.
+	s.Sim.SetHooks(pvesim.Hooks{Power: func(pvesim.Event) {
+		s.Sim.Inject(pvesim.Fault{Path: "/status/start", Times: pvesim.Always, Status: 403})
+	}})
+	log, power = playWith(6)
+	log.recap("control", "web").has("Its restart stays owed")
+	if power != "web shutdown" {
+		t.Errorf("got %s", power)
+	}
+	s.Sim.SetHooks(pvesim.Hooks{})
+	s.Sim.ClearFaults()
+	if _, power = playWith(6); power != "web start, control reboot, control start" {
+		t.Errorf("got %s", power)
+	}
 }
