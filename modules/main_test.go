@@ -14,17 +14,22 @@ import (
 	"fleet.vms/tests/kit/testkit"
 )
 
+// holdPlan keeps Proxmox from answering until the test ends, and returns what is closed at the first request.
+func holdPlan(t *testing.T, f *testkit.Fleet) <-chan struct{} {
+	planning := make(chan struct{})
+	begun := sync.OnceFunc(func() { close(planning) })
+	f.Sim.SetHooks(pvesim.Hooks{Before: func(pvesim.Request) {
+		begun()
+		<-t.Context().Done()
+	}})
+	return planning
+}
+
 func TestAHangUpStopsTheRun(t *testing.T) {
 	t.Parallel()
 	f := testkit.NewFleet(t, testkit.FleetOptions{})
 	f.AddVM("id01")
-	planning, ended := make(chan struct{}), make(chan struct{})
-	defer close(ended)
-	begun := sync.OnceFunc(func() { close(planning) })
-	f.Sim.SetHooks(pvesim.Hooks{Before: func(pvesim.Request) {
-		begun()
-		<-ended
-	}})
+	planning := holdPlan(t, f)
 	apply := f.StartApply("id01")
 	apply.Reaches(planning)
 	apply.Signal(syscall.SIGHUP)
@@ -57,13 +62,7 @@ func TestACrashIsToldInTheCallersForm(t *testing.T) {
 	for _, way := range []string{"command line", "module"} {
 		f := testkit.NewFleet(t, testkit.FleetOptions{})
 		f.AddVM("id01")
-		planning, ended := make(chan struct{}), make(chan struct{})
-		defer close(ended)
-		begun := sync.OnceFunc(func() { close(planning) })
-		f.Sim.SetHooks(pvesim.Hooks{Before: func(pvesim.Request) {
-			begun()
-			<-ended
-		}})
+		planning := holdPlan(t, f)
 		args := []string{"plan", "id01", "--json"}
 		if way == "module" {
 			options, _ := json.Marshal(map[string]any{
@@ -76,7 +75,7 @@ func TestACrashIsToldInTheCallersForm(t *testing.T) {
 		run.Reaches(planning)
 		run.Signal(syscall.SIGABRT)
 		got := run.Wait()
-		if got.Code != 70 || !got.Result.Failed || !strings.Contains(got.Result.Msg, "Internal error") {
+		if got.Code != 70 || !got.Failed || !strings.Contains(got.Msg, "Internal error") {
 			t.Errorf("%s: %v", way, got)
 		}
 	}

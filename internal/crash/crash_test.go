@@ -47,7 +47,7 @@ var works = map[string]func() int{
 	},
 	"index":    func() int { return []int{}[len(os.Args)] },
 	"overflow": func() int { debug.SetMaxStack(1 << 20); return recurse(0) },
-	"memory":   func() int { return len(fmt.Sprint(make([]byte, len(os.Args)<<45)[:1])) },
+	"memory":   func() int { return len(strings.Repeat("x", len(os.Args)<<45)) },
 	"fatal":    func() int { new(sync.Mutex).Unlock(); return 0 },
 	"killed":   func() int { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL); return forever() },
 	"wait": func() int {

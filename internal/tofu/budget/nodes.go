@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxTurns = 500_000_000 // of loops inside one another: this refuses at once what the steps would in a while
+	maxTurns = 100_000_000 // of loops inside one another: this refuses at once what the steps would in a while
 	maxDepth = 20_000      // of metered expressions inside one another, through all templates
 )
 
@@ -176,6 +176,9 @@ func call(m *meter, e hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value, hc
 	return v, diags
 }
 
+// numberSteps is what writing out a number costs, in steps.
+const numberSteps = 50
+
 // template counts the text of all the parts before they are joined.
 func template(m *meter, e hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	t := *e.(*hclsyntax.TemplateExpr)
@@ -187,6 +190,7 @@ func template(m *meter, e hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value
 			bytes += len(textOf(done.value))
 		} else if done.value.Type() == cty.Number {
 			m.measure(done.value, part.Range())
+			m.spend(numberSteps, part.Range())
 		}
 	}
 	if !m.produce(int64(bytes/bytesPerPart), e.Range()) {

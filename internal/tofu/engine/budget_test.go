@@ -49,7 +49,7 @@ func wantOverBudget(t *testing.T, text, place, detail string) {
 	_, err := newBed(t).plan(text)
 	faults := fault.All(err)
 	if len(faults) != 1 || faults[0].Summary != "Evaluation is over budget" ||
-		faults[0].Place.String() != place || !strings.Contains(faults[0].Detail, detail) {
+		faults[0].String() != place || !strings.Contains(faults[0].Detail, detail) {
 		t.Errorf("want %q at %s, got: %.500v", detail, place, err)
 	}
 }
@@ -139,11 +139,11 @@ func TestMemoryAndTimeAreBounded(t *testing.T) {
 	if os.Getenv("FLEET_TEST_WHOLE") == "" {
 		t.Skip("takes two minutes and a gigabyte; set FLEET_TEST_WHOLE=1")
 	}
-	wantOverBudget(t, "resource \"thing\" \"a\" {\n count = 20000\n input = upper(local.text)\n}\n"+
-		`locals { text = format("%1000000s", "a") }`, "main.tf line 1", "memory")
+	wantOverBudget(t, "resource \"thing\" \"a\" {\n count = 20000\n input = \"a${local.text}\"\n}\n"+
+		`locals { text = format("%500000s", "a") }`, "main.tf line 1", "memory")
 	wantOverBudget(t, output("[for a in range(1000) : [for b in range(1000) : [for c in range(9) : { a = c }]]]"),
 		"main.tf line 1", "memory")
-	wantOverBudget(t, output(`true ? flatten([for a in range(1000) : [for b in range(1000) : "${a}-${b}"]]) : []`),
+	wantOverBudget(t, output(`true ? flatten([for a in range(1000) : [for b in range(1000) : "x"]]) : []`),
 		"main.tf line 1", "One operation")
 }
 

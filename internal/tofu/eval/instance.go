@@ -126,13 +126,13 @@ func (s *Scope) decode(at hcl.Range, body *config.Body, d Decoder, each repetiti
 	if err != nil {
 		return cty.DynamicVal, err
 	}
-	s.Budget.AddObject()
 	v, err := s.Budget.Run(at, ctx, func(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		return d.Decode(body.Body, ctx)
 	})
 	if err != nil {
 		return cty.DynamicVal, About(s.subject(each), err)
 	}
+	s.Budget.AddObject() // Only now: instances that merely wait their turn must not make room for the others.
 	if from.unavailable() == nil {
 		return v, nil
 	}
