@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/metrics"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,10 +32,12 @@ const (
 	MaxInstances = 100_000
 
 	// A step is one piece of syntax in one turn of a loop, or one part of a value that is made or handed on.
-	freeSteps   = 100_000     // each evaluation has these to itself, so the budget grows with the fleet
-	sharedSteps = 100_000_000 // for what all of them take beyond that
-	quickSteps  = 4_000       // an evaluation that takes more is done again under watch
-	quickLength = 200         // and so is one with a longer collection, before a conditional takes quadratic time on it
+	freeSteps   = 100_000    // each evaluation has these to itself, so the budget grows with the fleet
+	sharedSteps = 25_000_000 // for what all of them take beyond that
+	stepsByPart = 5_000      // and these for each part of the input, so that a large fleet may compare its VMs in pairs
+	bytesByPart = 8          // of a file, which count as one part of the input
+	quickSteps  = 4_000      // an evaluation that takes more is done again under watch
+	quickLength = 200        // and so is one with a longer collection, before a conditional takes quadratic time on it
 
 	maxMemory      = 512 << 20 // that evaluation may add to the heap
 	memoryByObject = 256 << 10 // and this for each resource instance, for its provider's answers
@@ -49,8 +52,10 @@ var ErrExceeded = errors.New("over budget")
 
 // Budget is what one pass over a configuration may take. It is safe for concurrent use.
 type Budget struct {
-	planning bool
-	heap     int64 // live bytes when the pass began
+	planning    bool
+	heap        int64        // live bytes when the pass began
+	input       func() int64 // its parts; nil if there is none
+	largestFile atomic.Int64 // that an expression has read
 
 	spent, instances, objects, runs atomic.Int64
 	first                           atomic.Pointer[fault.Fault]
@@ -67,6 +72,38 @@ func ForPlan(objects int) *Budget {
 // New returns a budget under which an evaluation that goes too far fails alone. An apply needs
 // that: another resource's expression must not stop a replacement between its destroy and its create.
 func New() *Budget { return &Budget{} }
+
+// SetInput makes room for the steps that a configuration of that many bytes, with
+// those variables, may need. Call it before any evaluation.
+func (b *Budget) SetInput(bytes int, variables map[string]cty.Value) {
+	b.input = sync.OnceValue(func() int64 {
+		parts := int64(bytes / bytesByPart)
+		for _, v := range variables {
+			if v.Type() != cty.NilType {
+				parts += sizeOf(v)
+			}
+		}
+		return parts
+	})
+}
+
+// spend takes n of the shared steps. It returns how many there are, and whether they suffice.
+func (b *Budget) spend(n int64) (limit int64, within bool) {
+	spent := b.spent.Add(n)
+	limit = sharedSteps
+	// Few plans come this far, and the others need not measure their input.
+	if spent > limit && b.input != nil {
+		limit += stepsByPart * (b.input() + b.largestFile.Load()/bytesByPart)
+	}
+	return limit, spent <= limit
+}
+
+// noteFile counts a file of that many bytes as input, if it is the largest so far.
+func (b *Budget) noteFile(bytes int64) {
+	for largest := b.largestFile.Load(); bytes > largest; largest = b.largestFile.Load() {
+		b.largestFile.CompareAndSwap(largest, bytes)
+	}
+}
 
 // Err returns the fault of the first evaluation that went too far, or nil.
 func (b *Budget) Err() error {

@@ -46,7 +46,7 @@ var converting = []string{
 	"tolist", "tomap", "toset",
 }
 
-// pairsPerStep lets 200,000 elements use up the steps. They would take minutes.
+// pairsPerStep lets 100,000 elements use up the steps. They would take half a minute.
 const pairsPerStep = 400
 
 // foresee counts what a call will make, and reports whether it may be made.
@@ -71,7 +71,7 @@ func (m *meter) foresee(name string, args arguments, expandFinal bool, r hcl.Ran
 	if f.depth > maxValueDepth {
 		m.refuse(r, tooDeep)
 	}
-	bounded := func(n float64) int64 { return int64(min(max(n, 0), 2*sharedSteps)) }
+	bounded := func(n float64) int64 { return int64(min(max(n, 0), 1<<40)) }
 	return m.produce(bounded(f.size), r) && m.spend(bounded(f.steps), r)
 }
 

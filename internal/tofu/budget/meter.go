@@ -75,8 +75,10 @@ func (m *meter) spend(n int64, r hcl.Range) bool {
 	switch {
 	case m.quick && total > quickSteps:
 		m.stop(notQuick)
-	case total > freeSteps && m.budget.spent.Add(min(n, total-freeSteps)) > sharedSteps:
-		m.refuse(r, "With this expression, the configuration takes more than %d steps.", sharedSteps)
+	case total > freeSteps:
+		if limit, within := m.budget.spend(min(n, total-freeSteps)); !within {
+			m.refuse(r, "With this expression, the configuration takes more than %d steps.", limit)
+		}
 	}
 	return m.running()
 }

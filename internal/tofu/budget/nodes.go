@@ -168,6 +168,9 @@ func call(m *meter, e hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value, hc
 			}
 		}
 	}
+	if name == "file" {
+		m.budget.noteFile(int64(len(textOf(v))))
+	}
 	if strings.HasSuffix(name, "decode") {
 		m.measure(v, r)
 	} else if name != "lookup" {
@@ -177,7 +180,7 @@ func call(m *meter, e hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value, hc
 }
 
 // numberSteps is what writing out a number costs, in steps.
-const numberSteps = 50
+const numberSteps = 20
 
 // template counts the text of all the parts before they are joined.
 func template(m *meter, e hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {

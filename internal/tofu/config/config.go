@@ -22,6 +22,7 @@ type Config struct {
 	Root    *Module
 	Modules []*Module // every module, each after its parent
 	Hash    string    // of every file that was read
+	Size    int       // of those files together, in bytes
 }
 
 // Module is the files of one folder, as one call sees them.

@@ -30,7 +30,6 @@ type loader struct {
 	sources sourceEvaluator
 	config  *Config
 	hash    hash.Hash
-	size    int
 }
 
 // Load reads the root module in dir and all that it calls. Faults name its
@@ -108,8 +107,8 @@ func (l *loader) files(m *Module, shown string, names []string) (hcl.Blocks, err
 		if err != nil {
 			return nil, err
 		}
-		l.size += len(src)
-		if l.size > maxTreeSize {
+		l.config.Size += len(src)
+		if l.config.Size > maxTreeSize {
 			return nil, fault.New(fault.Configuration, "Configuration is too large",
 				"Its files may hold %d MiB together.", maxTreeSize>>20).
 				Then("Split it into several root modules.")

@@ -201,3 +201,19 @@ output "vms" { value = { for name, vm in thing.vm : name => merge(local.vms[name
 		t.Fatal(err)
 	}
 }
+
+func TestALargeInputMakesRoomForMoreSteps(t *testing.T) {
+	// Each comparison costs 62,500 steps, and no time.
+	work := output("[for s in [" + megabyte + "] : [for a in range(1000) : s == a]]")
+	wantOverBudget(t, work, "main.tf line 1", "steps")
+	fleet := "[" + strings.Repeat(`{ name = "id01", cores = 2, server = "a", address = "192.0.2.1" },`, 2000) + "]"
+	for name, text := range map[string]string{
+		"variables":     "variable \"vms\" {}\n-- terraform.tfvars --\nvms = " + fleet,
+		"configuration": "locals { vms = " + fleet + " }",
+		"file":          "locals { vms = file(\"vms\") }\n-- vms --\n" + fleet,
+	} {
+		if _, err := newBed(t).plan(work + text); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

@@ -76,6 +76,7 @@ func (p Program) Root(o Options) *Scope {
 	if o.Budget == nil {
 		o.Budget = budget.New()
 	}
+	o.Budget.SetInput(p.Config.Size, p.Inputs)
 	return &Scope{Module: p.Config.Root, evaluator: &evaluator{Program: p, Options: o}}
 }
 
