@@ -38,7 +38,8 @@ func (a Approval) Validate() error {
 	case a.Digest() == "":
 		return nil
 	case a.Serial:
-		return fault.New(fault.Request, "A digest can't be used with serial", "Each batch has a plan of its own, and a digest approves one plan once.").
+		return fault.New(fault.Request, "A digest can't be used with serial",
+			"Each batch has a plan of its own, and a digest approves one plan once.").
 			Then("Run this role in a play without serial; vms_max_down limits how many VMs are down at once.")
 	case !digestPattern.MatchString(a.Digest()):
 		return fault.New(fault.Request, "Invalid vms_approve", "%.80q is not a digest.", a.Approve).
@@ -56,7 +57,8 @@ func (a Approval) Pass(parts Parts, now time.Time, spent bool) error {
 	}
 	if a.Digest() == "" {
 		if a.Require && !a.Check && slices.ContainsFunc(parts.Review.Items, needsApproval) {
-			return fault.New(fault.Guard, "The plan needs approval", "It has changes, vms_require_approval is set, and vms_approve is not.").
+			return fault.New(fault.Guard, "The plan needs approval",
+				"It has changes, vms_require_approval is set, and vms_approve is not.").
 				Then("Nothing was applied. Run with --check, read the plan, and pass its digest as vms_approve.")
 		}
 		return nil
@@ -73,9 +75,11 @@ func (a Approval) Pass(parts Parts, now time.Time, spent bool) error {
 		refuse("The digest was used before", "A digest approves one run, whether or not that run succeeded.")
 	}
 	if age := now.Sub(made); age > a.MaxAge {
-		refuse("The approved plan is too old", "It was made %s ago, and vms_plan_max_age is %s.", age.Round(time.Second), a.MaxAge)
+		refuse("The approved plan is too old",
+			"It was made %s ago, and vms_plan_max_age is %s.", age.Round(time.Second), a.MaxAge)
 	} else if age < -clockSkew {
-		refuse("The approved plan is from the future", "It is dated %s. The digest is mistyped, or a clock is wrong.", made.UTC().Format(time.RFC3339))
+		refuse("The approved plan is from the future",
+			"It is dated %s. The digest is mistyped, or a clock is wrong.", made.UTC().Format(time.RFC3339))
 	}
 	if hashes := parts.hashes(); hashes.digest(made) != a.Digest() {
 		refuse("This is not the approved plan", "%s", hashes.difference(groups[2]))
@@ -83,7 +87,7 @@ func (a Approval) Pass(parts Parts, now time.Time, spent bool) error {
 	return faults.Err()
 }
 
-func needsApproval(c *review.Item) bool { return c.Changes() && c.Action != plan.Read }
+func needsApproval(it *review.Item) bool { return it.Changes() && it.Action != plan.Read }
 
 // difference says which parts do not match a digest's hints.
 func (h partHashes) difference(hints string) string {

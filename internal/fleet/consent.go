@@ -50,7 +50,8 @@ func ParseConsent(allow []string) (Consent, error) {
 func (c Consent) add(text string) error {
 	invalid := func(format string, args ...any) error {
 		return fault.New(fault.Request, "Invalid vms_allow", "%.200q "+format, append([]any{text}, args...)...).
-			Then("Write NAME:ACTION, where NAME is one VM or address and ACTION is one of %s.", strings.Join(actions, ", "))
+			Then("Write NAME:ACTION, where NAME is one VM or address and ACTION is one of %s.",
+				strings.Join(actions, ", "))
 	}
 	parts := splitUnquoted(text, ':')
 	if len(parts) != 2 || strings.TrimSpace(parts[0]) == "" {
@@ -65,7 +66,8 @@ func (c Consent) add(text string) error {
 	}
 	g := grant{strings.ToLower(name), action}
 	target, err := addr.ParseTarget(name)
-	switch isAddress := strings.ContainsAny(name, `["`); {
+	isAddress := strings.ContainsAny(name, `["`)
+	switch {
 	case err != nil && isAddress:
 		return invalid(`names no address. A key needs its quotes, as in module.vm["name"].`)
 	case err == nil:
@@ -91,7 +93,8 @@ func splitUnquoted(s string, sep byte) []string {
 		case s[i] == '"':
 			quoted = !quoted
 		case !quoted && s[i] == sep:
-			parts, start = append(parts, s[start:i]), i+1
+			parts = append(parts, s[start:i])
+			start = i + 1
 		}
 	}
 	return append(parts, s[start:])

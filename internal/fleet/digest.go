@@ -28,12 +28,15 @@ const (
 
 var (
 	digits    = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
-	partNames = [...]string{"the configuration", "the providers", "the targets", "the consents or the mode", "the changes"}
+	partNames = [...]string{"the configuration", "the providers", "the targets",
+		"the consents or the mode", "the changes"}
 )
 
-// selfMoving are a guest's attributes that its agent reports. They change
+// agentReported are a guest's attributes that its agent reports. They change
 // whenever the guest starts a container, and no plan sets them.
-var selfMoving = []string{"ipv4_addresses", "ipv6_addresses", "mac_addresses", "network_interface_names", "ipv4", "ipv6"}
+var agentReported = []string{
+	"ipv4_addresses", "ipv6_addresses", "mac_addresses", "network_interface_names", "ipv4", "ipv6",
+}
 
 // ProviderPackage is one provider as a run uses it.
 type ProviderPackage struct {
@@ -67,13 +70,14 @@ func (p Parts) hashes() partHashes {
 		targets = append(targets, t.String())
 	}
 	changes := map[string]any{}
-	for _, c := range p.Review.Items {
-		if c.Changes() {
-			changes[c.Key()] = []any{p.Review.Endpoints[c.Provider], essence(c)}
+	for _, it := range p.Review.Items {
+		if it.Changes() {
+			changes[it.Key()] = []any{p.Review.Endpoints[it.Provider], approvedFields(it)}
 		}
 	}
+	consents := [][]string{p.Consent.List(), set(p.Mode)}
 	var out partHashes
-	for i, part := range []any{p.Configuration, set(providers), set(targets), [][]string{p.Consent.List(), set(p.Mode)}, changes} {
+	for i, part := range []any{p.Configuration, set(providers), set(targets), consents, changes} {
 		out[i] = sha256.Sum256(encode(part))
 	}
 	return out
@@ -90,34 +94,34 @@ func (h partHashes) digest(at time.Time) string {
 	return stamp + "-" + hints + "-" + digits.EncodeToString(check[:])[:checkLength]
 }
 
-// essence is what an approver agreed to of c: which object, what is done to it,
+// approvedFields is what an approver agreed to of an item: which object, what is done to it,
 // what that does to the guest, and each attribute that differs. So a VM that HA
 // moves in between is still the same plan. Of a secret it holds only that it changes.
-func essence(c *review.Item) any {
-	before, _ := plain.Value(c.Before, c.Sensitive...).(map[string]any)
-	after, _ := plain.Value(c.After, c.Sensitive...).(map[string]any)
-	was, will := fields(c.Before), fields(c.After)
+func approvedFields(it *review.Item) any {
+	before, _ := plain.Value(it.Before, it.Sensitive...).(map[string]any)
+	after, _ := plain.Value(it.After, it.Sensitive...).(map[string]any)
+	was, will := fields(it.Before), fields(it.After)
 	differences := map[string][2]any{}
 	for _, side := range []map[string]cty.Value{was, will} {
 		for name := range side {
 			a, inBefore := was[name]
 			b, inAfter := will[name]
-			if (!inBefore || !inAfter || !a.RawEquals(b)) && !leftOut(c, name) {
+			if (!inBefore || !inAfter || !a.RawEquals(b)) && !leftOut(it, name) {
 				differences[name] = [2]any{before[name], after[name]}
 			}
 		}
 	}
 	movedFrom := ""
-	if c.MovedFrom != nil {
-		movedFrom = c.MovedFrom.String()
+	if it.MovedFrom != nil {
+		movedFrom = it.MovedFrom.String()
 	}
 	var erased []string
-	for _, v := range c.Erases {
+	for _, v := range it.Erases {
 		erased = append(erased, erasure(v))
 	}
 	return []any{
-		c.Action, c.Cause, c.CreateFirst, c.Provider.String(), movedFrom, c.ImportID, before["id"], differences,
-		c.Impact, c.Restarts(), c.Stops, c.Owed, set(c.Detaches), set(erased),
+		it.Action, it.Cause, it.CreateFirst, it.Provider.String(), movedFrom, it.ImportID, before["id"], differences,
+		it.Impact, it.Restarts(), it.Stops, it.Owed, set(it.Detaches), set(erased),
 	}
 }
 
@@ -128,9 +132,9 @@ func erasure(v review.Volume) string {
 }
 
 // leftOut reports whether an attribute may differ between two plans that mean the same.
-func leftOut(c *review.Item, name string) bool {
-	chosenByUs := name == "vm_id" && text(fields(c.Config)[name]) == ""
-	return c.Guest && (chosenByUs || slices.Contains(selfMoving, name))
+func leftOut(it *review.Item, name string) bool {
+	chosenByUs := name == "vm_id" && text(fields(it.Config)[name]) == ""
+	return it.Guest && (chosenByUs || slices.Contains(agentReported, name))
 }
 
 func set(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }

@@ -43,19 +43,19 @@ func (v *Verdict) file(f *fault.Fault, refuse bool) {
 	}
 }
 
-// about ties f to the object that c changes.
-func about(c *review.Item, f *fault.Fault) *fault.Fault {
-	f.VM, f.Address = c.VM, c.Addr.String()
-	f.Place = cmp.Or(f.Place, c.Place)
+// about ties f to the object that it changes.
+func about(it *review.Item, f *fault.Fault) *fault.Fault {
+	f.VM, f.Address = it.VM, it.Addr.String()
+	f.Place = cmp.Or(f.Place, it.Place)
 	return f
 }
 
-// subject names c's object in a sentence.
-func subject(c *review.Item) string {
-	if c.IsVM() {
-		return "VM " + strconv.Quote(c.VM)
+// subject names it's object in a sentence.
+func subject(it *review.Item) string {
+	if it.IsVM() {
+		return "VM " + strconv.Quote(it.VM)
 	}
-	return c.Key()
+	return it.Key()
 }
 
 // and joins words as a sentence would, and cuts a long list short.

@@ -37,19 +37,19 @@ type Guards struct {
 // so prevent_destroy adds nothing here, and consent lifts it for that name alone.
 func (g Guards) Check(r *review.Review) Verdict {
 	j := judge{Guards: g, used: map[string]bool{}}
-	for _, c := range r.Items {
-		if c.Addr.Resource.Mode == addr.Data {
+	for _, it := range r.Items {
+		if it.Addr.Resource.Mode == addr.Data {
 			continue
 		}
 		// With the wrong server, all else that the plan says of a guest is noise.
-		if j.changedServer(c) {
+		if j.changedServer(it) {
 			continue
 		}
-		j.loss(c)
-		j.detached(c)
-		j.downtime(c)
-		if c.Excused {
-			j.allows(c, down)
+		j.loss(it)
+		j.detached(it)
+		j.downtime(it)
+		if it.Excused {
+			j.allows(it, down)
 		}
 	}
 	for _, o := range r.Outsiders {
@@ -76,7 +76,7 @@ type judge struct {
 	used map[string]bool
 }
 
-func (j *judge) allows(c *review.Item, action string) bool { return j.use(c.Addr, c.VM, action) }
+func (j *judge) allows(it *review.Item, action string) bool { return j.use(it.Addr, it.VM, action) }
 
 // use reports whether there is consent for an action on an object, and notes that it was needed.
 func (j *judge) use(at addr.Instance, vm, action string) bool {
@@ -87,25 +87,26 @@ func (j *judge) use(at addr.Instance, vm, action string) bool {
 	return len(grants) > 0
 }
 
-func (j *judge) refuse(c *review.Item, f *fault.Fault) {
-	if c.IsVM() {
-		f.Place = j.Entries[c.VM].place()
+func (j *judge) refuse(it *review.Item, f *fault.Fault) {
+	if it.IsVM() {
+		f.Place = j.Entries[it.VM].place()
 	}
-	j.file(about(c, f), true)
+	j.file(about(it, f), true)
 }
 
-// narrowest returns the smallest consent that permits action on c.
-func narrowest(c *review.Item, action string) string { return c.Handle() + ":" + action }
+// narrowest returns the smallest consent that permits action on it.
+func narrowest(it *review.Item, action string) string { return it.Handle() + ":" + action }
 
-func (j *judge) changedServer(c *review.Item) bool {
-	was, now := c.StoredProvider, c.Provider
-	if c.Server != review.OtherServer {
+func (j *judge) changedServer(it *review.Item) bool {
+	was, now := it.StoredProvider, it.Provider
+	if it.Server != review.OtherServer {
 		return false
 	}
-	j.refuse(c, fault.New(fault.Guard, "VM would change its server",
-		"%s is on %s, but the configuration now puts it on %s. Its disks would not follow.", subject(c), server(was), server(now)).
+	j.refuse(it, fault.New(fault.Guard, "VM would change its server",
+		"%s is on %s, but the configuration now puts it on %s. Its disks would not follow.",
+		subject(it), server(was), server(now)).
 		Then("Set the server back. If the VM has really moved, forget it "+
-			"(vms_state=forgotten with vms_allow=%s) and then adopt it (vms_state=adopted).", narrowest(c, forget)))
+			"(vms_state=forgotten with vms_allow=%s) and then adopt it (vms_state=adopted).", narrowest(it, forget)))
 	return true
 }
 
@@ -117,21 +118,24 @@ func server(p addr.ProviderConfig) string {
 }
 
 // loss refuses what would cost an object its data, or us our record of it.
-func (j *judge) loss(c *review.Item) {
+func (j *judge) loss(it *review.Item) {
 	switch {
-	case c.Action == plan.Delete:
-		j.deleted(c)
-	case c.Action == plan.Replace && !j.allows(c, replace):
-		j.refuse(c, fault.New(fault.Guard, aborting, "%s would be replaced%s: %s.", subject(c), withDisks(c), whyReplaced(c)).
-			Then("Undo that to keep it, or consent with vms_allow=%s.", narrowest(c, replace)))
-	case c.Action == plan.Forget && !j.allows(c, forget):
-		j.refuse(c, fault.New(fault.Guard, "Forgetting needs consent", "%s would leave the state, and live on unmanaged.", subject(c)).
-			Then("Consent with vms_allow=%s.", narrowest(c, forget)))
-	// A replace that was killed between its two steps comes back as a vanished VM.
-	case c.Action == plan.Create && c.Cause == plan.Vanished && c.Guest && !j.allows(c, recreate) && !j.allows(c, replace):
-		j.refuse(c, fault.New(fault.Guard, "VM has vanished",
-			"%s is in the state, but Proxmox no longer has it. It would be made again with blank disks.", subject(c)).
-			Then("Restore it from a backup, or consent with vms_allow=%s.", narrowest(c, recreate)))
+	case it.Action == plan.Delete:
+		j.deleted(it)
+	case it.Action == plan.Replace && !j.allows(it, replace):
+		j.refuse(it, fault.New(fault.Guard, aborting,
+			"%s would be replaced%s: %s.", subject(it), withDisks(it), whyReplaced(it)).
+			Then("Undo that to keep it, or consent with vms_allow=%s.", narrowest(it, replace)))
+	case it.Action == plan.Forget && !j.allows(it, forget):
+		j.refuse(it, fault.New(fault.Guard, "Forgetting needs consent",
+			"%s would leave the state, and live on unmanaged.", subject(it)).
+			Then("Consent with vms_allow=%s.", narrowest(it, forget)))
+		// A replace that was killed between its two steps comes back as a vanished VM.
+	case it.Action == plan.Create && it.Cause == plan.Vanished && it.Guest &&
+		!j.allows(it, recreate) && !j.allows(it, replace):
+		j.refuse(it, fault.New(fault.Guard, "VM has vanished",
+			"%s is in the state, but Proxmox no longer has it. It would be made again with blank disks.", subject(it)).
+			Then("Restore it from a backup, or consent with vms_allow=%s.", narrowest(it, recreate)))
 	}
 }
 
@@ -147,12 +151,13 @@ func (j *judge) forgotten(u *review.Unsettled) {
 	j.file(f, true)
 }
 
-func (j *judge) deleted(c *review.Item) {
-	allowed := j.allows(c, destroy) || (c.Deposed != "" && j.allows(c, replace))
+func (j *judge) deleted(it *review.Item) {
+	allowed := j.allows(it, destroy) || (it.Deposed != "" && j.allows(it, replace))
 	// A lost line in the tfvars must not destroy a host's VM, even if old consent lingers.
-	if c.Cause == plan.Unconfigured && c.IsVM() && j.Targets.Has(c.VM) {
-		j.refuse(c, fault.New(fault.Guard, aborting, "%s is in the state, but its entry has left the tfvars.", subject(c)).
-			Then("%s", waysBack(c.VM)))
+	if it.Cause == plan.Unconfigured && it.IsVM() && j.Targets.Has(it.VM) {
+		j.refuse(it, fault.New(fault.Guard, aborting,
+			"%s is in the state, but its entry has left the tfvars.", subject(it)).
+			Then("%s", restoreAdvice(it.VM)))
 		return
 	}
 	if allowed {
@@ -160,61 +165,65 @@ func (j *judge) deleted(c *review.Item) {
 	}
 	why, rename := "", ""
 	switch {
-	case c.Deposed != "":
+	case it.Deposed != "":
 		why = ": an earlier replacement left it behind"
-	case c.Cause == plan.Unconfigured:
+	case it.Cause == plan.Unconfigured:
 		why = ": it has left the configuration"
 		rename = " If it was only renamed, first move it with `fleet-vms state mv`."
 	}
-	j.refuse(c, fault.New(fault.Guard, aborting, "%s would be destroyed%s%s.", subject(c), withDisks(c), why).
-		Then("If that is what you want, consent with vms_allow=%s.%s", narrowest(c, destroy), rename))
+	j.refuse(it, fault.New(fault.Guard, aborting, "%s would be destroyed%s%s.", subject(it), withDisks(it), why).
+		Then("If that is what you want, consent with vms_allow=%s.%s", narrowest(it, destroy), rename))
 }
 
-// waysBack is the advice for a VM whose entry is gone.
-func waysBack(vm string) string {
+// restoreAdvice is the advice for a VM whose entry is gone.
+func restoreAdvice(vm string) string {
 	return fmt.Sprintf("Put the entry back, or if it was renamed run `fleet-vms state mv %[1]s NEW-NAME`. "+
 		"To destroy the VM, run with vms_state=absent and vms_allow=%[1]s:destroy; "+
 		"to keep it unmanaged, with vms_state=forgotten and vms_allow=%[1]s:forget.", vm)
 }
 
-func withDisks(c *review.Item) string {
-	if c.Guest {
+func withDisks(it *review.Item) string {
+	if it.Guest {
 		return ", and its disks lost"
 	}
 	return ""
 }
 
-func whyReplaced(c *review.Item) string {
+func whyReplaced(it *review.Item) string {
 	switch {
-	case c.Cause == plan.Tainted:
+	case it.Cause == plan.Tainted:
 		return "it is tainted, as after a create that failed halfway"
-	case len(c.ForcedBy) > 0:
-		names := make([]string, len(c.ForcedBy))
-		for i, path := range c.ForcedBy {
-			names[i] = forcing(c, path)
+	case len(it.ForcedBy) > 0:
+		names := make([]string, len(it.ForcedBy))
+		for i, path := range it.ForcedBy {
+			names[i] = forcing(it, path)
 		}
 		return "the change of " + and(names) + " forces it"
-	case c.Cause == plan.Triggered:
+	case it.Cause == plan.Triggered:
 		return "its replace_triggered_by has fired"
 	}
 	return "its provider can't change it in place"
 }
 
-func (j *judge) detached(c *review.Item) {
-	if c.Action == plan.Update && len(c.Detaches) > 0 && !j.allows(c, detach) {
-		j.refuse(c, fault.New(fault.Guard, "Disk would be detached", "%s would lose %s.", subject(c), and(c.Detaches)).
-			Then("To keep it, have the entry or the configuration name it. Otherwise consent with vms_allow=%s.", narrowest(c, detach)))
+func (j *judge) detached(it *review.Item) {
+	if it.Action == plan.Update && len(it.Detaches) > 0 && !j.allows(it, detach) {
+		j.refuse(it, fault.New(fault.Guard, "Disk would be detached",
+			"%s would lose %s.", subject(it), and(it.Detaches)).
+			Then("To keep it, have the entry or the configuration name it. Otherwise consent with vms_allow=%s.",
+				narrowest(it, detach)))
 	}
 }
 
-func (j *judge) downtime(c *review.Item) {
-	why := cmp.Or(strings.Join(report.Reasons(c.Reasons), "; "), string(c.Impact))
+func (j *judge) downtime(it *review.Item) {
+	why := cmp.Or(strings.Join(report.Reasons(it.Reasons), "; "), string(it.Impact))
 	switch {
-	case j.RefuseRestart && (c.TakesDown() || (c.Owed && c.Running)):
-		j.refuse(c, fault.New(fault.Guard, "Running VM would go down", "%s would go down (%s), and vms_restart is refuse.", subject(c), why).
+	case j.RefuseRestart && (it.TakesDown() || (it.Owed && it.Running)):
+		j.refuse(it, fault.New(fault.Guard, "Running VM would go down",
+			"%s would go down (%s), and vms_restart is refuse.", subject(it), why).
 			Then("Run with vms_restart=allow when it may go down, or with vms_restart=defer to put a restart off."))
-	case j.DeferRestart && c.Guest && c.Restarts() && c.NeedsOff:
-		j.refuse(c, fault.New(fault.Guard, "Restart can't be deferred", "%s must be off for this change (%s), and vms_restart is defer.", subject(c), why).
+	case j.DeferRestart && it.Guest && it.Restarts() && it.NeedsOff:
+		j.refuse(it, fault.New(fault.Guard, "Restart can't be deferred",
+			"%s must be off for this change (%s), and vms_restart is defer.", subject(it), why).
 			Then("Run with vms_restart=allow when it may go down."))
 	}
 }
@@ -238,27 +247,31 @@ func (j *judge) orphans(orphans []plan.Orphan) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(serverless)) {
-		j.file(fault.New(fault.Configuration, "Server has left the configuration", "The state still has %s on %s. This run leaves them alone.",
-			and(serverless[name]), name).Then("Put the server back, or forget each with vms_state=forgotten and vms_allow=NAME:forget."), false)
+		j.file(fault.New(fault.Configuration, "Server has left the configuration",
+			"The state still has %s on %s. This run leaves them alone.",
+			and(serverless[name]), name).
+			Then("Put the server back, or forget each with vms_state=forgotten and vms_allow=NAME:forget."), false)
 	}
 }
 
 func (j *judge) left(s plan.Orphan, vm string) *fault.Fault {
 	if _, hasEntry := j.Entries[vm]; vm == "" || hasEntry {
-		f := fault.New(fault.Configuration, "Resource has left the configuration", "%s is still in the state. This run leaves it alone.", s.Addr).
+		f := fault.New(fault.Configuration, "Resource has left the configuration",
+			"%s is still in the state. This run leaves it alone.", s.Addr).
 			Then("Put it back, or name it in vms_extra_targets and consent with vms_allow=%s:destroy.", s.Addr)
 		f.Address = s.Addr.String()
 		return f
 	}
-	f := fault.New(fault.Configuration, "Entry has left the tfvars", "VM %q is still in the state. This run leaves it alone.", vm).
-		Then("%s", waysBack(vm))
+	f := fault.New(fault.Configuration, "Entry has left the tfvars",
+		"VM %q is still in the state. This run leaves it alone.", vm).
+		Then("%s", restoreAdvice(vm))
 	f.VM = vm
 	return f
 }
 
 // forcing names one attribute that forces a replace, with both values if they are short and may be shown.
-func forcing(c *review.Item, path cty.Path) string {
-	before, after := plain.Value(c.Before, c.Sensitive...), plain.Value(c.After, c.Sensitive...)
+func forcing(it *review.Item, path cty.Path) string {
+	before, after := plain.Value(it.Before, it.Sensitive...), plain.Value(it.After, it.Sensitive...)
 	for _, step := range path {
 		name, _ := plain.StepName(step)
 		before, after = descend(before, name), descend(after, name)

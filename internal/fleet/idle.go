@@ -33,12 +33,14 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 	var without []string
 	remark := Remark{ByVM: map[string]string{}}
 	for _, h := range g.Hosts {
-		switch _, entered := entries[h.VM]; {
+		_, entered := entries[h.VM]
+		switch {
 		case have[h.VM]:
 		case entered && !g.removes():
 			// The configuration may leave an entry out on purpose, so this is no refusal.
 			f := fault.New(fault.Request, "Target matches nothing",
-				"There is an entry in the tfvars, but the configuration has nothing at its %s. No VM is made.", g.Template)
+				"There is an entry in the tfvars, but the configuration has nothing at its %s. No VM is made.",
+				g.Template)
 			f.VM = h.VM
 			v.Warnings.Add(f.Then("Check vms_target against the configuration."))
 		case g.Typed && !slices.Contains(known(), h.VM) && !g.mayRemove(h.VM):

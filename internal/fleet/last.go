@@ -36,7 +36,8 @@ func checkLast(r *review.Review, policy review.Policy, targets *Targets, entries
 	for _, name := range policy.Last {
 		if !slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) }) {
 			v.Warnings.Add(fault.New(fault.Request, "vms_last names no VM",
-				"A restart is planned, and %q is no VM of this fleet, so nothing goes last for it.%s", name, fault.Hint(name, names)).
+				"A restart is planned, and %q is no VM of this fleet, so nothing goes last for it.%s",
+				name, fault.Hint(name, names)).
 				Then("Give the VM's name as the tfvars have it, or its resource's whole address."))
 		}
 	}

@@ -98,7 +98,8 @@ func (c *comparison) addressing(h Host) {
 		return
 	}
 	address, length, hasLength := strings.Cut(configured, "/")
-	if c.named = isName(h.Address); !c.named {
+	c.named = isName(h.Address)
+	if !c.named {
 		c.expect(sameAddress(h.Address, address), "address", "ansible_host", h.Address, address)
 	}
 	if hasLength {
@@ -106,7 +107,8 @@ func (c *comparison) addressing(h Host) {
 		c.expect(sameNumber(want, length), "prefix length", "network_prefix_length", want, length)
 	}
 	if gateway := c.network.Gateway; gateway != "" {
-		if c.gateless = h.Gateway == ""; !c.gateless {
+		c.gateless = h.Gateway == ""
+		if !c.gateless {
 			c.expect(sameAddress(h.Gateway, gateway), "gateway", "network_gateway", h.Gateway, gateway)
 		}
 	}

@@ -44,16 +44,20 @@ func (pins Pins) Allow(p addr.Provider, at string) error {
 	if pins == nil || p == addr.Builtin {
 		return nil
 	}
-	const next = "If you trust it, add it to the providers option. Otherwise find out who changed the configuration or its lock file."
+	const next = "If you trust it, add it to the providers option. " +
+		"Otherwise find out who changed the configuration or its lock file."
 	constraints, listed := pins[p]
 	if !listed {
-		return fault.New(fault.Guard, "Provider is not allowed", "The configuration uses %s, which the providers option does not list.", p.Short()).Then(next)
+		return fault.New(fault.Guard, "Provider is not allowed",
+			"The configuration uses %s, which the providers option does not list.", p.Short()).
+			Then(next)
 	}
 	if len(constraints) == 0 {
 		return nil
 	}
 	if v, err := version.NewVersion(at); err != nil || !constraints.Check(v) {
-		return fault.New(fault.Guard, "Provider version is not allowed", "The configuration uses %s at version %q, but the providers option allows only %s.",
+		return fault.New(fault.Guard, "Provider version is not allowed",
+			"The configuration uses %s at version %q, but the providers option allows only %s.",
 			p.Short(), at, constraints).Then(next)
 	}
 	return nil

@@ -30,7 +30,8 @@ type Targets struct {
 func NewTargets(template string, hosts []Host) (*Targets, error) {
 	parsed, err := addr.ParseTarget(strings.ReplaceAll(template, "{name}", hole))
 	if err != nil || !strings.Contains(parsed.String(), hole) {
-		return nil, fault.New(fault.Request, "Invalid vms_target", "%.200q is not an address with {name} in it.", template).
+		return nil, fault.New(fault.Request, "Invalid vms_target",
+			"%.200q is not an address with {name} in it.", template).
 			Then(`Write it like module.vm["{name}"] or TYPE.NAME["{name}"].`)
 	}
 	t := &Targets{template: parsed, byVM: make(map[string]addr.Target, len(hosts))}
@@ -44,10 +45,12 @@ func NewTargets(template string, hosts []Host) (*Targets, error) {
 		t.byVM[vm], valid = t.fill(vm)
 		switch {
 		case !valid:
-			faults.Add(fault.New(fault.Configuration, "Invalid VM name", "The VM of %s is named %q, which does not fit into %s.",
+			faults.Add(fault.New(fault.Configuration, "Invalid VM name",
+				"The VM of %s is named %q, which does not fit into %s.",
 				and(owners[vm]), vm, template).Then("Set serverHostname to the name that the configuration uses."))
 		case len(owners[vm]) > 1:
-			f := fault.New(fault.Guard, "Two hosts have one VM name", "%s stand for the same VM, %q.", and(owners[vm]), vm).
+			f := fault.New(fault.Guard, "Two hosts have one VM name",
+				"%s stand for the same VM, %q.", and(owners[vm]), vm).
 				Then("Give each host a serverHostname of its own. Upper and lower case count as the same.")
 			f.VM = vm
 			faults.Add(f)
@@ -110,7 +113,8 @@ func (t *Targets) VM(i addr.Instance) string {
 		return ""
 	}
 	holes := strings.Count(pattern, hole)
-	start, length := strings.Index(pattern, hole), (len(text)-len(pattern))/holes+len(hole)
+	start := strings.Index(pattern, hole)
+	length := (len(text)-len(pattern))/holes + len(hole)
 	if length <= 0 || start+length > len(text) {
 		return ""
 	}

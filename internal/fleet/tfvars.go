@@ -29,7 +29,7 @@ type clash struct {
 func (e Entries) Duplicates(r *review.Review) Verdict {
 	var order []clash
 	holders := map[clash][]string{}
-	hold := func(k clash, name string) {
+	note := func(k clash, name string) {
 		holders[k] = append(holders[k], name)
 		if len(holders[k]) == 2 {
 			order = append(order, k)
@@ -38,10 +38,10 @@ func (e Entries) Duplicates(r *review.Review) Verdict {
 	for _, name := range slices.Sorted(maps.Keys(e)) {
 		entry := e[name]
 		if k, ok := entry.address(); ok {
-			hold(k, name)
+			note(k, name)
 		}
 		if entry.VMID > 0 {
-			hold(clash{server: entry.Server, kind: "VMID", value: strconv.Itoa(entry.VMID)}, name)
+			note(clash{server: entry.Server, kind: "VMID", value: strconv.Itoa(entry.VMID)}, name)
 		}
 	}
 	var v Verdict
@@ -67,7 +67,8 @@ func (e Entries) duplicate(k clash, names []string, culprit string) *fault.Fault
 	if k.kind == "address" {
 		where, field = "server, bridge and VLAN", "ipv4_address"
 	}
-	f := fault.New(fault.Guard, "Two entries have one "+k.kind, "%s have the %s %s on the same %s.", and(quoted), k.kind, k.value, where).
+	f := fault.New(fault.Guard, "Two entries have one "+k.kind,
+		"%s have the %s %s on the same %s.", and(quoted), k.kind, k.value, where).
 		In(e[culprit].place()).Then("Give each its own %s.", field)
 	f.VM = culprit
 	return f
@@ -121,21 +122,21 @@ func (e Entry) address() (clash, bool) {
 // vmsWhere returns the VMs that have a change for which test holds.
 func vmsWhere(r *review.Review, test func(*review.Item) bool) map[string]bool {
 	vms := map[string]bool{}
-	for _, c := range r.Items {
-		if c.VM != "" && test(c) {
-			vms[c.VM] = true
+	for _, it := range r.Items {
+		if it.VM != "" && test(it) {
+			vms[it.VM] = true
 		}
 	}
 	return vms
 }
 
-// entersNetwork reports whether c makes a guest, or gives it another address, bridge or VLAN.
-func entersNetwork(c *review.Item) bool {
-	if c.Action == plan.Update {
+// entersNetwork reports whether an item makes a guest, or gives it another address, bridge or VLAN.
+func entersNetwork(it *review.Item) bool {
+	if it.Action == plan.Update {
 		names := []string{"address", "bridge", "vlan_id"}
-		return c.Guest && !slices.Equal(valuesNamed(c.Before, names...), valuesNamed(c.After, names...))
+		return it.Guest && !slices.Equal(valuesNamed(it.Before, names...), valuesNamed(it.After, names...))
 	}
-	return c.Guest && (c.Action == plan.Create || c.Action == plan.Replace)
+	return it.Guest && (it.Action == plan.Create || it.Action == plan.Replace)
 }
 
 // valuesNamed lists a guest's attributes, at any depth, that have one of these names and are set.
@@ -172,8 +173,8 @@ type Field struct {
 // Undeclared refuses each field that belongs to a VM which r changes, or to
 // that VM's server, and warns of the rest.
 func (e Entries) Undeclared(fields []Field, r *review.Review) Verdict {
-	changed := vmsWhere(r, func(c *review.Item) bool {
-		return c.Action == plan.Create || c.Action == plan.Update || c.Action == plan.Replace
+	changed := vmsWhere(r, func(it *review.Item) bool {
+		return it.Action == plan.Create || it.Action == plan.Update || it.Action == plan.Replace
 	})
 	servers := map[string]bool{}
 	for vm := range changed {
@@ -186,7 +187,8 @@ func (e Entries) Undeclared(fields []Field, r *review.Review) Verdict {
 		}
 		owner, _ := plain.StepName(field.Path[0])
 		name, _ := plain.StepName(field.Path[len(field.Path)-1])
-		f := fault.New(fault.Guard, "Unknown field", "The type of variable %q has no field %q, so %s would be ignored and any default used instead.",
+		f := fault.New(fault.Guard, "Unknown field",
+			"The type of variable %q has no field %q, so %s would be ignored and any default used instead.",
 			field.Variable, name, change.Format(append(cty.GetAttrPath(field.Variable), field.Path...))).In(field.Place)
 		f.Next = "Remove it, or declare it in the variable's type."
 		if field.Nearest != "" {

@@ -15,7 +15,9 @@ func (g Goal) Forgets(r *review.Review) []*review.Unsettled {
 	if g.State != "forgotten" {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(r.Unsettled), func(u *review.Unsettled) bool { return u.Stored || !g.AimsAt(u.Addr) })
+	return slices.DeleteFunc(slices.Clone(r.Unsettled), func(u *review.Unsettled) bool {
+		return u.Stored || !g.AimsAt(u.Addr)
+	})
 }
 
 // unsettled warns of each change that an earlier run began, unless this run is about to settle it.
@@ -26,11 +28,13 @@ func (g Goal) unsettled(r *review.Review) (v Verdict) {
 	for _, u := range r.Unsettled {
 		f := fault.New(fault.State, "Unsettled change", "%s began to %s %s at %s, and did not record how it ended.",
 			u.Who, u.Action, u.Subject(), u.Time.Format(time.RFC3339))
-		switch it := u.Item; {
+		it := u.Item
+		switch {
 		case u.Fate == review.Supplanted:
 			v.Warnings.Add(supplanted(u))
 		case it == nil && !u.Stored && g.State == "absent" && g.AimsAt(u.Addr):
-			v.Refusals.Add(f.Then("It may exist, though the state lacks it. Run with vms_state=present to settle it, and then remove it."))
+			v.Refusals.Add(f.Then("It may exist, though the state lacks it. Run with vms_state=present to settle it, " +
+				"and then remove it."))
 		case it == nil || g.Check:
 			v.Warnings.Add(f.Then("A run that targets it, with its entry in the configuration, settles it."))
 		case !it.Guest && it.Action == plan.Create:
@@ -42,10 +46,12 @@ func (g Goal) unsettled(r *review.Review) (v Verdict) {
 
 func supplanted(u *review.Unsettled) *fault.Fault {
 	f := fault.New(fault.State, "VM is in no state",
-		"%s made VMID %d on node %s for %s at %s, and did not record that. The state has another guest at that address now.",
+		"%s made VMID %d on node %s for %s at %s, and did not record that. "+
+			"The state has another guest at that address now.",
 		u.Who, u.VMID, u.Node, u.Key, u.Time.Format(time.RFC3339))
 	f.VM = u.VM
-	return f.Then("See which of the two has your data. Then destroy VMID %d in Proxmox, or give it an entry of its own and adopt it.", u.VMID)
+	return f.Then("See which of the two has your data. Then destroy VMID %d in Proxmox, "+
+		"or give it an entry of its own and adopt it.", u.VMID)
 }
 
 // owedElsewhere warns of the restarts that are owed to VMs outside the run.

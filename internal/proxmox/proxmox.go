@@ -68,9 +68,9 @@ func (s *Session) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 // Finished returns the operations that have ended with an item that succeeded, and whose outcome is stored.
 func (s *Session) Finished(it *review.Item) []journal.Operation { return s.guests.Finished(it) }
 
-// Unheld returns the operations whose objects the state lacks, at the addresses that chosen picks.
-func (s *Session) Unheld(chosen func(addr.Instance) bool) []journal.Operation {
-	return s.guests.Unheld(chosen)
+// WithoutObject returns the operations whose objects the state lacks, at the addresses that chosen picks.
+func (s *Session) WithoutObject(chosen func(addr.Instance) bool) []journal.Operation {
+	return s.guests.WithoutObject(chosen)
 }
 
 // AwaitBack reports whether an outsider that is down comes back in the time that it has left.

@@ -10,7 +10,12 @@ import (
 	"fleet.vms/internal/tofu/engine"
 )
 
-var modes = map[string]engine.Mode{"present": engine.Converge, "adopted": engine.Adopt, "absent": engine.Destroy, "forgotten": engine.Forget}
+var modes = map[string]engine.Mode{
+	"present":   engine.Converge,
+	"adopted":   engine.Adopt,
+	"absent":    engine.Destroy,
+	"forgotten": engine.Forget,
+}
 
 // readGoal checks and parses what a request asks of a plan.
 func readGoal(req request.Request) (fleet.Goal, error) {
@@ -19,7 +24,8 @@ func readGoal(req request.Request) (fleet.Goal, error) {
 		State: req.State, Check: req.Check, All: req.All, Template: req.Target,
 		Hosts: req.Hosts, NoInventory: req.NoInventory, Typed: req.CommandLine,
 		Approval: fleet.Approval{
-			Approve: req.Approve, Require: req.RequireApproval, MaxAge: req.PlanMaxAge, Serial: req.Serial, Check: req.Check,
+			Approve: req.Approve, Require: req.RequireApproval, MaxAge: req.PlanMaxAge,
+			Serial: req.Serial, Check: req.Check,
 		},
 	}
 	var err error
@@ -36,7 +42,8 @@ func readGoal(req request.Request) (fleet.Goal, error) {
 	g.Targets, err = fleet.NewTargets(req.Target, req.Hosts)
 	faults.Add(err)
 	if err == nil && len(g.Aims()) == 0 {
-		faults.Add(fault.New(fault.Request, "No target", "There is no host and no extra target, and that never means everything.").
+		faults.Add(fault.New(fault.Request, "No target",
+			"There is no host and no extra target, and that never means everything.").
 			Then("Name the hosts, or give vms_extra_targets."))
 	}
 	return g, faults.Err()

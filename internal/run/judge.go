@@ -30,14 +30,14 @@ func (r *run) judge(ctx context.Context) error {
 	}
 	verdict := fleet.Judge(r.review, r.goal, evidence)
 	r.digest = verdict.Digest
-	err := r.heed(verdict)
+	err := r.reportVerdict(verdict)
 	r.warnUnchecked(evidence.Providers)
 	r.showPlan(err != nil)
 	return err
 }
 
-// heed passes a verdict's warnings and remarks on, and returns its refusals.
-func (r *run) heed(v fleet.Verdict) error {
+// reportVerdict passes a verdict's warnings and remarks on, and returns its refusals.
+func (r *run) reportVerdict(v fleet.Verdict) error {
 	r.Log.Warn(v.Warnings...)
 	for _, remark := range v.Remarks {
 		r.Say(remark.Text)
@@ -73,7 +73,9 @@ func (r *run) declaredNetworks() map[string]fleet.Network {
 
 func (r *run) usedProviders() []fleet.ProviderPackage {
 	return slices.DeleteFunc(r.ProviderPackages(), func(p fleet.ProviderPackage) bool {
-		return !slices.ContainsFunc(r.review.Items, func(it *review.Item) bool { return it.Provider.Provider == p.Provider })
+		return !slices.ContainsFunc(r.review.Items, func(it *review.Item) bool {
+			return it.Provider.Provider == p.Provider
+		})
 	})
 }
 

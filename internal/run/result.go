@@ -14,11 +14,13 @@ import (
 
 // result returns all that came of the run, which ended with err.
 func (r *run) result(err error) *report.Result {
-	res, faults := r.NewResult(), r.label(err)
+	res := r.NewResult()
+	faults := r.label(err)
 	if r.review == nil {
 		return r.Finish(res, faults)
 	}
-	byVM, changed := map[string]fault.List{}, map[string]bool{}
+	byVM := map[string]fault.List{}
+	changed := map[string]bool{}
 	blame := func(vms []string, err error) {
 		own := r.label(err)
 		res.Errors = append(res.Errors, own...)
@@ -53,12 +55,15 @@ func (r *run) result(err error) *report.Result {
 	}
 	for name, h := range res.Hosts {
 		own := byVM[h.VM].Distinct()
-		h.Changed, h.Failed = changed[h.VM], len(own) > 0
+		h.Changed = changed[h.VM]
+		h.Failed = len(own) > 0
 		h.Msg = cmp.Or(report.Errors(own), strings.Join(r.remarks[h.VM], "\n"))
 		res.Hosts[name] = h
 	}
 	res.Errors = append(fault.List{}, res.Errors.Distinct()...)
-	res.Digest, res.Msg, res.Diff = r.digest, report.Summary(res.Changes), report.Diff(res.Changes)
+	res.Digest = r.digest
+	res.Msg = report.Summary(res.Changes)
+	res.Diff = report.Diff(res.Changes)
 	if n := len(r.review.Failures); n > 0 {
 		res.Msg = fmt.Sprintf("Could not be planned: %d. Of the rest: %s", n, res.Msg)
 	}

@@ -66,7 +66,7 @@ func (r *run) do(ctx context.Context) (err error) {
 		return err
 	}
 	r.entries = r.Entries()
-	if err := r.heed(r.goal.CompareNetworks(r.declaredNetworks())); err != nil {
+	if err := r.reportVerdict(r.goal.CompareNetworks(r.declaredNetworks())); err != nil {
 		return err
 	}
 
@@ -123,7 +123,7 @@ const readings = 4
 // plan plans until the plan rests on one consistent reading of Proxmox. That is nearly always the first.
 func (r *run) plan(ctx context.Context) error {
 	r.Log.Doing("planning")
-	r.spareMemory()
+	r.limitHeapGrowth()
 	var earlier []string
 	for range readings {
 		if err := r.planOnce(ctx); err != nil {
@@ -136,7 +136,8 @@ func (r *run) plan(ctx context.Context) error {
 		earlier = moves
 	}
 	return fault.New(fault.Remote, "VMs keep moving",
-		"Of %d plans, no two in a row agreed on where each VM runs. The last would move %s.", readings, report.Few(earlier)).
+		"Of %d plans, no two in a row agreed on where each VM runs. The last would move %s.",
+		readings, report.Few(earlier)).
 		Then("Nothing was changed. Run again when Proxmox has finished its migrations.")
 }
 
@@ -155,7 +156,8 @@ func (r *run) planOnce(ctx context.Context) (err error) {
 
 // interrupted puts the signal before what it caused, and leaves out the mere echoes of it.
 func interrupted(err error) error {
-	faults := fault.List{fault.New(fault.Environment, "Run was interrupted", "Nothing new was started.").Then("Run again to finish.")}
+	faults := fault.List{fault.New(fault.Environment, "Run was interrupted", "Nothing new was started.").
+		Then("Run again to finish.")}
 	for _, f := range fault.All(err) {
 		if !errors.Is(f, context.Canceled) {
 			faults = append(faults, f)

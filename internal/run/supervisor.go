@@ -68,7 +68,8 @@ func (s *supervisor) apply(ctx context.Context) error {
 	var directives []engine.Directive
 	for _, it := range s.review.Items {
 		s.items[it.Change] = it
-		directives = append(directives, engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast()})
+		directive := engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast()}
+		directives = append(directives, directive)
 	}
 	if err := s.proxmox.Prepare(ctx, s.review, s); err != nil {
 		return err
@@ -79,7 +80,7 @@ func (s *supervisor) apply(ctx context.Context) error {
 		return err
 	}
 	if s.goal.State == "forgotten" {
-		return s.forgetUnheld(ctx)
+		return s.forgetWithoutObject(ctx)
 	}
 	return s.takeOverLast(ctx)
 }
@@ -140,7 +141,8 @@ func (s *supervisor) Begin(ctx context.Context, c *plan.Change) error {
 	if earlier := s.operationsOf(it); len(earlier) > 0 {
 		op = earlier[0]
 	}
-	op.Kind, op.Provider = journal.Kind(c.Action), c.Provider.String()
+	op.Kind = journal.Kind(c.Action)
+	op.Provider = c.Provider.String()
 	op, err := s.Write(ctx, op)
 	if err != nil {
 		return err
@@ -196,10 +198,11 @@ func (s *supervisor) record(it *review.Item, err error, deferred bool) report.St
 	return status
 }
 
-// forgetUnheld gives up on the targets' operations whose objects the state lacks.
-func (s *supervisor) forgetUnheld(ctx context.Context) error {
+// forgetWithoutObject gives up on the targets' operations whose objects the state lacks.
+func (s *supervisor) forgetWithoutObject(ctx context.Context) error {
 	for _, u := range s.goal.Forgets(s.review) {
-		s.log.Say(fmt.Sprintf("The unsettled %s of %s is forgotten. What it made stays as it is.", u.Action, u.Subject()))
+		s.log.Say(fmt.Sprintf("The unsettled %s of %s is forgotten. What it made stays as it is.",
+			u.Action, u.Subject()))
 	}
-	return s.Close(ctx, s.proxmox.Unheld(s.goal.AimsAt)...)
+	return s.Close(ctx, s.proxmox.WithoutObject(s.goal.AimsAt)...)
 }

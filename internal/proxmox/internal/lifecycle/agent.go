@@ -97,7 +97,8 @@ func (in *instance) ask(ctx context.Context, g guest.Guest, within time.Duration
 	ctx, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
 	var a answer
-	if !mayHaveAgent(g) || in.pve.Call(ctx, http.MethodGet, g.Ref().Path()+"/agent/network-get-interfaces", nil, &a) != nil {
+	path := g.Ref().Path() + "/agent/network-get-interfaces"
+	if !mayHaveAgent(g) || in.pve.Call(ctx, http.MethodGet, path, nil, &a) != nil {
 		return answer{}
 	}
 	has := map[string]bool{}
@@ -119,8 +120,11 @@ func (in *instance) ask(ctx context.Context, g guest.Guest, within time.Duration
 // into returns v with the answer in it, as the provider stores one. An answer without addresses empties the lists.
 func (a answer) into(v cty.Value) cty.Value {
 	if a.level != operation.Addressed || skipsAddresses(guest.Read(guest.VMType, v)) {
-		none, nested := texts(nil), cty.ListValEmpty(cty.List(cty.String))
-		return with(v, attributes{"ipv4_addresses": nested, "ipv6_addresses": nested, "mac_addresses": none, "network_interface_names": none})
+		none := texts(nil)
+		nested := cty.ListValEmpty(cty.List(cty.String))
+		return with(v, attributes{
+			"ipv4_addresses": nested, "ipv6_addresses": nested, "mac_addresses": none, "network_interface_names": none,
+		})
 	}
 	var ipv4, ipv6 []cty.Value
 	var macs, names []string
@@ -199,7 +203,9 @@ func agentTimeout(g guest.Guest) time.Duration {
 
 // awaitAgent returns v with its addresses once the guest's agent says at
 // least this much, or api.ErrTimeout after bound.
-func (in *instance) awaitAgent(ctx context.Context, v cty.Value, least operation.AgentLevel, bound time.Duration) (cty.Value, error) {
+func (in *instance) awaitAgent(
+	ctx context.Context, v cty.Value, least operation.AgentLevel, bound time.Duration,
+) (cty.Value, error) {
 	g := in.guest(v)
 	if !mayHaveAgent(g) {
 		return v, nil
@@ -219,13 +225,15 @@ func (in *instance) awaitAgent(ctx context.Context, v cty.Value, least operation
 // them only where they can be expected: a blank VM has no system to run an
 // agent, unless its configuration says that it waits for one.
 func (in *instance) awaitAddresses(ctx context.Context, v cty.Value) (cty.Value, error) {
-	g, least := in.guest(v), operation.Silent
+	g := in.guest(v)
+	least := operation.Silent
 	if g.Agent && !skipsAddresses(g) && (!isBlank(g) || len(g.Value.Get("agent", "wait_for_ip").List()) > 0) {
 		least = operation.Addressed
 	}
 	v, err := in.awaitAgent(ctx, v, least, agentTimeout(g))
 	if errors.Is(err, api.ErrTimeout) {
-		in.remote.Warn(fault.New(fault.Remote, "Guest agent is silent", "%s runs, but reported no address within %s.", label(g), agentTimeout(g)).
+		in.remote.Warn(fault.New(fault.Remote, "Guest agent is silent",
+			"%s runs, but reported no address within %s.", label(g), agentTimeout(g)).
 			Then("Check that qemu-guest-agent runs in it."))
 		return v, nil
 	}

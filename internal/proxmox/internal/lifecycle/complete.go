@@ -13,7 +13,9 @@ import (
 )
 
 // isHalfMade reports whether a create's guest still lacks a call, other than its start.
-func (in *instance) isHalfMade(ctx context.Context, op *operation.Operation, want guest.Guest, s sighting) (bool, error) {
+func (in *instance) isHalfMade(
+	ctx context.Context, op *operation.Operation, want guest.Guest, s sighting,
+) (bool, error) {
 	if op.Mark != "" || !isClone(want) {
 		return s.marked(op), nil
 	}
@@ -35,7 +37,8 @@ func (in *instance) complete(
 	if op.Step == operation.Made || !isClone(in.guest(planned)) {
 		made, err = in.observe(ctx, planned, s)
 	} else if made, err = in.configure(ctx, step, s); err == nil {
-		s, err = in.lookWhenIdle(ctx, in.guest(made.Value), op.Record.Time) // it has other MACs now, perhaps on another node
+		// It has other MACs now, and may be on another node.
+		s, err = in.lookWhenIdle(ctx, in.guest(made.Value), op.Record.Time)
 	}
 	if err != nil {
 		return in.none(), err
@@ -80,7 +83,8 @@ func (in *instance) configure(ctx context.Context, step engine.Step, s sighting)
 // withInheritedDisks pairs a clone's planned disks with those that it has, and adds
 // the rest of those: a create keeps a disk that it is not told of, but an update detaches it.
 func withInheritedDisks(planned, found cty.Value) cty.Value {
-	wanted, disks := interfaces(planned), blocks(planned, "disk")
+	wanted := interfaces(planned)
+	disks := blocks(planned, "disk")
 	for i, name := range interfaces(found) {
 		has := blocks(found, "disk")[i]
 		if at := slices.Index(wanted, name); at >= 0 {

@@ -89,7 +89,8 @@ func (in *instance) allocate(ctx context.Context, step engine.Step) (provider.Ob
 // resume finishes the guest that an unsettled create made or, if that made none, returns its claim.
 // Using that again turns a request that is still on its way into a collision rather than a twin.
 func (in *instance) resume(ctx context.Context, step engine.Step) (operation.Detail, provider.Object, error) {
-	want, op := in.guest(step.Planned.Value), in.resumes
+	want := in.guest(step.Planned.Value)
+	op := in.resumes
 	if op == nil {
 		return operation.Detail{}, in.none(), nil
 	}
@@ -128,7 +129,8 @@ func (in *instance) newClaim(ctx context.Context, want guest.Guest) (operation.D
 func (in *instance) claim(want guest.Guest, vmid int, earlier operation.Detail) operation.Detail {
 	d := in.detail(want, guest.Identity{VMID: vmid, Container: want.Container})
 	if want.Container || isClone(want) {
-		d.Step, d.Mark = operation.Make, cmp.Or(earlier.Mark, newMark())
+		d.Step = operation.Make
+		d.Mark = cmp.Or(earlier.Mark, newMark())
 	} else {
 		d.UUID = cmp.Or(want.Value.Get("smbios", "uuid").Text(), earlier.UUID, uuid.NewString())
 	}
@@ -137,7 +139,8 @@ func (in *instance) claim(want guest.Guest, vmid int, earlier operation.Detail) 
 
 // make sends one create, and finds out what came of it.
 func (in *instance) make(ctx context.Context, step engine.Step, op *operation.Operation) (provider.Object, error) {
-	sent, began := step.Planned, time.Now()
+	sent := step.Planned
+	began := time.Now()
 	var err error
 	if sent.Value, err = in.withClaim(ctx, sent.Value, op); err != nil {
 		return in.none(), errors.Join(err, in.giveUp(ctx, op))
@@ -189,7 +192,8 @@ func (in *instance) watchAllocation(ctx context.Context, c *plan.Change, g guest
 	watcher.Go(func() {
 		for isBlank(g) && sleep(ctx, allocationPoll) == nil {
 			var config api.Config
-			if in.pve.Call(ctx, http.MethodGet, g.Ref().Path()+"/config", nil, &config) == nil && config.Get("lock") == "" {
+			err := in.pve.Call(ctx, http.MethodGet, g.Ref().Path()+"/config", nil, &config)
+			if err == nil && config.Get("lock") == "" {
 				in.supervisor.Allocated(in.items[c])
 				return
 			}
@@ -244,7 +248,8 @@ func (in *instance) firstStart(ctx context.Context, made provider.Object) (provi
 func (in *instance) reread(ctx context.Context, prior provider.Object) (provider.Object, error) {
 	now, err := in.read(ctx, prior)
 	if err == nil && now.Value.IsNull() {
-		err = fault.New(fault.Remote, "VM is gone", "%s was deleted during this run.", label(in.guest(prior.Value))).Then("Run again.")
+		err = fault.New(fault.Remote, "VM is gone", "%s was deleted during this run.", label(in.guest(prior.Value))).
+			Then("Run again.")
 	}
 	if err != nil {
 		return prior, err
@@ -253,7 +258,8 @@ func (in *instance) reread(ctx context.Context, prior provider.Object) (provider
 }
 
 func taken(name string, vmid int) error {
-	return fault.New(fault.Remote, "VMID is taken", "Another guest took VMID %d before %s was made. That guest was left alone.", vmid, name).
+	return fault.New(fault.Remote, "VMID is taken",
+		"Another guest took VMID %d before %s was made. That guest was left alone.", vmid, name).
 		Then("Run again, with another vm_id if the entry sets one.")
 }
 

@@ -16,7 +16,8 @@ import (
 // destroy looks once more that the guest is the planned one, and lets it leave the state only once
 // Proxmox no longer has it. The provider also reports success for a guest that has just moved to another node.
 func (in *instance) destroy(ctx context.Context, step engine.Step) (provider.Object, error) {
-	g, began := in.guest(step.Prior), time.Now()
+	g := in.guest(step.Prior)
+	began := time.Now()
 	in.records = in.recordsOf(step.Change.Key())
 	s, err := in.look(ctx, g)
 	switch {
@@ -25,7 +26,7 @@ func (in *instance) destroy(ctx context.Context, step engine.Step) (provider.Obj
 	case s.free:
 		return in.none(), in.close(ctx, in.owed)
 	case s.lacks(g.Identity()):
-		return unchanged(step), stranger(g)
+		return unchanged(step), exchanged(g)
 	}
 	id := s.identity()
 	var op *operation.Operation

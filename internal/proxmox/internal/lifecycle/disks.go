@@ -22,10 +22,13 @@ import (
 // come first, in one order on both sides.
 
 // Plan plans a change with each disk paired to the one at the same interface, and none that Proxmox would not keep.
-func (a *Adapter) Plan(ctx context.Context, r *engine.Remote, prior provider.Object, config cty.Value) (provider.Planned, error) {
+func (a *Adapter) Plan(
+	ctx context.Context, r *engine.Remote, prior provider.Object, config cty.Value,
+) (provider.Planned, error) {
 	config = impact.Attainable(prior.Value, config)
 	was, want := interfaces(prior.Value), interfaces(config)
-	if !guest.IsVM(r.Addr.Resource) || len(was) == 0 || len(want) == 0 || slices.Equal(was, want) || slices.Contains(want, "") {
+	pairable := len(was) > 0 && len(want) > 0 && !slices.Contains(want, "")
+	if !guest.IsVM(r.Addr.Resource) || !pairable || slices.Equal(was, want) {
 		return r.Plan(ctx, prior, config)
 	}
 	kept, added, removed := compare(was, want)
@@ -80,7 +83,8 @@ func compare(was, want []string) (kept, added, removed []string) {
 
 // withDisks returns a VM with those of its disks that are at the given interfaces, in that order.
 func withDisks(v cty.Value, order []string) cty.Value {
-	names, disks := interfaces(v), blocks(v, "disk")
+	names := interfaces(v)
+	disks := blocks(v, "disk")
 	if slices.Equal(names, order) {
 		return v
 	}

@@ -22,7 +22,9 @@ import (
 // Find returns the guest that belongs at an address for which the state has
 // none, or only a tainted one: what an unfinished create made or, when
 // adopting, the guest of that name. It writes nothing. id is "" if there is none.
-func (a *Adapter) Find(ctx context.Context, r *engine.Remote, config cty.Value) (found provider.Object, id string, err error) {
+func (a *Adapter) Find(
+	ctx context.Context, r *engine.Remote, config cty.Value,
+) (found provider.Object, id string, err error) {
 	none := provider.Object{Value: cty.NullVal(config.Type())}
 	stored := a.opts.State.Get(r.Addr)
 	if len(a.creates[r.Addr.String()]) == 0 && a.opts.Mode != engine.Adopt && (stored == nil || !stored.Tainted) {
@@ -87,20 +89,24 @@ func (in *instance) findUnsettled(ctx context.Context, op *operation.Operation, 
 	case err != nil:
 		return nil, err
 	case halfMade && in.opts.Mode == engine.Adopt:
-		return nil, fault.New(fault.Guard, "VM is half made", "A run began to create %s, and did not finish it.", label(op.Guest())).
+		return nil, fault.New(fault.Guard, "VM is half made",
+			"A run began to create %s, and did not finish it.", label(op.Guest())).
 			Then("Run for it with vms_state=present, which finishes it.")
 	case halfMade && (want.VMID == 0 || want.VMID == op.VMID): // with another VMID it is to be replaced, not finished
-		in.resumes, in.halfMade = op, true
+		in.resumes = op
+		in.halfMade = true
 	}
 	return &s, nil
 }
 
 func (in *instance) elsewhere(op *operation.Operation) error {
 	return fault.New(fault.Guard, "VM may exist on another server",
-		"A run began to create %s through %s, and did not record the outcome. The entry now leads to %s, which does not have it.",
+		"A run began to create %s through %s, and did not record the outcome. The entry now leads to %s, "+
+			"which does not have it.",
 		label(op.Guest()), cmp.Or(op.Cluster, op.Provider), in.pve.Endpoint()).
 		Then("Set the server back and run once. If that server is gone for good, "+
-			"run with vms_state=forgotten and vms_allow=%s:forget.", cmp.Or(in.opts.Names.VM(in.remote.Addr), in.address))
+			"run with vms_state=forgotten and vms_allow=%s:forget.",
+			cmp.Or(in.opts.Names.VM(in.remote.Addr), in.address))
 }
 
 // findTainted returns the guest that a failed create of OpenTofu's left, if
@@ -108,12 +114,14 @@ func (in *instance) elsewhere(op *operation.Operation) error {
 // tainted afterwards is meant to be replaced, and is not found.
 func (in *instance) findTainted(ctx context.Context, want guest.Guest) (*sighting, error) {
 	stored := in.opts.State.Get(in.remote.Addr)
-	if stored == nil || !stored.Tainted || !isBlank(want) || !in.opts.Servers.MayBeOne(ctx, stored.Provider, in.provider) {
+	tainted := stored != nil && stored.Tainted
+	if !tainted || !isBlank(want) || !in.opts.Servers.MayBeOne(ctx, stored.Provider, in.provider) {
 		return nil, nil
 	}
 	v, err := ctyjson.Unmarshal(stored.Attributes, in.remote.Schema.Type())
 	g := in.guest(v)
-	unread := !g.Value.Get("ipv4_addresses").Set() || slices.ContainsFunc(g.Disks, func(d guest.Disk) bool { return d.Volume == "" })
+	lacksVolume := slices.ContainsFunc(g.Disks, func(d guest.Disk) bool { return d.Volume == "" })
+	unread := !g.Value.Get("ipv4_addresses").Set() || lacksVolume
 	if err != nil || !unread || g.VMID == 0 || g.Name == "" {
 		return nil, nil // the provider reads, or refuses, what we can't
 	}
@@ -123,7 +131,8 @@ func (in *instance) findTainted(ctx context.Context, want guest.Guest) (*sightin
 	}
 	for i, nic := range g.NICs {
 		key := strconv.Itoa(i)
-		if !strings.Contains(strings.ToUpper(s.config.Get("net"+key)), nic.MAC) || s.config.Part("ipconfig"+key, "ip") != nic.IPv4 {
+		sameMAC := strings.Contains(strings.ToUpper(s.config.Get("net"+key)), nic.MAC)
+		if !sameMAC || s.config.Part("ipconfig"+key, "ip") != nic.IPv4 {
 			return nil, nil
 		}
 	}

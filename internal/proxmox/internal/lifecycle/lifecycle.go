@@ -1,6 +1,6 @@
 // Package lifecycle stands between the engine and the provider's VMs and
 // containers, so that a run may die at any moment and lose nothing. It alters
-// what the provider is sent (a chosen VMID, a skipped agent wait, a held
+// what the provider is sent (a chosen VMID, a skipped agent wait, a deferred
 // restart, disks paired by interface) and restores what comes back: the state
 // holds what OpenTofu would have stored, and the rest is in the journal.
 //
@@ -72,7 +72,7 @@ type Supervisor interface {
 // Adapter serves one plan, and its apply. It is safe for concurrent use.
 type Adapter struct {
 	opts Options
-	book
+	openOperations
 	stored func() map[int][]*state.Object // the state's guests, by VMID
 
 	used       []addr.ProviderConfig         // those of the plan's guests; set by SurveyOutside
@@ -93,34 +93,36 @@ type Adapter struct {
 // server is what a run knows of one provider instance's cluster.
 type server struct {
 	*api.Client
-	failing sync.Map // the nodes on which a read was retried in vain
-	vmids   *allocator
-	census  census
+	failing    sync.Map // the nodes on which a read was retried in vain
+	vmids      *allocator
+	guestIndex guestIndex
 }
 
 // New returns the adapter for a run that holds the state's lock.
 func New(opts Options) *Adapter {
 	return &Adapter{
-		opts:      opts,
-		book:      newBook(operation.Read(opts.Operations, opts.State), opts.Configuration),
-		stored:    sync.OnceValue(func() map[int][]*state.Object { return guest.ByVMID(opts.State) }),
-		servers:   map[addr.ProviderConfig]*server{},
-		clusters:  map[string]*allocator{},
-		changes:   map[string]*records{},
-		outsiders: map[*review.Outsider]*restart{},
-		deferred:  map[string]*restart{},
+		opts:           opts,
+		openOperations: indexOperations(operation.Read(opts.Operations, opts.State), opts.Configuration),
+		stored:         sync.OnceValue(func() map[int][]*state.Object { return guest.ByVMID(opts.State) }),
+		servers:        map[addr.ProviderConfig]*server{},
+		clusters:       map[string]*allocator{},
+		changes:        map[string]*records{},
+		outsiders:      map[*review.Outsider]*restart{},
+		deferred:       map[string]*restart{},
 	}
 }
 
 // Prepare gives the adapter the review that it is to carry out, and records what that found to have
 // ended or to be given up. Call it once, before the first Apply.
 func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supervisor) error {
-	a.items, a.supervisor = map[*plan.Change]*review.Item{}, supervisor
+	a.items = map[*plan.Change]*review.Item{}
+	a.supervisor = supervisor
 	for _, it := range r.Items {
 		a.items[it.Change] = it
 	}
 	for _, op := range a.excused {
-		op.Step, op.NotBack = operation.Owed, false
+		op.Step = operation.Owed
+		op.NotBack = false
 		if err := a.write(ctx, op, op.Record.Address); err != nil {
 			return err
 		}
@@ -177,7 +179,8 @@ func (a *Adapter) instance(ctx context.Context, r *engine.Remote) (*instance, er
 	if err != nil {
 		return nil, err
 	}
-	in.remote, in.records = r, a.recordsOf(in.address)
+	in.remote = r
+	in.records = a.recordsOf(in.address)
 	return in, nil
 }
 

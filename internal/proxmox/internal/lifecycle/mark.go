@@ -50,7 +50,10 @@ func (in *instance) withMark(ctx context.Context, v cty.Value, mark string) (cty
 func (in *instance) unmark(
 	ctx context.Context, made provider.Object, planned cty.Value, op *operation.Operation, s sighting,
 ) (provider.Object, error) {
-	op.Step, op.Identity, op.Node, op.Name = operation.Made, s.identity(), s.ref.Node, s.name()
+	op.Step = operation.Made
+	op.Identity = s.identity()
+	op.Node = s.ref.Node
+	op.Name = s.name()
 	if err := in.write(ctx, op, in.address); err != nil {
 		return made, err
 	}

@@ -36,9 +36,8 @@ func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy re
 			settling[op] = it
 		}
 	}
-	restarts := slices.ContainsFunc(r.Items, (*review.Item).NeedsPlace) || slices.ContainsFunc(a.open, func(op *operation.Operation) bool {
-		return policy.Finishes(op.Play)
-	})
+	finishes := func(op *operation.Operation) bool { return policy.Finishes(op.Play) }
+	restarts := slices.ContainsFunc(r.Items, (*review.Item).NeedsPlace) || slices.ContainsFunc(a.open, finishes)
 	enters := slices.ContainsFunc(r.Items, func(it *review.Item) bool { return it.Guest && it.Action != plan.Keep })
 
 	var looks []func()
@@ -66,7 +65,8 @@ func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy re
 			}
 			r.Unsettled = append(r.Unsettled, u)
 			taken := op.Holder != nil || a.opts.State.Get(at) != nil || planned[u.Key] != nil
-			if u.Item == nil && op.Is(operation.Create) && op.OfGuest() && (enters || taken) && a.opts.Mode != engine.Forget {
+			unplannedCreate := u.Item == nil && op.Is(operation.Create) && op.OfGuest()
+			if unplannedCreate && (enters || taken) && a.opts.Mode != engine.Forget {
 				looks = append(looks, func() { a.surveyCreate(ctx, u, op, taken) })
 			}
 		}
@@ -81,12 +81,15 @@ func (a *Adapter) unsettled(op *operation.Operation, at addr.Instance) *review.U
 		VMID: op.VMID, Node: op.Node, Stored: op.Holder != nil,
 	}
 	if _, ok := op.BeganAt(); ok {
-		u.Key, u.Addr, u.VM = at.String(), at, a.opts.Names.VM(at)
+		u.Key = at.String()
+		u.Addr = at
+		u.VM = a.opts.Names.VM(at)
 	}
 	return u
 }
 
-// surveyCreate finds out what came of a create that this plan will not settle. taken says that its address has been filled since.
+// surveyCreate finds out what came of a create that this plan will not settle.
+// taken says that its address has been filled since.
 func (a *Adapter) surveyCreate(ctx context.Context, u *review.Unsettled, op *operation.Operation, taken bool) {
 	in, s, err := a.reach(ctx, op)
 	if err != nil {
@@ -113,14 +116,17 @@ func (a *Adapter) surveyCreate(ctx context.Context, u *review.Unsettled, op *ope
 	case taken:
 		u.Fate = review.Supplanted
 	case !configured:
-		u.Fate, u.Occupant = review.Abandoned, occupant(in.provider, s)
+		u.Fate = review.Abandoned
+		u.Occupant = occupant(in.provider, s)
 		u.Occupant.VM = u.VM
 	}
 }
 
 // occupant returns the static address of a guest's first network device.
 func occupant(provider addr.ProviderConfig, s sighting) review.Occupant {
-	o := review.Occupant{Bridge: s.config.Part("net0", "bridge"), Address: s.config.Part("ipconfig0", "ip"), Unsettled: true}
+	o := review.Occupant{
+		Bridge: s.config.Part("net0", "bridge"), Address: s.config.Part("ipconfig0", "ip"), Unsettled: true,
+	}
 	if s.ref.Container {
 		o.Address = s.config.Part("net0", "ip")
 	}
@@ -129,7 +135,9 @@ func occupant(provider addr.ProviderConfig, s sighting) review.Occupant {
 	return o
 }
 
-func (a *Adapter) surveyOutsider(ctx context.Context, o *review.Outsider, op *operation.Operation, policy review.Policy) {
+func (a *Adapter) surveyOutsider(
+	ctx context.Context, o *review.Outsider, op *operation.Operation, policy review.Policy,
+) {
 	var now standing
 	in, s, err := a.reach(ctx, op)
 	r := &restart{in, op, op.Guest()}
@@ -147,7 +155,8 @@ func (a *Adapter) surveyOutsider(ctx context.Context, o *review.Outsider, op *op
 	if now.ended() {
 		a.end(op)
 	}
-	o.Owed, o.Down = now.owed || now.off, now.down
+	o.Owed = now.owed || now.off
+	o.Down = now.down
 	o.GoesLast = err == nil && now.owed && policy.Finishes(op.Play)
 	if err == nil {
 		a.mu.Lock()
@@ -164,7 +173,8 @@ func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool,
 	}
 	var now standing
 	lastRan := time.Now()
-	waited := r.in.await(ctx, r.guest, "it to come back from an earlier restart", agentTimeout(r.guest)+rebootGap, func() (bool, error) {
+	bound := agentTimeout(r.guest) + rebootGap
+	waited := r.in.await(ctx, r.guest, "it to come back from an earlier restart", bound, func() (bool, error) {
 		var err error
 		if now, err = r.standing(ctx); err != nil || !now.down {
 			return true, err
@@ -189,8 +199,8 @@ func (a *Adapter) outsider(o *review.Outsider) *restart {
 	return a.outsiders[o]
 }
 
-// Unheld returns the operations whose objects the state lacks, at the addresses that chosen picks.
-func (a *Adapter) Unheld(chosen func(addr.Instance) bool) (list []journal.Operation) {
+// WithoutObject returns the operations whose objects the state lacks, at the addresses that chosen picks.
+func (a *Adapter) WithoutObject(chosen func(addr.Instance) bool) (list []journal.Operation) {
 	for _, op := range a.open {
 		if at, ok := op.BeganAt(); ok && op.Holder == nil && chosen(a.opts.Configuration.Destination(at)) {
 			list = append(list, op.Record)

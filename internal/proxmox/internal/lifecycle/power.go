@@ -55,7 +55,9 @@ func mayBeOff(g guest.Guest, what, rerun string) error {
 
 // power starts or shuts down a guest. A call that failed may have worked, so it looks at the guest
 // before it repeats one. A refusal is taken as final soon, but an outage is sat out.
-func (in *instance) power(ctx context.Context, g guest.Guest, verb string, params url.Values, bound time.Duration) error {
+func (in *instance) power(
+	ctx context.Context, g guest.Guest, verb string, params url.Values, bound time.Duration,
+) error {
 	reached := func() (bool, error) {
 		var status api.Status
 		err := in.persist(ctx, g, func() (err error) {
@@ -91,12 +93,16 @@ func (in *instance) power(ctx context.Context, g guest.Guest, verb string, param
 }
 
 // task makes one write to a guest, and waits for the task that it starts, if any.
-func (in *instance) task(ctx context.Context, g guest.Guest, method, path string, params url.Values, bound time.Duration) error {
+func (in *instance) task(
+	ctx context.Context, g guest.Guest, method, path string, params url.Values, bound time.Duration,
+) error {
 	var task api.Task
 	if err := in.pve.Call(ctx, method, g.Ref().Path()+path, params, &task); err != nil {
 		return err
 	}
-	slow := time.AfterFunc(patience, func() { in.say(g, "waiting for Proxmox's task %s (at most %s)", path[1:], bound.Round(time.Second)) })
+	slow := time.AfterFunc(patience, func() {
+		in.say(g, "waiting for Proxmox's task %s (at most %s)", path[1:], bound.Round(time.Second))
+	})
 	defer slow.Stop()
 	return in.pve.Wait(ctx, task, bound)
 }

@@ -67,8 +67,8 @@ func (in *instance) isAt(o *state.Object) bool {
 	return in.opts.Configuration.Destination(o.Addr).String() == in.address
 }
 
-// stranger is the fault of a guest that was exchanged between the plan and its turn.
-func stranger(g guest.Guest) error {
+// exchanged is the fault of a guest that was exchanged between the plan and its turn.
+func exchanged(g guest.Guest) error {
 	return fault.New(fault.Guard, "Another guest has this VMID",
 		"What has VMID %d now is not the %s that was planned for. Nothing was written to it.", g.VMID, label(g)).
 		Then("Run again, to see what became of yours.")

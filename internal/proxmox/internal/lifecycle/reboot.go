@@ -21,7 +21,7 @@ func (a *Adapter) deferral(at addr.Instance) *restart {
 	return a.deferred[at.String()]
 }
 
-func (a *Adapter) postpone(r *restart) {
+func (a *Adapter) deferRestart(r *restart) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.deferred[r.in.address] = r
@@ -34,7 +34,7 @@ func (a *Adapter) TakeOver(ctx context.Context, o *review.Outsider) error {
 	if err := r.record(ctx, operation.Down); err != nil {
 		return err
 	}
-	a.postpone(r)
+	a.deferRestart(r)
 	return nil
 }
 

@@ -12,23 +12,27 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// book is the operations that earlier runs left open. Its addresses are those after the moved blocks.
-type book struct {
-	open    []*operation.Operation
-	held    map[string][]*operation.Operation // those whose guest the state holds, by its address
-	creates map[string][]*operation.Operation // by the address that each was to fill
-	claims  []operation.Detail                // the creates' details, which no apply alters
+// openOperations are those that earlier runs left open. Their addresses are those after the moved blocks.
+type openOperations struct {
+	open     []*operation.Operation
+	byHolder map[string][]*operation.Operation // those whose guest the state holds, by its address
+	creates  map[string][]*operation.Operation // by the address that each was to fill
+	claims   []operation.Detail                // the creates' details, which no apply alters
 }
 
-func newBook(open []*operation.Operation, c Configuration) book {
-	b := book{open: open, held: map[string][]*operation.Operation{}, creates: map[string][]*operation.Operation{}}
+func indexOperations(open []*operation.Operation, c Configuration) openOperations {
+	b := openOperations{
+		open:     open,
+		byHolder: map[string][]*operation.Operation{},
+		creates:  map[string][]*operation.Operation{},
+	}
 	for _, op := range open {
 		if !op.OfGuest() {
 			continue
 		}
 		if op.Holder != nil && op.Holder.Deposed == "" {
 			address := c.Destination(op.Holder.Addr).String()
-			b.held[address] = append(b.held[address], op)
+			b.byHolder[address] = append(b.byHolder[address], op)
 		}
 		if at, ok := op.BeganAt(); ok && op.Is(operation.Create) {
 			address := c.Destination(at).String()
@@ -96,7 +100,8 @@ func (in *instance) begin(ctx context.Context, kind journal.Kind, d operation.De
 	if len(in.settles) > 0 {
 		op = in.settles[0]
 	}
-	op.Record.Kind, op.Detail = kind, d
+	op.Record.Kind = kind
+	op.Detail = d
 	if err := in.write(ctx, op, in.address); err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ func (a *Adapter) Refresh(ctx context.Context, r *engine.Remote, stored provider
 		return stored, err
 	}
 	g := in.guest(stored.Value)
-	for _, op := range a.held[in.address] {
+	for _, op := range a.byHolder[in.address] {
 		if op.VMID != g.VMID { // a deposed object's refresh, or a move that is blocked
 			continue
 		}
@@ -68,7 +68,8 @@ func (in *instance) catchUp(ctx context.Context, op *operation.Operation, g gues
 		return false, nil // the state has a twin on another server
 	case op.Is(operation.Delete) && !s.free && s.lacks(op.Identity):
 		in.remote.Warn(fault.New(fault.Remote, "VMID has a new guest",
-			"%s was destroyed by an earlier run. The guest that has its VMID now is another, and is left alone.", label(g)).
+			"%s was destroyed by an earlier run. The guest that has its VMID now is another, and is left alone.",
+			label(g)).
 			Then("If that one is to be managed, adopt it with vms_state=adopted."))
 		gone = true
 	}
@@ -79,7 +80,8 @@ func (in *instance) catchUp(ctx context.Context, op *operation.Operation, g gues
 // read is the provider's read without the agent's part. The provider's errors
 // are only text, so each is tried again, but briefly, and not on a node where that was in vain before.
 func (in *instance) read(ctx context.Context, prior provider.Object) (provider.Object, error) {
-	g, began := in.guest(prior.Value), time.Now()
+	g := in.guest(prior.Value)
+	began := time.Now()
 	for try := 1; ; try++ {
 		now, err := in.readOnce(ctx, prior)
 		if err == nil {
@@ -125,5 +127,6 @@ func (in *instance) proveGone(ctx context.Context, g guest.Guest) error {
 func hidden(g guest.Guest) error {
 	return fault.New(fault.Remote, "VM is hidden from this token",
 		"Proxmox does not show %s, yet that VMID is in use. It is not taken for deleted.", label(g)).
-		Then("Give the token VM.Audit on /vms/%d. If that VMID now belongs to another guest, forget this one with vms_state=forgotten.", g.VMID)
+		Then("Give the token VM.Audit on /vms/%d. If that VMID now belongs to another guest, "+
+			"forget this one with vms_state=forgotten.", g.VMID)
 }

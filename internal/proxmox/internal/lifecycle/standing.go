@@ -71,7 +71,7 @@ func (r restart) stillOwed(ctx context.Context, s sighting, status api.Status) (
 		return false, nil
 	}
 	pending, err := r.in.pve.Pending(ctx, s.ref)
-	if err != nil || !op.PaidBy(s.ref.Node, status, len(pending) > 0) {
+	if err != nil || !op.DoneBy(s.ref.Node, status, len(pending) > 0) {
 		return true, err
 	}
 	if op.Step != operation.Owed || op.Pending || op.Container {
@@ -102,7 +102,12 @@ func (r restart) record(ctx context.Context, step operation.Step) error {
 	if op.NotBack { // it is back only when its agent says as much as before the first restart
 		level = max(level, op.Agent)
 	}
-	op.Cluster, op.Provider = in.pve.Endpoint(), in.provider.String()
-	op.Step, op.Node, op.PID, op.Uptime, op.Agent = step, g.Node, int(status.PID), int(status.Uptime), level
+	op.Cluster = in.pve.Endpoint()
+	op.Provider = in.provider.String()
+	op.Step = step
+	op.Node = g.Node
+	op.PID = int(status.PID)
+	op.Uptime = int(status.Uptime)
+	op.Agent = level
 	return in.write(ctx, op, in.address)
 }

@@ -38,7 +38,9 @@ func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy revie
 		own := a.recordsOf(it.Key())
 		a.assign(it, own)
 		// It did not vanish: a run destroyed it, with consent, and died before it could say so.
-		destroyed := slices.ContainsFunc(own.settles, func(op *operation.Operation) bool { return op.Is(operation.Delete) })
+		destroyed := slices.ContainsFunc(own.settles, func(op *operation.Operation) bool {
+			return op.Is(operation.Delete)
+		})
 		if it.Cause == plan.Vanished && (destroyed || own.halfMade) {
 			it.Cause = ""
 		}
@@ -60,7 +62,7 @@ func (a *Adapter) assign(it *review.Item, own *records) {
 	}
 	typ := it.Addr.Resource.Type
 	stored, found := guest.Read(typ, it.Stored), guest.Read(typ, it.Before)
-	for _, op := range a.held[it.Key()] {
+	for _, op := range a.byHolder[it.Key()] {
 		switch {
 		case it.Action != plan.Forget && op.VMID != stored.VMID: // the plan only moves it, and has not read it
 		case op.Is(operation.Restart):
@@ -73,7 +75,8 @@ func (a *Adapter) assign(it *review.Item, own *records) {
 		return
 	}
 	for _, op := range a.open { // a restart outlives a lost state
-		if op.Is(operation.Restart) && op.Holder == nil && op.Likeness(it.Addr, it.Provider, found) != operation.Unlike {
+		orphaned := op.Is(operation.Restart) && op.Holder == nil
+		if orphaned && op.Likeness(it.Addr, it.Provider, found) != operation.Unlike {
 			a.keepLatest(own, op)
 		}
 	}
@@ -108,7 +111,8 @@ func (a *Adapter) excuse(op *operation.Operation, now *standing) {
 
 func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy review.Policy) {
 	own, typ := a.recordsOf(it.Key()), it.Addr.Resource.Type
-	op, before, after := own.owed, guest.Read(typ, it.Before), guest.Read(typ, it.After)
+	op := own.owed
+	before, after := guest.Read(typ, it.Before), guest.Read(typ, it.After)
 	if it.Server == review.OtherServer {
 		return
 	}
@@ -131,11 +135,14 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 		own.owed = nil
 		return
 	}
-	it.Down, own.uptime = now.down, now.uptime
+	it.Down = now.down
+	own.uptime = now.uptime
 	switch {
 	case it.Destroys() || !after.Started: // its destroy or its stop ends the restart
 	case now.owed:
-		it.Owed, it.Restart, it.Impact = true, review.Now, it.Impact.Worse(review.ImpactRestart)
+		it.Owed = true
+		it.Restart = review.Now
+		it.Impact = it.Impact.Worse(review.ImpactRestart)
 		it.Reasons = append(it.Reasons, review.Reason{Kind: review.RestartOwed, Details: op.Record.Reasons})
 	case now.off && !before.Started:
 		it.Owed = true

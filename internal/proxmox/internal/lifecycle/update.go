@@ -20,24 +20,25 @@ import (
 	"fleet.vms/internal/tofu/provider"
 )
 
-// revision is one update of a guest, or the rest of a restart that an earlier run began.
-type revision struct {
+// updater is one update of a guest, or the rest of a restart that an earlier run began.
+type updater struct {
 	*instance
 	step          engine.Step
 	item          *review.Item
 	before, after guest.Guest
-	hold          bool                 // the restart is left owed
+	deferred      bool                 // the restart is deferred, and so left owed
 	config        api.Config           // before the write
 	change        *operation.Operation // the update's own record
-	insist        bool                 // the restart must be seen to happen, whatever the provider does
+	mustRestart   bool                 // the restart must be seen to happen, whatever the provider does
 	unsure        bool                 // the guest may be off, and no fault has said so yet
 }
 
-// StillUp reports whether a change that failed is known to have left its guest running, so that other restarts may go on.
+// StillUp reports whether a change that failed is known to have left its guest running,
+// so that other restarts may go on.
 func (a *Adapter) StillUp(it *review.Item) bool { return a.recordsOf(it.Key()).stillUp }
 
-// spared notes that a failure has left the guest running, and returns it.
-func (r *revision) spared(err error) error {
+// failedStillUp notes that a failure has left the guest running, and returns it.
+func (r *updater) failedStillUp(err error) error {
 	r.stillUp = true
 	return err
 }
@@ -46,9 +47,9 @@ func (r *revision) spared(err error) error {
 // only when the guest is back. Once written, a change shows in no later plan.
 func (in *instance) update(ctx context.Context, step engine.Step) (provider.Object, error) {
 	it := in.items[step.Change]
-	r := &revision{
+	r := &updater{
 		instance: in, step: step, item: it, before: in.guest(step.Prior), after: in.guest(step.Planned.Value),
-		hold: it.Restarts() && it.KeepUp, insist: it.Owed,
+		deferred: it.Restarts() && it.KeepUp, mustRestart: it.Owed,
 	}
 	if r.owed != nil {
 		r.owed.NotBack = it.Down
@@ -65,14 +66,14 @@ func (in *instance) update(ctx context.Context, step engine.Step) (provider.Obje
 	return result, err
 }
 
-func (r *revision) perform(ctx context.Context) (provider.Object, error) {
+func (r *updater) perform(ctx context.Context) (provider.Object, error) {
 	if r.item.Action == plan.Keep {
 		return r.finish(ctx, unchanged(r.step))
 	}
 	if err := r.prepare(ctx); err != nil {
-		return unchanged(r.step), r.spared(err)
+		return unchanged(r.step), r.failedStillUp(err)
 	}
-	r.unsure = r.item.Restarts() && !r.hold || r.item.Down && !r.before.Started
+	r.unsure = r.item.Restarts() && !r.deferred || r.item.Down && !r.before.Started
 	result, err := r.send(ctx)
 	if err != nil {
 		if result, err = r.recoverWrite(ctx, err); err != nil {
@@ -84,9 +85,9 @@ func (r *revision) perform(ctx context.Context) (provider.Object, error) {
 }
 
 // prepare makes the last checks, and the records. It writes nothing to Proxmox.
-func (r *revision) prepare(ctx context.Context) error {
+func (r *updater) prepare(ctx context.Context) error {
 	it := r.item
-	if r.hold && it.NeedsOff {
+	if r.deferred && it.NeedsOff {
 		return fault.New(fault.Guard, "Restart can't be held back", "%s must be switched off for this change: %s.",
 			label(r.before), strings.Join(report.Reasons(it.Reasons), "; ")).
 			Then("Run it with vms_restart=allow, from a machine other than that guest.")
@@ -97,7 +98,7 @@ func (r *revision) prepare(ctx context.Context) error {
 	}
 	id := guest.Identify(r.before.Ref(), r.config)
 	if r.before.Identity().Compare(id) == guest.Disproven {
-		return stranger(r.before)
+		return exchanged(r.before)
 	}
 	if err := r.checkDisks(); err != nil {
 		return err
@@ -108,7 +109,7 @@ func (r *revision) prepare(ctx context.Context) error {
 		id.UUID = ""
 	}
 	if it.Restarts() {
-		if err := r.incur(ctx, id); err != nil {
+		if err := r.recordRestart(ctx, id); err != nil {
 			return err
 		}
 	}
@@ -117,48 +118,54 @@ func (r *revision) prepare(ctx context.Context) error {
 }
 
 // checkDisks refuses to let the provider detach a disk that no plan has shown.
-func (r *revision) checkDisks() error {
+func (r *updater) checkDisks() error {
 	if r.before.Container || r.step.Prior.GetAttr("disk").RawEquals(r.step.Planned.Value.GetAttr("disk")) {
 		return nil
 	}
 	shown := slices.Concat(interfaces(r.step.Prior), interfaces(r.step.Planned.Value), r.item.Detaches)
 	if _, unseen, _ := compare(shown, attached(r.config)); len(unseen) > 0 {
-		return fault.New(fault.Guard, "Disk would be detached", "%s has a disk at %s that is not in its configuration, "+
-			"and the provider detaches such disks when it changes another. Nothing was written to it.", label(r.before), strings.Join(unseen, " and ")).
+		return fault.New(fault.Guard, "Disk would be detached",
+			"%s has a disk at %s that is not in its configuration, "+
+				"and the provider detaches such disks when it changes another. Nothing was written to it.",
+			label(r.before), strings.Join(unseen, " and ")).
 			Then("Add that disk to the entry, or detach it in Proxmox.")
 	}
 	return nil
 }
 
-// incur records the restart that the write will call for.
-func (r *revision) incur(ctx context.Context, id guest.Identity) error {
+// recordRestart records the restart that the write will call for.
+func (r *updater) recordRestart(ctx context.Context, id guest.Identity) error {
 	if r.owed == nil {
 		r.owed = &operation.Operation{Record: journal.Operation{Kind: operation.Restart}}
 	}
 	op := r.owed
-	op.Identity, op.Name, op.Digest = id, r.before.Name, ""
+	op.Identity = id
+	op.Name = r.before.Name
+	op.Digest = ""
 	if !r.item.Owed { // nothing else calls for the restart, so it lapses if this write never happens
-		op.Digest, op.Pending = r.config.Get("digest"), false
+		op.Digest = r.config.Get("digest")
+		op.Pending = false
 	}
 	for _, reason := range r.item.Reasons {
-		if text := report.Reason(reason); reason.Kind != review.RestartOwed && !slices.Contains(op.Record.Reasons, text) {
+		text := report.Reason(reason)
+		if reason.Kind != review.RestartOwed && !slices.Contains(op.Record.Reasons, text) {
 			op.Record.Reasons = append(slices.Clip(op.Record.Reasons), text)
 		}
 	}
-	if r.hold {
+	if r.deferred {
 		return r.restart(r.before).record(ctx, operation.Owed)
 	}
 	return r.restart(r.before).record(ctx, operation.Write)
 }
 
-func (r *revision) restart(g guest.Guest) *restart { return &restart{r.instance, r.owed, g} }
+func (r *updater) restart(g guest.Guest) *restart { return &restart{r.instance, r.owed, g} }
 
 // finish brings the guest back from its restart, or leaves that owed.
-func (r *revision) finish(ctx context.Context, result provider.Object) (provider.Object, error) {
+func (r *updater) finish(ctx context.Context, result provider.Object) (provider.Object, error) {
 	g := r.guest(result.Value)
 	var err error
 	switch {
-	case r.hold && g.Started:
+	case r.deferred && g.Started:
 		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
 		return result, r.leaveOwed(ctx, g)
 	case !r.after.Started:
@@ -176,8 +183,9 @@ func (r *revision) finish(ctx context.Context, result provider.Object) (provider
 }
 
 // leaveOwed records who is to do the restart: this run after its unlock, the play's last batch, or any later run.
-func (r *revision) leaveOwed(ctx context.Context, g guest.Guest) error {
-	op, step := r.owed, operation.Owed
+func (r *updater) leaveOwed(ctx context.Context, g guest.Guest) error {
+	op := r.owed
+	step := operation.Owed
 	if r.item.Restart == review.AfterUnlock {
 		step = operation.Down
 	}
@@ -186,20 +194,21 @@ func (r *revision) leaveOwed(ctx context.Context, g guest.Guest) error {
 		pending, err := r.pve.Pending(ctx, g.Ref())
 		op.Pending, op.Digest, op.Play = err == nil && len(pending) > 0, "", r.item.Play
 		if err := r.restart(g).record(ctx, step); err != nil {
-			return r.spared(err)
+			return r.failedStillUp(err)
 		}
 	}
-	r.postpone(r.restart(g))
+	r.deferRestart(r.restart(g))
 	return nil
 }
 
 // comeBack restarts the guest unless that is done, and waits until its agent says as much as it did before.
-func (r *revision) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) {
+func (r *updater) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) {
 	g := r.guest(v)
-	own, bound := r.restart(g), agentTimeout(g)
+	own := r.restart(g)
+	bound := agentTimeout(g)
 	var err error
 	switch {
-	case r.insist && r.before.Started && r.stillOwed(ctx, own):
+	case r.mustRestart && r.before.Started && r.stillOwed(ctx, own):
 		err = r.cycle(ctx, own)
 	case !g.Started:
 		err = r.start(ctx, g)
@@ -214,29 +223,31 @@ func (r *revision) comeBack(ctx context.Context, v cty.Value) (cty.Value, error)
 		return v, err
 	}
 	err = fault.New(fault.Remote, "VM did not come back",
-		"%s was restarted and runs, but its guest agent, which answered before, did not within %s.", label(g), agentTimeout(g)).
+		"%s was restarted and runs, but its guest agent, which answered before, did not within %s.",
+		label(g), agentTimeout(g)).
 		Then("Look at its console. If it only boots slowly, raise its agent_timeout. "+
 			"To go on without it, consent with vms_allow=%s:down.", r.item.Handle())
-	r.owed.Step, r.owed.NotBack = operation.Up, true
+	r.owed.Step = operation.Up
+	r.owed.NotBack = true
 	return v, errors.Join(err, r.write(ctx, r.owed, r.address))
 }
 
 // stillOwed reports whether the guest has yet to be restarted. In doubt it has.
-func (r *revision) stillOwed(ctx context.Context, own *restart) bool {
+func (r *updater) stillOwed(ctx context.Context, own *restart) bool {
 	now, err := own.standing(ctx)
 	return err != nil || now.owed || now.off
 }
 
 // cycle shuts the guest down and starts it, which brings in all that is pending.
-func (r *revision) cycle(ctx context.Context, own *restart) error {
+func (r *updater) cycle(ctx context.Context, own *restart) error {
 	if r.item.Action == plan.Keep { // else the write has its record, and much may have happened since an older one
 		if err := own.record(ctx, operation.Down); err != nil {
-			return r.spared(err)
+			return r.failedStillUp(err)
 		}
 	}
 	err := r.shutDown(ctx, own.guest)
 	if api.IsDenied(err) {
-		return r.spared(err)
+		return r.failedStillUp(err)
 	}
 	if err != nil {
 		r.unsure = true

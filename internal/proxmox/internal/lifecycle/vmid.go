@@ -40,7 +40,8 @@ func (in *instance) chooseVMID(ctx context.Context, g guest.Guest) (int, error) 
 			return vmid, nil
 		}
 	}
-	return 0, fault.New(fault.Remote, "No free VMID", "The %d VMIDs that were tried for %s are all in use.", vmidTries, label(g)).
+	return 0, fault.New(fault.Remote, "No free VMID",
+		"The %d VMIDs that were tried for %s are all in use.", vmidTries, label(g)).
 		Then("Set its vm_id.")
 }
 
@@ -53,7 +54,7 @@ func (in *instance) candidate(ctx context.Context) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if ids.avoid, err = in.spokenFor(ctx); err != nil {
+		if ids.avoid, err = in.reservedIDs(ctx); err != nil {
 			return 0, err
 		}
 		ids.next = lowest
@@ -68,7 +69,7 @@ func (in *instance) candidate(ctx context.Context) (int, error) {
 	return ids.next - 1, nil
 }
 
-func (in *instance) spokenFor(ctx context.Context) (map[int]bool, error) {
+func (in *instance) reservedIDs(ctx context.Context) (map[int]bool, error) {
 	list, err := in.pve.Resources(ctx)
 	if err != nil {
 		return nil, err

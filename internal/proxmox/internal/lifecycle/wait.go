@@ -22,8 +22,11 @@ const (
 )
 
 // await polls until done says so or fails, and says in the log what it waits for.
-func (in *instance) await(ctx context.Context, g guest.Guest, what string, bound time.Duration, done func() (bool, error)) error {
-	began, announce := time.Now(), patience
+func (in *instance) await(
+	ctx context.Context, g guest.Guest, what string, bound time.Duration, done func() (bool, error),
+) error {
+	began := time.Now()
+	announce := patience
 	return api.Poll(ctx, bound, func() (bool, error) {
 		ok, err := done()
 		if waited := time.Since(began); !ok && err == nil && waited >= announce {
@@ -83,7 +86,8 @@ func (in *instance) look(ctx context.Context, g guest.Guest) (sighting, error) {
 	if i := slices.IndexFunc(list, func(l api.Listed) bool { return int(l.VMID) == g.VMID }); i >= 0 {
 		s.ref = list[i].Ref()
 	}
-	if s.otherKind = s.ref.Container != g.Container; s.otherKind {
+	s.otherKind = s.ref.Container != g.Container
+	if s.otherKind {
 		return s, nil
 	}
 	if s.config, err = in.pve.Config(ctx, s.ref); err != nil {
@@ -134,7 +138,8 @@ func (in *instance) awaitTasks(ctx context.Context, g guest.Guest, began time.Ti
 		return !slices.ContainsFunc(kinds, unseen.MatchString), nil
 	})
 	if errors.Is(err, api.ErrTimeout) {
-		return fault.New(fault.Remote, "VM is busy", "An earlier task on %s still runs on %s after %s.", label(g), g.Node, bound.Round(time.Second)).
+		return fault.New(fault.Remote, "VM is busy",
+			"An earlier task on %s still runs on %s after %s.", label(g), g.Node, bound.Round(time.Second)).
 			Then("Run again when it has ended. Proxmox's task list shows it.")
 	}
 	return err
@@ -150,6 +155,7 @@ func stuck(g guest.Guest, s sighting, waited time.Duration) error {
 	}
 	return fault.New(fault.Remote, "VM stays locked", "%s on %s still has Proxmox's %q lock after %s.",
 		label(g), s.ref.Node, s.config.Get("lock"), waited.Round(time.Second)).
-		Then("If its task still runs, run again when that has ended. If not, run `%s unlock %d` as root on %s%s. Then run again.",
+		Then("If its task still runs, run again when that has ended. If not, run `%s unlock %d` as root on %s%s. "+
+			"Then run again.",
 			tool, g.VMID, s.ref.Node, then)
 }

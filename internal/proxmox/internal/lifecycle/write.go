@@ -18,24 +18,27 @@ import (
 )
 
 // send has the provider apply the update, and does first what it can't.
-func (r *revision) send(ctx context.Context) (provider.Object, error) {
+func (r *updater) send(ctx context.Context) (provider.Object, error) {
 	if r.before.Container {
 		return r.remote.Apply(ctx, r.step.Prior, r.step.Planned, r.step.Config)
 	}
 	if err := r.clearDNS(ctx); err != nil {
 		return r.none(), err
 	}
-	remote, sent := r.remote, r.step.Planned
+	remote := r.remote
+	sent := r.step.Planned
 	prior, planned := aligned(r.step.Prior, sent.Value)
-	if r.hold {
+	if r.deferred {
 		var err error
 		if prior, err = r.grow(ctx, prior); err != nil {
 			return r.none(), err
 		}
-		remote = remote.Without(func(f *fault.Fault) bool { return strings.Contains(f.Summary+f.Detail, "reboot_after_update") })
+		remote = remote.Without(func(f *fault.Fault) bool {
+			return strings.Contains(f.Summary+f.Detail, "reboot_after_update")
+		})
 	}
 	// Even where the plan foresaw no restart: another release of the provider may want one, and then warns instead.
-	if r.hold || r.before.Started && r.after.Started && r.item.KeepUp {
+	if r.deferred || r.before.Started && r.after.Started && r.item.KeepUp {
 		planned = with(planned, attributes{"reboot_after_update": cty.False})
 	}
 	sent.Value = withoutAgentWait(planned)
@@ -53,10 +56,11 @@ func (r *revision) send(ctx context.Context) (provider.Object, error) {
 
 // clearDNS deletes emptied DNS settings. The provider leaves them in place,
 // and would restart the guest for the same difference on every run.
-func (r *revision) clearDNS(ctx context.Context) error {
+func (r *updater) clearDNS(ctx context.Context) error {
 	var emptied []string
 	for _, option := range [][2]string{{"nameserver", "servers"}, {"searchdomain", "domain"}} {
-		was, want := r.before.Value.Get("initialization", "dns", option[1]), r.after.Value.Get("initialization", "dns", option[1])
+		was := r.before.Value.Get("initialization", "dns", option[1])
+		want := r.after.Value.Get("initialization", "dns", option[1])
 		if len(was.Texts()) > 0 && len(want.Texts()) == 0 && want.Cty().IsWhollyKnown() {
 			emptied = append(emptied, option[0])
 		}
@@ -72,7 +76,7 @@ func (r *revision) clearDNS(ctx context.Context) error {
 
 // grow resizes the disks that are to grow, and returns prior with their new
 // sizes. The provider refuses a resize beside a restart that it may not do.
-func (r *revision) grow(ctx context.Context, prior cty.Value) (cty.Value, error) {
+func (r *updater) grow(ctx context.Context, prior cty.Value) (cty.Value, error) {
 	disks := blocks(prior, "disk")
 	for i, was := range r.guest(prior).Disks {
 		want, _ := r.after.Disk(was.Interface)
@@ -80,7 +84,8 @@ func (r *revision) grow(ctx context.Context, prior cty.Value) (cty.Value, error)
 			continue
 		}
 		params := url.Values{"disk": {was.Interface}, "size": {strconv.Itoa(want.SizeGB) + "G"}}
-		if err := r.task(ctx, r.before, http.MethodPut, "/resize", params, limit(r.before, "timeout_move_disk")); err != nil {
+		bound := limit(r.before, "timeout_move_disk")
+		if err := r.task(ctx, r.before, http.MethodPut, "/resize", params, bound); err != nil {
 			return prior, unanswered(r.before, "grow "+was.Interface+" of", err)
 		}
 		disks[i] = with(disks[i], attributes{"size": cty.NumberIntVal(int64(want.SizeGB))})
@@ -91,7 +96,7 @@ func (r *revision) grow(ctx context.Context, prior cty.Value) (cty.Value, error)
 // recoverWrite looks at what a failed write left. If all was written, and only a power
 // call or a read failed, it returns the guest for the update to go on. Otherwise it
 // returns the failure, after starting a guest that the provider left switched off.
-func (r *revision) recoverWrite(ctx context.Context, failure error) (provider.Object, error) {
+func (r *updater) recoverWrite(ctx context.Context, failure error) (provider.Object, error) {
 	if ctx.Err() != nil {
 		return unchanged(r.step), failure
 	}
@@ -103,8 +108,9 @@ func (r *revision) recoverWrite(ctx context.Context, failure error) (provider.Ob
 	g.Node = s.ref.Node
 	r.unsure = false // from here on it runs, or a start says why not
 	if now, ok := r.written(ctx, s); ok {
-		r.insist = true
-		r.say(g, "its settings are written, so the change goes on after this fault: %s", strings.ReplaceAll(failure.Error(), "\n", " "))
+		r.mustRestart = true
+		r.say(g, "its settings are written, so the change goes on after this fault: %s",
+			strings.ReplaceAll(failure.Error(), "\n", " "))
 		if r.after.Started && !r.guest(now.Value).Started {
 			if err := r.start(ctx, g); err != nil {
 				return now, err
@@ -126,7 +132,7 @@ func (r *revision) recoverWrite(ctx context.Context, failure error) (provider.Ob
 
 // lookAfterFault returns the guest once any task of the failed write has ended.
 // If the guest may be off, it sits out an outage for that.
-func (r *revision) lookAfterFault(ctx context.Context) (s sighting, status api.Status, err error) {
+func (r *updater) lookAfterFault(ctx context.Context) (s sighting, status api.Status, err error) {
 	began := time.Now()
 	look := func() (err error) {
 		if s, err = r.look(ctx, r.before); err != nil || s.free || s.otherKind {
@@ -149,7 +155,7 @@ func (r *revision) lookAfterFault(ctx context.Context) (s sighting, status api.S
 }
 
 // written returns the guest if Proxmox has all of the update, but for a start or restart.
-func (r *revision) written(ctx context.Context, s sighting) (provider.Object, bool) {
+func (r *updater) written(ctx context.Context, s sighting) (provider.Object, bool) {
 	_, _, removed := compare(interfaces(r.step.Prior), interfaces(r.step.Planned.Value))
 	if slices.ContainsFunc(attached(s.config), func(name string) bool { return slices.Contains(removed, name) }) {
 		return r.none(), false

@@ -11,8 +11,8 @@ func (d Detail) StartedAnew(status api.Status) bool {
 	return status.Running() && (int(status.PID) != d.PID || int(status.Uptime) < d.Uptime)
 }
 
-// PaidBy reports whether a guest that is on this node now has had its restart.
+// DoneBy reports whether a guest that is on this node now has had its restart.
 // A live migration also makes a new process, but leaves pending what was pending.
-func (d Detail) PaidBy(node string, status api.Status, pending bool) bool {
+func (d Detail) DoneBy(node string, status api.Status, pending bool) bool {
 	return d.StartedAnew(status) && !pending && (node == d.Node || d.Pending)
 }

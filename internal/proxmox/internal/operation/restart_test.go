@@ -22,7 +22,7 @@ func TestWhatProvesARestart(t *testing.T) {
 		"started on another node":             {node: "b", status: running(11, 5), wasPending: true, paid: true},
 	} {
 		d := Detail{Node: "a", PID: 10, Uptime: 500, Pending: tc.wasPending}
-		if got := d.PaidBy(tc.node, tc.status, tc.pending); got != tc.paid {
+		if got := d.DoneBy(tc.node, tc.status, tc.pending); got != tc.paid {
 			t.Errorf("%s: paid is %v", name, got)
 		}
 	}
