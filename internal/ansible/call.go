@@ -75,7 +75,7 @@ func (c call) answer(ctx context.Context, engine Engine, progress func(string)) 
 	switch c.Caller {
 	case role:
 		r := result(engine.Run)
-		r.Warnings = append(slips(c.VariableNames), r.Warnings...)
+		r.Warnings = append(misspellings(c.VariableNames), r.Warnings...)
 		out := roleAnswer(r, args.Hosts, c.PerHost)
 		out.Env = args.Env
 		return out

@@ -31,7 +31,8 @@ func (a *arguments) setHosts(value any) error {
 			}
 			host, err := describedHost(variables)
 			faults.Add(err)
-			hosts, described = append(hosts, host), true
+			hosts = append(hosts, host)
+			described = true
 			continue
 		}
 		names, err := list(entry)

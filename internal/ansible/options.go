@@ -87,7 +87,8 @@ func (c call) arguments() (*arguments, error) {
 	a.Serial, a.Play, a.MoreBatches = c.Serial, c.Play, c.MoreBatches
 	known := a.optionsOf(c.Caller)
 	if known == nil {
-		return a, fault.New(fault.Environment, "Binary and collection do not match", "This fleet-vms does not serve %q.", c.Caller).
+		return a, fault.New(fault.Environment, "Binary and collection do not match",
+			"This fleet-vms does not serve %q.", c.Caller).
 			Then("Unset FLEET_VMS_BINARY, or install the collection again.")
 	}
 	prefix := ""
@@ -111,9 +112,9 @@ func (c call) arguments() (*arguments, error) {
 	return a, faults.Err()
 }
 
-// slips warns of variables that look like the role's, misspelt. They cannot be
+// misspellings warns of variables that look like the role's, misspelt. They cannot be
 // refused, since a play may have variables of its own with the role's prefix.
-func slips(names []string) []string {
+func misspellings(names []string) []string {
 	known := slices.Collect(maps.Keys(new(arguments).optionsOf(role)))
 	var warnings []string
 	for _, name := range slices.Sorted(slices.Values(names)) {
@@ -127,7 +128,8 @@ func slips(names []string) []string {
 }
 
 func unknown(name string, known []string) error {
-	return fault.New(fault.Request, "Unknown option", "There is no option %q.%s", name, fault.Hint(strings.TrimPrefix(name, "vms_"), known)).
+	return fault.New(fault.Request, "Unknown option",
+		"There is no option %q.%s", name, fault.Hint(strings.TrimPrefix(name, "vms_"), known)).
 		Then("The options are: %s.", strings.Join(known, ", "))
 }
 

@@ -137,7 +137,7 @@ func TestRoleDefaultsAreTheBinarys(t *testing.T) {
 
 func TestMisspeltRoleVariables(t *testing.T) {
 	t.Parallel()
-	got := slips([]string{"restrat", "restart", "name", "vm", "result", "list", "state_backup_dir"})
+	got := misspellings([]string{"restrat", "restart", "name", "vm", "result", "list", "state_backup_dir"})
 	if diff := cmp.Diff([]string{"The role does not read vms_restrat. Did you mean vms_restart?"}, got); diff != "" {
 		t.Error(diff)
 	}

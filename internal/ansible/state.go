@@ -29,9 +29,12 @@ func checkStateOp(operation string, given map[string]any) error {
 	for _, name := range []string{"from", "to", "version", "file", "allow"} {
 		switch required := slices.Contains(own.required, name); {
 		case required && blank(given[name]):
-			faults.Add(fault.New(fault.Request, "Missing option", "The operation %s needs the option %s.", operation, name))
+			faults.Add(fault.New(fault.Request, "Missing option",
+				"The operation %s needs the option %s.", operation, name))
 		case !required && !slices.Contains(own.optional, name) && !blank(given[name]):
-			faults.Add(fault.New(fault.Request, "Option does not apply", "The operation %s takes no option %s.", operation, name).Then("Remove it."))
+			faults.Add(fault.New(fault.Request, "Option does not apply",
+				"The operation %s takes no option %s.", operation, name).
+				Then("Remove it."))
 		}
 	}
 	return faults.Err()

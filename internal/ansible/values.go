@@ -31,7 +31,8 @@ func unwrap(v any) (any, error) {
 			return inner, nil
 		}
 		if _, ok := m["__ansible_vault"]; ok {
-			return nil, errors.New(`is still encrypted: pass the vaulted value through a template, as in "{{ name | string }}"`)
+			return nil, errors.New("is still encrypted: " +
+				`pass the vaulted value through a template, as in "{{ name | string }}"`)
 		}
 	}
 	return v, nil
@@ -138,7 +139,8 @@ func items(v any) ([]any, error) {
 		if strings.HasPrefix(strings.TrimSpace(v), "[") {
 			var entries []any
 			if decode([]byte(v), &entries) != nil {
-				return nil, errors.New("starts like a list but is not JSON: give a list, or its entries with commas between")
+				return nil, errors.New("starts like a list but is not JSON: give a list, " +
+					"or its entries with commas between")
 			}
 			return entries, nil
 		}

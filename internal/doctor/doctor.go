@@ -1,4 +1,5 @@
 // Package doctor checks all that a run needs, and says what to mend. It changes nothing.
+// Its findings hold no secret. It makes no plan, and so does not know what a run would change.
 package doctor
 
 import (
@@ -58,7 +59,9 @@ func Examine(ctx context.Context, req request.Request, progress func(string)) []
 	findings = slices.Concat(findings, providers, p.examineState(ctx, err == nil), p.examineServers(ctx, blocks))
 	findings = append(findings, found("run", Doubtful, p.Warnings())...)
 	for i, f := range findings {
-		findings[i].Check, findings[i].Detail, findings[i].Next = p.Masker.Text(f.Check), p.Masker.Text(f.Detail), p.Masker.Text(f.Next)
+		findings[i].Check = p.Masker.Text(f.Check)
+		findings[i].Detail = p.Masker.Text(f.Detail)
+		findings[i].Next = p.Masker.Text(f.Next)
 	}
 	return findings
 }
@@ -78,7 +81,8 @@ func found(check string, status Health, faults fault.List) []Finding {
 	for _, f := range faults {
 		told := *f
 		told.Next = ""
-		findings = append(findings, finding(check, status, "%s", told.Error()).then(cmp.Or(f.Next, "Correct that, and check again.")))
+		next := cmp.Or(f.Next, "Correct that, and check again.")
+		findings = append(findings, finding(check, status, "%s", told.Error()).then(next))
 	}
 	return findings
 }
@@ -143,7 +147,8 @@ func (p examiner) examineProviders(ctx context.Context) ([]Finding, map[addr.Pro
 			findings = append(findings, found(check, Faulty, fault.All(err))...)
 			continue
 		}
-		findings = append(findings, finding(check, Healthy, "%s starts from %s", cmp.Or(pkg.Version, "it"), pkg.Executable))
+		findings = append(findings, finding(check, Healthy,
+			"%s starts from %s", cmp.Or(pkg.Version, "it"), pkg.Executable))
 		if warning := proxmox.Unchecked(source, pkg.Version); warning != nil {
 			findings = append(findings, found(check, Doubtful, fault.List{warning})...)
 		}
@@ -165,12 +170,16 @@ func tryPlugin(ctx context.Context, plugin provider.Plugin) (*schema.Block, erro
 
 func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
 	if p.Location == nil || !opened && p.Seal == nil {
-		return []Finding{finding("state", Unchecked, "needs the environment and the configuration"), finding("lock", Unchecked, "needs the state")}
+		return []Finding{
+			finding("state", Unchecked, "needs the environment and the configuration"),
+			finding("lock", Unchecked, "needs the state"),
+		}
 	}
 	p.Log.Doing("checking the state")
 	options := p.LedgerOptions(p.Location)
 	var warnings fault.List // A ledger that only looks warns before Open returns.
-	options.NoLock, options.Warn = true, func(f *fault.Fault) { warnings = append(warnings, f) }
+	options.NoLock = true
+	options.Warn = func(f *fault.Fault) { warnings = append(warnings, f) }
 	l, err := ledger.Open(ctx, options)
 	if err != nil {
 		return append(found("state", Faulty, fault.All(err)), finding("lock", Unchecked, "needs the state"))
@@ -179,7 +188,8 @@ func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
 	findings = append(findings, found("state", Doubtful, warnings)...)
 	for _, op := range proxmox.Operations(l.Journal(), l.State()) {
 		if op.Kind != journal.Restart {
-			findings = append(findings, finding("state", Doubtful, "the %s of %s by %s has no outcome yet", op.Kind, op.Where(), op.Who).
+			findings = append(findings, finding("state", Doubtful,
+				"the %s of %s by %s has no outcome yet", op.Kind, op.Where(), op.Who).
 				then("Unless that run is still going, apply that VM again."))
 		} else if op.Holder != nil {
 			findings = append(findings, finding("state", Doubtful, "%s is owed a restart", op.Where()).

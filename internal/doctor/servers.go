@@ -19,7 +19,9 @@ import (
 // The privileges without which no plan can be made, and no VM.
 var (
 	privilegesToPlan   = []string{"VM.Audit", "Datastore.Audit"}
-	privilegesToCreate = []string{"VM.Allocate", "VM.PowerMgmt", "VM.Config.Disk", "VM.Config.Options", "Datastore.AllocateSpace"}
+	privilegesToCreate = []string{
+		"VM.Allocate", "VM.PowerMgmt", "VM.Config.Disk", "VM.Config.Options", "Datastore.AllocateSpace",
+	}
 )
 
 // examineServers checks every instance of the Proxmox providers at once. A nil block is a provider that did not start.
@@ -45,7 +47,8 @@ func (p examiner) providerInstances() ([]*eval.Provider, error) {
 	var faults fault.List
 	byAddress := map[string]*eval.Provider{}
 	add := func(instance *eval.Provider, err error) {
-		if faults.Add(err); instance != nil {
+		faults.Add(err)
+		if instance != nil {
 			byAddress[instance.Addr.String()] = instance
 		}
 	}
@@ -59,7 +62,8 @@ func (p examiner) providerInstances() ([]*eval.Provider, error) {
 		}
 		each, err := p.Static.Value(block.ForEach)
 		faults.Add(err)
-		if each, _ = each.UnmarkDeep(); err != nil || !each.IsKnown() || each.IsNull() || !each.CanIterateElements() {
+		each, _ = each.UnmarkDeep()
+		if err != nil || !each.IsKnown() || each.IsNull() || !each.CanIterateElements() {
 			continue
 		}
 		for name := range each.Elements() {
@@ -102,9 +106,12 @@ func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, bl
 		return found(server, Faulty, fault.All(err))
 	}
 	version, err := client.Version(ctx)
-	findings := []Finding{finding(server, Healthy, "%s answers", client.Endpoint()), finding(certificate, Healthy, "trusted")}
+	findings := []Finding{
+		finding(server, Healthy, "%s answers", client.Endpoint()), finding(certificate, Healthy, "trusted"),
+	}
 	if client.Insecure() {
-		findings[1] = finding(certificate, Doubtful, "not checked, since insecure is set").then("Trust the server's CA on this machine, and unset insecure.")
+		findings[1] = finding(certificate, Doubtful, "not checked, since insecure is set").
+			then("Trust the server's CA on this machine, and unset insecure.")
 	}
 	switch untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); {
 	case ok:
@@ -112,7 +119,8 @@ func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, bl
 			then("Trust the server's CA on this machine, and use a name that the certificate has as the endpoint.")
 		return append(findings, finding(token, Unchecked, "needs the certificate"))
 	case proxmox.IsBadLogin(err):
-		return append(findings, finding(token, Faulty, "Proxmox refuses it").then("Check its name and secret, and that it has not expired."))
+		return append(findings, finding(token, Faulty, "Proxmox refuses it").
+			then("Check its name and secret, and that it has not expired."))
 	case err != nil:
 		return []Finding{
 			finding(server, Faulty, "%v", err).then("Check the endpoint, the network and that Proxmox is up."),
@@ -126,14 +134,19 @@ func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, bl
 func examineToken(ctx context.Context, check string, client *proxmox.Client) Finding {
 	grants, err := client.Grants(ctx)
 	if err != nil {
-		return finding(check, Doubtful, "accepted, but its privileges can't be read: %v", err).then("Make a plan, which tells what it lacks.")
+		return finding(check, Doubtful, "accepted, but its privileges can't be read: %v", err).
+			then("Make a plan, which tells what it lacks.")
 	}
-	held := map[string]bool{}
+	granted := map[string]bool{}
 	for _, privileges := range grants {
-		maps.Copy(held, privileges)
+		maps.Copy(granted, privileges)
 	}
 	lacking := func(wanted []string) string {
-		return strings.Join(slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { _, has := held[name]; return has }), ", ")
+		missing := slices.DeleteFunc(slices.Clone(wanted), func(name string) bool {
+			_, has := granted[name]
+			return has
+		})
+		return strings.Join(missing, ", ")
 	}
 	const next = "Grant that to the token, and to its user if the token is privilege-separated."
 	if names := lacking(privilegesToPlan); names != "" {
@@ -150,7 +163,8 @@ func examineNodes(ctx context.Context, check string, client *proxmox.Client) []F
 	findings := found(check, Doubtful, fault.All(err))
 	for _, node := range nodes {
 		if node.Status != "online" {
-			findings = append(findings, finding(check, Doubtful, "node %s is %s", node.Name, node.Status).then("Bring it back: until then the hosts on it fail."))
+			f := finding(check, Doubtful, "node %s is %s", node.Name, node.Status)
+			findings = append(findings, f.then("Bring it back: until then the hosts on it fail."))
 		}
 	}
 	return findings

@@ -43,14 +43,14 @@ func (v *Verdict) file(f *fault.Fault, refuse bool) {
 	}
 }
 
-// about ties f to the object that it changes.
+// about ties f to the object that an item changes.
 func about(it *review.Item, f *fault.Fault) *fault.Fault {
 	f.VM, f.Address = it.VM, it.Addr.String()
 	f.Place = cmp.Or(f.Place, it.Place)
 	return f
 }
 
-// subject names it's object in a sentence.
+// subject names an item's object in a sentence.
 func subject(it *review.Item) string {
 	if it.IsVM() {
 		return "VM " + strconv.Quote(it.VM)

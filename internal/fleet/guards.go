@@ -94,7 +94,7 @@ func (j *judge) refuse(it *review.Item, f *fault.Fault) {
 	j.file(about(it, f), true)
 }
 
-// narrowest returns the smallest consent that permits action on it.
+// narrowest returns the smallest consent that permits action on an item.
 func narrowest(it *review.Item, action string) string { return it.Handle() + ":" + action }
 
 func (j *judge) changedServer(it *review.Item) bool {
@@ -175,7 +175,7 @@ func (j *judge) deleted(it *review.Item) {
 		Then("If that is what you want, consent with vms_allow=%s.%s", narrowest(it, destroy), rename))
 }
 
-// restoreAdvice is the advice for a VM whose entry is gone.
+// restoreAdvice says what to do about a VM whose entry is gone.
 func restoreAdvice(vm string) string {
 	return fmt.Sprintf("Put the entry back, or if it was renamed run `fleet-vms state mv %[1]s NEW-NAME`. "+
 		"To destroy the VM, run with vms_state=absent and vms_allow=%[1]s:destroy; "+

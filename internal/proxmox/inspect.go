@@ -55,7 +55,8 @@ func (s *Session) named(faults fault.List) fault.List {
 func (s *Session) assess(c *plan.Change) *review.Item {
 	it := &review.Item{Change: c, VM: s.options.Names.VM(c.Addr), Cause: c.Cause, Effect: impact.Assess(c)}
 	if it.Guest {
-		it.Server, it.Entry = serverOf(c), s.entryOf(c)
+		it.Server = serverOf(c)
+		it.Entry = s.entryOf(c)
 	}
 	if it.Supported {
 		it.Network = networkOf(c)
@@ -78,7 +79,8 @@ func (s *Session) entryOf(c *plan.Change) review.Entry {
 
 // serverOf tells a move to another server from a new key for the old one, where the very same guest answers.
 func serverOf(c *plan.Change) review.Server {
-	was, now, typ := c.StoredProvider, c.Provider, c.Addr.Resource.Type
+	was, now := c.StoredProvider, c.Provider
+	typ := c.Addr.Resource.Type
 	switch {
 	case was == addr.ProviderConfig{} || c.Action == plan.Delete || c.Action == plan.Forget:
 		return review.SameServer
@@ -116,7 +118,8 @@ func (s *Session) endpoints(r *review.Review) map[addr.ProviderConfig]string {
 func (s *Session) occupants(r *review.Review) []review.Occupant {
 	var found []review.Occupant
 	for _, orphan := range r.Orphans {
-		vm, o := s.options.Names.VM(orphan.Addr), s.options.State.Get(orphan.Addr)
+		vm := s.options.Names.VM(orphan.Addr)
+		o := s.options.State.Get(orphan.Addr)
 		if orphan.Configured || vm == "" || o == nil || !guest.Is(o.Addr.Resource) {
 			continue
 		}
@@ -124,7 +127,8 @@ func (s *Session) occupants(r *review.Review) []review.Occupant {
 			server, _ := orphan.Provider.Key.AsString()
 			nic := g.Primary()
 			found = append(found, review.Occupant{
-				VM: vm, Server: server, AnyServer: orphan.ProviderGone, Bridge: nic.Bridge, VLAN: nic.VLAN, Address: nic.IPv4,
+				VM: vm, Server: server, AnyServer: orphan.ProviderGone,
+				Bridge: nic.Bridge, VLAN: nic.VLAN, Address: nic.IPv4,
 			})
 		}
 	}

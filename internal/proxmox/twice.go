@@ -55,7 +55,8 @@ func leavesWith(other, own *review.Item) bool {
 // sharedVMIDs returns the groups of holdings that have one VMID. Where the plan has read a guest, that reading counts.
 func (s *Session) sharedVMIDs(r *review.Review) map[int][]holding {
 	stored := guest.ByVMID(s.options.State)
-	groups, planned := map[int][]holding{}, map[string]*review.Item{}
+	groups := map[int][]holding{}
+	planned := map[string]*review.Item{}
 	for _, it := range r.Items {
 		if !it.Supported {
 			continue
@@ -92,5 +93,6 @@ func atTwoAddresses(it *review.Item, other string) error {
 	if it.ImportID != "" {
 		return f.Then("Take it in at one address only. `fleet-vms state mv` gives a guest in the state another.")
 	}
-	return f.Then("Keep one of the two, and forget the other: vms_state=forgotten with vms_allow=%s:forget.", it.Handle())
+	return f.Then("Keep one of the two, and forget the other: vms_state=forgotten with vms_allow=%s:forget.",
+		it.Handle())
 }

@@ -33,7 +33,8 @@ func (s *Server) Privileges(except ...string) []string {
 	all := strings.Fields(`Datastore.Allocate Datastore.AllocateSpace Datastore.AllocateTemplate Datastore.Audit
 		Mapping.Audit Mapping.Use Pool.Allocate Pool.Audit SDN.Audit SDN.Use Sys.Audit Sys.Console Sys.Modify
 		VM.Allocate VM.Audit VM.Backup VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk
-		VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Console VM.Migrate VM.PowerMgmt VM.Snapshot`)
+		VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Console VM.Migrate VM.PowerMgmt
+		VM.Snapshot`)
 	all = append(all, s.agentPrivileges()...)
 	return slices.DeleteFunc(all, func(p string) bool { return slices.Contains(except, p) })
 }
@@ -116,14 +117,17 @@ func (s *Server) rights(a *account, at string) (direct, pooled []string) {
 
 func (s *Server) holds(c *call, at string, anyOf ...string) bool {
 	direct, pooled := s.rights(c.account, at)
-	return slices.ContainsFunc(anyOf, func(p string) bool { return slices.Contains(direct, p) || slices.Contains(pooled, p) })
+	return slices.ContainsFunc(anyOf, func(p string) bool {
+		return slices.Contains(direct, p) || slices.Contains(pooled, p)
+	})
 }
 
 func (s *Server) need(c *call, at string, anyOf ...string) error {
 	if s.holds(c, at, anyOf...) {
 		return nil
 	}
-	return &refusal{status: http.StatusForbidden, reason: fmt.Sprintf("Permission check failed (%s, %s)", at, strings.Join(anyOf, "|"))}
+	return &refusal{status: http.StatusForbidden, reason: fmt.Sprintf("Permission check failed (%s, %s)",
+		at, strings.Join(anyOf, "|"))}
 }
 
 // needOnGuest also accepts the privilege on the pool that a create names.
@@ -150,7 +154,8 @@ func (s *Server) permissions(c *call) (any, error) {
 	if path := c.Params["path"]; path != "" {
 		return object{path: at(path)}, nil
 	}
-	paths := slices.AppendSeq([]string{"/", "/access", "/nodes", "/pool", "/sdn", "/storage", "/vms"}, maps.Keys(c.account.acl))
+	roots := []string{"/", "/access", "/nodes", "/pool", "/sdn", "/storage", "/vms"}
+	paths := slices.AppendSeq(roots, maps.Keys(c.account.acl))
 	for id, g := range s.guests {
 		if g.Pool != "" {
 			paths = append(paths, guestPath(id))

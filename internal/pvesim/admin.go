@@ -162,7 +162,8 @@ func (s *Server) Remove(vmid int) {
 // --target-vmid` does. The volume gets a new name and keeps its Data.
 func (s *Server) Reassign(vmid int, key string, toVMID int, toKey string) {
 	s.behindTheBack(vmid, func(from *Guest) {
-		to, d := s.mustGuest(toVMID), parseDrive(from.Config[key])
+		to := s.mustGuest(toVMID)
+		d := parseDrive(from.Config[key])
 		volume := s.volume(from.Node, d.file)
 		if volume == nil || to.Config[toKey] != "" || from.Node != to.Node {
 			panic(misuse(fmt.Sprintf("cannot give %s of %d to %s of %d", key, vmid, toKey, toVMID)))

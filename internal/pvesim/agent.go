@@ -65,7 +65,8 @@ func (s *Server) agentInterfaces(c *call, g *Guest) (any, error) {
 	for _, key := range sortedKeys(g.Config) {
 		if family(key) == "net" {
 			index := key[len("net"):]
-			interfaces = append(interfaces, describeInterface("eth"+index, g.MAC(key), g.address(g.booted["ipconfig"+index])))
+			address := g.address(g.booted["ipconfig"+index])
+			interfaces = append(interfaces, describeInterface("eth"+index, g.MAC(key), address))
 		}
 	}
 	return object{"result": interfaces}, nil
@@ -82,6 +83,8 @@ func (g *Guest) address(settings string) netip.Prefix {
 func describeInterface(name, mac string, address netip.Prefix) object {
 	return object{
 		"name": name, "hardware-address": mac,
-		"ip-addresses": []object{{"ip-address": address.Addr().String(), "ip-address-type": "ipv4", "prefix": address.Bits()}},
+		"ip-addresses": []object{
+			{"ip-address": address.Addr().String(), "ip-address-type": "ipv4", "prefix": address.Bits()},
+		},
 	}
 }

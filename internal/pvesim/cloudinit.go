@@ -4,7 +4,8 @@ import "maps"
 
 // cloudInitValues returns the options that feed the cloud-init drive, or none if the guest has no such drive.
 func (g *Guest) cloudInitValues() map[string]string {
-	values, hasDrive := map[string]string{}, false
+	values := map[string]string{}
+	hasDrive := false
 	for key, value := range g.Config {
 		switch {
 		case isDrive(key):
@@ -48,7 +49,8 @@ func (s *Server) rebuildCloudInit(_ *call, g *Guest) (any, error) {
 		if err := g.checkLock(); err != nil {
 			return err
 		}
-		if g.seed = g.cloudInitValues(); g.seed != nil {
+		g.seed = g.cloudInitValues()
+		if g.seed != nil {
 			s.effect(g, "cloudinit", "")
 		}
 		return nil

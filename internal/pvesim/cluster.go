@@ -45,7 +45,8 @@ func (s *Server) reach(name string) error {
 	case name == "":
 		return nil
 	case n == nil:
-		return fmt.Errorf("hostname lookup '%s' failed - failed to get address info for: %[1]s: Name or service not known", name)
+		return fmt.Errorf("hostname lookup '%s' failed - failed to get address info for: %[1]s: "+
+			"Name or service not known", name)
 	case !n.up():
 		return &refusal{status: statusNoConnection, reason: "No route to host"}
 	}
@@ -62,7 +63,10 @@ func (s *Server) version(*call) (any, error) {
 func (s *Server) listNodes(*call) (any, error) {
 	rows := []object{}
 	for _, name := range s.options.Nodes {
-		rows = append(rows, object{"node": name, "id": "node/" + name, "type": "node", "status": s.nodes[name].status(), "ssl_fingerprint": s.fingerprint()})
+		rows = append(rows, object{
+			"node": name, "id": "node/" + name, "type": "node",
+			"status": s.nodes[name].status(), "ssl_fingerprint": s.fingerprint(),
+		})
 	}
 	return rows, nil
 }
@@ -151,7 +155,8 @@ type resourceRow struct {
 func (s *Server) resources(c *call) (any, error) {
 	kind := c.Params["type"]
 	if !slices.Contains([]string{"", "vm", "node", "storage", "sdn"}, kind) {
-		return nil, badParam("type", "value '%s' does not have a value in the enumeration 'vm, storage, node, sdn'", kind)
+		return nil, badParam("type",
+			"value '%s' does not have a value in the enumeration 'vm, storage, node, sdn'", kind)
 	}
 	s.poll()
 	key := listingKey{c.account, kind}
@@ -172,11 +177,16 @@ func (s *Server) resourceRows(c *call, kind string) []resourceRow {
 	}
 	for _, name := range s.options.Nodes {
 		if kind == "" || kind == "node" {
-			rows = append(rows, resourceRow{ID: "node/" + name, Type: "node", Node: name, Status: s.nodes[name].status()})
+			rows = append(rows, resourceRow{
+				ID: "node/" + name, Type: "node", Node: name, Status: s.nodes[name].status(),
+			})
 		}
 		for _, store := range slices.Sorted(maps.Keys(s.stores)) {
 			if (kind == "" || kind == "storage") && s.holds(c, "/storage/"+store, "Datastore.Audit") {
-				rows = append(rows, resourceRow{ID: "storage/" + name + "/" + store, Type: "storage", Node: name, Status: "available", Storage: store})
+				rows = append(rows, resourceRow{
+					ID: "storage/" + name + "/" + store, Type: "storage", Node: name,
+					Status: "available", Storage: store,
+				})
 			}
 		}
 	}

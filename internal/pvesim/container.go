@@ -13,7 +13,8 @@ func (s *Server) createContainer(c *call) (any, error) {
 	if err := s.needVolume(c, template); err != nil {
 		return nil, err
 	}
-	options := without(c.Params, "node", "vmid", "pool", "start", "storage", "ostemplate", "password", "ssh-public-keys", "unique", "bwlimit")
+	options := without(c.Params,
+		"node", "vmid", "pool", "start", "storage", "ostemplate", "password", "ssh-public-keys", "unique", "bwlimit")
 	defaults := map[string]string{
 		"rootfs": cmp.Or(c.Params["storage"], "local") + ":4", "hostname": "CT" + c.Params["vmid"],
 		"arch": "amd64", "ostype": "debian", "memory": "512", "swap": "512",
@@ -48,7 +49,9 @@ func (s *Server) containerInterfaces(_ *call, g *Guest) (any, error) {
 		address := g.address(g.Config[key])
 		row := describeInterface(parseProperties(g.Config[key], "name")["name"], g.MAC(key), address)
 		row["hwaddr"], row["inet"] = g.MAC(key), address.String()
-		row["ip-addresses"] = []object{{"ip-address": address.Addr().String(), "ip-address-type": "inet", "prefix": fmt.Sprint(address.Bits())}}
+		row["ip-addresses"] = []object{
+			{"ip-address": address.Addr().String(), "ip-address-type": "inet", "prefix": fmt.Sprint(address.Bits())},
+		}
 		interfaces = append(interfaces, row)
 	}
 	return interfaces, nil

@@ -37,7 +37,8 @@ func (s *Server) Control() http.Handler {
 	do("PUT /server", func(r *http.Request) { s.SetDown(body[downPatch](r).Down) })
 	do("PUT /agents/{name}", func(r *http.Request) {
 		p := body[agentPatch](r)
-		s.SetAgent(r.PathValue("name"), Agent{Silent: p.Silent, BootDelay: time.Duration(p.BootDelayMS) * time.Millisecond})
+		delay := time.Duration(p.BootDelayMS) * time.Millisecond
+		s.SetAgent(r.PathValue("name"), Agent{Silent: p.Silent, BootDelay: delay})
 	})
 	do("PUT /tokens", func(r *http.Request) {
 		p := body[tokenPatch](r)

@@ -69,7 +69,10 @@ func (s *Server) create(c *call, kind Type, options map[string]string, ready fun
 }
 
 func lockedGuest(id int, kind Type, node, lock string) *Guest {
-	return &Guest{VMID: id, Type: kind, Node: node, Config: map[string]string{"lock": lock}, Pending: map[string]string{}, Deleting: map[string]bool{}}
+	return &Guest{
+		VMID: id, Type: kind, Node: node,
+		Config: map[string]string{"lock": lock}, Pending: map[string]string{}, Deleting: map[string]bool{},
+	}
 }
 
 func (s *Server) checkFree(g *Guest) error {
@@ -155,7 +158,10 @@ func (s *Server) clone(c *call, source *Guest) (any, error) {
 		return nil, err
 	}
 	g := lockedGuest(id, VM, cmp.Or(c.Params["target"], source.Node), "clone")
-	if err := firstError(s.need(c, guestPath(id), "VM.Allocate"), s.checkPool(c.Params["pool"]), s.checkTarget(g.Node), source.checkLock()); err != nil {
+	if err := firstError(
+		s.need(c, guestPath(id), "VM.Allocate"), s.checkPool(c.Params["pool"]),
+		s.checkTarget(g.Node), source.checkLock(),
+	); err != nil {
 		return nil, err
 	}
 	if s.guests[id] != nil {
@@ -218,7 +224,8 @@ func (s *Server) destroy(c *call, g *Guest) (any, error) {
 			return err
 		}
 		if g.HA && !isTrue(c.Params["purge"]) {
-			return fmt.Errorf("unable to remove %s %d - used in HA resources and purge parameter not set", g.noun(), g.VMID)
+			return fmt.Errorf("unable to remove %s %d - used in HA resources and purge parameter not set",
+				g.noun(), g.VMID)
 		}
 		if g.Running {
 			return fmt.Errorf("%s %d is running - destroy failed", g.noun(), g.VMID)

@@ -27,7 +27,8 @@ func (s *Server) provide(c *call, g *Guest, key string, d drive) (string, error)
 	}
 	size, isNew := d.newSize()
 	if d.file == d.store()+":cloudinit" || family(key) == "efidisk" || family(key) == "tpmstate" {
-		size, isNew = smallVolume, isNew || d.file == d.store()+":cloudinit"
+		size = smallVolume
+		isNew = isNew || d.file == d.store()+":cloudinit"
 	}
 	v := s.volume(g.Node, d.file)
 	if isNew {
@@ -164,7 +165,10 @@ func (s *Server) resize(c *call, g *Guest) (any, error) {
 		if size < v.Size {
 			return errors.New("shrinking disks is not supported")
 		}
-		err = firstError(s.need(c, "/storage/"+v.Store, "Datastore.AllocateSpace"), s.checkSpace(s.stores[v.Store], g.Node, size-v.Size))
+		err = firstError(
+			s.need(c, "/storage/"+v.Store, "Datastore.AllocateSpace"),
+			s.checkSpace(s.stores[v.Store], g.Node, size-v.Size),
+		)
 		if err != nil || size == v.Size {
 			return err
 		}

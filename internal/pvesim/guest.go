@@ -29,7 +29,7 @@ type Guest struct {
 
 	Config   map[string]string `json:"config"`             // the options in force, as `qm config --current` shows them
 	Pending  map[string]string `json:"pending,omitempty"`  // values that wait for a stop or a start
-	Deleting map[string]bool   `json:"deleting,omitempty"` // options that wait to be removed; true erases the volume too
+	Deleting map[string]bool   `json:"deleting,omitempty"` // options that wait to be removed; true erases a volume too
 
 	// KeepsDevices makes the running guest refuse to let go of a disk or a network card.
 	KeepsDevices bool `json:"keeps_devices,omitempty"`
@@ -119,7 +119,8 @@ func noConfig(kind Type, node string, vmid int) error {
 	if kind == Container {
 		folder = "lxc"
 	}
-	return fmt.Errorf("Configuration file 'nodes/%s/%s/%d.conf' does not exist", node, folder, vmid) //nolint:staticcheck // Proxmox's words
+	//nolint:staticcheck // Proxmox's words
+	return fmt.Errorf("Configuration file 'nodes/%s/%s/%d.conf' does not exist", node, folder, vmid)
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -32,7 +32,8 @@ func (s *Server) hotplug(g *Guest) error {
 			continue
 		case replugs:
 			if old != "" && g.KeepsDevices {
-				failures[key] = fmt.Sprintf("hotplug problem - error on hot-unplugging device '%s' - still busy in guest?", key)
+				failures[key] = fmt.Sprintf("hotplug problem - error on hot-unplugging device '%s' - "+
+					"still busy in guest?", key)
 				continue
 			}
 			if old != "" {
@@ -81,7 +82,8 @@ func (g *Guest) judge(key, old, value string) verdict {
 		return judgeContainer(key, old)
 	}
 	switch family(key) {
-	case "name", "tags", "description", "onboot", "protection", "startup", "lock", "hookscript", "shares", "cpulimit", "cpuunits":
+	case "name", "tags", "description", "onboot", "protection", "startup", "lock", "hookscript",
+		"shares", "cpulimit", "cpuunits":
 		return atOnce
 	case "hotplug":
 		involved := old + "," + value
@@ -114,7 +116,8 @@ func (g *Guest) judgeDrive(key, old, value string) verdict {
 	case now.isCD():
 		return atOnce
 	case was.file == now.file:
-		return when(!was.differ(now.properties, "aio", "cache", "discard", "iothread", "queues", "ssd", "ro", "vendor", "product"), atOnce)
+		cold := []string{"aio", "cache", "discard", "iothread", "queues", "ssd", "ro", "vendor", "product"}
+		return when(!was.differ(now.properties, cold...), atOnce)
 	}
 	return when(g.hotplugs("disk") && (family(key) == "scsi" || family(key) == "virtio"), replugs)
 }

@@ -41,7 +41,8 @@ func (s *Server) migrateTo(g *Guest, target string, withLocalDisks bool) error {
 		case v.Content == "iso":
 			return fmt.Errorf("migration aborted: can't migrate local disk '%s': local cdrom image", id)
 		case g.Running && !withLocalDisks:
-			return fmt.Errorf("migration aborted: can't migrate local disk '%s': can't live migrate attached local disks without with-local-disks option", id)
+			return fmt.Errorf("migration aborted: can't migrate local disk '%s': "+
+				"can't live migrate attached local disks without with-local-disks option", id)
 		}
 	}
 	s.relocate(g, target)

@@ -63,30 +63,38 @@ var vmOptions = map[string]option{
 	"cores": cpu.atLeast(1), "sockets": cpu.atLeast(1), "vcpus": cpu.atLeast(1), "cpu": cpu, "numa": cpu.flag(),
 	"cpulimit": cpu, "cpuunits": cpu.atLeast(1), "numa#": cpu.times(8),
 	"memory": memory.with(checkMemory), "balloon": memory.atLeast(0), "shares": memory.atLeast(0),
-	"smbios1": hardware.with(checkSMBIOS), "machine": hardware, "vga": hardware, "acpi": hardware.flag(), "kvm": hardware.flag(),
+	"smbios1": hardware.with(checkSMBIOS), "machine": hardware, "vga": hardware,
+	"acpi": hardware.flag(), "kvm": hardware.flag(),
 	"tablet": hardware.flag(), "hotplug": hardware, "watchdog": hardware, "audio0": hardware, "rng0": hardware,
 	"scsihw":  hardware.oneOf("lsi lsi53c810 virtio-scsi-pci virtio-scsi-single megasas pvscsi"),
-	"serial#": hardware.times(4), "usb#": hardware.times(14), "hostpci#": hardware.times(16), "virtiofs#": disk.times(10),
+	"serial#": hardware.times(4), "usb#": hardware.times(14),
+	"hostpci#": hardware.times(16), "virtiofs#": disk.times(10),
 	"name": general.with(checkDNSName), "agent": general, "bios": general.oneOf("seabios ovmf"), "description": general,
 	"ostype": general.oneOf("other wxp w2k w2k3 w2k8 wvista win7 win8 win10 win11 l24 l26 solaris"),
 	"onboot": general.flag(), "protection": general.flag(), "template": general.flag(), "localtime": general.flag(),
-	"reboot": general.flag(), "keyboard": general, "startup": general, "tags": general.with(checkTags), "vmgenid": general,
+	"reboot": general.flag(), "keyboard": general, "startup": general,
+	"tags": general.with(checkTags), "vmgenid": general,
 	"boot": disk, "bootdisk": disk, "unused#": disk.times(256), "efidisk#": disk.times(1), "tpmstate#": disk.times(1),
 	"ide#": disk.times(4).with(checkDrive), "sata#": disk.times(6).with(checkDrive),
 	"scsi#": disk.times(31).with(checkDrive), "virtio#": disk.times(16).with(checkDrive),
 	"net#":      network.times(32).with(checkCard),
-	"ipconfig#": cloudInit.times(32).with(checkIPConfig), "nameserver": cloudInit.with(checkAddresses), "searchdomain": cloudInit,
-	"ciuser": cloudInit, "cipassword": cloudInit, "sshkeys": cloudInit, "citype": cloudInit, "cicustom": cloudInit, "ciupgrade": cloudInit.flag(),
+	"ipconfig#": cloudInit.times(32).with(checkIPConfig), "nameserver": cloudInit.with(checkAddresses),
+	"searchdomain": cloudInit,
+	"ciuser":       cloudInit, "cipassword": cloudInit, "sshkeys": cloudInit,
+	"citype": cloudInit, "cicustom": cloudInit, "ciupgrade": cloudInit.flag(),
 	"args": rootOnly, "affinity": rootOnly, "arch": rootOnly, "hugepages": rootOnly, "keephugepages": rootOnly.flag(),
 	"hookscript": rootOnly, "amd-sev": rootOnly, "ivshmem": rootOnly, "lock": rootOnly,
 }
 
 var containerOptions = map[string]option{
-	"cores": cpu.atLeast(1), "cpulimit": cpu, "cpuunits": cpu.atLeast(0), "memory": memory.atLeast(16), "swap": memory.atLeast(0),
+	"cores": cpu.atLeast(1), "cpulimit": cpu, "cpuunits": cpu.atLeast(0),
+	"memory": memory.atLeast(16), "swap": memory.atLeast(0),
 	"rootfs": disk, "mp#": disk.times(256), "unused#": disk.times(256),
-	"net#": network.times(32), "hostname": network.with(checkDNSName), "nameserver": network.with(checkAddresses), "searchdomain": network,
+	"net#": network.times(32), "hostname": network.with(checkDNSName),
+	"nameserver": network.with(checkAddresses), "searchdomain": network,
 	"arch": general, "cmode": general.oneOf("shell console tty"), "console": general.flag(), "tty": general.atLeast(0),
-	"description": general, "onboot": general.flag(), "ostype": general, "protection": general.flag(), "startup": general,
+	"description": general, "onboot": general.flag(), "ostype": general,
+	"protection": general.flag(), "startup": general,
 	"tags": general.with(checkTags), "template": general.flag(), "unprivileged": general.flag(), "features": general,
 	"timezone": general, "env": general, "entrypoint": general, "lock": general,
 	"hookscript": rootOnly, "dev#": rootOnly.times(256),
@@ -115,7 +123,8 @@ func checkOptions(kind Type, options map[string]string) error {
 	for _, key := range sortedKeys(options) {
 		o, known := lookupOption(kind, key)
 		if !known {
-			return badParam(key, "property is not defined in schema and the schema does not allow additional properties")
+			return badParam(key,
+				"property is not defined in schema and the schema does not allow additional properties")
 		}
 		if o.check == nil {
 			continue
@@ -192,7 +201,8 @@ func checkIPConfig(value string) error {
 	p := parseProperties(value, "")
 	ip, gateway := p["ip"], p["gw"]
 	if prefix, err := netip.ParsePrefix(ip); ip != "" && ip != "dhcp" && (err != nil || !prefix.Addr().Is4()) {
-		return errors.New("invalid format - format error\nip: value does not look like a valid ipv4 network configuration")
+		return errors.New("invalid format - format error\nip: " +
+			"value does not look like a valid ipv4 network configuration")
 	}
 	if address, err := netip.ParseAddr(gateway); gateway != "" && (err != nil || !address.Is4()) {
 		return errors.New("invalid format - format error\ngw: value does not look like a valid IPv4 address")

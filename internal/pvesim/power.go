@@ -13,12 +13,16 @@ func (s *Server) boot(g *Guest) {
 	s.applyPending(g)
 	g.seed = g.cloudInitValues()
 	g.booted = maps.Clone(g.seed)
-	g.Running, g.PID, g.Started = true, 1000+s.next(), time.Now()
+	g.Running = true
+	g.PID = 1000 + s.next()
+	g.Started = time.Now()
 	g.Boots++
 }
 
 func (s *Server) halt(g *Guest) {
-	g.Running, g.PID, g.Started = false, 0, time.Time{}
+	g.Running = false
+	g.PID = 0
+	g.Started = time.Time{}
 	s.applyPending(g)
 }
 

@@ -54,7 +54,8 @@ type drive struct {
 }
 
 func isDrive(key string) bool {
-	return slices.Contains([]string{"ide", "sata", "scsi", "virtio", "efidisk", "tpmstate", "rootfs", "mp"}, family(key))
+	drives := []string{"ide", "sata", "scsi", "virtio", "efidisk", "tpmstate", "rootfs", "mp"}
+	return slices.Contains(drives, family(key))
 }
 
 func isUnused(key string) bool { return family(key) == "unused" }
@@ -110,7 +111,8 @@ func formatSize(size int64) string {
 
 var (
 	macPattern = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}`)
-	cardModels = strings.Fields("virtio e1000 e1000e e1000-82540em e1000-82544gc e1000-82545em rtl8139 vmxnet3 ne2k_pci ne2k_isa pcnet i82551 i82557b i82559er")
+	cardModels = strings.Fields("virtio e1000 e1000e e1000-82540em e1000-82544gc e1000-82545em rtl8139 vmxnet3 " +
+		"ne2k_pci ne2k_isa pcnet i82551 i82557b i82559er")
 )
 
 // parseCard reads both of a VM's spellings: virtio=MAC, and model=virtio,macaddr=MAC.

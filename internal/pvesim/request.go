@@ -35,7 +35,8 @@ type call struct {
 type handler func(*Server, *call) (any, error)
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
-	c := &call{Request: Request{Method: r.Method, Path: strings.TrimRight(strings.TrimPrefix(r.URL.Path, "/api2/json"), "/")}}
+	path := strings.TrimRight(strings.TrimPrefix(r.URL.Path, "/api2/json"), "/")
+	c := &call{Request: Request{Method: r.Method, Path: path}}
 	var err error
 	if c.Params, err = readParams(r); err != nil {
 		sendError(w, &refusal{status: http.StatusBadRequest, reason: "unable to parse the request: " + err.Error()})
@@ -62,8 +63,10 @@ func (s *Server) answer(c *call, handle handler, r *http.Request) (encoded, erro
 	}
 	logged := &Event{}
 	if c.IsWrite() {
-		logged = s.log(Event{Kind: Write, Action: c.Route, Method: c.Method, Path: c.Path, Params: c.Params}, s.guests[c.VMID])
-		logged.VMID, logged.Name = c.VMID, cmp.Or(logged.Name, c.Params["name"], c.Params["hostname"])
+		event := Event{Kind: Write, Action: c.Route, Method: c.Method, Path: c.Path, Params: c.Params}
+		logged = s.log(event, s.guests[c.VMID])
+		logged.VMID = c.VMID
+		logged.Name = cmp.Or(logged.Name, c.Params["name"], c.Params["hostname"])
 	}
 	data, err := s.handleWithFault(c, handle, r)
 	answer := encode(data)
@@ -84,7 +87,8 @@ func (s *Server) handleWithFault(c *call, handle handler, r *http.Request) (any,
 		return nil, c.fault.err()
 	}
 	if c.Path != loginPath {
-		if c.account = s.authenticate(r); c.account == nil {
+		c.account = s.authenticate(r)
+		if c.account == nil {
 			return nil, errAuthentication
 		}
 	}
@@ -146,7 +150,8 @@ func (c *call) route() handler {
 			continue
 		}
 		if vars, ok := r.match(segments); ok {
-			c.Route, c.vars = r.method+" "+r.pattern, vars
+			c.Route = r.method + " " + r.pattern
+			c.vars = vars
 			return r.handle
 		}
 	}

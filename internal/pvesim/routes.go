@@ -54,7 +54,9 @@ var routes = slices.Concat([]route{
 // guestRoutes are those that VMs and containers share.
 func guestRoutes(kind Type, path string) []route {
 	return []route{
-		on("GET", "/nodes/{node}/"+string(kind), func(s *Server, c *call) (any, error) { return s.listGuests(c, kind), nil }),
+		on("GET", "/nodes/{node}/"+string(kind), func(s *Server, c *call) (any, error) {
+			return s.listGuests(c, kind), nil
+		}),
 		on("GET", path+"/config", onGuest(kind, "VM.Audit", (*Server).readConfig)),
 		on("GET", path+"/pending", onGuest(kind, "VM.Audit", (*Server).readPending)),
 		on("GET", path+"/status/current", onGuest(kind, "VM.Audit", (*Server).readStatus)),

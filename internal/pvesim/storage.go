@@ -51,7 +51,9 @@ func (s *Server) AddFile(id string, nodes ...string) {
 		store, err := s.store(name, "")
 		must(err)
 		if s.volume(node, id) == nil {
-			s.volumes[0] = append(s.volumes[0], &Volume{ID: id, Store: name, Node: store.home(node), Content: content, Format: content, Size: 1 << 30})
+			s.volumes[0] = append(s.volumes[0], &Volume{
+				ID: id, Store: name, Node: store.home(node), Content: content, Format: content, Size: 1 << 30,
+			})
 		}
 	}
 }
@@ -199,7 +201,8 @@ var storeReaders = []string{"Datastore.Audit", "Datastore.AllocateSpace"}
 func (s *Server) describeStore(store *Store, node string) object {
 	total, used := cmp.Or(store.Capacity, 1<<50), s.used(store, node)
 	return object{
-		"storage": store.Name, "type": store.Type, "content": strings.Join(store.Content, ","), "shared": bit(store.Shared),
+		"storage": store.Name, "type": store.Type,
+		"content": strings.Join(store.Content, ","), "shared": bit(store.Shared),
 		"enabled": 1, "active": bit(!store.Offline), "total": total, "used": used, "avail": total - used,
 	}
 }
@@ -207,7 +210,8 @@ func (s *Server) describeStore(store *Store, node string) object {
 func (s *Server) listStores(c *call) (any, error) {
 	rows := []object{}
 	for _, name := range sortedKeys(s.stores) {
-		store, content := s.stores[name], c.Params["content"]
+		store := s.stores[name]
+		content := c.Params["content"]
 		if s.holds(c, "/storage/"+name, storeReaders...) && cmp.Or(c.Params["storage"], name) == name &&
 			(content == "" || slices.Contains(store.Content, content)) {
 			rows = append(rows, s.describeStore(store, c.vars["node"]))
@@ -241,7 +245,8 @@ func (s *Server) listContent(c *call) (any, error) {
 	for _, owner := range slices.Sorted(maps.Keys(s.volumes)) {
 		for _, v := range s.volumes[owner] {
 			if v.Store != store.Name || !v.isOn(c.vars["node"]) || cmp.Or(c.VMID, owner) != owner ||
-				cmp.Or(c.Params["content"], v.Content) != v.Content || !slices.Contains(store.Content, v.Content) || s.needVolume(c, v.ID) != nil {
+				cmp.Or(c.Params["content"], v.Content) != v.Content || !slices.Contains(store.Content, v.Content) ||
+				s.needVolume(c, v.ID) != nil {
 				continue
 			}
 			row := object{"volid": v.ID, "content": v.Content, "format": v.Format, "size": v.Size}
@@ -267,5 +272,7 @@ func (s *Server) readVolume(c *call) (any, error) {
 	if v == nil {
 		return nil, fmt.Errorf("volume '%s' does not exist", id)
 	}
-	return object{"path": "/dev/" + strings.Replace(id, ":", "/", 1), "format": v.Format, "size": v.Size, "used": 0}, nil
+	return object{
+		"path": "/dev/" + strings.Replace(id, ":", "/", 1), "format": v.Format, "size": v.Size, "used": 0,
+	}, nil
 }

@@ -27,12 +27,18 @@ var errKilled = errors.New("unexpected status")
 
 // spawn starts a task and returns its UPID. The task owes nothing to the client from here on.
 func (s *Server) spawn(c *call, j job) (any, error) {
-	t := &task{node: cmp.Or(c.vars["node"], j.guest.Node), kind: j.kind, user: c.account.id, vmid: j.guest.VMID, pid: 1000 + s.next(), began: time.Now()}
-	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%d:%s:", t.node, t.pid, t.pid, t.began.Unix(), t.kind, t.vmid, t.user)
+	t := &task{
+		node: cmp.Or(c.vars["node"], j.guest.Node), kind: j.kind, user: c.account.id,
+		vmid: j.guest.VMID, pid: 1000 + s.next(), began: time.Now(),
+	}
+	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%d:%s:",
+		t.node, t.pid, t.pid, t.began.Unix(), t.kind, t.vmid, t.user)
 	s.tasks[t.upid] = t
 	begin := s.log(Event{Kind: Task, Action: "begin", Detail: j.kind}, j.guest)
 	begin.Name = cmp.Or(begin.Name, c.Params["name"])
-	hook, duration, event := s.hooks.Task, s.options.TaskTime, *begin
+	hook := s.hooks.Task
+	duration := s.options.TaskTime
+	event := *begin
 	run := func() {
 		err := s.withGuestLock(j.guest, func() error {
 			if hook != nil {
@@ -136,7 +142,10 @@ func (s *Server) findTask(c *call) (*task, error) {
 }
 
 func (t *task) describe() object {
-	return object{"upid": t.upid, "node": t.node, "pid": t.pid, "type": t.kind, "id": fmt.Sprint(t.vmid), "user": t.user, "starttime": t.began.Unix()}
+	return object{
+		"upid": t.upid, "node": t.node, "pid": t.pid, "type": t.kind,
+		"id": fmt.Sprint(t.vmid), "user": t.user, "starttime": t.began.Unix(),
+	}
 }
 
 func (s *Server) taskStatus(c *call) (any, error) {
@@ -173,8 +182,10 @@ func (s *Server) listTasks(c *call) (any, error) {
 	auditor := s.holds(c, "/nodes/"+c.vars["node"], "Sys.Audit")
 	var found []*task
 	for _, t := range s.tasks {
-		if t.node == c.vars["node"] && (auditor || t.user == c.account.id) && (c.VMID == 0 || c.VMID == t.vmid) &&
-			(source == "all" || (source == "active") == (t.exit == "")) && cmp.Or(c.Params["typefilter"], t.kind) == t.kind {
+		visible := t.node == c.vars["node"] && (auditor || t.user == c.account.id)
+		inSource := source == "all" || (source == "active") == (t.exit == "")
+		ofKind := cmp.Or(c.Params["typefilter"], t.kind) == t.kind
+		if visible && inSource && ofKind && (c.VMID == 0 || c.VMID == t.vmid) {
 			found = append(found, t)
 		}
 	}

@@ -18,8 +18,10 @@ type update struct {
 // readUpdate makes the checks that come before the guest's file lock.
 func (s *Server) readUpdate(c *call, g *Guest) (update, error) {
 	u := update{
-		values:  without(c.Params, "node", "vmid", "delete", "revert", "force", "digest", "skiplock", "background_delay"),
-		deletes: splitList(c.Params["delete"]), reverts: splitList(c.Params["revert"]), force: isTrue(c.Params["force"]),
+		values: without(c.Params,
+			"node", "vmid", "delete", "revert", "force", "digest", "skiplock", "background_delay"),
+		deletes: splitList(c.Params["delete"]), reverts: splitList(c.Params["revert"]),
+		force: isTrue(c.Params["force"]),
 	}
 	if err := checkOptions(g.Type, u.values); err != nil {
 		return u, err
@@ -165,7 +167,8 @@ func (s *Server) stageValue(c *call, g *Guest, key string, values map[string]str
 	if isDrive(key) {
 		s.release(g, replaced, false)
 		g.claim(d.file)
-		if order := bootOrder(g.wanted()); d.isCD() && !d.isCloudInit() && len(order) > 0 && !slices.Contains(order, key) {
+		order := bootOrder(g.wanted())
+		if d.isCD() && !d.isCloudInit() && len(order) > 0 && !slices.Contains(order, key) {
 			g.Pending["boot"] = printBoot(append(order, key))
 		}
 	}

@@ -28,7 +28,8 @@ func (r *refusal) Error() string { return r.reason }
 var errDropped = errors.New("connection dropped")
 
 func badParam(name, format string, args ...any) error {
-	return &refusal{http.StatusBadRequest, "Parameter verification failed.", map[string]string{name: fmt.Sprintf(format, args...)}}
+	return &refusal{http.StatusBadRequest,
+		"Parameter verification failed.", map[string]string{name: fmt.Sprintf(format, args...)}}
 }
 
 func refusalOf(err error) *refusal {

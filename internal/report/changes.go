@@ -16,22 +16,22 @@ import (
 const mostInLine = 4
 
 // ChangeOf returns what the result says of an item.
-func ChangeOf(c *review.Item, status Status) Change {
+func ChangeOf(it *review.Item, status Status) Change {
 	out := Change{
-		VM: c.VM, Address: c.Key(), Action: string(c.Action), Impact: cmp.Or(c.Impact, review.ImpactNone),
-		Reasons: Reasons(c.Reasons), Notes: Notes(c), Status: status, NeededBy: c.NeededBy, reasons: c.Reasons,
+		VM: it.VM, Address: it.Key(), Action: string(it.Action), Impact: cmp.Or(it.Impact, review.ImpactNone),
+		Reasons: Reasons(it.Reasons), Notes: Notes(it), Status: status, NeededBy: it.NeededBy, reasons: it.Reasons,
 	}
 	switch {
-	case c.Action != plan.Keep:
-	case c.Entry == review.Adopted:
+	case it.Action != plan.Keep:
+	case it.Entry == review.Adopted:
 		out.Action = "adopt"
-	case c.Entry == review.Recovered:
+	case it.Entry == review.Recovered:
 		out.Action = "recover"
-	case c.ImportID != "":
+	case it.ImportID != "":
 		out.Action = "import"
-	case c.MovedFrom != nil:
+	case it.MovedFrom != nil:
 		out.Action = "move"
-	case c.Owed:
+	case it.Owed:
 		out.Action = "restart"
 	}
 	return out

@@ -29,7 +29,8 @@ func Reasons(reasons []review.Reason) []string {
 
 // Reason returns a reason as a phrase, such as `cores 4 -> 8`.
 func Reason(r review.Reason) string {
-	details, aside := strings.Join(r.Details, ", "), ""
+	details := strings.Join(r.Details, ", ")
+	aside := ""
 	if details != "" {
 		aside = " (" + details + ")"
 	}

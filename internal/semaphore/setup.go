@@ -75,7 +75,8 @@ func (s *setup) all(ctx context.Context) {
 	group := s.group(ctx)
 	links["view_id"] = s.ensure(ctx, viewKind, f.name("VMs"), nil)
 	for _, t := range templates {
-		if id := s.template(ctx, t, links, group); t.survey == nil {
+		id := s.template(ctx, t, links, group)
+		if t.survey == nil {
 			s.schedule(ctx, id)
 		}
 	}

@@ -23,7 +23,7 @@ import (
 // lock, and works even if the state itself can't be read.
 func History(ctx context.Context, req request.Request, progress func(string)) *Result {
 	return perform(ctx, req, progress, func(c command) error {
-		options := c.looking()
+		options := c.readOnly()
 		options.AllowDamaged, options.AllowRetired = true, true
 		return withLedger(ctx, options, func(l *ledger.Ledger) (err error) {
 			c.Versions, err = l.History(ctx)
@@ -43,14 +43,17 @@ func History(ctx context.Context, req request.Request, progress func(string)) *R
 func Restore(ctx context.Context, req request.Request, version int, file string, progress func(string)) *Result {
 	return perform(ctx, req, progress, func(c command) error {
 		if (version > 0) == (file != "") || version < 0 {
-			return fault.New(fault.Request, "Nothing to restore", "Exactly one of a version and a file is needed.").Then("fleet-vms state history lists the versions.")
+			return fault.New(fault.Request, "Nothing to restore", "Exactly one of a version and a file is needed.").
+				Then("fleet-vms state history lists the versions.")
 		}
 		options := c.LedgerOptions(c.Location)
 		options.AllowDamaged = true
 		return withLedger(ctx, options, func(l *ledger.Ledger) error {
-			name, read := fmt.Sprint("version ", version), func() (*state.State, error) { return l.Version(ctx, version) }
+			name := fmt.Sprint("version ", version)
+			read := func() (*state.State, error) { return l.Version(ctx, version) }
 			if file != "" {
-				name, read = file, func() (*state.State, error) { return readStateFile(ctx, l, file) }
+				name = file
+				read = func() (*state.State, error) { return readStateFile(ctx, l, file) }
 			}
 			earlier, err := read()
 			if err != nil {
@@ -66,7 +69,8 @@ func readStateFile(ctx context.Context, l *ledger.Ledger, file string) (*state.S
 		return nil, err
 	}
 	if file == l.Location.String() {
-		return nil, fault.New(fault.Request, "Nothing to restore", "%s is the state itself.", file).Then("Name a copy of it.")
+		return nil, fault.New(fault.Request, "Nothing to restore", "%s is the state itself.", file).
+			Then("Name a copy of it.")
 	}
 	s, err := store.File(file).Try(ctx, store.Access{NoLock: true})
 	if err != nil {
@@ -78,11 +82,13 @@ func readStateFile(ctx context.Context, l *ledger.Ledger, file string) (*state.S
 		return nil, err
 	}
 	if data == nil {
-		return nil, fault.New(fault.Request, "Nothing to restore", "%s is missing or empty.", file).Then("Correct the path.")
+		return nil, fault.New(fault.Request, "Nothing to restore", "%s is missing or empty.", file).
+			Then("Correct the path.")
 	}
 	copied, err := l.Unseal(data, file)
 	if now := l.State(); err == nil && now.Lineage != "" && now.Lineage != copied.Lineage {
-		return nil, fault.New(fault.Guard, "The file holds another state", "It has lineage %s, and the state has %s.", copied.Lineage, now.Lineage).
+		return nil, fault.New(fault.Guard, "The file holds another state",
+			"It has lineage %s, and the state has %s.", copied.Lineage, now.Lineage).
 			Then("Nothing was changed. To take its VMs into this state, adopt them.")
 	}
 	return copied, err
@@ -114,7 +120,8 @@ func (c command) restore(ctx context.Context, l *ledger.Ledger, earlier *state.S
 		return err
 	}
 	if damage := l.Damage(); damage != nil {
-		c.Warn(fault.New(fault.State, "The state that is replaced can't be read", "%s It is kept beside the state, as a record named damaged-TIME.", fault.All(damage)[0].Detail).
+		c.Warn(fault.New(fault.State, "The state that is replaced can't be read",
+			"%s It is kept beside the state, as a record named damaged-TIME.", fault.All(damage)[0].Detail).
 			Then("Check the next plan, and adopt any VM that it would create."))
 	}
 	return c.change("Restored", "restore", name+". No VM is changed by that.", func() error {

@@ -22,11 +22,14 @@ func Migrate(ctx context.Context, req request.Request, to string, progress func(
 		}
 		open := func(place store.Location, use func(*ledger.Ledger) error) error {
 			options := c.LedgerOptions(place)
-			options.AllowRetired, options.Resealing = true, place == destination
+			options.AllowRetired = true
+			options.Resealing = place == destination
 			return withLedger(ctx, options, use)
 		}
 		return open(source, func(source *ledger.Ledger) error {
-			return open(destination, func(destination *ledger.Ledger) error { return c.migrate(ctx, source, destination) })
+			return open(destination, func(destination *ledger.Ledger) error {
+				return c.migrate(ctx, source, destination)
+			})
 		})
 	})
 }
@@ -57,7 +60,8 @@ func (c command) migrate(ctx context.Context, source, destination *ledger.Ledger
 		c.Msg = fmt.Sprintf("Nothing to migrate: the state is already in %s.", destination.Location)
 		return nil
 	case source.Retired():
-		c.Warn(fault.New(fault.State, "The source was migrated before", "The state in %s is retired, so it lacks whatever was done since.", source.Location).
+		c.Warn(fault.New(fault.State, "The source was migrated before",
+			"The state in %s is retired, so it lacks whatever was done since.", source.Location).
 			Then("Check the next plan, and adopt any VM that it would create."))
 	}
 	if err := destination.Accepts(moving); err != nil {
@@ -91,8 +95,10 @@ func Rekey(ctx context.Context, req request.Request, progress func(string)) *Res
 			return c.change("Rewrote", "rewrite", what, func() error {
 				unreadable, err := l.Rekey(ctx)
 				if len(unreadable) > 0 {
-					c.Warn(fault.New(fault.State, "Some records keep their old key", "No method opens %s.", report.Few(unreadable)).
-						Then("They leave the history in time. To keep them usable, add their method as a fallback and rekey again."))
+					c.Warn(fault.New(fault.State, "Some records keep their old key",
+						"No method opens %s.", report.Few(unreadable)).
+						Then("They leave the history in time. To keep them usable, " +
+							"add their method as a fallback and rekey again."))
 				}
 				return err
 			})

@@ -42,7 +42,8 @@ func (c command) target(text string) (addr.Target, error) {
 		return t, nil
 	}
 	if text == "" || strings.ContainsAny(text, `.[]"`) {
-		return t, fault.New(fault.Request, "Invalid address", "%w.", err).Then("Give a VM's name, or an address in single quotes so that the shell keeps its double ones.")
+		return t, fault.New(fault.Request, "Invalid address", "%w.", err).
+			Then("Give a VM's name, or an address in single quotes so that the shell keeps its double ones.")
 	}
 	targets, err := fleet.NewTargets(c.Request.Target, nil)
 	if err != nil {
@@ -58,7 +59,8 @@ func (m move) check() error {
 	const next = "Give two names, two modules, or two resources of one type."
 	switch {
 	case m.from.String() == m.to.String():
-		return fault.New(fault.Request, "Invalid move", "Both sides name %s.", m.from).Then("Give the old name first, and then the new one.")
+		return fault.New(fault.Request, "Invalid move", "Both sides name %s.", m.from).
+			Then("Give the old name first, and then the new one.")
 	case m.from.Resource.Mode != m.to.Resource.Mode || m.from.Resource.Type != m.to.Resource.Type:
 		return fault.New(fault.Request, "Invalid move", "%s and %s are not of the same kind.", m.from, m.to).Then(next)
 	}
@@ -75,7 +77,8 @@ func (m move) apply(i addr.Instance) (addr.Instance, bool) {
 		i.Module = slices.Concat(m.to.Module, i.Module[depth:])
 		return i, true
 	}
-	moved, whole := m.to.Instance(), m.from.Key.IsZero() && m.to.Key.IsZero()
+	moved := m.to.Instance()
+	whole := m.from.Key.IsZero() && m.to.Key.IsZero()
 	if whole {
 		moved.Key = i.Key
 	}
@@ -102,7 +105,8 @@ func (c command) move(ctx context.Context, l *ledger.Ledger, m move) error {
 	}
 	switch {
 	case len(puts) == 0 && len(inTheWay) > 0:
-		c.Msg = "Nothing to move: the state has nothing at " + m.from.String() + ", and already has " + m.to.String() + "."
+		c.Msg = "Nothing to move: " +
+			"the state has nothing at " + m.from.String() + ", and already has " + m.to.String() + "."
 		return m.readdress(ctx, l.Journal(), open)
 	case len(puts) == 0:
 		return c.notInState(m.from, stored)
@@ -114,7 +118,9 @@ func (c command) move(ctx context.Context, l *ledger.Ledger, m move) error {
 		c.detail("%s -> %s", removals[i].Addr, put.Addr)
 	}
 	c.warnUndeclared(puts)
-	return c.change("Moved", "move", counted(len(puts), "object")+".", func() error { return m.record(ctx, l, slices.Concat(removals, puts)) })
+	return c.change("Moved", "move", counted(len(puts), "object")+".", func() error {
+		return m.record(ctx, l, slices.Concat(removals, puts))
+	})
 }
 
 // refuseUnsettled keeps an unsettled change from being parted from its object.
@@ -126,7 +132,8 @@ func (m move) refuseUnsettled(open []proxmox.Pending, stored *state.State) error
 		// Moving a twin away is how the guest of an unsettled create gets its address back.
 		supplanted := op.Holder == nil && op.VMID != 0 && stored.Get(i) != nil
 		if err == nil && op.Kind != journal.Restart && (leaves && !supplanted || arrives) {
-			return fault.New(fault.Guard, "A change is unsettled", "The %s of %s by %s never finished.", op.Kind, op.Where(), op.Who).
+			return fault.New(fault.Guard, "A change is unsettled",
+				"The %s of %s by %s never finished.", op.Kind, op.Where(), op.Who).
 				Then("Nothing was changed. Run for it once under that name, and then move it.")
 		}
 	}
@@ -136,7 +143,8 @@ func (m move) refuseUnsettled(open []proxmox.Pending, stored *state.State) error
 func (c command) warnUndeclared(puts []state.Edit) {
 	for _, put := range puts {
 		if declared, _ := c.Static.Instance(put.Addr); declared == nil && put.Addr.Resource.Mode == addr.Managed {
-			c.Warn(fault.New(fault.Configuration, "The new address is not declared", "The configuration and its variables have no %s.", put.Addr).
+			c.Warn(fault.New(fault.Configuration, "The new address is not declared",
+				"The configuration and its variables have no %s.", put.Addr).
 				Then("Rename the entry too, before the next run."))
 		}
 	}

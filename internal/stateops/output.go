@@ -17,7 +17,7 @@ import (
 // One that is sensitive or holds a secret is never shown.
 func Output(ctx context.Context, req request.Request, name string, progress func(string)) *Result {
 	return perform(ctx, req, progress, func(c command) error {
-		return withLedger(ctx, c.looking(), func(l *ledger.Ledger) error {
+		return withLedger(ctx, c.readOnly(), func(l *ledger.Ledger) error {
 			if name != "" {
 				return c.oneOutput(l.State().Outputs(), name)
 			}

@@ -46,7 +46,7 @@ func survey(ctx context.Context, req request.Request, names []string, progress f
 		if err != nil {
 			return err
 		}
-		return withLedger(ctx, c.looking(), func(l *ledger.Ledger) error {
+		return withLedger(ctx, c.readOnly(), func(l *ledger.Ledger) error {
 			s := surveyor{command: c, targets: targets, stored: l.State(), engine: c.NewEngine(), values: values}
 			defer s.engine.Close()
 			s.open = proxmox.Operations(l.Journal(), s.stored)
@@ -79,13 +79,16 @@ func (s surveyor) survey(ctx context.Context, names []string) error {
 			}
 		}
 	}
-	s.Resources, s.Msg = resources, counted(len(resources), "object")+" in "+s.Location.String()+"."
+	s.Resources = resources
+	s.Msg = counted(len(resources), "object") + " in " + s.Location.String() + "."
 	return nil
 }
 
 // choose returns the objects that the names select. An unfinished create is an object with an address alone.
 func (s surveyor) choose(names []string) ([]*state.Object, error) {
-	all := slices.DeleteFunc(s.stored.Objects(), func(o *state.Object) bool { return !s.values && o.Addr.Resource.Mode != addr.Managed })
+	all := slices.DeleteFunc(s.stored.Objects(), func(o *state.Object) bool {
+		return !s.values && o.Addr.Resource.Mode != addr.Managed
+	})
 	for _, op := range s.open {
 		i, err := addr.ParseInstance(op.Where())
 		listed := slices.ContainsFunc(all, func(o *state.Object) bool { return o.Deposed == "" && o.Addr.Equal(i) })
@@ -154,8 +157,10 @@ func (s surveyor) describe(ctx context.Context, work *engine.Work, o *state.Obje
 	resource := schemas.Resource(o.Addr.Resource.Mode, o.Addr.Resource.Type)
 	value := work.Value(o.Addr)
 	bare, _ := value.UnmarkDeep()
-	if resource == nil || resource.Version != o.SchemaVersion || bare.Type().TestConformance(resource.Block.Type()) != nil {
-		r.Notes = append(r.Notes, "values not shown: they do not fit this provider's schema, so what is secret is not known")
+	if resource == nil || resource.Version != o.SchemaVersion ||
+		bare.Type().TestConformance(resource.Block.Type()) != nil {
+		r.Notes = append(r.Notes,
+			"values not shown: they do not fit this provider's schema, so what is secret is not known")
 		return nil
 	}
 	sensitive := slices.Concat(o.Sensitive, resource.Block.SensitivePaths(bare))

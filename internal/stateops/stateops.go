@@ -37,7 +37,8 @@ type command struct {
 
 // perform opens the project for work, and masks what comes of it.
 func perform(ctx context.Context, req request.Request, progress func(string), work func(command) error) *Result {
-	p, res := project.New(req, progress), &Result{Details: []string{}}
+	p := project.New(req, progress)
+	res := &Result{Details: []string{}}
 	defer p.Close()
 	err := p.Open(ctx)
 	if err == nil {
@@ -46,7 +47,11 @@ func perform(ctx context.Context, req request.Request, progress func(string), wo
 	common := p.NewResult()
 	common.Msg, common.Table = res.Msg, res.Details
 	common = p.Finish(common, fault.All(err))
-	res.Failed, res.Msg, res.Details, res.Errors, res.Warnings = common.Failed, common.Msg, common.Table, common.Errors, common.Warnings
+	res.Failed = common.Failed
+	res.Msg = common.Msg
+	res.Details = common.Table
+	res.Errors = common.Errors
+	res.Warnings = common.Warnings
 	return res
 }
 
@@ -59,8 +64,8 @@ func withLedger(ctx context.Context, options ledger.Options, use func(*ledger.Le
 	return errors.Join(use(l), l.Close(ctx))
 }
 
-// looking returns how to open the state without locking it.
-func (c command) looking() ledger.Options {
+// readOnly returns how to open the state without locking it.
+func (c command) readOnly() ledger.Options {
 	options := c.LedgerOptions(c.Location)
 	options.NoLock = true
 	return options
@@ -75,7 +80,8 @@ func (c command) change(done, planned, rest string, do func() error) error {
 		}
 		verb = done
 	}
-	c.Changed, c.Msg = true, verb+" "+rest
+	c.Changed = true
+	c.Msg = verb + " " + rest
 	return nil
 }
 
@@ -84,7 +90,8 @@ func (c command) detail(format string, args ...any) {
 }
 
 func (c command) noState(l *ledger.Ledger) error {
-	return fault.New(fault.State, "There is no state", "%s holds none.", l.Location).Then("Check the backend, the environment's name and the workspace.")
+	return fault.New(fault.State, "There is no state", "%s holds none.", l.Location).
+		Then("Check the backend, the environment's name and the workspace.")
 }
 
 // counted returns "1 resource" or "2 resources".

@@ -60,7 +60,8 @@ func run(s settings) error {
 	}
 	defer cluster.Close()
 
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(s.controlPort)))
+	address := net.JoinHostPort("127.0.0.1", strconv.Itoa(s.controlPort))
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return fmt.Errorf("starting the control API: %w", err)
 	}
@@ -72,7 +73,8 @@ func run(s settings) error {
 
 	err = json.NewEncoder(os.Stdout).Encode(map[string]any{
 		"endpoint": cluster.Endpoint(), "token": cluster.Token(), "nodes": cluster.Nodes(),
-		"control": "http://" + listener.Addr().String(), "certificate": string(cluster.CertificatePEM()), "pid": os.Getpid(),
+		"control": "http://" + listener.Addr().String(), "certificate": string(cluster.CertificatePEM()),
+		"pid": os.Getpid(),
 	})
 	if err != nil {
 		return fmt.Errorf("printing the endpoint: %w", err)

@@ -88,7 +88,9 @@ func closing(op Operation) entry {
 // opened returns the operation that e opens, or nil.
 func (e entry) opened() *Operation {
 	if i := e.Begin; i != nil {
-		return &Operation{Kind: i.Action, Address: i.Address, Provider: i.Provider, Who: i.Who, Time: i.Time, Detail: i.Detail}
+		return &Operation{
+			Kind: i.Action, Address: i.Address, Provider: i.Provider, Who: i.Who, Time: i.Time, Detail: i.Detail,
+		}
 	}
 	if r := e.Owe; r != nil {
 		return &Operation{Kind: Restart, Address: r.Address, Reasons: r.Reasons, Time: r.Time, Detail: r.Detail}

@@ -77,7 +77,8 @@ func (j *Journal) commit(ctx context.Context, p *pending) error {
 func (j *Journal) flush(ctx context.Context) {
 	j.mu.Lock()
 	queue := j.queue
-	j.queue, j.untidy = nil, true
+	j.queue = nil
+	j.untidy = true
 	j.mu.Unlock()
 
 	facts := slices.DeleteFunc(slices.Clone(queue), func(p *pending) bool { return p.promise })
@@ -92,7 +93,8 @@ func (j *Journal) flush(ctx context.Context) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, p := range queue {
-		p.done, p.err = true, spillErr
+		p.done = true
+		p.err = spillErr
 		if p.promise {
 			p.err = err
 			if err == nil {

@@ -92,8 +92,8 @@ func (j *Journal) Unsettled(address string) bool {
 }
 
 func (c *content) holds(op Operation) bool {
-	held, open := c.operations[op.slot()]
-	return open && held.Time.Equal(op.Time)
+	stored, open := c.operations[op.slot()]
+	return open && stored.Time.Equal(op.Time)
 }
 
 func (c *content) sorted() []Operation {

@@ -106,7 +106,8 @@ func (h *changeOperations) orderAround(write *operation) {
 func orderDestroys(changes []*changeOperations) {
 	byBlock, destroyed := map[string][]*changeOperations{}, map[string][]*changeOperations{}
 	for _, h := range changes {
-		if block := h.item.Addr.Block(); h.changesObject() {
+		block := h.item.Addr.Block()
+		if h.changesObject() {
 			byBlock[block] = append(byBlock[block], h)
 			if h.destroy != nil {
 				destroyed[block] = append(destroyed[block], h)

@@ -1,6 +1,7 @@
 // Package api makes the few calls to Proxmox that the provider does not make
 // for us. It connects as the provider does, so both see the same server with
 // the same rights. Reads are retried when they fail in passing; writes never are.
+// It knows nothing of plans or of the journal, and decides nothing about a guest.
 package api
 
 import (
@@ -58,24 +59,31 @@ func New(block cty.Value) (*Client, error) {
 		err = s.check()
 	}
 	if block != cty.NilVal && !block.IsWhollyKnown() {
-		return nil, fault.New(fault.Configuration, "Can't connect to Proxmox", "The provider's arguments are not known before the apply.").
+		return nil, fault.New(fault.Configuration, "Can't connect to Proxmox",
+			"The provider's arguments are not known before the apply.").
 			Then("First apply what the provider block depends on, with vms_extra_targets and no host.")
 	}
 	if err != nil {
-		return nil, fault.New(fault.Configuration, "Can't connect to Proxmox", "The provider's settings are of no use: %w.", err).
+		return nil, fault.New(fault.Configuration, "Can't connect to Proxmox",
+			"The provider's settings are of no use: %w.", err).
 			Then("Correct the provider block, or the PROXMOX_VE_ variables.")
 	}
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSHandshakeTimeout: connectTimeout,
-		TLSClientConfig:     &tls.Config{MinVersion: tlsVersions[s.minTLS], InsecureSkipVerify: s.insecure}, //nolint:gosec // The user's choice, as for the provider.
+		TLSClientConfig: &tls.Config{
+			MinVersion:         tlsVersions[s.minTLS],
+			InsecureSkipVerify: s.insecure, //nolint:gosec // The user's choice, as for the provider.
+		},
 		MaxConnsPerHost:     maxConnections,
 		MaxIdleConnsPerHost: maxConnections,
-		IdleConnTimeout:     4 * time.Second, // Proxmox drops an idle connection soon after, and a write sent into that is lost
+		// Proxmox drops an idle connection soon after, and a write sent into that is lost.
+		IdleConnTimeout: 4 * time.Second,
 	}
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{origin: origin, settings: s, http: &http.Client{Transport: transport, Timeout: callTimeout, CheckRedirect: stay}}, nil
+	client := &http.Client{Transport: transport, Timeout: callTimeout, CheckRedirect: stay}
+	return &Client{origin: origin, settings: s, http: client}, nil
 }
 
 // Endpoint returns the server's scheme, host and port.
@@ -86,7 +94,9 @@ func (c *Client) Insecure() bool { return c.settings.insecure }
 
 // Get reads a path under /api2/json into out, which may be nil.
 func (c *Client) Get(ctx context.Context, path string, query url.Values, out any) error {
-	pause := &backoff.ExponentialBackOff{InitialInterval: firstPause, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: time.Second}
+	pause := &backoff.ExponentialBackOff{
+		InitialInterval: firstPause, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: time.Second,
+	}
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := c.Call(ctx, http.MethodGet, path, query, out)
 		if err != nil && !IsPassing(err) {
@@ -107,7 +117,8 @@ func (c *Client) Call(ctx context.Context, method, path string, params url.Value
 }
 
 func (c *Client) credentials(ctx context.Context) (http.Header, error) {
-	s, header := c.settings, http.Header{}
+	s := c.settings
+	header := http.Header{}
 	if s.token != "" {
 		header.Set("Authorization", "PVEAPIToken="+s.token)
 		return header, nil
@@ -143,7 +154,8 @@ func (c *Client) login(ctx context.Context) (session, error) {
 }
 
 func (c *Client) send(ctx context.Context, method, path string, params url.Values, header http.Header, out any) error {
-	target, form := c.origin+"/api2/json"+path, ""
+	target := c.origin + "/api2/json" + path
+	form := ""
 	if method == http.MethodPost || method == http.MethodPut {
 		form = params.Encode()
 		header.Set("Content-Type", "application/x-www-form-urlencoded")
@@ -154,7 +166,8 @@ func (c *Client) send(ctx context.Context, method, path string, params url.Value
 		if e, ok := errors.AsType[*url.Error](err); ok {
 			err = e.Err
 		}
-		return &Error{Method: method, Path: path, Reason: fmt.Sprintf("no answer from %s: %v", c.origin, err), cause: err}
+		return &Error{Method: method, Path: path, Reason: fmt.Sprintf("no answer from %s: %v",
+			c.origin, err), cause: err}
 	}
 	req, err := http.NewRequestWithContext(ctx, method, target, strings.NewReader(form))
 	if err != nil {
@@ -174,7 +187,8 @@ func (c *Client) send(ctx context.Context, method, path string, params url.Value
 		return silence(err)
 	}
 	if err := unwrapData(body, out); err != nil {
-		return &Error{Method: method, Path: path, Code: resp.StatusCode, Reason: "but the answer is not Proxmox's: " + err.Error(), cause: err}
+		return &Error{Method: method, Path: path, Code: resp.StatusCode, Reason: "but the " +
+			"answer is not Proxmox's: " + err.Error(), cause: err}
 	}
 	return nil
 }

@@ -132,7 +132,8 @@ func (c *Client) Free(ctx context.Context, vmid int) (bool, error) {
 
 // Running returns the kinds, such as qmdestroy, of a guest's unfinished tasks. A token always sees its own.
 func (c *Client) Running(ctx context.Context, r Ref) ([]string, error) {
-	tasks, err := get[[]struct{ Type string }](ctx, c, nodePath(r.Node)+"/tasks", url.Values{"source": {"active"}, "vmid": {strconv.Itoa(r.VMID)}})
+	query := url.Values{"source": {"active"}, "vmid": {strconv.Itoa(r.VMID)}}
+	tasks, err := get[[]struct{ Type string }](ctx, c, nodePath(r.Node)+"/tasks", query)
 	var kinds []string
 	for _, t := range tasks {
 		kinds = append(kinds, t.Type)
@@ -178,9 +179,9 @@ func (c *Client) Grants(ctx context.Context) (map[string]Privileges, error) {
 func (c *Client) permissions(ctx context.Context, query url.Values) (map[string]Privileges, error) {
 	raw, err := get[map[string]map[string]Text](ctx, c, "/access/permissions", query)
 	all := map[string]Privileges{}
-	for path, held := range raw {
+	for path, granted := range raw {
 		all[path] = Privileges{}
-		for name := range held { // the value only says whether it propagates
+		for name := range granted { // the value only says whether it propagates
 			all[path][name] = true
 		}
 	}

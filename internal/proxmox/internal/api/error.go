@@ -77,7 +77,8 @@ func says(err error, phrases ...string) bool {
 // For a guest that means not on that node: only Free tells that it is gone.
 func IsMissing(err error) bool {
 	code := Code(err)
-	return code == http.StatusNotFound || code == http.StatusInternalServerError && says(err, "does not exist", "no such resource")
+	return code == http.StatusNotFound || code == http.StatusInternalServerError && says(err, "does not exist",
+		"no such resource")
 }
 
 // IsDenied reports whether the caller lacks a privilege.

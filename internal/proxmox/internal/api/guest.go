@@ -115,7 +115,8 @@ func (c *Client) Wait(ctx context.Context, task Task, limit time.Duration) error
 		return fmt.Errorf("%q is not the id of a Proxmox task", task)
 	}
 	node, kind := parts[1], parts[5]
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the task %s on %s has not ended after %s", kind, node, limit))
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the task %s on %s has not ended after %s",
+		kind, node, limit))
 	defer cancel()
 	path := nodePath(node) + "/tasks/" + url.PathEscape(string(task)) + "/status"
 	err := Poll(ctx, limit+2*slowPoll, func() (bool, error) {

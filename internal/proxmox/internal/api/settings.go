@@ -26,7 +26,8 @@ type settings struct {
 var tokenPattern = regexp.MustCompile(`^\S+@\S+!\S+=[a-zA-Z0-9-]+$`)
 
 var tlsVersions = map[string]uint16{
-	"": tls.VersionTLS13, "1.3": tls.VersionTLS13, "1.2": tls.VersionTLS12, "1.1": tls.VersionTLS11, "1.0": tls.VersionTLS10,
+	"": tls.VersionTLS13, "1.3": tls.VersionTLS13, "1.2": tls.VersionTLS12,
+	"1.1": tls.VersionTLS11, "1.0": tls.VersionTLS10,
 }
 
 func readSettings(block cty.Value) settings {

@@ -75,7 +75,8 @@ func Read(typ string, v cty.Value) Guest {
 	g := Guest{
 		Value: value, Exists: !value.Cty().IsNull(), Container: typ == ContainerType,
 		Name: value.Get("name").Text(), Node: value.Get("node_name").Text(), VMID: max(0, value.Get("vm_id").Int()),
-		Template: value.Get("template").Bool(), Protected: value.Get("protection").Bool(), Tags: value.Get("tags").Texts(),
+		Template: value.Get("template").Bool(), Protected: value.Get("protection").Bool(),
+		Tags:  value.Get("tags").Texts(),
 		Agent: value.Get("agent", "enabled").Bool(), Nameservers: value.Get("initialization", "dns", "servers").Texts(),
 	}
 	g.Started = g.Exists && !g.Template && value.Get("started").BoolOr(true)
@@ -84,7 +85,8 @@ func Read(typ string, v cty.Value) Guest {
 	}
 	if g.Container {
 		g.Name = value.Get("initialization", "hostname").Text()
-		g.Disks, g.NICs = containerDisks(value), nics(value, "network_interface")
+		g.Disks = containerDisks(value)
+		g.NICs = nics(value, "network_interface")
 		if len(g.Nameservers) == 0 {
 			g.Nameservers = strings.Fields(value.Get("initialization", "dns", "server").Text())
 		}
@@ -100,7 +102,8 @@ func Read(typ string, v cty.Value) Guest {
 	return g
 }
 
-// Stored returns the guest that a state's attributes describe, read with no schema. If they are unreadable it does not exist.
+// Stored returns the guest that a state's attributes describe, read with no schema.
+// If they are unreadable it does not exist.
 func Stored(typ string, attributes []byte) Guest {
 	var v ctyjson.SimpleJSONValue
 	if err := v.UnmarshalJSON(attributes); err != nil {
@@ -110,7 +113,10 @@ func Stored(typ string, attributes []byte) Guest {
 }
 
 func readDisk(iface string, d Value) Disk {
-	return Disk{Interface: iface, Store: d.Get("datastore_id").Text(), Volume: d.Get("path_in_datastore").Text(), SizeGB: d.Get("size").Int()}
+	return Disk{
+		Interface: iface, Store: d.Get("datastore_id").Text(),
+		Volume: d.Get("path_in_datastore").Text(), SizeGB: d.Get("size").Int(),
+	}
 }
 
 func containerDisks(v Value) []Disk {
@@ -138,7 +144,10 @@ func nics(v Value, attribute string) []NIC {
 	devices, configs := v.Get(attribute).List(), v.Get("initialization", "ip_config").List()
 	list := make([]NIC, max(len(devices), len(configs)))
 	for i, d := range devices {
-		list[i] = NIC{MAC: strings.ToUpper(d.Get("mac_address").Text()), Bridge: d.Get("bridge").Text(), VLAN: d.Get("vlan_id").Int()}
+		list[i] = NIC{
+			MAC: strings.ToUpper(d.Get("mac_address").Text()), Bridge: d.Get("bridge").Text(),
+			VLAN: d.Get("vlan_id").Int(),
+		}
 	}
 	for i, c := range configs {
 		n := &list[i]

@@ -38,7 +38,8 @@ func Attainable(prior, config cty.Value) cty.Value {
 
 // stored returns tags as Proxmox keeps them.
 func stored(tags []string) []string {
-	words := strings.FieldsFunc(strings.ToLower(strings.Join(tags, ";")), func(r rune) bool { return strings.ContainsRune(";, ", r) })
+	isSeparator := func(r rune) bool { return strings.ContainsRune(";, ", r) }
+	words := strings.FieldsFunc(strings.ToLower(strings.Join(tags, ";")), isSeparator)
 	return slices.Compact(slices.Sorted(slices.Values(words)))
 }
 

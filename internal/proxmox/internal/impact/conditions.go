@@ -40,7 +40,8 @@ func withItsBlock(other way) condition {
 }
 
 func cpuOrMemorySwitched(u *update, _ *difference, usual way) way {
-	if hotplugs(u.before, "cpu") != hotplugs(u.after, "cpu") || hotplugs(u.before, "memory") != hotplugs(u.after, "memory") {
+	switched := func(what string) bool { return hotplugs(u.before, what) != hotplugs(u.after, what) }
+	if switched("cpu") || switched("memory") {
 		return pending
 	}
 	return usual
@@ -60,7 +61,8 @@ func memoryHotplug(u *update, d *difference, usual way) way {
 	switch {
 	case !u.trusts("memory") || d.after.Int() <= d.before.Int():
 		return usual
-	case d.key() == "memory.dedicated" && hotplugs(u.before, "memory"), d.key() == "memory.floating" && d.before.Int() > 0:
+	case d.key() == "memory.dedicated" && hotplugs(u.before, "memory"),
+		d.key() == "memory.floating" && d.before.Int() > 0:
 		return live
 	}
 	return pending

@@ -133,7 +133,8 @@ func (w *differ) disks(d *difference) {
 	var seen []string
 	for _, disk := range slices.Concat(before, after) {
 		name := iface(disk)
-		if name == "" || slices.Contains(seen, name) { // the provider reads a disk that was detached by hand as a blank block
+		// The provider reads a disk that was detached by hand as a blank block.
+		if name == "" || slices.Contains(seen, name) {
 			continue
 		}
 		seen = append(seen, name)

@@ -14,7 +14,8 @@ import (
 
 // Assess returns the effect of any change, on a guest or not, as far as the plan alone tells it.
 func Assess(c *plan.Change) review.Effect {
-	typ, secret := c.Addr.Resource.Type, secretsOf(c.Sensitive)
+	typ := c.Addr.Resource.Type
+	secret := secretsOf(c.Sensitive)
 	before, after := guest.Read(typ, c.Before), guest.Read(typ, c.After)
 	ruled := guest.Is(c.Addr.Resource)
 	e := review.Effect{Impact: review.ImpactNone, Supported: ruled}
@@ -33,9 +34,11 @@ func Assess(c *plan.Change) review.Effect {
 	case plan.Forget:
 		e.Reasons = []review.Reason{{Kind: review.Forgotten}}
 	case plan.Create:
-		e.Impact, e.Reasons = review.ImpactCreate, secret.arguments(c.Config)
+		e.Impact = review.ImpactCreate
+		e.Reasons = secret.arguments(c.Config)
 		if ruled {
-			e.Reasons, e.Pools = secret.outline(after), pools(c.Provider, after)
+			e.Reasons = secret.outline(after)
+			e.Pools = pools(c.Provider, after)
 		}
 	case plan.Delete:
 		e.Impact = review.ImpactDestroy
@@ -43,7 +46,8 @@ func Assess(c *plan.Change) review.Effect {
 			e.Reasons = secret.outline(before)
 		}
 	case plan.Replace:
-		e.Impact, e.Reasons = review.ImpactReplace, forcing(c, secret)
+		e.Impact = review.ImpactReplace
+		e.Reasons = forcing(c, secret)
 		if ruled {
 			e.Pools = pools(c.Provider, after)
 		}
@@ -82,7 +86,8 @@ func assessUnruled(c *plan.Change, secret secrets, e *review.Effect) {
 	})
 	e.Reasons = orRecordOnly(secret.reasons(list))
 	if c.Provider.Provider != addr.Builtin && !c.Before.RawEquals(c.After) {
-		e.Impact, e.NeedsOff = review.ImpactUnknown, e.Running
+		e.Impact = review.ImpactUnknown
+		e.NeedsOff = e.Running
 		if e.Running {
 			e.Restart = review.Now
 		}

@@ -30,11 +30,15 @@ func Obstacles(c *plan.Change, name string) fault.List {
 	if crowded := sharedInterfaces(guest.Read(typ, c.Config), name); len(crowded) > 0 || c.Action != plan.Update {
 		return crowded
 	}
-	o := obstacles{update: newUpdate(typ, c.Before, c.After, secretsOf(c.Sensitive)), config: guest.Read(typ, c.Config), name: name}
+	o := obstacles{
+		update: newUpdate(typ, c.Before, c.After, secretsOf(c.Sensitive)), config: guest.Read(typ, c.Config),
+		name: name,
+	}
 	for _, d := range o.differences {
 		switch {
 		case d.key() == "disk.size" && d.after.Set() && d.after.Int() < d.before.Int():
-			o.refuse(fault.New(fault.Guard, "Disk would be shrunk", "Proxmox can't shrink a disk, and the plan for %s has %s.", name, report.Reason(o.secret.reason(d))).
+			o.refuse(fault.New(fault.Guard, "Disk would be shrunk",
+				"Proxmox can't shrink a disk, and the plan for %s has %s.", name, report.Reason(o.secret.reason(d))).
 				Then("Set its size to %s or more.", o.secret.show(d.before, d.names...)))
 		case d.names[0] == "disk" && !o.before.Container:
 			o.disk(d)
@@ -56,7 +60,8 @@ func sharedInterfaces(config guest.Guest, name string) (found fault.List) {
 	}
 	for _, d := range config.Disks {
 		if holder := holders[d.Interface]; holder != "" && d.Interface != "" {
-			found = append(found, fault.New(fault.Guard, "Two drives have one interface", "%s has a disk at %s, and %s is there too.", name, d.Interface, holder).
+			found = append(found, fault.New(fault.Guard, "Two drives have one interface",
+				"%s has a disk at %s, and %s is there too.", name, d.Interface, holder).
 				Then("Give the new disk a free interface."))
 		}
 		holders[d.Interface] = "another disk"
@@ -78,18 +83,24 @@ func (o *obstacles) disk(d *difference) {
 	will, _ := o.after.Disk(d.slot)
 	switch key := d.key(); {
 	case d.slot == "":
-		o.refuse(fault.New(fault.Guard, "Disks are not known yet", "Which disks %s keeps is only known during the apply, too late to stop one from being detached.", o.name).
+		o.refuse(fault.New(fault.Guard, "Disks are not known yet",
+			"Which disks %s keeps is only known during the apply, too late to stop one from being detached.", o.name).
 			Then("First apply what the disks depend on, by itself."))
 	case d.added():
 		o.addedDisk(will)
 	case d.removed() && slices.Contains(o.after.Value.Get("boot_order").Texts(), d.slot):
-		o.refuse(fault.New(fault.Guard, "Boot disk would be detached", "%s of %s is still in its boot_order, and the provider fails on that.", d.slot, o.name).
+		o.refuse(fault.New(fault.Guard, "Boot disk would be detached",
+			"%s of %s is still in its boot_order, and the provider fails on that.", d.slot, o.name).
 			Then("Keep the disk, or take it out of boot_order as well."))
 	case (key == "disk.size" || key == "disk.datastore_id") && !owns(o.before.VMID, was.Volume):
-		o.refuse(fault.New(fault.Guard, "Disk is not the VM's own", "The volume at %s of %s is not named for its VMID, and the provider will neither grow nor move it.", d.slot, o.name).
+		o.refuse(fault.New(fault.Guard, "Disk is not the VM's own",
+			"The volume at %s of %s is not named for its VMID, and the provider will neither grow nor move it.",
+			d.slot, o.name).
 			Then("Make that change in Proxmox first, and then in the configuration."))
 	case key == "disk.file_format" && d.before.Text() != "" && d.after.Text() != "" && was.Store == will.Store:
-		o.refuse(fault.New(fault.Guard, "Change would never converge", "The provider does not convert a disk, so every run for %s would plan %s again.", o.name, report.Reason(o.secret.reason(d))).
+		o.refuse(fault.New(fault.Guard, "Change would never converge",
+			"The provider does not convert a disk, so every run for %s would plan %s again.",
+			o.name, report.Reason(o.secret.reason(d))).
 			Then("Set file_format back, or convert the disk in Proxmox by moving it."))
 	}
 }
@@ -113,7 +124,8 @@ func (o *obstacles) addedDisk(will guest.Disk) {
 		}
 		_, stays := o.after.Disk(was.Interface)
 		if stays || configured.Volume == "" && (was.SizeGB != will.SizeGB || was.Store != will.Store) {
-			o.refuse(fault.New(fault.Guard, "Disk would get another disk's volume", "The new disk %s of %s would be given the volume of %s instead of one of its own.",
+			o.refuse(fault.New(fault.Guard, "Disk would get another disk's volume",
+				"The new disk %s of %s would be given the volume of %s instead of one of its own.",
 				will.Interface, o.name, was.Interface).
 				Then("Add and remove disks in separate runs, and put a new disk after the others."))
 		}
@@ -122,20 +134,27 @@ func (o *obstacles) addedDisk(will guest.Disk) {
 
 func (o *obstacles) settings() {
 	if o.before.Template && !o.after.Template {
-		o.refuse(fault.New(fault.Guard, "Template can't become a VM", "%s is a template, and Proxmox does not convert one back.", o.name).
+		o.refuse(fault.New(fault.Guard, "Template can't become a VM",
+			"%s is a template, and Proxmox does not convert one back.", o.name).
 			Then("Set template back to true, and clone it."))
 	}
-	if numa := o.after.Value.Get("cpu", "numa"); hotplugs(o.after, "memory") && !numa.Bool() && !numa.Unknown() && o.touches("hotplug", "cpu.numa") {
-		o.refuse(fault.New(fault.Guard, "VM would not start again", "%s would have memory in its hotplug without NUMA, and Proxmox refuses to start such a VM.", o.name).
+	numa := o.after.Value.Get("cpu", "numa")
+	withoutNUMA := !numa.Bool() && !numa.Unknown()
+	if hotplugs(o.after, "memory") && withoutNUMA && o.touches("hotplug", "cpu.numa") {
+		o.refuse(fault.New(fault.Guard, "VM would not start again",
+			"%s would have memory in its hotplug without NUMA, and Proxmox refuses to start such a VM.", o.name).
 			Then("Set numa = true in its cpu block, or take memory out of hotplug."))
 	}
-	if o.touches("numa") && slices.ContainsFunc(o.after.Value.Get("numa").List(), func(node guest.Value) bool { return blank(node.Get("hostnodes")) }) {
+	lacksHostNodes := func(node guest.Value) bool { return blank(node.Get("hostnodes")) }
+	if o.touches("numa") && slices.ContainsFunc(o.after.Value.Get("numa").List(), lacksHostNodes) {
 		o.refuse(fault.New(fault.Guard, "Change would never converge",
-			"The provider does not read back a numa block that has no hostnodes, so every run would restart %s to add it again.", o.name).
+			"The provider does not read back a numa block that has no hostnodes, "+
+				"so every run would restart %s to add it again.", o.name).
 			Then("Set hostnodes in each numa block."))
 	}
 	if o.before.Started && !mayRestart(o.after) && (o.goes(offline) || o.goes(cycle) && o.touches("disk.size")) {
-		o.refuse(fault.New(fault.Guard, "Change needs the VM switched off", "With reboot_after_update = false the provider fails halfway through this change to %s, which runs: %s.",
+		o.refuse(fault.New(fault.Guard, "Change needs the VM switched off",
+			"With reboot_after_update = false the provider fails halfway through this change to %s, which runs: %s.",
 			o.name, strings.Join(report.Reasons(o.secret.reasons(o.where(cycle, offline))), "; ")).
 			Then("Stop the VM first, or set reboot_after_update = true. A disk can also be grown in a run of its own."))
 	}
@@ -145,7 +164,8 @@ func (o *obstacles) removals() {
 	cleared := func(key string) bool {
 		names := strings.Split(key, ".")
 		before, after := o.before.Value.Get(names...), o.after.Value.Get(names...)
-		return !blank(before) && blank(after) || key == "initialization.ip_config" && after.Set() && len(after.List()) < len(before.List())
+		shortened := key == "initialization.ip_config" && after.Set() && len(after.List()) < len(before.List())
+		return !blank(before) && blank(after) || shortened
 	}
 	keys := neverCleared
 	if cleared("initialization") {
@@ -153,7 +173,8 @@ func (o *obstacles) removals() {
 	}
 	for _, key := range keys {
 		if cleared(key) {
-			o.refuse(fault.New(fault.Guard, "Change would never converge", "The provider never removes %s from a VM, so every run would restart %s for it again.", key, o.name).
+			o.refuse(fault.New(fault.Guard, "Change would never converge",
+				"The provider never removes %s from a VM, so every run would restart %s for it again.", key, o.name).
 				Then("Have the configuration set it, or remove it from the VM in Proxmox first."))
 		}
 	}

@@ -19,14 +19,14 @@ type Drive struct {
 // the cloud-init drive in the place of a disk. And with any change of disks it
 // detaches those that the state does not track, as a clone's may be, and
 // restarts the VM for any that names no aio mode.
-func Revise(c *review.Item, v Verdict, drives []Drive) {
-	before, after := guest.Read(guest.VMType, c.Before), guest.Read(guest.VMType, c.After)
+func Revise(it *review.Item, v Verdict, drives []Drive) {
+	before, after := guest.Read(guest.VMType, it.Before), guest.Read(guest.VMType, it.After)
 	detach := func(d Drive, why review.Reason) {
-		if !slices.Contains(c.Detaches, d.Interface) {
-			c.Detaches = append(c.Detaches, d.Interface)
+		if !slices.Contains(it.Detaches, d.Interface) {
+			it.Detaches = append(it.Detaches, d.Interface)
 			why.Subject = d.Interface
-			c.Reasons = slices.Insert(c.Reasons, 0, why)
-			c.Impact = c.Impact.Worse(review.ImpactDetach)
+			it.Reasons = slices.Insert(it.Reasons, 0, why)
+			it.Impact = it.Impact.Worse(review.ImpactDetach)
 		}
 	}
 	for _, d := range drives {
@@ -40,34 +40,36 @@ func Revise(c *review.Item, v Verdict, drives []Drive) {
 			detach(d, review.Reason{Kind: review.Unconfigured})
 		default:
 			if !tracked {
-				c.Notes = append(c.Notes, review.Note{
+				it.Notes = append(it.Notes, review.Note{
 					Kind: review.AlreadyAttached, Subjects: []string{d.Interface}, Details: []string{d.Size, d.Store},
 				})
 			}
-			if !d.HasAIO && c.Running && !c.TakesDown() && mayRestart(after) {
-				restartFor(c, after, review.Reason{Kind: review.FirstAIO, Subject: d.Interface})
+			if !d.HasAIO && it.Running && !it.TakesDown() && mayRestart(after) {
+				restartFor(it, after, review.Reason{Kind: review.FirstAIO, Subject: d.Interface})
 			}
 		}
 	}
 }
 
-func restartFor(c *review.Item, after guest.Guest, reason review.Reason) {
-	c.Restart = review.Now
-	c.Impact = c.Impact.Worse(review.ImpactRestart)
-	c.Reasons = append(c.Reasons, reason)
-	c.Notes = slices.DeleteFunc(c.Notes, func(n review.Note) bool { return n.Kind == review.StaysPending })
+func restartFor(it *review.Item, after guest.Guest, reason review.Reason) {
+	it.Restart = review.Now
+	it.Impact = it.Impact.Worse(review.ImpactRestart)
+	it.Reasons = append(it.Reasons, reason)
+	it.Notes = slices.DeleteFunc(it.Notes, func(n review.Note) bool { return n.Kind == review.StaysPending })
 	if !after.Agent {
-		c.Notes = append(c.Notes, note(review.HardStop))
+		it.Notes = append(it.Notes, note(review.HardStop))
 	}
 }
 
 // otherDrive is a drive that is no disk.
 type otherDrive struct{ block, name, usual string }
 
-// otherDrives returns a VM's CD drive and cloud-init drive by interface, which is the provider's default where none is set.
+// otherDrives returns a VM's CD drive and cloud-init drive by interface,
+// which is the provider's default where none is set.
 func otherDrives(g guest.Guest) map[string]otherDrive {
 	drives := map[string]otherDrive{}
-	for _, drive := range []otherDrive{{"cdrom", "the CD drive", "ide3"}, {"initialization", "the cloud-init drive", "ide2"}} {
+	kinds := []otherDrive{{"cdrom", "the CD drive", "ide3"}, {"initialization", "the cloud-init drive", "ide2"}}
+	for _, drive := range kinds {
 		if block := g.Value.Get(drive.block); len(block.List()) > 0 && !block.Get("interface").Unknown() {
 			drives[cmp.Or(block.Get("interface").Text(), drive.usual)] = drive
 		}

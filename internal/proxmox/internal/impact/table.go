@@ -18,7 +18,8 @@ func Unchecked(p addr.Provider, version string) *fault.Fault {
 		return nil
 	}
 	return fault.New(fault.Environment, "Impacts may be inexact",
-		"The rules that predict restarts were checked against bpg/proxmox %s, and this run uses %s.", strings.Join(Checked, ", "), version).
+		"The rules that predict restarts were checked against bpg/proxmox %s, and this run uses %s.",
+		strings.Join(Checked, ", "), version).
 		Then("Read the provider's release notes before you rely on a change being live.")
 }
 
@@ -53,8 +54,10 @@ type condition func(u *update, d *difference, usual way) way
 
 var vmRows = []row{
 	{"", "id ipv4_addresses ipv6_addresses mac_addresses network_interface_names", computed, nil},
-	{"", "migrate reboot reboot_after_update purge_on_destroy stop_on_destroy delete_unreferenced_disks_on_destroy", local, nil},
-	{"", "timeout_clone timeout_create timeout_migrate timeout_move_disk timeout_reboot timeout_shutdown_vm timeout_start_vm timeout_stop_vm", local, nil},
+	{"", "migrate reboot reboot_after_update purge_on_destroy stop_on_destroy delete_unreferenced_disks_on_destroy",
+		local, nil},
+	{"", "timeout_clone timeout_create timeout_migrate timeout_move_disk timeout_reboot timeout_shutdown_vm " +
+		"timeout_start_vm timeout_stop_vm", local, nil},
 	{"", "started", power, notYetKnown},
 	{"", "template", offline, nil},
 	{"", "name description tags on_boot protection pool_id hook_script_file_id", live, nil},
@@ -76,7 +79,9 @@ var vmRows = []row{
 	{"disk", ".", live, diskPlugged},
 	{"disk", "size", live, noDiskHotplug},
 	{"disk", "backup replicate serial", live, nil},
-	{"disk.speed", ". read read_burstable write write_burstable iops_read iops_read_burstable iops_write iops_write_burstable", live, nil},
+	{"disk.speed",
+		". read read_burstable write write_burstable iops_read iops_read_burstable iops_write iops_write_burstable",
+		live, nil},
 	{"disk", "cache discard iothread ssd", pending, nil},
 	{"disk", "aio queues", cycle, nil},
 	{"disk", "datastore_id", offline, nil},
@@ -101,7 +106,8 @@ var vmRows = []row{
 	{"initialization.ip_config.ipv4", ". address gateway", cycle, nil},
 	{"initialization.ip_config.ipv6", ". address gateway", cycle, nil},
 	{"initialization.user_account", ". keys password username", cycle, nil},
-	{"initialization", "type meta_data_file_id network_data_file_id user_data_file_id vendor_data_file_id", replace, nil},
+	{"initialization",
+		"type meta_data_file_id network_data_file_id user_data_file_id vendor_data_file_id", replace, nil},
 
 	{"hostpci", ". device id mapping mdev pcie rom_file rombar xvga", cycle, besideMigration},
 	{"usb", ". host mapping usb3", cycle, besideMigration},
@@ -147,7 +153,8 @@ var containerRows = []row{
 	{"mount_point", "path_in_datastore", computed, nil},
 	{"mount_point", ". size volume", replace, nil},
 
-	{"network_interface", ". bridge enabled firewall host_managed mac_address mtu name rate_limit vlan_id", offline, nil},
+	{"network_interface",
+		". bridge enabled firewall host_managed mac_address mtu name rate_limit vlan_id", offline, nil},
 	{"initialization", ". entrypoint hostname", offline, nil},
 	{"initialization.dns", ". domain server servers", offline, nil},
 	{"initialization.ip_config", ".", offline, nil},
@@ -186,7 +193,8 @@ func Attributes(typ string) []string {
 var labels = map[string]string{
 	"cpu.cores": "cores", "cpu.type": "cpu_type", "cpu.numa": "numa",
 	"memory.dedicated": "memory_mb", "memory.floating": "balloon_mb", "agent.timeout": "agent_timeout",
-	"cdrom.file_id": "iso", "initialization.datastore_id": "cloud-init.datastore_id", "initialization.dns.servers": "dns_servers",
+	"cdrom.file_id": "iso", "initialization.datastore_id": "cloud-init.datastore_id",
+	"initialization.dns.servers":            "dns_servers",
 	"initialization.ip_config.ipv4.address": "ipv4_address", "initialization.ip_config.ipv4.gateway": "ipv4_gateway",
 }
 

@@ -43,7 +43,9 @@ func secretsOf(paths []cty.Path) secrets {
 
 // covers reports whether all that lies at names is secret.
 func (s secrets) covers(names []string) bool {
-	return slices.ContainsFunc(s, func(p []string) bool { return len(p) <= len(names) && slices.Equal(p, names[:len(p)]) })
+	return slices.ContainsFunc(s, func(p []string) bool {
+		return len(p) <= len(names) && slices.Equal(p, names[:len(p)])
+	})
 }
 
 // touches reports whether any of what lies at names is secret.
@@ -81,7 +83,8 @@ func spell(v guest.Value) string {
 	keyed := c.Type().IsMapType() || c.Type().IsObjectType()
 	var parts []string
 	for key, element := range c.Elements() {
-		if part := spell(guest.Of(element)); !keyed {
+		part := spell(guest.Of(element))
+		if !keyed {
 			parts = append(parts, part)
 		} else if !element.IsNull() {
 			parts = append(parts, spell(guest.Of(key))+"="+part)
@@ -121,7 +124,8 @@ func (s secrets) reason(d *difference) review.Reason {
 	}
 	r := review.Reason{Subject: d.label, Before: s.show(d.before, d.names...), After: s.show(d.after, d.names...)}
 	if r.Before != r.After && d.key() == "disk.size" && d.before.Set() && d.after.Set() {
-		r.Subject, r.Before, r.After = strings.TrimSuffix(r.Subject, ".size"), r.Before+"G", r.After+"G"
+		r.Subject = strings.TrimSuffix(r.Subject, ".size")
+		r.Before, r.After = r.Before+"G", r.After+"G"
 	}
 	return r
 }
@@ -133,7 +137,8 @@ func setting(subject, value string) review.Reason {
 // summary names a device by what tells it from others.
 func (s secrets) summary(d *difference, block guest.Value) []string {
 	var parts []string
-	for _, name := range []string{"size", "datastore_id", "volume", "bridge", "vlan_id", "path", "mapping", "host", "id"} {
+	telling := []string{"size", "datastore_id", "volume", "bridge", "vlan_id", "path", "mapping", "host", "id"}
+	for _, name := range telling {
 		if v := block.Get(name); v.Set() && !blank(v) {
 			part := s.show(v, append(slices.Clip(d.names), name)...)
 			if name == "size" && d.key() == "disk" {
@@ -165,7 +170,8 @@ func few(lines []review.Reason) []review.Reason {
 // outline describes a whole guest in a few lines.
 func (s secrets) outline(g guest.Guest) []review.Reason {
 	var lines []review.Reason
-	for _, key := range []string{"node_name", "vm_id", "cpu.cores", "memory.dedicated", "initialization.ip_config.ipv4.address"} {
+	keys := []string{"node_name", "vm_id", "cpu.cores", "memory.dedicated", "initialization.ip_config.ipv4.address"}
+	for _, key := range keys {
 		names := strings.Split(key, ".")
 		if v := g.Value.Get(names...); v.Set() && !blank(v) {
 			label, ok := labels[key]

@@ -20,7 +20,7 @@ import (
 	"fleet.vms/internal/tofu/provider"
 )
 
-// updater is one update of a guest, or the rest of a restart that an earlier run began.
+// updater carries out one update of a guest, or the rest of a restart that an earlier run began.
 type updater struct {
 	*instance
 	step          engine.Step

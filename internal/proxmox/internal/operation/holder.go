@@ -40,7 +40,8 @@ func findHolders(operations []*Operation, s *state.State) {
 	if len(operations) == 0 {
 		return
 	}
-	byKey, byVMID := map[string]*state.Object{}, guest.ByVMID(s)
+	byKey := map[string]*state.Object{}
+	byVMID := guest.ByVMID(s)
 	servers := map[string]bool{}
 	for _, o := range s.Objects() {
 		byKey[(&plan.Change{Addr: o.Addr, Deposed: o.Deposed}).Key()] = o

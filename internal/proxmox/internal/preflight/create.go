@@ -23,13 +23,15 @@ func (s *subject) nodesAreUp(ctx context.Context) bool {
 	for i, node := range nodes {
 		names[i] = node.Name
 		if isDown(node) && (node.Name == s.before.Node || node.Name == s.after.Node) {
-			s.fail(fault.New(fault.Remote, "Node is down", "%s needs node %s of %s, which is offline.", s.name(), node.Name, s.server.name()).
+			s.fail(fault.New(fault.Remote, "Node is down",
+				"%s needs node %s of %s, which is offline.", s.name(), node.Name, s.server.name()).
 				Then("Nothing was done to it. Run again when the node is back."))
 		}
 	}
 	if node := s.after.Node; node != "" && !slices.Contains(names, node) {
 		s.refuse(fault.New(fault.Configuration, "No such node", "%s is to be on node %q, but %s has only %s.%s",
-			s.name(), node, s.server.name(), some(names), fault.Hint(node, names)).Then("Correct its node_name, or the server's default_node."))
+			s.name(), node, s.server.name(), some(names), fault.Hint(node, names)).
+			Then("Correct its node_name, or the server's default_node."))
 		return false
 	}
 	return s.failure == nil
@@ -47,15 +49,19 @@ func (s *subject) freeID(ctx context.Context) {
 	case api.IsUnreachable(err):
 		s.answered("the VMID", err)
 	case err != nil:
-		s.refuse(fault.New(fault.Guard, "VMID could not be checked", "Proxmox did not say whether VMID %d is free for %s: %w.", vmid, s.name(), err).
+		s.refuse(fault.New(fault.Guard, "VMID could not be checked",
+			"Proxmox did not say whether VMID %d is free for %s: %w.", vmid, s.name(), err).
 			Then("Mend that and run again. Under a taken VMID, the provider would take over the guest that has it."))
 	case !free:
 		holder := "a guest that the token can't see"
-		if c, _ := s.server.census(ctx); c.byID[vmid].VMID != 0 { // without a census the refusal stands, and only says less
+		// Without the list of guests the refusal stands, and only says less.
+		if c, _ := s.server.guestIndex(ctx); c.byID[vmid].VMID != 0 {
 			holder = describe(c.byID[vmid])
 		}
-		s.refuse(fault.New(fault.Guard, "VMID is taken", "%s would be created as VMID %d, but on %s that is %s.", s.name(), vmid, s.server.name(), holder).
-			Then("Give it another vm_id, or none. If that guest is this very one, take it into the state with vms_state=adopted."))
+		s.refuse(fault.New(fault.Guard, "VMID is taken",
+			"%s would be created as VMID %d, but on %s that is %s.", s.name(), vmid, s.server.name(), holder).
+			Then("Give it another vm_id, or none. If that guest is this very one, " +
+				"take it into the state with vms_state=adopted."))
 	}
 }
 
@@ -71,15 +77,17 @@ func describe(g api.Listed) string {
 }
 
 func (s *subject) freeName(ctx context.Context) {
-	c, err := s.server.census(ctx)
+	c, err := s.server.guestIndex(ctx)
 	if !s.answered("the names", err) || !s.answered("the names", c.silent[s.after.Node]) || s.after.Name == "" {
 		return
 	}
 	for _, g := range c.byName[strings.ToLower(s.after.Name)] {
 		// A guest with both the name and the VMID has been told of already.
 		if vmid := int(g.VMID); !s.server.leaving[vmid] && vmid != s.after.VMID && vmid != s.Finishes {
-			s.refuse(fault.New(fault.Guard, "Name is taken", "%s would be created, but %s already has %s.", s.name(), s.server.name(), describe(g)).
-				Then("If that is this very one, take it into the state with vms_state=adopted. Otherwise rename one of the two."))
+			s.refuse(fault.New(fault.Guard, "Name is taken",
+				"%s would be created, but %s already has %s.", s.name(), s.server.name(), describe(g)).
+				Then("If that is this very one, take it into the state with vms_state=adopted. " +
+					"Otherwise rename one of the two."))
 			return
 		}
 	}
@@ -88,10 +96,11 @@ func (s *subject) freeName(ctx context.Context) {
 // uploadsTo returns the stores that this plan puts a file into; "" is a store that is not known yet.
 func uploadsTo(r *review.Review) map[string]bool {
 	stores := map[string]bool{}
-	for _, c := range r.Items {
-		typ := c.Addr.Resource.Type
-		if (c.Action == plan.Create || c.Action == plan.Replace) && strings.HasPrefix(typ, "proxmox_") && strings.HasSuffix(typ, "_file") {
-			stores[guest.Of(c.After).Get("datastore_id").Text()] = true
+	for _, it := range r.Items {
+		typ := it.Addr.Resource.Type
+		isFile := strings.HasPrefix(typ, "proxmox_") && strings.HasSuffix(typ, "_file")
+		if isFile && (it.Action == plan.Create || it.Action == plan.Replace) {
+			stores[guest.Of(it.After).Get("datastore_id").Text()] = true
 		}
 	}
 	return stores
@@ -103,19 +112,23 @@ func (s *subject) findISO(ctx context.Context, iso string, uploads map[string]bo
 	if s.failure != nil || node == "" || uploads[store] || uploads[""] {
 		return
 	}
-	volumes, err := once(s.server, "isos "+node+" "+store, func() ([]api.Volume, error) { return s.server.Content(ctx, node, store, "iso") })
+	volumes, err := once(s.server, "isos "+node+" "+store, func() ([]api.Volume, error) {
+		return s.server.Content(ctx, node, store, "iso")
+	})
 	switch {
 	case api.IsDenied(err) || api.IsUnreachable(err):
 		s.answered("the ISO", err)
 	case err != nil:
-		s.refuse(fault.New(fault.Guard, "ISO is missing", "%s needs %s, but node %s can't list that store: %w.", s.name(), iso, node, err).
+		s.refuse(fault.New(fault.Guard, "ISO is missing",
+			"%s needs %s, but node %s can't list that store: %w.", s.name(), iso, node, err).
 			Then("Make the store available there, or name an ISO in another."))
 	case !slices.ContainsFunc(volumes, func(v api.Volume) bool { return v.ID == iso }):
 		var names []string
 		for _, v := range volumes {
 			names = append(names, v.ID)
 		}
-		s.refuse(fault.New(fault.Guard, "ISO is missing", "%s needs %s to start, and node %s does not have it.%s", s.name(), iso, node, fault.Hint(iso, names)).
+		s.refuse(fault.New(fault.Guard, "ISO is missing",
+			"%s needs %s to start, and node %s does not have it.%s", s.name(), iso, node, fault.Hint(iso, names)).
 			Then("%s", next))
 	}
 }

@@ -18,7 +18,8 @@ import (
 var (
 	driveKey = regexp.MustCompile(`^(ide|sata|scsi|virtio)\d+$`)
 	// diskOption matches the options of a disk that the provider writes back.
-	diskOption = regexp.MustCompile(`^(aio|backup|cache|discard|file|format|iothread|media|queues|replicate|serial|size|ssd|volume|(iops|mbps)_(rd|wr)(_max)?)$`)
+	diskOption = regexp.MustCompile(`^(aio|backup|cache|discard|file|format|iothread|media|queues|replicate|` +
+		`serial|size|ssd|volume|(iops|mbps)_(rd|wr)(_max)?)$`)
 )
 
 func volumeAt(config api.Config, key string) string {
@@ -29,9 +30,12 @@ func volumeAt(config api.Config, key string) string {
 func drives(config api.Config) []impact.Drive {
 	var list []impact.Drive
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if driveKey.MatchString(key) && config.Part(key, "media") != "cdrom" && !strings.Contains(volumeAt(config, key), "-cloudinit") {
+		isDisk := driveKey.MatchString(key) && config.Part(key, "media") != "cdrom"
+		if isDisk && !strings.Contains(volumeAt(config, key), "-cloudinit") {
 			store, _, _ := strings.Cut(volumeAt(config, key), ":")
-			list = append(list, impact.Drive{Interface: key, Store: store, Size: config.Part(key, "size"), HasAIO: config.Part(key, "aio") != ""})
+			list = append(list, impact.Drive{
+				Interface: key, Store: store, Size: config.Part(key, "size"), HasAIO: config.Part(key, "aio") != "",
+			})
 		}
 	}
 	return list
@@ -45,12 +49,15 @@ func (s *subject) unplannedDrives(config api.Config) {
 	for _, d := range s.after.Disks {
 		// The provider takes such a drive for the disk, makes no volume, and restarts the VM.
 		if config.Part(d.Interface, "media") == "cdrom" {
-			s.refuse(fault.New(fault.Guard, "Two drives have one interface", "%s would get a disk at %s, where Proxmox has a CD or cloud-init drive.", s.name(), d.Interface).
+			s.refuse(fault.New(fault.Guard, "Two drives have one interface",
+				"%s would get a disk at %s, where Proxmox has a CD or cloud-init drive.", s.name(), d.Interface).
 				Then("Give the disk a free interface, or remove that drive in Proxmox."))
 		}
 		for option := range strings.SplitSeq(config.Get(d.Interface), ",") {
 			if name, _, named := strings.Cut(option, "="); named && !diskOption.MatchString(name) {
-				s.Notes = append(s.Notes, review.Note{Kind: review.OptionLost, Subjects: []string{d.Interface}, Details: []string{name}})
+				s.Notes = append(s.Notes, review.Note{
+					Kind: review.OptionLost, Subjects: []string{d.Interface}, Details: []string{name},
+				})
 			}
 		}
 	}
@@ -59,7 +66,8 @@ func (s *subject) unplannedDrives(config api.Config) {
 // insertedISOs returns the ISOs in a VM's drives, but for those at the given interfaces.
 func insertedISOs(config api.Config, except ...string) (isos []string) {
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if iso := volumeAt(config, key); driveKey.MatchString(key) && strings.Contains(iso, ":iso/") && !slices.Contains(except, key) {
+		iso := volumeAt(config, key)
+		if driveKey.MatchString(key) && strings.Contains(iso, ":iso/") && !slices.Contains(except, key) {
 			isos = append(isos, iso)
 		}
 	}
@@ -68,7 +76,8 @@ func insertedISOs(config api.Config, except ...string) (isos []string) {
 
 // otherISOs returns the ISOs in the CD drives that the configuration does not manage.
 func (s *subject) otherISOs(config api.Config) []string {
-	return insertedISOs(config, s.before.Value.Get("cdrom", "interface").Text(), s.after.Value.Get("cdrom", "interface").Text())
+	before, after := s.before.Value.Get("cdrom", "interface"), s.after.Value.Get("cdrom", "interface")
+	return insertedISOs(config, before.Text(), after.Text())
 }
 
 // findStores refuses a store that can't take the guest's new volumes. The provider finds that out
@@ -95,7 +104,8 @@ func (s *subject) findStores(ctx context.Context) {
 	}
 	for _, name := range wanted {
 		if !slices.Contains(usable, name) {
-			s.refuse(fault.New(fault.Guard, "No such store", "%s needs the store %q, but the active stores for disks that the token sees on node %s are: %s.%s",
+			s.refuse(fault.New(fault.Guard, "No such store",
+				"%s needs the store %q, but the active stores for disks that the token sees on node %s are: %s.%s",
 				s.name(), name, s.after.Node, cmp.Or(some(usable), "none"), fault.Hint(name, usable)).
 				Then("Correct its datastore_id, or make that store available to the node and the token."))
 		}
@@ -115,7 +125,8 @@ func (s *subject) newStores() []string {
 			stores = append(stores, s.after.Value.Get(block, "datastore_id").Text())
 		}
 	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(stores))), func(name string) bool { return name == "" })
+	distinct := slices.Compact(slices.Sorted(slices.Values(stores)))
+	return slices.DeleteFunc(distinct, func(name string) bool { return name == "" })
 }
 
 // localISO refuses a migration that Proxmox would abort. The provider migrates
@@ -124,10 +135,13 @@ func (s *subject) localISO(ctx context.Context, config api.Config) {
 	for _, iso := range insertedISOs(config) {
 		name, _, _ := strings.Cut(iso, ":iso/")
 		stores, err := s.server.stores(ctx, s.before.Node)
-		if s.answered("the stores", err) && slices.ContainsFunc(stores, func(st api.Store) bool { return st.Name == name && st.Shared == 0 }) {
-			s.refuse(fault.New(fault.Guard, "VM can't migrate with a local ISO", "%s would move from node %s to %s, but Proxmox refuses that while %s is in its drive.",
+		isLocal := func(st api.Store) bool { return st.Name == name && st.Shared == 0 }
+		if s.answered("the stores", err) && slices.ContainsFunc(stores, isLocal) {
+			s.refuse(fault.New(fault.Guard, "VM can't migrate with a local ISO",
+				"%s would move from node %s to %s, but Proxmox refuses that while %s is in its drive.",
 				s.name(), s.before.Node, s.after.Node, iso).
-				Then("In a run of its own, give it an ISO on a shared store. Or eject the ISO in Proxmox, and run again."))
+				Then("In a run of its own, give it an ISO on a shared store. Or eject the ISO in Proxmox, " +
+					"and run again."))
 		}
 	}
 }

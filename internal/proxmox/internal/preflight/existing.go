@@ -24,8 +24,10 @@ func (s *subject) existing(ctx context.Context, uploads map[string]bool) {
 		return
 	}
 	if lock := config.Get("lock"); lock != "" {
-		s.refuse(fault.New(fault.Guard, "VM is locked", "%s (VMID %d) has the lock %q, under which Proxmox refuses any change.", s.name(), s.before.VMID, lock).
-			Then("Wait for that task to end. If none runs, root can lift the lock on node %s with `%s unlock %d`.", s.before.Node, s.tool(), s.before.VMID))
+		s.refuse(fault.New(fault.Guard, "VM is locked",
+			"%s (VMID %d) has the lock %q, under which Proxmox refuses any change.", s.name(), s.before.VMID, lock).
+			Then("Wait for that task to end. If none runs, root can lift the lock on node %s with `%s unlock %d`.",
+				s.before.Node, s.tool(), s.before.VMID))
 	}
 	if s.Action == plan.Update && !s.before.Container {
 		impact.Revise(s.Item, s.verdict, drives(config))
@@ -77,7 +79,8 @@ func (s *subject) protected() {
 	default:
 		return
 	}
-	s.refuse(fault.New(fault.Guard, "VM is protected", "%s (VMID %d) has protection on in Proxmox, and the plan would %s.", s.name(), s.before.VMID, loss).
+	s.refuse(fault.New(fault.Guard, "VM is protected",
+		"%s (VMID %d) has protection on in Proxmox, and the plan would %s.", s.name(), s.before.VMID, loss).
 		Then("If that is what you want, first turn protection off, in Proxmox or in a run of its own."))
 }
 
@@ -88,12 +91,14 @@ func (s *subject) managedByHA(ctx context.Context) {
 	case s.Destroys() && !s.before.Value.Get("purge_on_destroy").BoolOr(true):
 		what, next = "be destroyed with purge_on_destroy = false", "Take it out of HA first."
 	case s.Running && s.verdict.LeavesDevices:
-		what, next = "change its hostpci, usb or numa devices and its node at once", "Make the two changes in separate runs."
+		what, next = "change its hostpci, usb or numa devices and its node at once",
+			"Make the two changes in separate runs."
 	default:
 		return
 	}
 	if status, err := s.server.Status(ctx, s.before.Ref()); s.answered("HA", err) && status.HA.Managed != 0 {
-		s.refuse(fault.New(fault.Guard, "VM is managed by HA", "%s is under HA, so it can't %s.", s.name(), what).Then("%s", next))
+		s.refuse(fault.New(fault.Guard, "VM is managed by HA", "%s is under HA, so it can't %s.", s.name(), what).
+			Then("%s", next))
 	}
 }
 
@@ -120,7 +125,8 @@ func (s *subject) listErased(ctx context.Context, config api.Config) {
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if volume := volumeAt(config, key); volumeKey.MatchString(key) && owned.MatchString(volume) {
 			store, _, _ := strings.Cut(volume, ":")
-			listed, stores = append(listed, volume), append(stores, store)
+			listed = append(listed, volume)
+			stores = append(stores, store)
 			s.Erases = append(s.Erases, review.Volume{ID: volume, Drive: key, Size: config.Part(key, "size")})
 		}
 	}

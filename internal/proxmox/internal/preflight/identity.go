@@ -12,9 +12,9 @@ import (
 	"fleet.vms/internal/tofu/addr"
 )
 
-// stranger refuses a guest that is not the one the state recorded. To the
+// isOtherGuest refuses a guest that is not the one the state recorded. To the
 // provider a VM is its VMID, so it would take this for drift and mend it.
-func (s *subject) stranger() bool {
+func (s *subject) isOtherGuest() bool {
 	if !s.before.Exists || s.ImportID != "" {
 		return false
 	}
@@ -23,10 +23,12 @@ func (s *subject) stranger() bool {
 		return false
 	}
 	s.refuse(fault.New(fault.Guard, "Another guest has this VMID",
-		"The state has %s as VMID %d, named %q with %s. That VMID is now %q with %s, which this run would treat as its own.",
+		"The state has %s as VMID %d, named %q with %s. That VMID is now %q with %s, "+
+			"which this run would treat as its own.",
 		s.name(), s.before.VMID, stored.Name, macs(stored.MACs()), s.before.Name, macs(s.before.MACs())).
 		Then("If yours is gone, forget it with vms_state=forgotten and vms_allow=%s:forget. "+
-			"If this is yours, give it its old name and MAC back in Proxmox, or forget it and then adopt it.", s.Handle()))
+			"If this is yours, give it its old name and MAC back in Proxmox, or forget it and then adopt it.",
+			s.Handle()))
 	return true
 }
 
@@ -37,7 +39,8 @@ func (s *subject) recognises(stored guest.Guest) bool {
 		return true
 	}
 	loses := s.Destroys() || len(s.Detaches) > 0
-	named, sameDisks := strings.EqualFold(stored.Name, now.Name), hasDisksOf(now, stored)
+	named := strings.EqualFold(stored.Name, now.Name)
+	sameDisks := hasDisksOf(now, stored)
 	switch {
 	case len(stored.MACs()) > 0: // a MAC that was changed by hand is drift, if nothing else has changed
 		return !loses && named && sameDisks && s.onlyNetworkDrifted()
@@ -58,7 +61,8 @@ func hasDisksOf(now, stored guest.Guest) bool {
 func (s *subject) onlyNetworkDrifted() bool {
 	return !slices.ContainsFunc(impact.Judge(s.Addr.Resource.Type, s.Stored, s.Before).Keys, func(key string) bool {
 		block, _, _ := strings.Cut(key, ".")
-		return !slices.Contains([]string{"network_device", "network_interface", "mac_addresses", "node_name", "started"}, block)
+		mayDrift := []string{"network_device", "network_interface", "mac_addresses", "node_name", "started"}
+		return !slices.Contains(mayDrift, block)
 	})
 }
 
@@ -78,16 +82,20 @@ func (s *subject) unwantedMove(r *review.Review) {
 	}
 	warned := fmt.Sprintf("node %q is not available", s.before.Node)
 	if slices.ContainsFunc(r.Warnings, func(f *fault.Fault) bool { return strings.Contains(f.Error(), warned) }) {
-		s.fail(fault.New(fault.Remote, "Node did not answer", "%s is on node %s, which was missing from the list of VMs. It is not moved on the strength of that list.",
+		s.fail(fault.New(fault.Remote, "Node did not answer",
+			"%s is on node %s, which was missing from the list of VMs. It is not moved on the strength of that list.",
 			s.name(), s.before.Node).Then("Run again when the node answers."))
 		return
 	}
-	for _, c := range r.Items {
-		if c.Addr.Resource.Mode == addr.Data && c.Addr.Resource.Type == guest.ListType && c.Provider == s.Provider && s.missingFrom(guest.Of(c.After)) {
+	for _, it := range r.Items {
+		isList := it.Addr.Resource.Mode == addr.Data && it.Addr.Resource.Type == guest.ListType
+		if isList && it.Provider == s.Provider && s.missingFrom(guest.Of(it.After)) {
 			s.refuse(fault.New(fault.Guard, "VM would be moved by mistake",
-				"%s runs on node %s and would be moved to %s. %s does not list it under its name, so the configuration may not know where it runs.",
-				s.name(), s.before.Node, s.after.Node, c.Addr).
-				Then("Set its node_name to %s for one run, which puts its name and tags right. After that it moves only if you say so.", s.before.Node))
+				"%s runs on node %s and would be moved to %s. %s does not list it under its name, "+
+					"so the configuration may not know where it runs.",
+				s.name(), s.before.Node, s.after.Node, it.Addr).
+				Then("Set its node_name to %s for one run, which puts its name and tags right. "+
+					"After that it moves only if you say so.", s.before.Node))
 			return
 		}
 	}
@@ -95,7 +103,8 @@ func (s *subject) unwantedMove(r *review.Review) {
 
 // missingFrom reports whether a list lacks the VM now, but would hold it once its name and tags are as planned.
 func (s *subject) missingFrom(list guest.Value) bool {
-	if s.before.Container || !list.Get("vms").Set() || len(list.Get("filter").List()) > 0 || list.Get("node_name").Text() != "" {
+	filtered := len(list.Get("filter").List()) > 0 || list.Get("node_name").Text() != ""
+	if s.before.Container || !list.Get("vms").Set() || filtered {
 		return false
 	}
 	for _, tag := range list.Get("tags").Texts() {

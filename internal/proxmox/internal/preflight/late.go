@@ -18,8 +18,8 @@ func waits(c *plan.Change) bool { return c.LateProvider && c.Action == plan.Crea
 // nameless reports whether c creates a guest whose name or VMID is only known during the apply.
 func nameless(c *plan.Change) bool {
 	config := guest.Of(c.Config)
-	return c.Action == plan.Create &&
-		(config.Get("name").Unknown() || config.Get("vm_id").Unknown() || config.Get("initialization", "hostname").Unknown())
+	unknown := func(names ...string) bool { return config.Get(names...).Unknown() }
+	return c.Action == plan.Create && (unknown("name") || unknown("vm_id") || unknown("initialization", "hostname"))
 }
 
 // IsLate reports whether Check had to put off some of its questions about a change.
@@ -27,10 +27,14 @@ func IsLate(c *plan.Change) bool { return waits(c) || nameless(c) }
 
 // CheckLate asks those questions just before the create, whose planned value is known by then.
 // What it refuses fails that guest alone.
-func CheckLate(ctx context.Context, it *review.Item, planned cty.Value, clients Servers) (warnings fault.List, err error) {
+func CheckLate(
+	ctx context.Context, it *review.Item, planned cty.Value, clients Servers,
+) (warnings fault.List, err error) {
 	change := *it.Change
-	change.LateProvider, change.After = false, planned
-	r := &review.Review{Items: []*review.Item{{Change: &change, VM: it.VM, Finishes: it.Finishes, Effect: impact.Assess(&change)}}}
+	change.LateProvider = false
+	change.After = planned
+	late := &review.Item{Change: &change, VM: it.VM, Finishes: it.Finishes, Effect: impact.Assess(&change)}
+	r := &review.Review{Items: []*review.Item{late}}
 	Check(ctx, r, clients)
 	for _, failure := range r.Failures {
 		r.Refusals.Add(failure.Err)

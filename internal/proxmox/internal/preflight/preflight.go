@@ -37,7 +37,7 @@ func Check(ctx context.Context, r *review.Review, clients Servers) {
 		}
 		s := newSubject(it)
 		all = append(all, s)
-		if s.stranger() {
+		if s.isOtherGuest() {
 			continue
 		}
 		for _, f := range impact.Obstacles(it.Change, s.name()) {
@@ -61,7 +61,7 @@ func Check(ctx context.Context, r *review.Review, clients Servers) {
 	}
 	setAside(r, all)
 	r.Refusals = append(r.Refusals, refusals.Sorted()...)
-	r.Warnings = append(r.Warnings, doubts(servers)...)
+	r.Warnings = append(r.Warnings, serverWarnings(servers)...)
 }
 
 // subject is one guest's change, and what was found of it. One goroutine has it at a time.
@@ -75,11 +75,11 @@ type subject struct {
 	failure  error
 }
 
-func newSubject(c *review.Item) *subject {
-	typ := c.Addr.Resource.Type
-	s := &subject{Item: c, before: guest.Read(typ, c.Before), after: guest.Read(typ, c.After)}
-	if c.Action == plan.Update {
-		s.verdict = impact.Judge(typ, c.Before, c.After)
+func newSubject(it *review.Item) *subject {
+	typ := it.Addr.Resource.Type
+	s := &subject{Item: it, before: guest.Read(typ, it.Before), after: guest.Read(typ, it.After)}
+	if it.Action == plan.Update {
+		s.verdict = impact.Judge(typ, it.Before, it.After)
 	}
 	return s
 }
@@ -119,8 +119,10 @@ func (s *subject) answered(check string, err error) bool {
 	case api.IsDenied(err):
 		s.server.skipped(check, err)
 	default:
-		s.fail(fault.New(fault.Remote, "Proxmox could not be asked", "Checking %s for %s failed: %w.", check, s.name(), err).
-			Then("Nothing was done to it. Run again when its server and node answer; `fleet-vms doctor` tests the server and the token."))
+		s.fail(fault.New(fault.Remote, "Proxmox could not be asked",
+			"Checking %s for %s failed: %w.", check, s.name(), err).
+			Then("Nothing was done to it. Run again when its server and node answer; `fleet-vms doctor` tests the " +
+				"server and the token."))
 	}
 	return false
 }
@@ -130,7 +132,8 @@ func connect(ctx context.Context, subjects []*subject, clients Servers) []*serve
 	for _, s := range subjects {
 		i := slices.IndexFunc(servers, func(v *server) bool { return v.provider == s.Provider })
 		if i < 0 {
-			i, servers = len(servers), append(servers, &server{provider: s.Provider, leaving: map[int]bool{}})
+			i = len(servers)
+			servers = append(servers, &server{provider: s.Provider, leaving: map[int]bool{}})
 			servers[i].Client, servers[i].unusable = clients.Client(ctx, s.Provider)
 		}
 		s.server = servers[i]
@@ -195,7 +198,8 @@ func setAside(r *review.Review, subjects []*subject) {
 		for _, it := range r.Items {
 			for _, need := range it.Needs {
 				if failed[it.Change] == nil && failed[need] != nil {
-					failed[it.Change], spreading = failed[need], true
+					failed[it.Change] = failed[need]
+					spreading = true
 				}
 			}
 		}

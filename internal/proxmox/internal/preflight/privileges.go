@@ -23,11 +23,16 @@ type need struct {
 
 // optionPrivileges gives what changing a VM's attribute takes, beyond the VM.Config.Options that every update does.
 var optionPrivileges = map[string][]string{
-	"VM.Config.CPU":       {"cpu", "numa"},
-	"VM.Config.Memory":    {"memory"},
-	"VM.Config.HWType":    {"smbios", "machine", "scsi_hardware", "vga", "acpi", "tablet_device", "hotplug", "watchdog", "audio_device", "rng", "serial_device", "usb", "hostpci"},
-	"VM.Config.Disk":      {"disk", "boot_order", "efi_disk", "tpm_state"},
-	"VM.Config.CDROM":     {"cdrom", "initialization.datastore_id", "initialization.interface", "initialization.file_format"},
+	"VM.Config.CPU":    {"cpu", "numa"},
+	"VM.Config.Memory": {"memory"},
+	"VM.Config.HWType": {
+		"smbios", "machine", "scsi_hardware", "vga", "acpi", "tablet_device", "hotplug",
+		"watchdog", "audio_device", "rng", "serial_device", "usb", "hostpci",
+	},
+	"VM.Config.Disk": {"disk", "boot_order", "efi_disk", "tpm_state"},
+	"VM.Config.CDROM": {
+		"cdrom", "initialization.datastore_id", "initialization.interface", "initialization.file_format",
+	},
 	"VM.Config.Cloudinit": {"initialization"},
 	"VM.Config.Network":   {"network_device"},
 	"VM.Migrate":          {"node_name"},
@@ -36,26 +41,26 @@ var optionPrivileges = map[string][]string{
 // privileges records what the token seems to lack. It never refuses: only Proxmox can tell for certain.
 func (s *subject) privileges(ctx context.Context) {
 	for _, n := range s.needs() {
-		held, err := s.server.held(ctx, n.path)
+		granted, err := s.server.granted(ctx, n.path)
 		if err != nil {
 			s.server.skipped("the token's privileges", err)
 			return
 		}
 		var pooled api.Privileges
 		if pool := s.after.Value.Get("pool_id").Text(); pool != "" && s.creates() && strings.HasPrefix(n.path, "/vms") {
-			pooled, _ = s.server.held(ctx, "/pool/"+pool) // at worst, a warning too many
+			pooled, _ = s.server.granted(ctx, "/pool/"+pool) // at worst, a warning too many
 		}
-		if !slices.ContainsFunc(n.anyOf, func(p string) bool { return held[p] || pooled[p] }) {
+		if !slices.ContainsFunc(n.anyOf, func(p string) bool { return granted[p] || pooled[p] }) {
 			s.server.lacks(strings.Join(n.anyOf, " or "), n.path)
 		}
 	}
 }
 
-func (v *server) held(ctx context.Context, path string) (api.Privileges, error) {
+func (v *server) granted(ctx context.Context, path string) (api.Privileges, error) {
 	if v.changes > askByPath && strings.HasPrefix(path, "/vms/") {
 		grants, err := once(v, "grants", func() (map[string]api.Privileges, error) { return v.Grants(ctx) })
-		if held, ok := grants[path]; ok || err != nil {
-			return held, err
+		if granted, ok := grants[path]; ok || err != nil {
+			return granted, err
 		}
 		path = "/vms"
 	}
@@ -127,7 +132,8 @@ func (n *needs) create(g guest.Guest) {
 }
 
 func (n *needs) update(s *subject) {
-	path, v := vmPath(s.before), s.verdict
+	path := vmPath(s.before)
+	v := s.verdict
 	n.add(path, "VM.Config.Options")
 	for privilege, attributes := range optionPrivileges {
 		if slices.ContainsFunc(attributes, v.Touches) {

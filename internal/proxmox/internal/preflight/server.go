@@ -60,19 +60,19 @@ func (v *server) stores(ctx context.Context, node string) ([]api.Store, error) {
 	return once(v, "stores "+node, func() ([]api.Store, error) { return v.Stores(ctx, node) })
 }
 
-// census is the guests of a server that the token can see.
-type census struct {
+// guestIndex is the guests of a server that the token can see.
+type guestIndex struct {
 	byID   map[int]api.Listed
 	byName map[string][]api.Listed // in lower case
 	silent map[string]error        // by node
 }
 
-// census takes names from each node, since the cluster's own list has none for
+// guestIndex takes names from each node, since the cluster's own list has none for
 // a new guest and an old one for a guest just renamed. That list stands in
 // only for a node that does not answer.
-func (v *server) census(ctx context.Context) (census, error) {
-	return once(v, "census", func() (census, error) {
-		c := census{byID: map[int]api.Listed{}, byName: map[string][]api.Listed{}, silent: map[string]error{}}
+func (v *server) guestIndex(ctx context.Context) (guestIndex, error) {
+	return once(v, "guests", func() (guestIndex, error) {
+		c := guestIndex{byID: map[int]api.Listed{}, byName: map[string][]api.Listed{}, silent: map[string]error{}}
 		nodes, err := v.nodes(ctx)
 		if err != nil {
 			return c, err
@@ -149,26 +149,32 @@ func (v *server) lacks(privilege, path string) {
 	v.lacking[privilege] = append(v.lacking[privilege], path)
 }
 
-// doubts returns one warning for all that the tokens lack, and one for each server with names that could not be read.
-func doubts(servers []*server) fault.List {
+// serverWarnings returns one warning for all that the tokens lack,
+// and one for each server with names that could not be read.
+func serverWarnings(servers []*server) fault.List {
 	var warnings fault.List
 	var lines []string
 	for _, v := range servers {
 		for _, privilege := range slices.Sorted(maps.Keys(v.lacking)) {
-			lines = append(lines, fmt.Sprintf("On %s, this plan needs %s on %s.", v.name(), privilege, some(v.lacking[privilege])))
+			lines = append(lines, fmt.Sprintf("On %s, this plan needs %s on %s.",
+				v.name(), privilege, some(v.lacking[privilege])))
 		}
 		for _, check := range slices.Sorted(maps.Keys(v.forbidden)) {
-			lines = append(lines, fmt.Sprintf("On %s, %s could not be checked: %s.", v.name(), check, v.forbidden[check]))
+			lines = append(lines, fmt.Sprintf("On %s, %s could not be checked: %s.",
+				v.name(), check, v.forbidden[check]))
 		}
 		if len(v.unread) > 0 {
 			warnings = append(warnings, fault.New(fault.Remote, "Names were not all checked",
-				"On %s, the guests of %s could not be listed, so a new VM may share its name with one of them.", v.name(), some(v.unread)).
+				"On %s, the guests of %s could not be listed, so a new VM may share its name with one of them.",
+				v.name(), some(v.unread)).
 				Then("Look for such a twin when the node is back."))
 		}
 	}
 	if len(lines) > 0 {
-		warnings = append(warnings, fault.New(fault.Remote, "The token seems to lack privileges", "%s", strings.Join(lines, "\n")).
-			Then("Grant them to the token, and to its user if the token is privilege-separated. Without them a change may fail halfway."))
+		warnings = append(warnings, fault.New(fault.Remote, "The token seems to lack privileges",
+			"%s", strings.Join(lines, "\n")).
+			Then("Grant them to the token, and to its user if the token is privilege-separated. "+
+				"Without them a change may fail halfway."))
 	}
 	return warnings
 }
