@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -75,7 +76,7 @@ func TestACrashExitsWith70AndQuotesNoValue(t *testing.T) {
 		"panic":    {"a panic", "crash_test.go:"},
 		"index":    {"index out of range", "crash_test.go:"},
 		"overflow": {"stack overflow", "crash_test.recurse"},
-		"memory":   {"memory"},
+		"memory":   {"out of memory|address space"}, // The second is the race detector's.
 		"fatal":    {"unlock of unlocked mutex"},
 		"killed":   {"it was killed"},
 	} {
@@ -87,7 +88,7 @@ func TestACrashExitsWith70AndQuotesNoValue(t *testing.T) {
 			}
 			told, _, _ := strings.Cut(string(out), "What was finished")
 			for _, word := range append(want, "Internal error") {
-				if !strings.Contains(told, word) {
+				if !regexp.MustCompile(word).MatchString(told) {
 					t.Errorf("no %q in:\n%s", word, out)
 				}
 			}
