@@ -33,7 +33,9 @@ const connectTimeout = 10 * time.Second
 type connection struct {
 	config *pgx.ConnConfig
 	// second is libpq's reading, if it names the same database as config. It is tried when the server refuses config.
-	second  *pgx.ConnConfig
+	second *pgx.ConnConfig
+	// socket is the folder in which second looks for the server, if the string names no host and config tries localhost.
+	socket  string
 	secrets []string
 	// garbled says that a piece of the password may have been taken for the host, the user or the database.
 	garbled bool
@@ -69,6 +71,8 @@ func parseConnection(text string) (connection, error) {
 		c.config = other
 	case otherErr == nil && sameDatabase(c.config, other):
 		c.second = other
+	case otherErr == nil && given["host"]+os.Getenv("PGHOST") == "" && isOverSocket(other, c.config):
+		c.second, c.socket = other, other.Host
 	}
 	c.secrets, c.garbled = c.findSecrets(trimmed, given), isGarbled(trimmed, c.config)
 	return c, nil
@@ -88,6 +92,11 @@ const howToWrite = "Write PG_CONN_STR as postgres://USER:PASSWORD@HOST:PORT/DATA
 
 func sameDatabase(a, b *pgx.ConnConfig) bool {
 	return a.Host == b.Host && a.Port == b.Port && a.Database == b.Database && a.User == b.User
+}
+
+// isOverSocket reports whether a names the database of b, but reaches it through a socket.
+func isOverSocket(a, b *pgx.ConnConfig) bool {
+	return filepath.IsAbs(a.Host) && a.Port == b.Port && a.Database == b.Database && a.User == b.User
 }
 
 // readAsTofu spells out each setting whose default differs between lib/pq and pgx.

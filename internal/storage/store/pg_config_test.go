@@ -5,7 +5,10 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/url"
 	"os"
 	"os/exec"
@@ -15,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/storage/store"
@@ -137,6 +141,57 @@ func TestConnectionStringsAreReadAsTofuReadsThem(t *testing.T) {
 			}
 		})
 	}
+}
+
+// socketFolder returns where the first release looked for a server that the connection string does not name.
+func socketFolder(t *testing.T) string {
+	t.Setenv("PGHOST", "")
+	config, err := pgx.ParseConfig("")
+	must(t, err)
+	return config.Host
+}
+
+func TestALocationWithNoHostKeepsItsName(t *testing.T) {
+	want := "PostgreSQL " + socketFolder(t) + ":1/zone, table terraform_remote_state.states, workspace default"
+	for _, text := range []string{"postgres://u@:1/zone", "postgres:///zone?port=1", "port=1 dbname=zone"} {
+		if got := locate(t, text).String(); got != want {
+			t.Errorf("%s is named %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestWithNoHostTheSocketServesWhereLocalhostDoesNot(t *testing.T) {
+	u, err := url.Parse(testkit.Postgres(t))
+	must(t, err)
+	server := u.Host
+	serve := func(network, address string, handle func(net.Conn)) string {
+		listener, err := (&net.ListenConfig{}).Listen(t.Context(), network, address)
+		if errors.Is(err, os.ErrPermission) {
+			t.Skip("may not make a socket at", address)
+		}
+		must(t, err)
+		t.Cleanup(func() { listener.Close() })
+		go func() {
+			for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+				handle(client)
+				client.Close()
+			}
+		}()
+		return listener.Addr().String()
+	}
+	_, port, err := net.SplitHostPort(serve("tcp", "127.0.0.1:0", func(net.Conn) {}))
+	must(t, err)
+	serve("unix", filepath.Join(socketFolder(t), ".s.PGSQL."+port), func(client net.Conn) {
+		if upstream, err := (&net.Dialer{}).DialContext(t.Context(), "tcp", server); err == nil {
+			defer upstream.Close()
+			go func() { _, _ = io.Copy(client, upstream) }()
+			_, _ = io.Copy(upstream, client)
+		}
+	})
+
+	u.Host = ":" + port
+	s, _ := open(t, locate(t, u.String()), store.Access{})
+	must(t, s.Write(t.Context(), []byte("{}")))
 }
 
 // tofuOutput returns the output "in" of the state that env leads to, or else tofu's error.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -29,7 +30,8 @@ type postgres struct {
 }
 
 func (p *postgres) String() string {
-	server := net.JoinHostPort(p.config.Host, strconv.Itoa(int(p.config.Port)))
+	// With no host named, the local records are filed under the socket's folder, whichever way leads to the server.
+	server := net.JoinHostPort(cmp.Or(p.socket, p.config.Host), strconv.Itoa(int(p.config.Port)))
 	return "PostgreSQL " + server + "/" + p.config.Database +
 		", table " + p.schema + "." + p.table + ", workspace " + p.workspace
 }
@@ -83,6 +85,9 @@ func (p *postgres) connect(ctx context.Context, who string) (*pgx.Conn, error) {
 func (c connection) secondMayDo(err error) bool {
 	if c.second == nil {
 		return false
+	}
+	if c.socket != "" { // A server may let a user in through its socket alone.
+		return true
 	}
 	if _, refused := errors.AsType[*pgconn.PgError](err); refused {
 		return c.config.Password != c.second.Password || !maps.Equal(c.config.RuntimeParams, c.second.RuntimeParams)
