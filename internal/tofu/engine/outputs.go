@@ -193,37 +193,40 @@ func (w *Work) removesFrom(o *config.Output) bool {
 	return (w.goal.Mode == Destroy || w.goal.Mode == Forget) && slices.ContainsFunc(o.Reaches(), targeted)
 }
 
-// fillUnknown gives each unknown part of v the value that stored has in that place, if it has one.
+// fillUnknown gives each unknown part of v the value that stored has under the same key, if it has one.
 func fillUnknown(v, stored cty.Value) cty.Value {
-	if !v.IsKnown() {
-		return stored
-	}
 	t := v.Type()
-	if t.IsSetType() && !v.IsWhollyKnown() {
-		return stored // Its elements have no place to be matched by.
-	}
-	if v.IsWhollyKnown() || stored.IsNull() {
+	switch {
+	case !v.IsKnown():
+		return stored
+	case v.IsWhollyKnown() || stored.IsNull():
+		return v
+	case !t.IsMapType() && !t.IsObjectType():
+		// A position tells nothing: a new instance shifts the others, and would get its neighbour's value.
+		if t.IsSetType() || countKnown(v) < countKnown(stored) {
+			return stored
+		}
 		return v
 	}
-	var list []cty.Value
 	named := map[string]cty.Value{}
 	for key, part := range v.Elements() {
 		if old, diags := hcl.Index(stored, key, nil); !diags.HasErrors() && !old.IsNull() {
 			part = fillUnknown(part, old)
 		}
-		if key.Type() == cty.String {
-			named[key.AsString()] = part
-		} else {
-			list = append(list, part)
+		named[key.AsString()] = part
+	}
+	if t.IsMapType() && cty.CanMapVal(named) {
+		return cty.MapVal(named)
+	}
+	return cty.ObjectVal(named)
+}
+
+// countKnown returns how many strings, numbers and booleans v holds.
+func countKnown(v cty.Value) (count int) {
+	for _, part := range cty.DeepValues(v) {
+		if part.IsKnown() && !part.IsNull() && part.Type().IsPrimitiveType() {
+			count++
 		}
 	}
-	switch {
-	case t.IsMapType() && cty.CanMapVal(named):
-		return cty.MapVal(named)
-	case t.IsListType() && cty.CanListVal(list):
-		return cty.ListVal(list)
-	case len(named) > 0:
-		return cty.ObjectVal(named)
-	}
-	return cty.TupleVal(list)
+	return count
 }
