@@ -102,7 +102,18 @@ func (s screen) inKey(key string) bool {
 }
 
 func (s screen) inLeaf(l leaf) bool {
-	return s.own[l.text] || ((s.hasCopy(l) || s.hasUnlikelySecret(l)) && !l.isPlace())
+	if l.isPlace() {
+		return s.own[l.text] || (s.wary && s.hasDistinctiveCopy(l))
+	}
+	return s.own[l.text] || s.hasCopy(l) || s.hasUnlikelySecret(l)
+}
+
+// hasDistinctiveCopy reports whether a copied secret is in l, and is none that a name would hold by chance.
+func (s screen) hasDistinctiveCopy(l leaf) bool {
+	distinctive := func(m report.Match) bool { return isDistinctive(l.text[m.Start:m.End]) }
+	return slices.ContainsFunc(s.sources, func(copied *report.Masker) bool {
+		return slices.ContainsFunc(copied.Find(l.text), distinctive)
+	})
 }
 
 func (s screen) hasCopy(l leaf) bool {

@@ -98,6 +98,18 @@ func TestACopyIsFollowedOnlyWhereItCanGo(t *testing.T) {
 	}
 }
 
+func TestACopyUnderANameIsNotShownUnlessItCouldBeOne(t *testing.T) {
+	for secret, want := range map[string]string{"a-secret-for-a-test": plain.Sensitive, "postgres": "postgres"} {
+		k, login := New(&report.Masker{}), instance(t, "terraform_data.login")
+		attributes := `{"input": "` + secret + `", "output": "` + secret + `"}`
+		k.LearnState(stateOf(t, login.String(), attributes, cty.GetAttrPath("input")))
+		got := k.Hide(instance(t, "terraform_data.other"), map[string]any{"name": secret}, login.Equal)
+		if diff := cmp.Diff(map[string]any{"name": want}, got); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
 func TestAGuestCopiesNoPassword(t *testing.T) {
 	const vm = "proxmox_virtual_environment_vm.db"
 	const attributes = `{"description": "postgres", "initialization": [{"user_account": [{"password": "postgres"}]}]}`
