@@ -35,6 +35,8 @@ type call struct {
 	PerHost      bool   `json:"per_host"`     // each host runs the role's tasks by itself
 	Semaphore    any    `json:"semaphore"`    // semaphore_vars.task_details, if the play has it
 
+	InventoryDirs []string `json:"inventory_dirs"` // of all hosts; InventoryDir is the first one's
+
 	Consents []consent `json:"consents"` // each host's own allow, if the hosts' options differ
 
 	VariableNames []string `json:"variable_names"` // of all the play's vms_* variables, less the prefix

@@ -84,6 +84,7 @@ func (a *arguments) reader(o request.Option) func(any) error {
 func (c call) arguments() (*arguments, error) {
 	a := &arguments{Request: request.Defaults()}
 	a.Check, a.InventoryDir, a.Who = c.Check, c.InventoryDir, c.who()
+	a.InventoryDirs = c.InventoryDirs
 	a.Serial, a.Play, a.MoreBatches = c.Serial, c.Play, c.MoreBatches
 	known := a.optionsOf(c.Caller)
 	if known == nil {

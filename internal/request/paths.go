@@ -94,21 +94,44 @@ func resolveVarFile(req *Request) error {
 		}
 		return nil
 	}
-	if req.InventoryDir == "" {
-		return nil
-	}
-	usual := filepath.Join(req.InventoryDir, "opentofu", req.Env+".tfvars")
-	for _, file := range []string{usual, usual + ".json"} {
-		if Exists(file) {
-			req.VarFile = file
-			return nil
+	req.VarFile = findVarFile(req.InventoryDir, req.Env)
+	for _, dir := range req.InventoryDirs {
+		if other := findVarFile(dir, req.Env); other != "" && !sameFile(other, req.VarFile) {
+			return fault.New(fault.Request, "Hosts differ in their variable file",
+				"Some hosts have %s beside their inventory and the first does not, but one run serves them all.", other).
+				Then("Name one file in vms_var_file, or give the hosts of each inventory a play.")
 		}
 	}
+	if req.InventoryDir == "" || req.VarFile != "" {
+		return nil
+	}
+	usual := usualVarFile(req.InventoryDir, req.Env)
 	if req.CommandLine {
 		return fault.New(fault.Request, "Variable file not found", "There is no %s.", usual).
 			Then("Correct --inventory-dir or --env, or name the file with --var-file.")
 	}
 	return NothingToDo{"Nothing to do: there is no " + usual + "."}
+}
+
+func usualVarFile(inventoryDir, env string) string {
+	return filepath.Join(inventoryDir, "opentofu", env+".tfvars")
+}
+
+// findVarFile returns the default var file beside an inventory, or "" if there is none.
+func findVarFile(inventoryDir, env string) string {
+	usual := usualVarFile(inventoryDir, env)
+	for _, file := range []string{usual, usual + ".json"} {
+		if inventoryDir != "" && Exists(file) {
+			return file
+		}
+	}
+	return ""
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return a == b || (errA == nil && errB == nil && os.SameFile(infoA, infoB))
 }
 
 // Exists is true for a file that can't be read or a link that leads nowhere, so that reading it tells why.

@@ -29,6 +29,8 @@ type Request struct {
 	Variables    map[string]any    // as encoding/json decodes them; they outrank every file
 	RawVariables map[string]string // as typed after tofu's -var; they outrank every file too
 	RequiredEnv  []string
+	// InventoryDirs are those of all the hosts. With no VarFile, none may have another default one than InventoryDir.
+	InventoryDirs []string
 
 	Backend       string // "", "pg" or "local"
 	LocalStateDir string

@@ -38,7 +38,9 @@ func TestEachRowServesItsWaysIn(t *testing.T) {
 func TestEachFieldHasARow(t *testing.T) {
 	t.Parallel()
 	// A way in fills these itself, from what it knows of the play or of the command.
-	notOptions := []string{"NoInventory", "CommandLine", "Serial", "Play", "MoreBatches", "Check", "StateOp"}
+	notOptions := []string{
+		"NoInventory", "CommandLine", "Serial", "Play", "MoreBatches", "InventoryDirs", "Check", "StateOp",
+	}
 	req := new(Request)
 	for field, value := range reflect.ValueOf(req).Elem().Fields() {
 		hasRow := slices.ContainsFunc(req.table(), func(o Option) bool { return o.Field == value.Addr().Interface() })

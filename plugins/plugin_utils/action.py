@@ -143,8 +143,11 @@ class FleetAction(ActionBase):
         others = set(self.task_vars["ansible_play_batch"]) - set(party.hosts)
         if not self.dispatch.in_step or len(party.hosts) > 1 or not others:
             return False
-        keywords = [include.run_once for include in self.dispatch.includes()]
-        return any(boolean(self.reader.fill("run_once", once, self.task_vars), strict=False) for once in keywords)
+        return any(map(self.is_once, self.dispatch.includes()))
+
+    def is_once(self, task: Any) -> bool:
+        """Tell whether a task or an include, as written, has run_once."""
+        return bool(boolean(self.reader.fill("run_once", task.run_once, self.task_vars), strict=False))
 
     def ask(self, caller: str, party: Party, options: Variables, **context: object) -> dict[str, Any]:
         """Return the binary's answer to options, in the task's environment."""
@@ -157,6 +160,7 @@ class FleetAction(ActionBase):
             "options": options,
             "check": bool(self._task.check_mode),
             "inventory_dir": party.first.get("inventory_dir"),
+            "inventory_dirs": sorted({host.get("inventory_dir") or "" for host in party.hosts.values()} - {""}),
             "serial": party.serial,
             "more_batches": party.more_batches,
             "play": self.dispatch.play(),

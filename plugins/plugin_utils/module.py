@@ -52,7 +52,8 @@ class ModuleAction(FleetAction):
         return party.agree(
             party.unlike_first(layers),
             lambda variables: self.reader.merged("the options", layers, variables),
-            but=("hosts", "allow"),
+            # With run_once, the first host's hosts may be all that is meant.
+            but=("allow",) if self.is_once(self.reader.written) else ("hosts", "allow"),
         )
 
     def _hosts_of(self, party: Party, name: str, options: dict[str, Any]) -> list[Any]:

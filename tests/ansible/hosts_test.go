@@ -260,6 +260,8 @@ func TestWhatDiffersByHostIsRefused(t *testing.T) {
 			refuses(`{fleet.vms.vms: , register: got, `+keywords+`}`, "got", want)
 		}
 		refuses(`{fleet.vms.vms: , register: got, run_once: true, loop: ["{{ word }}"]}`, "got", "differ in loop")
+		refuses(`{fleet.vms.vms: {hosts: "{{ inventory_hostname }}"}, register: got, run_once: true}`,
+			"got", "differ in hosts")
 		refuses(`{fleet.vms.vms_state: {operation: move, from: "{{ word }}", to: x}, register: got}`,
 			"got", "differ in from")
 		refuses(`{include_tasks: vms.yml, run_once: true, when: not dry}`, "got", "hides which hosts")
@@ -268,6 +270,18 @@ func TestWhatDiffersByHostIsRefused(t *testing.T) {
 		s.play(playbook).recap("", "")
 		s.NoWrites()
 	})
+}
+
+func TestNoHostGetsTheVarFileOfAnotherInventory(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, newest)
+	s.add("web01")
+	other := s.WriteFile("other/hosts.ini", "web02")
+	s.play(usesRole, "-i", other, "--check").recap("web01", "")
+
+	s.WriteFile("other/opentofu/prod.tfvars", "")
+	s.play(usesRole, "-i", other).recap("", "web01").has("Hosts differ in their variable file")
+	s.NoWrites()
 }
 
 func TestLaterRolesKeepEarlierFacts(t *testing.T) {
