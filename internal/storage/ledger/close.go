@@ -9,6 +9,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/storage/store"
 	"fleet.vms/internal/tofu/addr"
 )
 
@@ -50,6 +51,10 @@ func (l *Ledger) Save(ctx context.Context) error {
 		})
 		l.mu.Lock()
 		unsaved, deadline := l.unsaved(), l.deadline()
+		if !l.recorded && !l.rewrite && !errors.Is(err, store.ErrLost) {
+			// The next run can learn all of it again, so it is not worth keeping others from the lock.
+			deadline = l.failingSince.Add(min(permanentWait, deadline.Sub(l.failingSince)))
+		}
 		l.mu.Unlock()
 		switch {
 		case err == nil || !unsaved:

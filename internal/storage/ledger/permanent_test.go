@@ -117,6 +117,22 @@ func TestARefusalThatPassesIsWaitedOut(t *testing.T) {
 	}
 }
 
+func TestARunThatChangedNothingDoesNotWaitForAFullDisk(t *testing.T) {
+	t.Parallel()
+	url := testkit.Postgres(t)
+	n := newNode(t, database(t, url))
+	n.apply(put("a", "1"))
+	execute(t, url, "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full;END'; "+
+		"CREATE TRIGGER refuse BEFORE UPDATE ON "+states+" EXECUTE FUNCTION refuse()")
+	r := n.start(waitsAnHour)
+	stop := time.AfterFunc(time.Minute, r.interrupt)
+	r.Stage(put("a", "2"))
+	wantFault(t, r.Close(t.Context()), "disk_full")
+	if !stop.Stop() {
+		t.Error("the run waited for a minute")
+	}
+}
+
 func TestAStandbyInThePrimarysPlaceIsWaitedOut(t *testing.T) {
 	t.Parallel()
 	server := testkit.OwnPostgres(t)
