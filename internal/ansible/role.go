@@ -36,7 +36,7 @@ type roleResult struct {
 	Names   map[string]string `json:"names"`   // vms_name by host
 	Entries map[string]string `json:"entries"` // vms_vm by host
 
-	// A run that made no plan has learnt nothing of the VMs, so the hosts keep what they knew of the same Env.
+	// A run whose plan was not made, or was refused, tells nothing of the VMs. Hosts keep what they knew of this Env.
 	Unplanned bool   `json:"unplanned"`
 	Env       string `json:"env"`
 
@@ -60,7 +60,7 @@ func roleAnswer(r *report.Result, hosts []fleet.Host, perHost bool) roleResult {
 		Changed: r.Changed, Warnings: result.Warnings, Plan: r.Diff, Result: pack(result),
 		Names: map[string]string{}, Entries: map[string]string{},
 		OwnFacts: []hostFacts{}, Outcomes: map[string]report.Host{}, Steps: []string{},
-		Unplanned: r.Digest == "",
+		Unplanned: r.Digest == "" || (r.Failed && !r.Changed),
 	}
 	for _, h := range hosts {
 		out.Names[h.Name] = h.VM
