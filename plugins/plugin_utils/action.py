@@ -17,7 +17,7 @@ from . import turns
 from .binary import ask
 from .dispatch import Dispatch, OnceIfAllCome
 from .party import Party
-from .reader import RANDOM_WORDS, HostReader, Variables, condition, inputs
+from .reader import HostReader, Variables, condition, inputs, is_random
 
 HOST_VARIABLES = (
     "inventory_hostname",
@@ -91,8 +91,7 @@ class FleetAction(ActionBase):
 
     def party(self, tasks: Mapping[str, Any]) -> Party:
         """Return those of the hosts at the task for which its conditions hold."""
-        words = self.condition_inputs()
-        if len(tasks) > 1 and words & RANDOM_WORDS and "seed" not in words:
+        if len(tasks) > 1 and is_random(condition(self._task), self.task_vars):
             raise AnsibleError(
                 "The task's when is random, so it does not tell which hosts are meant. Draw them with set_fact first."
             )

@@ -19,6 +19,7 @@ TEMPLATE = re.compile(r"\{[{%].*[%}]\}", re.DOTALL)
 # Lookups that read variables which the template does not name.
 OPAQUE_WORDS = {"template", "vars"}
 RANDOM_WORDS = {"random", "shuffle", "random_choice"}
+RANDOM_CALL = re.compile(r"""(\||map\(\s*\\?['"])\s*(\w+\.)*(random|shuffle)\b|\brandom_choice\b""")
 
 # What the strategy and the loop add to a host's variables, the same for every host.
 WORKER_VARIABLES = (
@@ -148,6 +149,15 @@ def inputs(value: object, variables: Variables) -> set[str]:
             words |= found
             unread += [variables.get(word) for word in found]
     return words
+
+
+def is_random(template: str, variables: Variables) -> bool:
+    """Tell whether a template draws lots with no seed. A value or a key that is called random does not."""
+    words = inputs(template, variables)
+    if "seed" in words or not words & RANDOM_WORDS:
+        return False
+    values = [template, *map(variables.get, words)]
+    return any(isinstance(value, str | list | dict) and RANDOM_CALL.search(str(value)) for value in values)
 
 
 def may_differ(words: set[str], one: Variables, other: Variables) -> bool:

@@ -48,6 +48,7 @@ var flows = []flow{
 	{name: "when of a block", play: `tasks: [{block: [RUN], when: me != 'a'}]`, runs: "bc"},
 	{name: "when with a lookup", play: `tasks: [{block: [RUN], when: "lookup('vars', 'm' ~ 'e') != 'b'"}]`, runs: "ac"},
 	{name: "when alike for all", play: `tasks: [{block: [RUN], when: groups.all | length == 3}]`, runs: "abc"},
+	{name: "when with the word random", play: `tasks: [{block: [RUN], when: "me not in ['random', 'a']"}]`, runs: "bc"},
 	{name: "when that holds for all", play: `tasks: [{block: [RUN], when: me != 'z'}]`, runs: "abc"},
 	{
 		name: "when that no longer holds", runs: "ac",
@@ -296,6 +297,7 @@ func TestLaterRolesKeepEarlierFacts(t *testing.T) {
 			`when: inventory_hostname == 'db01'`,
 			`when: inventory_hostname == 'web01'`,
 			`vms_max_down: two, ignore_errors: true`,
+			`vms_state: absent, ignore_errors: true`, // It has no consent.
 			`vms_env: "{{ nope }}", ignore_errors: true`,
 			`vms_var_file: ""`, // The default one is missing, so the role does nothing.
 		} {
