@@ -42,10 +42,10 @@ type Session struct {
 }
 
 // NewSession returns a session for a run that holds the state's lock. It makes no call.
-func NewSession(o Options) *Session {
+func NewSession(ctx context.Context, o Options) *Session {
 	configuration := o.Engine.Lookup(o.State)
 	servers := api.NewServers(configuration)
-	return &Session{options: o, servers: servers, guests: lifecycle.New(lifecycle.Options{
+	return &Session{options: o, servers: servers, guests: lifecycle.New(ctx, lifecycle.Options{
 		Operations: o.Operations, State: o.State, Configuration: configuration, Servers: servers, Log: o.Log,
 		Names: o.Names, Pinned: o.Pinned, Mode: o.Mode, Check: o.Check,
 	})}
@@ -82,6 +82,9 @@ func (s *Session) AwaitBack(ctx context.Context, o *review.Outsider) (bool, erro
 func (s *Session) TakeOver(ctx context.Context, o *review.Outsider) error {
 	return s.guests.TakeOver(ctx, o)
 }
+
+// Release leaves the restarts that wait for the last batch of a play to any later run instead.
+func (s *Session) Release(ctx context.Context, play string) error { return s.guests.Release(ctx, play) }
 
 // Deferred reports whether this run left the restart of the guest at an address owed.
 func (s *Session) Deferred(at addr.Instance) bool { return s.guests.Deferred(at) }

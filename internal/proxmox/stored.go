@@ -30,7 +30,7 @@ type Pending struct {
 
 // Operations returns what is open in the journal, each with its object. It does not ask Proxmox.
 func Operations(j *journal.Journal, s *state.State) (list []Pending) {
-	for _, op := range operation.Read(j.Operations(), s) {
+	for _, op := range operation.Read(j.Operations(), s, nil) {
 		list = append(list, Pending{Operation: op.Record, Holder: op.Holder, VMID: op.VMID})
 	}
 	return list

@@ -27,7 +27,7 @@ func (s *Session) heldTwice(ctx context.Context, r *review.Review) error {
 		return nil
 	}
 	var faults fault.List
-	for _, rivals := range s.sharedVMIDs(r) {
+	for _, rivals := range s.sharedVMIDs(ctx, r) {
 		for _, own := range rivals {
 			if own.item == nil || !touches(own.item) {
 				continue
@@ -53,7 +53,7 @@ func leavesWith(other, own *review.Item) bool {
 }
 
 // sharedVMIDs returns the groups of holdings that have one VMID. Where the plan has read a guest, that reading counts.
-func (s *Session) sharedVMIDs(r *review.Review) map[int][]holding {
+func (s *Session) sharedVMIDs(ctx context.Context, r *review.Review) map[int][]holding {
 	stored := guest.ByVMID(s.options.State)
 	groups := map[int][]holding{}
 	planned := map[string]*review.Item{}
@@ -70,7 +70,7 @@ func (s *Session) sharedVMIDs(r *review.Review) map[int][]holding {
 		for _, o := range stored[vmid] {
 			key := (&plan.Change{Addr: o.Addr, Deposed: o.Deposed}).Key()
 			if it := planned[key]; it == nil || it.Stored.IsNull() && it.Before.IsNull() {
-				groups[vmid] = append(groups[vmid], holding{key, o.Provider, guest.HeldBy(o), it})
+				groups[vmid] = append(groups[vmid], holding{key, s.guests.ServerOf(ctx, o), guest.HeldBy(o), it})
 			}
 		}
 	}
@@ -78,13 +78,8 @@ func (s *Session) sharedVMIDs(r *review.Review) map[int][]holding {
 }
 
 func (s *Session) oneGuest(ctx context.Context, own, other holding) bool {
-	switch own.guest.Identity().Compare(other.guest.Identity()) {
-	case guest.Proven: // two clusters may have copies of one configuration, MACs and all
-		return !s.guests.Apart(ctx, own.provider, other.provider, own.guest)
-	case guest.Unproven:
-		return s.servers.MayBeOne(ctx, own.provider, other.provider)
-	}
-	return false
+	proof := own.guest.Identity().Compare(other.guest.Identity())
+	return s.guests.Same(ctx, own.provider, other.provider, proof, own.guest.Ref())
 }
 
 func atTwoAddresses(it *review.Item, other string) error {

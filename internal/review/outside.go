@@ -68,5 +68,5 @@ const (
 	Undecided  Fate = iota // it was not seen, or its own host's run will settle it
 	Ended                  // it is gone, or the state holds it
 	Supplanted             // it exists, and another guest has its address
-	Abandoned              // it exists, and its entry has left the configuration
+	Abandoned              // it may exist, and its entry has left the configuration
 )

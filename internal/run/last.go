@@ -26,6 +26,9 @@ func (s *supervisor) takeOverLast(ctx context.Context) error {
 			s.takenOver = append(s.takenOver, o)
 		}
 	}
+	if s.failed() { // nor may a later batch make them
+		return s.proxmox.Release(ctx, s.play)
+	}
 	return nil
 }
 

@@ -143,7 +143,7 @@ func (r *run) plan(ctx context.Context) error {
 
 func (r *run) planOnce(ctx context.Context) (err error) {
 	stored := r.ledger.State()
-	r.proxmox = proxmox.NewSession(proxmox.Options{
+	r.proxmox = proxmox.NewSession(ctx, proxmox.Options{
 		Engine: r.engine, Mode: r.mode, Check: r.goal.Check, Operations: r.ledger.Journal().Operations(), State: stored,
 		Names: r.goal.Targets, Pinned: r.entries.PinnedIDs(), Log: r.Log,
 	})

@@ -39,6 +39,7 @@ type supervisor struct {
 	outcomes map[*review.Item]outcome
 	opened   map[*review.Item]journal.Operation // of the changes that no adapter records
 
+	play      string             // the play that this run is a batch of
 	takenOver []*review.Outsider // whose reboots earlier batches of the play left to this one
 }
 
@@ -51,6 +52,7 @@ type outcome struct {
 func newSupervisor(r *run) *supervisor {
 	return &supervisor{
 		goal: r.goal, review: r.review, work: r.work, ledger: r.ledger, proxmox: r.proxmox, log: r.Log,
+		play:     r.Request.Play,
 		throttle: throttle.New(r.Request.MaxDown, r.review),
 		items:    map[*plan.Change]*review.Item{}, outcomes: map[*review.Item]outcome{},
 		opened: map[*review.Item]journal.Operation{},
@@ -68,7 +70,8 @@ func (s *supervisor) apply(ctx context.Context) error {
 	var directives []engine.Directive
 	for _, it := range s.review.Items {
 		s.items[it.Change] = it
-		directive := engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast()}
+		// A guest that is down may hold up the others, so its repair can't wait for them.
+		directive := engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast() && !it.Down}
 		directives = append(directives, directive)
 	}
 	if err := s.proxmox.Prepare(ctx, s.review, s); err != nil {
@@ -166,13 +169,14 @@ func (s *supervisor) operationsOf(it *review.Item) []journal.Operation {
 func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 	it := s.items[c]
 	skipped := errors.As(err, &engine.Skipped{})
-	down := err != nil && (it.Down || !skipped && !s.proxmox.StillUp(it))
+	deferred := it.Deposed == "" && s.proxmox.Deferred(it.Addr)
+	down := it.Down && (err != nil || deferred) || err != nil && !skipped && !s.proxmox.StillUp(it)
 	// Another resource's provider has given its verdict; a guest's is not trusted to know.
 	answered := !it.Supported && ctx.Err() == nil && !skipped && !errors.Is(err, provider.ErrCrashed)
 	if err == nil || answered {
 		err = errors.Join(err, s.Close(ctx, s.operationsOf(it)...))
 	}
-	status := s.record(it, err, it.Deposed == "" && s.proxmox.Deferred(it.Addr))
+	status := s.record(it, err, deferred)
 	if took := s.log.End(it.Name()); took > 0 {
 		s.log.Say(fmt.Sprintf("%s: %s after %s", it.Name(), status, took.Round(time.Second/10)))
 	} else if err != nil {

@@ -110,3 +110,18 @@ func TestTheLastVMGoesLastAcrossBatches(t *testing.T) {
 		t.Errorf("got %s", power)
 	}
 }
+
+func TestTheLastVMStaysUpAfterAFailureInAMiddleBatch(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, newest)
+	s.add("a", "b", "c", "d")
+	s.vars["vms_last"] = []string{"a"}
+	s.Apply("--all").OK()
+	s.VMs["a"]["cores"], s.VMs["b"]["cores"] = 4, 4
+	s.Sim.Reset()
+	s.Sim.Inject(pvesim.Fault{Method: "PUT", VMID: s.Guest("b").VMID, Times: pvesim.Always, Status: 403})
+	s.play("- {hosts: all, order: sorted, serial: [1, 2], gather_facts: false, roles: [fleet.vms.vms]}").recap("a", "b")
+	if power := s.Sim.Events(pvesim.Power); len(power) > 0 {
+		t.Errorf("got %v", power)
+	}
+}

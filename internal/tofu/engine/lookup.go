@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -45,6 +46,12 @@ func (l *Lookup) ProviderOf(a addr.Instance) (addr.ProviderConfig, bool) {
 	return p.Addr, true
 }
 
+// Ignores reports whether ignore_changes covers one of an object's attributes.
+func (l *Lookup) Ignores(a addr.Instance, attribute string) bool {
+	block := l.engine.Program.Config.Resource(a)
+	return block != nil && (block.IgnoreAll || slices.ContainsFunc(block.Ignore, cty.GetAttrPath(attribute).HasPrefix))
+}
+
 // Settings returns a provider instance's arguments: those that it was configured with, if it was.
 func (l *Lookup) Settings(ctx context.Context, a addr.ProviderConfig) (cty.Value, error) {
 	if settings := l.engine.Settings(a); !settings.IsNull() {
@@ -57,7 +64,7 @@ func (l *Lookup) Settings(ctx context.Context, a addr.ProviderConfig) (cty.Value
 	if from == nil {
 		return cty.NilVal, ErrNoProvider
 	}
-	s, err := l.engine.Schema(ctx, a.Provider)
+	s, err := l.engine.Schema(ctx, from.Addr.Provider)
 	if err != nil {
 		return cty.NilVal, err
 	}

@@ -21,6 +21,11 @@ resource "proxmox_virtual_environment_vm" "app" {
   name      = "app"
   node_name = %q
   on_boot   = true
+  bios      = "ovmf"
+  efi_disk { datastore_id = "local-zfs" }
+  tpm_state { datastore_id = "local-zfs" }
+  operating_system { type = "other" }
+  %s
   tags      = ["web"]
   clone {
     vm_id     = 900
@@ -55,17 +60,21 @@ resource "proxmox_virtual_environment_vm" "app" {
 `
 
 func newRichClone(t *testing.T, node string) *testkit.Fleet {
-	config := fstest.MapFS{"envs/prod/main.tf": {Data: fmt.Appendf(nil, richClone, node)}}
+	description := "" // so it inherits one
+	if node != "pve1" {
+		description = `description = "Its own."`
+	}
+	config := fstest.MapFS{"envs/prod/main.tf": {Data: fmt.Appendf(nil, richClone, node, description)}}
 	f := testkit.NewFleet(t, testkit.FleetOptions{Config: config})
 	f.Sim.AddFile(snippet)
 	f.Sim.AddGuest(pvesim.Guest{VMID: 900, Config: map[string]string{
 		"name": "golden", "template": "1", "description": "Built on Monday.", "agent": "1", "net0": "virtio,bridge=vmbr0",
-		"scsi0": "local-zfs:4", "scsi1": "local-zfs:2,discard=on", "ide2": "local-zfs:cloudinit", "ciuser": "builder", "cipassword": "the-template's",
+		"scsi0": "local-lvm:4", "scsi1": "local-zfs:2,discard=on", "ide2": "local-zfs:cloudinit", "ciuser": "builder", "cipassword": "the-template's",
 	}})
 	return f
 }
 
-var madeUp = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|ctime=\d+`)
+var madeUp = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|ctime=\d+|disk-\d+`)
 
 var driveDefaults = regexp.MustCompile(`,(aio=io_uring|backup=1|cache=none|discard=ignore|iothread=0|replicate=1|ssd=0)`)
 
@@ -115,14 +124,14 @@ func TestACloneThatIsCutShortEndsAsOneThatWasNot(t *testing.T) {
 
 func TestACloneThatFailsHalfwayIsFinishedInPlace(t *testing.T) {
 	t.Parallel()
-	f := newRichClone(t, "pve1")
+	f := newRichClone(t, "pve2")
 	f.Sim.Inject(pvesim.Fault{Method: "PUT", Path: "/config", Status: 403, Times: pvesim.Always})
 	f.Apply("--all").Refused("simulated fault")
 	f.Sim.ClearFaults()
 	says(t, f.Plan("--all").OK(), "that guest is finished")
 	f.Apply("--all").OK()
 	g := f.Guest("app")
-	if !g.Running || !strings.Contains(g.Config["cicustom"], snippet) || g.Config["description"] != "Built on Monday." {
+	if !g.Running || !strings.Contains(g.Config["cicustom"], snippet) || g.Config["description"] != "Its own." {
 		t.Errorf("got %+v", g)
 	}
 	f.TofuPlansNoChange()

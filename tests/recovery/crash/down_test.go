@@ -68,6 +68,9 @@ func TestAVMThatIsDownMayBeRepaired(t *testing.T) {
 	neverBoot(f)
 	failsAlone(t, f.Apply("a"), "a", "VM did not come back")
 
+	f.CLI("state", "mv", "a", "z").OK()
+	f.CLI("state", "mv", "z", "a").OK()
+
 	// Its agent is silent now, yet it is back only when that answers again.
 	f.VMs["a"]["cores"] = 6
 	failsAlone(t, f.Apply("a"), "a", "VM did not come back")
@@ -138,5 +141,33 @@ func TestAnOwedRestartSurvivesRenamesAndMigrations(t *testing.T) {
 	if got := f.Guest("new").Booted("nameserver"); got != "192.0.2.53" {
 		t.Errorf("it runs with the nameserver %q", got)
 	}
+	sound(t, f)
+}
+
+func TestOneLostAnswerIsNoSilentAgent(t *testing.T) {
+	f := restartDue(t, "1s", "a")
+	f.Sim.Inject(pvesim.Fault{Path: "/agent/network-get-interfaces", Status: 595, Skip: 1}) // past the refresh's
+	neverBoot(f)
+	failsAlone(t, f.Apply("a"), "a", "VM did not come back")
+}
+
+func TestAVMThatHAMovesWhileItBootsIsSeenBack(t *testing.T) {
+	f := restartDue(t, "1m", "a")
+	neverBoot(f)
+	run := f.StartApply("a")
+	run.WaitFor("waiting for its guest agent")
+	f.Sim.Move(f.Guest("a").VMID, "pve2")
+	f.Sim.SetAgent("a", pvesim.Agent{})
+	run.Wait().OK()
+}
+
+func TestTheLastVMIsRepairedThoughItHoldsUpTheOthers(t *testing.T) {
+	f := restartDue(t, "1s", "control", "web")
+	neverBoot(f)
+	failsAlone(t, f.Apply("control"), "control", "VM did not come back")
+	f.Sim.SetHooks(pvesim.Hooks{Power: func(e pvesim.Event) { f.Sim.SetAgent(e.Name, pvesim.Agent{}) }})
+	f.VMs["control"]["cores"] = 2
+	failsAlone(t, f.Apply("control", "web", "--last=control"), "web", "Restart skipped")
+	f.Apply("control", "web", "--last=control").OK()
 	sound(t, f)
 }

@@ -94,6 +94,9 @@ func TestTheGuardsSeeAnUnsettledCreate(t *testing.T) {
 	f.Apply("new").Refused("Address is taken", "never settled")
 	f.RenameServer("pve", "lab")
 	f.Apply("new").Refused("Address is taken", "never settled")
+	f.Sim.Inject(pvesim.Fault{Path: "/config", VMID: 100, Status: 403, Times: pvesim.Always})
+	f.Apply("new").Refused("Address is taken", "never settled")
+	f.Sim.ClearFaults()
 	f.NoWrites()
 
 	f.VMs = map[string]values{"old": entry}
@@ -163,4 +166,47 @@ func firstTo(ending string, do func()) func(pvesim.Request) {
 			once.Do(do)
 		}
 	}
+}
+
+func TestAKilledDestroyDoesNotDisownWhatTofuMadeSince(t *testing.T) {
+	f := madeFleet(t, "a")
+	killAfter(t, f, 1, "/100", "a", "--state=absent", "--allow=a:destroy")
+	f.Sim.WaitIdle()
+	f.VMs["a"]["vm_id"] = 100
+	f.Tofu(testkit.TofuVersions[0]).Apply()
+	f.Apply("a").Unchanged()
+	sound(t, f)
+}
+
+// Each simulator hands out the same first VMID and the same first MAC, as two clusters with one configuration may.
+func TestAnOperationStaysWithItsOwnCluster(t *testing.T) {
+	f := newFleet(t, "a")
+	other := f.AddServer("other", pvesim.Options{})
+	f.AddVM("b", values{"server": "other"})
+	f.Apply("a").OK()
+	killOnOther := func(ending string, args ...string) {
+		t.Helper()
+		v := newVictim()
+		other.SetHooks(pvesim.Hooks{After: onWrite(1, ending, v.kill)})
+		if !v.run(f, append([]string{"apply"}, args...)...) {
+			t.Fatalf("the run never wrote to %s", ending)
+		}
+		other.WaitIdle()
+		other.SetHooks(pvesim.Hooks{})
+	}
+	killOnOther("/qemu", "b")
+	f.Apply("b").OK()
+	if a, b := f.Guest("a"), other.Named("b")[0]; a.VMID != b.VMID || a.MAC("net0") != b.MAC("net0") {
+		t.Fatalf("the two have nothing in common: %+v and %+v", a, b)
+	}
+
+	f.Sim.Reset()
+	f.VMs["b"]["cores"] = 4
+	f.Apply("b", "--restart=defer").OK()
+	if o := f.Apply("--all").OK(); len(o.Changes) != 1 || o.Change("b").Action != "restart" {
+		t.Errorf("want b alone restarted, from %v", o)
+	}
+	killOnOther("/100", "b", "--state=absent", "--allow=b:destroy")
+	f.Apply("a").Unchanged()
+	f.NoWrites()
 }

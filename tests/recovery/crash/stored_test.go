@@ -78,6 +78,7 @@ resource "proxmox_virtual_environment_vm" "clone" {
 
 resource "proxmox_virtual_environment_container" "box" {
   node_name    = "pve1"
+  description  = "Serves the intranet."
   unprivileged = true
   initialization { hostname = "box" }
   disk { datastore_id = "local-zfs" }

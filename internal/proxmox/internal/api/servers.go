@@ -52,10 +52,23 @@ func (s *Servers) MayBeOne(ctx context.Context, a, b addr.ProviderConfig) bool {
 	if a == b {
 		return true
 	}
-	one, err := s.Client(ctx, a)
-	if err != nil {
-		return true
+	endpoint := s.Endpoints(ctx)
+	one, other := endpoint(a), endpoint(b)
+	return one == "" || other == "" || one == other
+}
+
+// Endpoints tells where provider instances lead, for a caller that has no context of its own.
+type Endpoints func(addr.ProviderConfig) string
+
+// Endpoint returns "" if the instance's endpoint is not known.
+func (e Endpoints) Endpoint(key addr.ProviderConfig) string { return e(key) }
+
+// Endpoints returns the servers' endpoints. Asking for one makes no call.
+func (s *Servers) Endpoints(ctx context.Context) Endpoints {
+	return func(key addr.ProviderConfig) string {
+		if c, err := s.Client(ctx, key); err == nil {
+			return c.Endpoint()
+		}
+		return ""
 	}
-	other, err := s.Client(ctx, b)
-	return err != nil || one.Endpoint() == other.Endpoint()
 }

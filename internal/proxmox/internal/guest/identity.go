@@ -76,14 +76,20 @@ func Identify(ref api.Ref, config api.Config) Identity {
 	return id
 }
 
-// Same reports whether two objects of a state are records of one guest. A MAC
-// proves that under any server's key. Where one has none, the server decides.
+// Same reports whether two objects of a state are records of one guest. Under two keys, which
+// may be one server's, a MAC is not enough: two clusters may hand out the same one.
 func Same(a, b *state.Object) bool {
 	if !Is(a.Addr.Resource) || a.Addr.Resource.Type != b.Addr.Resource.Type || a.ID() != b.ID() {
 		return false
 	}
-	proof := HeldBy(a).Identity().Compare(HeldBy(b).Identity())
-	return proof == Proven || proof == Unproven && state.SameProvider(a.Provider, b.Provider)
+	if state.SameProvider(a.Provider, b.Provider) { // to tofu, both would be whatever has that VMID
+		return true
+	}
+	one, other := HeldBy(a), HeldBy(b)
+	proof := one.Identity().Compare(other.Identity())
+	address := one.Primary().IPv4
+	sameAddress := strings.Contains(address, "/") && address == other.Primary().IPv4
+	return proof == Proven && (sameAddress || one.Name == other.Name)
 }
 
 // ByVMID returns the guests of a state by VMID. Those of different clusters may share one.

@@ -34,7 +34,7 @@ func (in *instance) findByName(ctx context.Context, want guest.Guest) (*sighting
 		want.VMID, want.Node = ref.VMID, ref.Node
 	}
 	s, err := in.lookWhenIdle(ctx, want, time.Now())
-	owner, _ := in.owner(ctx, s.identity())
+	owner, _ := in.owner(ctx, s)
 	switch {
 	case err != nil:
 		return nil, err

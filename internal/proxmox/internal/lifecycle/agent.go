@@ -94,12 +94,40 @@ func skipsAddresses(g guest.Guest) bool {
 
 // ask puts one question to a running guest's agent. Any failure is silence.
 func (in *instance) ask(ctx context.Context, g guest.Guest, within time.Duration) answer {
+	a, _ := in.probe(ctx, g, within)
+	return a
+}
+
+// agentLevel returns how much a guest's agent says before a restart, which is what the restart then waits for.
+// One lost answer must not pass for a guest that has no agent.
+func (in *instance) agentLevel(ctx context.Context, g guest.Guest) (operation.AgentLevel, error) {
+	answeredOnce := len(g.Value.Get("network_interface_names").List()) > 0
+	for try := 1; ; try++ {
+		a, err := in.probe(ctx, g, fullProbe)
+		lost := api.IsUnreachable(err) && !errors.Is(err, context.DeadlineExceeded)
+		switch {
+		case lost && try == readTries:
+			return a.level, unanswered(g, "ask the guest agent of", err)
+		case !lost && (err == nil || !answeredOnce || try > 1):
+			return a.level, nil
+		}
+		if err := sleep(ctx, time.Duration(try)*firstRetry); err != nil {
+			return a.level, err
+		}
+	}
+}
+
+// probe is ask, with the cause of a silence.
+func (in *instance) probe(ctx context.Context, g guest.Guest, within time.Duration) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
 	var a answer
 	path := g.Ref().Path() + "/agent/network-get-interfaces"
-	if !mayHaveAgent(g) || in.pve.Call(ctx, http.MethodGet, path, nil, &a) != nil {
-		return answer{}
+	if !mayHaveAgent(g) {
+		return answer{}, nil
+	}
+	if err := in.pve.Call(ctx, http.MethodGet, path, nil, &a); err != nil {
+		return answer{}, err
 	}
 	has := map[string]bool{}
 	for _, nic := range a.Result {
@@ -114,7 +142,7 @@ func (in *instance) ask(ctx context.Context, g guest.Guest, within time.Duration
 	if len(has) > 0 && (has["ipv4"] || !wanted.Get("ipv4").Bool()) && (has["ipv6"] || !wanted.Get("ipv6").Bool()) {
 		a.level = operation.Addressed
 	}
-	return a
+	return a, nil
 }
 
 // into returns v with the answer in it, as the provider stores one. An answer without addresses empties the lists.
@@ -212,7 +240,10 @@ func (in *instance) awaitAgent(
 	}
 	var a answer
 	err := in.await(ctx, g, "its guest agent", bound, func() (bool, error) {
-		a = in.ask(ctx, g, fullProbe)
+		var silence error
+		if a, silence = in.probe(ctx, g, fullProbe); api.IsMissing(silence) {
+			g = in.follow(ctx, g)
+		}
 		return a.level >= least, nil
 	})
 	if !g.Agent && a.level == operation.Silent { // a clone that has none

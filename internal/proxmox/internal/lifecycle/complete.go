@@ -57,38 +57,55 @@ func (in *instance) configure(ctx context.Context, step engine.Step, s sighting)
 	if err != nil {
 		return found, err
 	}
-	planned := withFrom(step.Planned.Value, found.Value, "id", "vm_id", "description", "started")
-	wanted := interfaces(planned)
-	if !in.guest(planned).Container && len(wanted) > 0 {
-		planned = withInheritedDisks(planned, found.Value)
+	if description := s.config.Get("description"); description != "" { // the mark stays until all is written
+		if step, err = in.withDescription(ctx, step, cty.StringVal(description)); err != nil {
+			return found, err
+		}
 	}
-	planned = known(planned, found.Value)
-	prior := unwritten(found.Value, planned)
-	if !in.guest(planned).Container {
-		prior, planned = aligned(prior, planned)
-	}
+	want := in.guest(step.Planned.Value)
 	sent := step.Planned
-	sent.Value = withoutAgentWait(planned)
-	made, err := in.remote.Apply(ctx, withoutAgentWait(prior), sent, step.Config)
-	if err == nil && made.Value.IsNull() {
-		err = hidden(in.guest(found.Value))
+	sent.Value = withFrom(sent.Value, found.Value, "id", "vm_id", "started")
+	if want.Container {
+		sent.Value = known(sent.Value, found.Value)
+		return in.updateClone(ctx, found.Value, sent, step.Config)
 	}
-	if err != nil || in.guest(planned).Container {
+
+	planned := known(withInheritedDisks(sent.Value, found.Value), found.Value)
+	prior, planned := aligned(unwritten(found.Value, step.Config, s), planned)
+	sent.Value = withoutAgentWait(planned)
+	made, err := in.updateClone(ctx, withoutAgentWait(prior), sent, step.Config)
+	if err != nil {
 		return made, err
 	}
-	made.Value = withDisks(in.withAgentWait(made.Value, planned), wanted)
-	return made, nil
+	made.Value = withDisks(in.withAgentWait(made.Value, planned), interfaces(step.Planned.Value))
+	made.Value, err = in.grow(ctx, made.Value, want)
+	return made, err
+}
+
+func (in *instance) updateClone(
+	ctx context.Context, prior cty.Value, planned provider.Object, config cty.Value,
+) (provider.Object, error) {
+	made, err := in.remote.Apply(ctx, prior, planned, config)
+	if err == nil && made.Value.IsNull() {
+		err = hidden(in.guest(prior))
+	}
+	return made, err
 }
 
 // withInheritedDisks pairs a clone's planned disks with those that it has, and adds
 // the rest of those: a create keeps a disk that it is not told of, but an update detaches it.
+// None grows yet, since one update can't both move a disk and grow it.
 func withInheritedDisks(planned, found cty.Value) cty.Value {
 	wanted := interfaces(planned)
 	disks := blocks(planned, "disk")
+	if len(disks) == 0 {
+		return planned
+	}
 	for i, name := range interfaces(found) {
 		has := blocks(found, "disk")[i]
 		if at := slices.Index(wanted, name); at >= 0 {
-			disks[at] = known(disks[at], has)
+			size := min(guest.Of(disks[at]).Get("size").Int(), guest.Of(has).Get("size").Int())
+			disks[at] = with(known(disks[at], has), attributes{"size": cty.NumberIntVal(int64(size))})
 		} else {
 			disks = append(disks, has)
 		}
@@ -113,14 +130,32 @@ func known(planned, found cty.Value) cty.Value {
 	return filled
 }
 
-// unwritten returns a clone as it was read, but differing from planned wherever
+// rewritten are the blocks that a create writes whole after the clone, if they are configured.
+var rewritten = []string{
+	"audio_device", "cdrom", "cpu", "memory", "operating_system", "serial_device", "smbios", "startup", "vga", "watchdog",
+}
+
+// unwritten returns a cloned VM as it was read, but differing from its configuration wherever
 // a read takes the configuration's word, so that the provider writes those values.
-func unwritten(found, planned cty.Value) cty.Value {
-	found = with(found, attributes{"on_boot": cty.BoolVal(!guest.Of(planned).Get("on_boot").Bool())})
-	own := blocks(found, "initialization")
-	if len(own) == 0 || !own[0].Type().HasAttribute("user_data_file_id") {
-		return found
+func unwritten(found, config cty.Value, s sighting) cty.Value {
+	found = with(found, attributes{"on_boot": cty.BoolVal(!guest.Of(config).Get("on_boot").BoolOr(true))})
+	for _, name := range rewritten {
+		if len(blocks(config, name)) > 0 {
+			found = withBlocks(found, name)
+		}
+	}
+	for name, option := range map[string]string{"efi_disk": "efidisk0", "tpm_state": "tpmstate0"} {
+		if s.config.Get(option) == "" {
+			found = withBlocks(found, name)
+		}
+	}
+	if disks := blocks(found, "disk"); len(disks) > 0 { // any difference has the options of all disks written
+		disks[0] = with(disks[0], attributes{"backup": cty.BoolVal(!guest.Of(disks[0]).Get("backup").Bool())})
+		found = withBlocks(found, "disk", disks...)
 	}
 	// Proxmox never shows a password. With no user, the provider writes all of cloud-init again.
-	return withBlocks(found, "initialization", withBlocks(own[0], "user_account"))
+	if own := blocks(found, "initialization"); len(own) > 0 {
+		found = withBlocks(found, "initialization", withBlocks(own[0], "user_account"))
+	}
+	return found
 }

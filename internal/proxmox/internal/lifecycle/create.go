@@ -128,6 +128,10 @@ func (in *instance) newClaim(ctx context.Context, want guest.Guest) (operation.D
 // configured UUID if it has one, else that of an earlier attempt, else a new one.
 func (in *instance) claim(want guest.Guest, vmid int, earlier operation.Detail) operation.Detail {
 	d := in.detail(want, guest.Identity{VMID: vmid, Container: want.Container})
+	nic := want.Primary()
+	d.Bridge = nic.Bridge
+	d.VLAN = nic.VLAN
+	d.IPv4 = nic.IPv4
 	if want.Container || isClone(want) {
 		d.Step = operation.Make
 		d.Mark = cmp.Or(earlier.Mark, newMark())
@@ -139,15 +143,14 @@ func (in *instance) claim(want guest.Guest, vmid int, earlier operation.Detail) 
 
 // make sends one create, and finds out what came of it.
 func (in *instance) make(ctx context.Context, step engine.Step, op *operation.Operation) (provider.Object, error) {
-	sent := step.Planned
 	began := time.Now()
-	var err error
-	if sent.Value, err = in.withClaim(ctx, sent.Value, op); err != nil {
+	sent, err := in.withClaim(ctx, step, op)
+	if err != nil {
 		return in.none(), errors.Join(err, in.giveUp(ctx, op))
 	}
-	want := in.guest(sent.Value)
+	want := in.guest(sent.Planned.Value)
 	stop := in.watchAllocation(ctx, step.Change, want)
-	made, failure := in.remote.Apply(ctx, step.Prior, sent, step.Config)
+	made, failure := in.remote.Apply(ctx, sent.Prior, sent.Planned, sent.Config)
 	stop()
 	got := in.guest(made.Value)
 	answered := failure == nil && got.VMID == op.VMID
@@ -169,6 +172,8 @@ func (in *instance) make(ctx context.Context, step engine.Step, op *operation.Op
 		return in.none(), errors.Join(failure, err)
 	case s.free:
 		return in.none(), errors.Join(cmp.Or(failure, notMade(want)), in.giveUp(ctx, op))
+	case !cloned && !in.proves(op, s) && s.name() == want.Name: // it may be ours, so another try might make a twin
+		return in.none(), errors.Join(failure, unproven(want))
 	case !cloned && !in.proves(op, s):
 		return in.none(), errTaken
 	case answered && op.Mark != "":
@@ -205,17 +210,19 @@ func (in *instance) watchAllocation(ctx context.Context, c *plan.Change, g guest
 	}
 }
 
-// withClaim returns a planned guest as the provider is to make it.
-func (in *instance) withClaim(ctx context.Context, v cty.Value, op *operation.Operation) (cty.Value, error) {
-	v = with(v, attributes{"vm_id": cty.NumberIntVal(int64(op.VMID)), "started": cty.False})
+// withClaim returns a create as the provider is to be sent it.
+func (in *instance) withClaim(ctx context.Context, step engine.Step, op *operation.Operation) (engine.Step, error) {
+	v := with(step.Planned.Value, attributes{"vm_id": cty.NumberIntVal(int64(op.VMID)), "started": cty.False})
+	step.Planned.Value = v
 	if op.Mark != "" {
-		return in.withMark(ctx, v, op.Mark)
+		return in.withMark(ctx, step, op.Mark)
 	}
-	id := attributes{"uuid": cty.StringVal(op.UUID)}
+	smbios := newBlock(v, "smbios", nil)
 	if own := blocks(v, "smbios"); len(own) > 0 {
-		return withBlocks(v, "smbios", with(own[0], id)), nil
+		smbios = own[0]
 	}
-	return withBlocks(v, "smbios", newBlock(v, "smbios", id)), nil
+	step.Planned.Value = withBlocks(v, "smbios", with(smbios, attributes{"uuid": cty.StringVal(op.UUID)}))
+	return step, nil
 }
 
 func (in *instance) firstStart(ctx context.Context, made provider.Object) (provider.Object, error) {
@@ -267,4 +274,10 @@ func notMade(g guest.Guest) error {
 	return fault.New(fault.Remote, "VM was not made",
 		"The provider reported %s as made, but Proxmox has no such guest.", label(g)).
 		Then("Read the task log of %s, then run again.", g.Node)
+}
+
+func unproven(g guest.Guest) error {
+	return fault.New(fault.Remote, "VM can't be told from another",
+		"%s exists now, but nothing proves that this run made it. It was left as it is.", label(g)).
+		Then("If it is yours, take it into the state with vms_state=adopted. Otherwise rename one of the two.")
 }

@@ -9,7 +9,6 @@ import (
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/tofu/engine"
-	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
 )
 
@@ -29,12 +28,11 @@ func (in *instance) destroy(ctx context.Context, step engine.Step) (provider.Obj
 		return unchanged(step), exchanged(g)
 	}
 	id := s.identity()
-	var op *operation.Operation
-	// Under create_before_destroy, the address belongs to the successor.
-	if step.Change.Deposed == "" && (step.Change.Action != plan.Replace || !step.Change.CreateFirst) {
-		if op, err = in.begin(ctx, operation.Delete, in.detail(g, id)); err != nil {
-			return unchanged(step), err
-		}
+	detail := in.detail(g, id)
+	detail.Digest = s.config.Get("digest")
+	op, err := in.begin(ctx, operation.Delete, detail)
+	if err != nil {
+		return unchanged(step), err
 	}
 
 	_, failure := in.remote.Apply(ctx, step.Prior, step.Planned, step.Config)
@@ -45,8 +43,7 @@ func (in *instance) destroy(ctx context.Context, step engine.Step) (provider.Obj
 		return unchanged(step), errors.Join(failure, err, mayBeOff(g, "Its destroy was begun", "finishes that"))
 	}
 	// A freed VMID is the next to be handed out, so another guest may have it already.
-	renamed := failure == nil && id.Compare(s.identity()) == guest.Unproven && s.name() != g.Name
-	if s.lacks(id) || renamed {
+	if s.lacks(id) || failure == nil && s.outlives(op) {
 		return in.none(), in.close(ctx, in.owed)
 	}
 	if failure == nil {
@@ -57,4 +54,13 @@ func (in *instance) destroy(ctx context.Context, step engine.Step) (provider.Obj
 		failure = errors.Join(failure, mayBeOff(g, "Its destroy was begun", "finishes that"))
 	}
 	return unchanged(step), errors.Join(failure, in.giveUp(ctx, op))
+}
+
+// outlives reports whether what has a destroy's VMID now is something else than the guest that it was for.
+// With no UUID and no MAC to compare, any change to its settings counts.
+func (s sighting) outlives(op *operation.Operation) bool {
+	if op.Compare(s.identity()) == guest.Unproven && op.Digest != "" {
+		return op.Digest != s.config.Get("digest")
+	}
+	return s.lacks(op.Identity)
 }

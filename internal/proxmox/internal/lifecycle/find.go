@@ -81,7 +81,7 @@ func (in *instance) findUnsettled(ctx context.Context, op *operation.Operation, 
 		return nil, nil
 	}
 	in.settle(op)
-	if owner, same := in.owner(ctx, s.identity()); same && !in.isAt(owner) {
+	if owner, same := in.owner(ctx, s); same && !in.isAt(owner) {
 		return nil, nil
 	}
 	halfMade, err := in.isHalfMade(ctx, op, want, s)

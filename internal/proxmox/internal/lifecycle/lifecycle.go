@@ -53,6 +53,8 @@ type Configuration interface {
 	Destination(addr.Instance) addr.Instance
 	// ProviderOf returns an object's provider instance, if the configuration has the object.
 	ProviderOf(addr.Instance) (addr.ProviderConfig, bool)
+	// Ignores reports whether ignore_changes covers one of an object's attributes.
+	Ignores(at addr.Instance, attribute string) bool
 }
 
 // Names tells which VM an address belongs to.
@@ -99,10 +101,11 @@ type server struct {
 }
 
 // New returns the adapter for a run that holds the state's lock.
-func New(opts Options) *Adapter {
+func New(ctx context.Context, opts Options) *Adapter {
+	open := operation.Read(opts.Operations, opts.State, opts.Servers.Endpoints(ctx))
 	return &Adapter{
 		opts:           opts,
-		openOperations: indexOperations(operation.Read(opts.Operations, opts.State), opts.Configuration),
+		openOperations: indexOperations(open, opts.Configuration),
 		stored:         sync.OnceValue(func() map[int][]*state.Object { return guest.ByVMID(opts.State) }),
 		servers:        map[addr.ProviderConfig]*server{},
 		clusters:       map[string]*allocator{},

@@ -11,6 +11,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/operation"
+	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/provider"
 )
 
@@ -19,9 +20,9 @@ import (
 
 func newMark() string { return "fleet.vms is making this guest (" + uuid.NewString() + ")" }
 
-// withMark returns a planned guest with the mark below the description that it is to have.
-func (in *instance) withMark(ctx context.Context, v cty.Value, mark string) (cty.Value, error) {
-	g := in.guest(v)
+// withMark returns a create with the mark below the description that its guest is to have.
+func (in *instance) withMark(ctx context.Context, step engine.Step, mark string) (engine.Step, error) {
+	g := in.guest(step.Planned.Value)
 	description := g.Value.Get("description").Text()
 	if description == "" && isClone(g) { // it would inherit its source's
 		from := g.Value.Get("clone")
@@ -36,14 +37,27 @@ func (in *instance) withMark(ctx context.Context, v cty.Value, mark string) (cty
 				"The token may not read VMID %d, so %s does not inherit its description.", source.VMID, label(g)).
 				Then("Give the token VM.Audit on /vms/%d, or set the description.", source.VMID))
 		case api.IsPassing(err): // any other fault is the provider's to tell
-			return v, unanswered(g, "read the source of", err)
+			return step, unanswered(g, "read the source of", err)
 		}
 		description = config.Get("description")
 	}
 	if description != "" {
 		mark = description + "\n" + mark
 	}
-	return with(v, attributes{"description": cty.StringVal(mark)}), nil
+	return in.withDescription(ctx, step, cty.StringVal(mark))
+}
+
+// withDescription returns a create with another description. It takes a new plan, since
+// the provider keeps the configured text in a plan's private data, where it outranks the planned value.
+func (in *instance) withDescription(ctx context.Context, step engine.Step, text cty.Value) (engine.Step, error) {
+	step.Config = with(step.Config, attributes{"description": text})
+	planned, err := in.remote.Without(func(*fault.Fault) bool { return true }).Plan(ctx, in.none(), step.Config)
+	if err != nil {
+		return step, err
+	}
+	step.Planned.Value = withFrom(step.Planned.Value, planned.Value, "description")
+	step.Planned.Private = planned.Private
+	return step, nil
 }
 
 // unmark records the proof of a guest that has all its settings, and then takes the mark out.

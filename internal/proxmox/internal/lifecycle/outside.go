@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -38,7 +39,6 @@ func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy re
 	}
 	finishes := func(op *operation.Operation) bool { return policy.Finishes(op.Play) }
 	restarts := slices.ContainsFunc(r.Items, (*review.Item).NeedsPlace) || slices.ContainsFunc(a.open, finishes)
-	enters := slices.ContainsFunc(r.Items, func(it *review.Item) bool { return it.Guest && it.Action != plan.Keep })
 
 	var looks []func()
 	for _, op := range a.open {
@@ -66,7 +66,7 @@ func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy re
 			r.Unsettled = append(r.Unsettled, u)
 			taken := op.Holder != nil || a.opts.State.Get(at) != nil || planned[u.Key] != nil
 			unplannedCreate := u.Item == nil && op.Is(operation.Create) && op.OfGuest()
-			if unplannedCreate && (enters || taken) && a.opts.Mode != engine.Forget {
+			if unplannedCreate && a.opts.Mode != engine.Forget {
 				looks = append(looks, func() { a.surveyCreate(ctx, u, op, taken) })
 			}
 		}
@@ -88,51 +88,46 @@ func (a *Adapter) unsettled(op *operation.Operation, at addr.Instance) *review.U
 	return u
 }
 
-// surveyCreate finds out what came of a create that this plan will not settle.
-// taken says that its address has been filled since.
+// surveyCreate finds out what came of a create that no run will settle: its entry has
+// left the configuration, or its address is taken by another guest.
 func (a *Adapter) surveyCreate(ctx context.Context, u *review.Unsettled, op *operation.Operation, taken bool) {
+	if _, configured := a.opts.Configuration.ProviderOf(u.Addr); configured && !taken {
+		return
+	}
+	if !taken { // until it is seen gone, it may be anywhere
+		u.Fate = review.Abandoned
+		u.Occupant = review.Occupant{
+			VM: u.VM, AnyServer: true, Bridge: op.Bridge, VLAN: op.VLAN, Address: op.IPv4, Unsettled: true,
+		}
+	}
 	in, s, err := a.reach(ctx, op)
 	if err != nil {
 		return
 	}
-	_, configured := a.opts.Configuration.ProviderOf(u.Addr)
-	if !in.proves(op, s) {
-		// Its own host's run needs the claim, against a request that is still on its way.
-		if taken || !configured {
-			u.Fate = review.Ended
-			a.end(op)
-		}
-		return
-	}
-	if owner, same := in.owner(ctx, s.identity()); same {
-		if !owner.Tainted {
-			u.Fate = review.Ended
-			a.end(op)
-		}
-		return
-	}
-	u.Node = s.ref.Node
+	owner, held := in.owner(ctx, s)
 	switch {
+	case !in.proves(op, s) || held && !owner.Tainted:
+		u.Fate = review.Ended
+		a.end(op)
+	case held:
+		u.Fate = review.Undecided
 	case taken:
 		u.Fate = review.Supplanted
-	case !configured:
-		u.Fate = review.Abandoned
-		u.Occupant = occupant(in.provider, s)
-		u.Occupant.VM = u.VM
+		u.Node = s.ref.Node
+	default:
+		u.Occupant.AnyServer = false
+		u.Occupant.Server, _ = in.provider.Key.AsString()
+		if op.Cluster == "" { // the first release recorded no network
+			readNetwork(&u.Occupant, s)
+		}
 	}
 }
 
-// occupant returns the static address of a guest's first network device.
-func occupant(provider addr.ProviderConfig, s sighting) review.Occupant {
-	o := review.Occupant{
-		Bridge: s.config.Part("net0", "bridge"), Address: s.config.Part("ipconfig0", "ip"), Unsettled: true,
-	}
-	if s.ref.Container {
-		o.Address = s.config.Part("net0", "ip")
-	}
-	o.Server, _ = provider.Key.AsString()
+// readNetwork fills in the static address of a guest's first network device.
+func readNetwork(o *review.Occupant, s sighting) {
+	o.Bridge = s.config.Part("net0", "bridge")
 	o.VLAN, _ = strconv.Atoi(s.config.Part("net0", "tag"))
-	return o
+	o.Address = cmp.Or(s.config.Part("ipconfig0", "ip"), s.config.Part("net0", "ip"))
 }
 
 func (a *Adapter) surveyOutsider(

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/storage/state"
@@ -46,14 +47,12 @@ func (in *instance) sameCluster(op *operation.Operation) bool {
 	return op.Provider == in.provider.String()
 }
 
-// owner returns the object that has this VMID on this cluster in the state, if any, and whether it is this very guest.
-func (in *instance) owner(ctx context.Context, id guest.Identity) (owner *state.Object, same bool) {
-	for _, o := range in.stored()[id.VMID] {
-		proof := guest.HeldBy(o).Identity().Compare(id)
-		if proof != guest.Proven && !in.opts.Servers.MayBeOne(ctx, o.Provider, in.provider) {
-			continue
-		}
-		if proof != guest.Disproven {
+// owner returns the object that has a sighting's VMID on this cluster in the state, if any,
+// and whether it is this very guest.
+func (in *instance) owner(ctx context.Context, s sighting) (owner *state.Object, same bool) {
+	for _, o := range in.stored()[s.ref.VMID] {
+		held := guest.HeldBy(o)
+		if in.Same(ctx, in.provider, in.ServerOf(ctx, o), s.identity().Compare(held.Identity()), s.ref) {
 			return o, true
 		}
 		if o.Provider == in.provider {
@@ -61,6 +60,18 @@ func (in *instance) owner(ctx context.Context, id guest.Identity) (owner *state.
 		}
 	}
 	return owner, false
+}
+
+// ServerOf returns the provider instance that leads to a stored guest: the state's, or
+// the configuration's for that address if the state's has been renamed.
+func (a *Adapter) ServerOf(ctx context.Context, o *state.Object) addr.ProviderConfig {
+	if _, err := a.opts.Servers.Client(ctx, o.Provider); err == nil {
+		return o.Provider
+	}
+	if provider, configured := a.opts.Configuration.ProviderOf(a.opts.Configuration.Destination(o.Addr)); configured {
+		return provider
+	}
+	return o.Provider
 }
 
 func (in *instance) isAt(o *state.Object) bool {
@@ -133,20 +144,21 @@ func (in *instance) lookFor(ctx context.Context, op *operation.Operation) (sight
 	return in.look(ctx, op.Guest())
 }
 
-// Apart reports whether Proxmox shows that two records with one VMID are of different guests. In doubt they are not.
-func (a *Adapter) Apart(ctx context.Context, one, other addr.ProviderConfig, g guest.Guest) bool {
-	if a.opts.Servers.MayBeOne(ctx, one, other) {
-		return false
+// Same reports whether two records with one VMID, which compare as given, are of one guest. In doubt they are.
+// Two endpoints may be nodes of one cluster, or two clusters that have handed out the same MAC: Proxmox tells which.
+func (a *Adapter) Same(ctx context.Context, one, other addr.ProviderConfig, proof guest.Proof, at api.Ref) bool {
+	if proof == guest.Disproven || a.opts.Servers.MayBeOne(ctx, one, other) {
+		return proof != guest.Disproven
 	}
 	var seen [2]sighting
 	for i, provider := range []addr.ProviderConfig{one, other} {
 		in, err := a.through(ctx, provider, "")
 		if err == nil {
-			seen[i], err = in.look(ctx, g)
+			seen[i], err = in.look(ctx, guest.Guest{Node: at.Node, VMID: at.VMID, Container: at.Container})
 		}
 		if err != nil {
-			return false
+			return proof == guest.Proven
 		}
 	}
-	return seen[1].lacks(seen[0].identity())
+	return !seen[1].lacks(seen[0].identity()) && seen[0].config.Get("digest") == seen[1].config.Get("digest")
 }

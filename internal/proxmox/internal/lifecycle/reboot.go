@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
@@ -31,11 +32,23 @@ func (a *Adapter) deferRestart(r *restart) {
 func (a *Adapter) TakeOver(ctx context.Context, o *review.Outsider) error {
 	r := a.outsider(o)
 	r.op.Play = ""
+	r.guest = r.in.follow(ctx, r.guest)
 	if err := r.record(ctx, operation.Down); err != nil {
 		return err
 	}
 	a.deferRestart(r)
 	return nil
+}
+
+// Release leaves the restarts that wait for the last batch of a play to any later run instead.
+func (a *Adapter) Release(ctx context.Context, play string) (err error) {
+	for _, op := range a.open {
+		if play != "" && op.Play == play && !slices.Contains(a.ended, op) {
+			op.Play = ""
+			err = errors.Join(err, a.write(ctx, op, op.Record.Address))
+		}
+	}
+	return err
 }
 
 // Reboot sends one reboot for a Deferred restart, and does not wait: Proxmox

@@ -30,7 +30,7 @@ func indexOperations(open []*operation.Operation, c Configuration) openOperation
 		if !op.OfGuest() {
 			continue
 		}
-		if op.Holder != nil && op.Holder.Deposed == "" {
+		if op.Holder != nil {
 			address := c.Destination(op.Holder.Addr).String()
 			b.byHolder[address] = append(b.byHolder[address], op)
 		}

@@ -2,12 +2,14 @@ package lifecycle
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
 )
 
@@ -26,7 +28,7 @@ func (a *Adapter) Refresh(ctx context.Context, r *engine.Remote, stored provider
 	}
 	g := in.guest(stored.Value)
 	for _, op := range a.byHolder[in.address] {
-		if op.VMID != g.VMID { // a deposed object's refresh, or a move that is blocked
+		if op.VMID != g.VMID { // it is another object's at this address, such as a deposed one's
 			continue
 		}
 		if gone, err := in.catchUp(ctx, op, g); gone || err != nil {
@@ -61,19 +63,23 @@ func (in *instance) catchUp(ctx context.Context, op *operation.Operation, g gues
 	if err != nil {
 		return false, err
 	}
+	// tofu may have stored a successor since, which the operation knows nothing of.
+	succeeded := op.Compare(g.Identity()) == guest.Disproven
 	switch {
+	case op.Is(operation.Create) && !slices.Contains(in.creates[in.address], op):
+		return false, nil // it is for the address where it began to settle
 	case op.Is(operation.Create) && in.proves(op, s) && s.lacks(g.Identity()):
 		return true, nil // the state has its predecessor, and Find takes it from here
 	case op.Is(operation.Create) && !in.proves(op, s) && !in.sameCluster(op):
 		return false, nil // the state has a twin on another server
-	case op.Is(operation.Delete) && !s.free && s.lacks(op.Identity):
+	case op.Is(operation.Delete) && !succeeded && !s.free && s.outlives(op):
 		in.remote.Warn(fault.New(fault.Remote, "VMID has a new guest",
 			"%s was destroyed by an earlier run. The guest that has its VMID now is another, and is left alone.",
 			label(g)).
 			Then("If that one is to be managed, adopt it with vms_state=adopted."))
 		gone = true
 	}
-	in.settle(op)
+	in.recordsOf((&plan.Change{Addr: in.remote.Addr, Deposed: op.Holder.Deposed}).Key()).settle(op)
 	return gone, nil
 }
 

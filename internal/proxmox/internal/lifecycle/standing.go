@@ -74,7 +74,7 @@ func (r restart) stillOwed(ctx context.Context, s sighting, status api.Status) (
 	if err != nil || !op.DoneBy(s.ref.Node, status, len(pending) > 0) {
 		return true, err
 	}
-	if op.Step != operation.Owed || op.Pending || op.Container {
+	if op.Pending || op.Container {
 		return false, nil
 	}
 	// A change of cloud-init is never pending, so a migration there and back looks like a start.
@@ -98,7 +98,10 @@ func (r restart) record(ctx context.Context, step operation.Step) error {
 	if err != nil {
 		return unanswered(g, "read", err)
 	}
-	level := in.ask(ctx, g, fullProbe).level
+	level, err := in.agentLevel(ctx, g)
+	if err != nil {
+		return err
+	}
 	if op.NotBack { // it is back only when its agent says as much as before the first restart
 		level = max(level, op.Agent)
 	}
@@ -110,4 +113,12 @@ func (r restart) record(ctx context.Context, step operation.Step) error {
 	op.Uptime = int(status.Uptime)
 	op.Agent = level
 	return in.write(ctx, op, in.address)
+}
+
+// follow returns g on the node where it is now, since HA may move a guest at any time.
+func (in *instance) follow(ctx context.Context, g guest.Guest) guest.Guest {
+	if s, err := in.look(ctx, g); err == nil {
+		g.Node = s.ref.Node
+	}
+	return g
 }

@@ -36,7 +36,10 @@ func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy revie
 	var restarting []*review.Item
 	for _, it := range items {
 		own := a.recordsOf(it.Key())
-		a.assign(it, own)
+		a.assign(ctx, it, own)
+		if it.Supported && it.Action == plan.Replace && it.CreateFirst {
+			a.findSuccessor(ctx, it, own)
+		}
 		// It did not vanish: a run destroyed it, with consent, and died before it could say so.
 		destroyed := slices.ContainsFunc(own.settles, func(op *operation.Operation) bool {
 			return op.Is(operation.Delete)
@@ -56,14 +59,15 @@ func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy revie
 }
 
 // assign gives an item those operations on its object that no refresh has given it.
-func (a *Adapter) assign(it *review.Item, own *records) {
-	if !it.Supported || it.Deposed != "" || a.opts.Mode == engine.Adopt { // an adoption restarts nothing
+func (a *Adapter) assign(ctx context.Context, it *review.Item, own *records) {
+	if !it.Supported || a.opts.Mode == engine.Adopt { // an adoption restarts nothing
 		return
 	}
 	typ := it.Addr.Resource.Type
 	stored, found := guest.Read(typ, it.Stored), guest.Read(typ, it.Before)
-	for _, op := range a.byHolder[it.Key()] {
+	for _, op := range a.byHolder[it.Addr.String()] {
 		switch {
+		case op.Holder.Deposed != it.Deposed:
 		case it.Action != plan.Forget && op.VMID != stored.VMID: // the plan only moves it, and has not read it
 		case op.Is(operation.Restart):
 			a.keepLatest(own, op)
@@ -76,8 +80,26 @@ func (a *Adapter) assign(it *review.Item, own *records) {
 	}
 	for _, op := range a.open { // a restart outlives a lost state
 		orphaned := op.Is(operation.Restart) && op.Holder == nil
-		if orphaned && op.Likeness(it.Addr, it.Provider, found) != operation.Unlike {
+		if orphaned && op.MayBe(it.Addr, it.Provider, found, a.opts.Servers.Endpoints(ctx)) {
 			a.keepLatest(own, op)
+		}
+	}
+}
+
+// findSuccessor resumes the create of a replacement that makes its new guest first. The plan has not looked
+// for that guest, since the old one still has the address. Whatever goes wrong here leaves the create unsettled.
+func (a *Adapter) findSuccessor(ctx context.Context, it *review.Item, own *records) {
+	want := guest.Read(it.Addr.Resource.Type, it.After)
+	for _, op := range a.creates[it.Key()] {
+		in, err := a.through(ctx, it.Provider, it.Key())
+		if err != nil || op.Holder != nil || !in.sameCluster(op) || want.VMID != 0 && want.VMID != op.VMID {
+			continue
+		}
+		if s, err := in.lookFor(ctx, op); err == nil {
+			own.settles = slices.Insert(own.settles, 0, op)
+			own.resumes = op
+			own.halfMade = in.proves(op, s)
+			return
 		}
 	}
 }
@@ -116,6 +138,9 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 	if it.Server == review.OtherServer {
 		return
 	}
+	// ignore_changes would keep off a guest that is off by our own doing.
+	leftOff := !before.Started && op.MayBeDown() && !it.Destroys() && a.opts.Configuration.Ignores(it.Addr, "started")
+	after.Started = after.Started || leftOff && after.Exists
 	var now standing
 	if before.Exists && (before.Started || after.Started || it.Action != plan.Keep) {
 		in, err := a.through(ctx, it.Provider, it.Key())
@@ -146,6 +171,7 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 		it.Reasons = append(it.Reasons, review.Reason{Kind: review.RestartOwed, Details: op.Record.Reasons})
 	case now.off && !before.Started:
 		it.Owed = true
+		it.Impact = it.Impact.Worse(review.ImpactStart)
 		if now.down {
 			it.Reasons = append(it.Reasons, review.Reason{Kind: review.LeftDown, Details: op.Record.Reasons})
 		}

@@ -53,6 +53,7 @@ func (in *instance) update(ctx context.Context, step engine.Step) (provider.Obje
 	}
 	if r.owed != nil {
 		r.owed.NotBack = it.Down
+		r.after.Started = r.after.Started || it.Owed // the review knows better than ignore_changes
 	}
 	result, err := r.perform(ctx)
 	switch {
@@ -229,7 +230,8 @@ func (r *updater) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) 
 			"To go on without it, consent with vms_allow=%s:down.", r.item.Handle())
 	r.owed.Step = operation.Up
 	r.owed.NotBack = true
-	return v, errors.Join(err, r.write(ctx, r.owed, r.address))
+	// The update itself is done, and the restart's record carries the rest.
+	return v, errors.Join(err, r.write(ctx, r.owed, r.address), r.close(ctx, r.settles...))
 }
 
 // stillOwed reports whether the guest has yet to be restarted. In doubt it has.

@@ -87,7 +87,7 @@ func (in *instance) reservedIDs(ctx context.Context) (map[int]bool, error) {
 		}
 	}
 	// A guest that has vanished keeps its VMID, for when it is restored from a backup.
-	here := func(o *state.Object) bool { return in.opts.Servers.MayBeOne(ctx, o.Provider, in.provider) }
+	here := func(o *state.Object) bool { return in.opts.Servers.MayBeOne(ctx, in.ServerOf(ctx, o), in.provider) }
 	for vmid, holders := range in.stored() {
 		taken[vmid] = taken[vmid] || slices.ContainsFunc(holders, here)
 	}

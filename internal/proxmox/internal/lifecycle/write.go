@@ -14,6 +14,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/tofu/provider"
 )
 
@@ -30,7 +31,7 @@ func (r *updater) send(ctx context.Context) (provider.Object, error) {
 	prior, planned := aligned(r.step.Prior, sent.Value)
 	if r.deferred {
 		var err error
-		if prior, err = r.grow(ctx, prior); err != nil {
+		if prior, err = r.grow(ctx, prior, r.after); err != nil {
 			return r.none(), err
 		}
 		remote = remote.Without(func(f *fault.Fault) bool {
@@ -76,17 +77,18 @@ func (r *updater) clearDNS(ctx context.Context) error {
 
 // grow resizes the disks that are to grow, and returns prior with their new
 // sizes. The provider refuses a resize beside a restart that it may not do.
-func (r *updater) grow(ctx context.Context, prior cty.Value) (cty.Value, error) {
+func (in *instance) grow(ctx context.Context, prior cty.Value, after guest.Guest) (cty.Value, error) {
+	before := in.guest(prior)
 	disks := blocks(prior, "disk")
-	for i, was := range r.guest(prior).Disks {
-		want, _ := r.after.Disk(was.Interface)
+	for i, was := range before.Disks {
+		want, _ := after.Disk(was.Interface)
 		if want.SizeGB <= was.SizeGB {
 			continue
 		}
 		params := url.Values{"disk": {was.Interface}, "size": {strconv.Itoa(want.SizeGB) + "G"}}
-		bound := limit(r.before, "timeout_move_disk")
-		if err := r.task(ctx, r.before, http.MethodPut, "/resize", params, bound); err != nil {
-			return prior, unanswered(r.before, "grow "+was.Interface+" of", err)
+		bound := limit(before, "timeout_move_disk")
+		if err := in.task(ctx, before, http.MethodPut, "/resize", params, bound); err != nil {
+			return prior, unanswered(before, "grow "+was.Interface+" of", err)
 		}
 		disks[i] = with(disks[i], attributes{"size": cty.NumberIntVal(int64(want.SizeGB))})
 	}

@@ -7,46 +7,67 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// Likeness is how surely a record of a guest is the one that an operation is about.
-// A VMID is unique only within a cluster, and neither the state nor an old operation names that.
-type Likeness int
-
-// The likenesses, weakest first. All but the first have the operation's VMID.
-const (
-	Unlike      Likeness = iota
-	OnlyHeir             // the operation's server has left the state, and no other guest has that VMID
-	SameServer           // it is under the key that the operation used
-	SameAddress          // it is where the operation began
-	SameMAC
-)
-
-// Likeness compares an operation's guest with a record of one, by all that is known without Proxmox.
-func (op *Operation) Likeness(at addr.Instance, provider addr.ProviderConfig, g guest.Guest) Likeness {
-	proof := op.Compare(g.Identity())
-	switch {
-	case op.VMID != g.VMID || op.Container != g.Container:
-		return Unlike
-	case proof == guest.Proven:
-		return SameMAC
-	case at.String() == op.Record.Address:
-		return SameAddress
-	case provider.String() == op.Provider:
-		return SameServer
-	}
-	return Unlike
+// Servers tells where the configuration's provider instances lead.
+type Servers interface {
+	// Endpoint returns "" if that is not known, as for a key that has left the configuration.
+	Endpoint(addr.ProviderConfig) string
 }
 
-func findHolders(operations []*Operation, s *state.State) {
+// How surely a record of a guest with an operation's VMID is that operation's guest. The signs add up,
+// since no one of them is enough: two clusters may hand out one VMID and one MAC, and anything can be renamed.
+const (
+	onlyHeir    = 1 << iota // the operation's server has left the state, and no other guest has that VMID
+	sameServer              // it is under the key that the operation used
+	sameAddress             // it is where the operation began
+	sameMAC
+)
+
+// MayBe reports whether a record of a guest may be of the operation's, by all that is known without Proxmox.
+func (op *Operation) MayBe(at addr.Instance, provider addr.ProviderConfig, g guest.Guest, servers Servers) bool {
+	return op.likeness(at, provider, g, servers) > 0
+}
+
+func (op *Operation) likeness(at addr.Instance, provider addr.ProviderConfig, g guest.Guest, servers Servers) int {
+	if op.VMID != g.VMID || op.Container != g.Container {
+		return 0
+	}
+	signs := 0
+	if provider.String() == op.Provider {
+		signs += sameServer
+	}
+	if at.String() == op.Record.Address {
+		signs += sameAddress
+	}
+	if op.Compare(g.Identity()) == guest.Proven && (signs > 0 || !op.isElsewhere(provider, servers)) {
+		signs += sameMAC
+	}
+	return signs
+}
+
+// isElsewhere reports whether a provider instance is known to lead to another endpoint than the operation's.
+func (op *Operation) isElsewhere(provider addr.ProviderConfig, servers Servers) bool {
+	if servers == nil {
+		return false
+	}
+	own := op.Cluster
+	if used, err := addr.ParseProviderConfig(op.Provider); own == "" && err == nil {
+		own = servers.Endpoint(used)
+	}
+	other := servers.Endpoint(provider)
+	return own != "" && other != "" && own != other
+}
+
+func findHolders(operations []*Operation, s *state.State, servers Servers) {
 	if len(operations) == 0 {
 		return
 	}
 	byKey := map[string]*state.Object{}
 	byVMID := guest.ByVMID(s)
-	servers := map[string]bool{}
+	inUse := map[string]bool{}
 	for _, o := range s.Objects() {
 		byKey[(&plan.Change{Addr: o.Addr, Deposed: o.Deposed}).Key()] = o
 		if guest.Is(o.Addr.Resource) {
-			servers[o.Provider.String()] = true
+			inUse[o.Provider.String()] = true
 		}
 	}
 	for _, op := range operations {
@@ -54,7 +75,7 @@ func findHolders(operations []*Operation, s *state.State) {
 			op.Holder = byKey[op.Record.Address]
 			continue
 		}
-		op.Holder = op.likest(byVMID[op.VMID], servers[op.Provider])
+		op.Holder = op.likest(byVMID[op.VMID], inUse[op.Provider], servers)
 		// The first release recorded no proof of a guest that the state holds, so the state's stands in.
 		if op.Holder != nil && op.Cluster == "" && !op.Is(Create) {
 			op.MACs = guest.HeldBy(op.Holder).MACs()
@@ -63,18 +84,19 @@ func findHolders(operations []*Operation, s *state.State) {
 }
 
 // likest returns the object, among those with the operation's VMID, that holds its guest.
-func (op *Operation) likest(candidates []*state.Object, serverInUse bool) (holder *state.Object) {
-	best := Unlike
+func (op *Operation) likest(candidates []*state.Object, serverInUse bool, servers Servers) (holder *state.Object) {
+	// A create's guest may never have been in the state, so nothing there need be its heir.
+	mayInherit := !op.Is(Create) && len(op.MACs) == 0 && !serverInUse && len(candidates) == 1
+	best := 0
 	for _, o := range candidates {
 		g := guest.HeldBy(o)
-		likeness := op.Likeness(o.Addr, o.Provider, g)
-		// A create's guest may never have been in the state, so nothing there need be its heir.
-		mayInherit := !op.Is(Create) && len(op.MACs) == 0 && op.Container == g.Container
-		if likeness == Unlike && mayInherit && !serverInUse && len(candidates) == 1 {
-			likeness = OnlyHeir
+		likeness := op.likeness(o.Addr, o.Provider, g, servers)
+		if likeness == 0 && mayInherit && op.Container == g.Container && !op.isElsewhere(o.Provider, servers) {
+			likeness = onlyHeir
 		}
 		if likeness > best {
-			best, holder = likeness, o
+			best = likeness
+			holder = o
 		}
 	}
 	return holder

@@ -59,13 +59,18 @@ type Detail struct {
 	// made, since Proxmox lets no caller choose the UUID of either.
 	Mark string `json:"mark,omitempty"`
 
+	// A create's first network device, for the guard against a twin under another name.
+	Bridge string `json:"bridge,omitempty"`
+	VLAN   int    `json:"vlan,omitempty"`
+	IPv4   string `json:"ipv4,omitempty"`
+
 	// The rest is a restart's. The first four are the guest as it was before it.
 	PID     int        `json:"pid,omitempty"`
 	Uptime  int        `json:"uptime,omitempty"`
 	Agent   AgentLevel `json:"agent,omitempty"`
 	Pending bool       `json:"pending,omitempty"` // Proxmox listed changes that wait for a start
 	// Digest is that of the guest's configuration before the write. It is
-	// empty once something is known to be written.
+	// empty once something is known to be written. A destroy keeps it too, for a guest with no other proof.
 	Digest string `json:"digest,omitempty"`
 	// NotBack is set if the guest had not come back from an earlier restart when this step began.
 	NotBack bool `json:"not_back,omitempty"`
@@ -119,8 +124,8 @@ func (op *Operation) Encode() (record journal.Operation, err error) {
 	return record, err
 }
 
-// Read returns the operations, each with its holder in s.
-func Read(records []journal.Operation, s *state.State) []*Operation {
+// Read returns the operations, each with its holder in s. servers may be nil where the holder is only shown.
+func Read(records []journal.Operation, s *state.State, servers Servers) []*Operation {
 	var all []*Operation
 	for _, record := range records {
 		op := &Operation{Record: record}
@@ -133,6 +138,6 @@ func Read(records []journal.Operation, s *state.State) []*Operation {
 		}
 		all = append(all, op)
 	}
-	findHolders(all, s)
+	findHolders(all, s, servers)
 	return all
 }

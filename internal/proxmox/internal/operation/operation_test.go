@@ -24,7 +24,7 @@ func TestDetailsInFormatOneAreRead(t *testing.T) {
 	if _, err := j.Load(func() ([][]byte, error) { return [][]byte{[]byte(formatOne)}, nil }); err != nil {
 		t.Fatal(err)
 	}
-	got := Read(j.Operations(), state.New())
+	got := Read(j.Operations(), state.New(), nil)
 	for i, want := range []Detail{
 		{Identity: guest.Identity{VMID: 100, UUID: "5b0c1f0e-6d0a-4a53-9d5e-0c8f6a1b7e42"}, Provider: "p", Node: "pve1", Name: "a"},
 		{Identity: guest.Identity{VMID: 101}, Provider: "p", Node: "pve2", PID: 4242, Uptime: 900, Agent: Addressed, Pending: true, Digest: "d"},
@@ -37,6 +37,16 @@ func TestDetailsInFormatOneAreRead(t *testing.T) {
 
 func server(key string) string {
 	return `provider["registry.opentofu.org/bpg/proxmox"].pve["` + key + `"]`
+}
+
+// onlyZ knows the endpoint of the server z alone, which is another cluster's.
+type onlyZ struct{}
+
+func (onlyZ) Endpoint(provider addr.ProviderConfig) string {
+	if provider.String() == server("z") {
+		return "theirs"
+	}
+	return ""
 }
 
 // held is a VM with VMID 100 in the state.
@@ -66,22 +76,25 @@ func TestAnOperationFindsItsGuestWhateverIsRenamed(t *testing.T) {
 		state []held
 		want  string
 	}{
-		"address and server renamed":   {Restart, []string{"A"}, []held{{"new", "y", "A"}}, "new"},
-		"two servers' keys swapped":    {Restart, []string{"A"}, []held{{"old", "x", "B"}, {"other", "y", "A"}}, "other"},
-		"its VMID on another server":   {Restart, []string{"A"}, []held{{"other", "y", "B"}}, ""},
-		"no proof, server renamed":     {Restart, nil, []held{{"old", "y", "A"}, {"other", "x", "B"}}, "old"},
-		"no proof, address renamed":    {Restart, nil, []held{{"new", "x", "A"}, {"other", "y", "B"}}, "new"},
-		"no proof, both renamed":       {Restart, nil, []held{{"new", "y", "A"}}, "new"},
-		"no proof, and two candidates": {Restart, nil, []held{{"new", "y", "A"}, {"other", "z", "B"}}, ""},
-		"a create has no heir":         {Create, nil, []held{{"new", "y", "A"}}, ""},
+		"address and server renamed":      {Restart, []string{"A"}, []held{{"new", "y", "A"}}, "new"},
+		"two servers' keys swapped":       {Restart, []string{"A"}, []held{{"old", "x", "B"}, {"other", "y", "A"}}, "other"},
+		"its VMID on another server":      {Restart, []string{"A"}, []held{{"other", "y", "B"}}, ""},
+		"no proof, server renamed":        {Restart, nil, []held{{"old", "y", "A"}, {"other", "x", "B"}}, "old"},
+		"no proof, address renamed":       {Restart, nil, []held{{"new", "x", "A"}, {"other", "y", "B"}}, "new"},
+		"no proof, both renamed":          {Restart, nil, []held{{"new", "y", "A"}}, "new"},
+		"no proof, and two candidates":    {Restart, nil, []held{{"new", "y", "A"}, {"other", "z", "B"}}, ""},
+		"its MAC on two clusters":         {Restart, []string{"A"}, []held{{"a", "y", "A"}, {"old", "x", "A"}}, "old"},
+		"its MAC on another cluster only": {Delete, []string{"A"}, []held{{"a", "z", "A"}}, ""},
+		"no proof, and another cluster":   {Restart, nil, []held{{"a", "z", "A"}}, ""},
+		"a create has no heir":            {Create, nil, []held{{"new", "y", "A"}}, ""},
 	} {
-		detail, err := json.Marshal(Detail{Identity: guest.Identity{VMID: 100, MACs: tc.macs}, Provider: server("x")})
+		detail, err := json.Marshal(Detail{Identity: guest.Identity{VMID: 100, MACs: tc.macs}, Provider: server("x"), Cluster: "ours"})
 		if err != nil {
 			t.Fatal(err)
 		}
 		record := journal.Operation{Kind: tc.kind, Address: guest.VMType + ".old", Detail: detail}
 		got := ""
-		if holder := Read([]journal.Operation{record}, stateOf(t, tc.state...))[0].Holder; holder != nil {
+		if holder := Read([]journal.Operation{record}, stateOf(t, tc.state...), onlyZ{})[0].Holder; holder != nil {
 			got = holder.Addr.Resource.Name
 		}
 		if got != tc.want {

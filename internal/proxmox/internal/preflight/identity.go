@@ -44,7 +44,9 @@ func (s *subject) recognises(stored guest.Guest) bool {
 	switch {
 	case len(stored.MACs()) > 0: // a MAC that was changed by hand is drift, if nothing else has changed
 		return !loses && named && sameDisks && s.onlyNetworkDrifted()
-	case len(now.MACs()) > 0 || loses:
+	case len(now.MACs()) > 0:
+		return named && sameDisks && s.onlyNetworkDrifted()
+	case loses:
 		return named && sameDisks
 	}
 	return named || sameDisks
