@@ -26,6 +26,13 @@ func someParts() Parts {
 	}
 }
 
+// A digest that one release printed must be accepted by the next, so this value changes only with digestFormat.
+func TestTheDigestOfAPlanStaysTheSame(t *testing.T) {
+	if got := someParts().Digest(noon); got != "t88k00-nyv048504zj67fg-pwd3hytm3fgjveqf221pmvdk48" {
+		t.Errorf("got %s", got)
+	}
+}
+
 // with sets one attribute of an object.
 func with(object *cty.Value, name, source string) {
 	attributes := object.AsValueMap()

@@ -60,6 +60,8 @@ type reference struct {
 	Time    time.Time `json:"time"`
 }
 
+func (r reference) String() string { return r.Address + " " + r.Time.UTC().Format(time.RFC3339Nano) }
+
 // fitsFormatOne reports whether the first release would understand the operation.
 func (op Operation) fitsFormatOne() bool {
 	return op.Key == "" && slices.Contains([]Kind{Restart, "create", "update", "replace", "delete"}, op.Kind)
@@ -149,15 +151,17 @@ type content struct {
 	spent      []string
 	outcomes   []Outcome
 	seen       map[string]bool // the ID of every outcome, saved or not
+	begun      map[string]bool // every operation that was opened, closed or not, by its reference
 }
 
 func newContent() content {
-	return content{operations: map[slot]Operation{}, seen: map[string]bool{}}
+	return content{operations: map[slot]Operation{}, seen: map[string]bool{}, begun: map[string]bool{}}
 }
 
 func (c *content) apply(e entry) {
 	switch opened, closed := e.opened(), e.closed(); {
 	case opened != nil:
+		c.begun[reference{opened.Address, opened.Time}.String()] = true
 		if !c.operations[opened.slot()].Time.After(opened.Time) {
 			c.operations[opened.slot()] = *opened
 		}
@@ -172,7 +176,11 @@ func (c *content) apply(e entry) {
 	case e.Outcome != nil:
 		if !c.seen[e.Outcome.ID] {
 			c.seen[e.Outcome.ID] = true
-			c.outcomes = append(c.outcomes, *e.Outcome)
+			outcome := *e.Outcome
+			if outcome.Of != nil && c.begun[outcome.Of.String()] {
+				outcome.Of = nil
+			}
+			c.outcomes = append(c.outcomes, outcome)
 		}
 	default:
 		saved := map[string]bool{}

@@ -20,7 +20,13 @@ type Outcome struct {
 	ID      string   `json:"id"`
 	Lineage string   `json:"lineage,omitempty"` // of the saved state; "" if there was none yet
 	Changes []Change `json:"changes"`
+	// Of names the create that it came of. Reading it beside that create clears this.
+	Of *reference `json:"of,omitempty"`
 }
+
+// Overtaken reports whether another run settled the outcome's create without it, as when it was
+// spilled on one machine. Its object may have been destroyed since, which leaves no trace in the state.
+func (o Outcome) Overtaken() bool { return o.Of != nil }
 
 // Change is an edit, with the fingerprints of the objects that it may replace.
 // Any other object at its address was written by someone else.
@@ -70,8 +76,23 @@ func (j *Journal) Spent(digest string) bool {
 // returns nil, and no later than any entry that is made after it.
 func (j *Journal) Note(outcome Outcome) (wait func(context.Context) error) {
 	outcome.ID = rand.Text()
+	outcome.Of = j.createOf(outcome)
 	p := j.note(entry{Outcome: &outcome})
 	return func(ctx context.Context) error { return j.commit(ctx, p) }
+}
+
+// createOf returns the open create whose object an outcome stores, or nil.
+func (j *Journal) createOf(outcome Outcome) *reference {
+	if len(outcome.Changes) != 1 || outcome.Changes[0].Edit.Object == nil {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	op := j.content.operations[slot{address: outcome.Changes[0].Edit.Addr.String()}]
+	if op.Kind != "create" {
+		return nil
+	}
+	return &reference{op.Address, op.Time}
 }
 
 // Outcomes returns those that are not known to be in the saved state, oldest first.

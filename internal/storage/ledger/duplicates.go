@@ -37,6 +37,20 @@ func (l *Ledger) duplicates(before, next *state.State) []duplicate {
 	return found
 }
 
+// holderOf returns the object of s that is the very one which an edit stores, at whichever address, or nil.
+func (l *Ledger) holderOf(edit state.Edit, s *state.State) *state.Object {
+	if l.Same == nil || edit.Object == nil {
+		return nil
+	}
+	added := edit.Placed()
+	for _, o := range s.Objects() {
+		if l.Same(added, o) {
+			return o
+		}
+	}
+	return nil
+}
+
 // dropDuplicates takes back, in s, each object that a replay has put at a second address.
 func (l *Ledger) dropDuplicates(before, s *state.State) {
 	for _, d := range l.duplicates(before, s) {

@@ -109,7 +109,7 @@ func (l *Ledger) replay(s *state.State, outcomes []journal.Outcome) (recovered [
 	slot := func(e state.Edit) string { return e.Addr.String() + " " + e.Deposed }
 	before := s.Clone()
 	for _, outcome := range outcomes {
-		fits := outcome.Lineage == "" || outcome.Lineage == s.Lineage
+		fits := (outcome.Lineage == "" || outcome.Lineage == s.Lineage) && !outcome.Overtaken()
 		for _, c := range outcome.Changes {
 			found := s.At(c.Edit.Addr, c.Edit.Deposed)
 			fits = fits && (ours[slot(c.Edit)] || found.Equal(c.Edit.Object) ||
@@ -138,7 +138,14 @@ func (l *Ledger) replay(s *state.State, outcomes []journal.Outcome) (recovered [
 func (l *Ledger) warnSkipped(s *state.State, skipped map[string]state.Edit) {
 	var warnings fault.List
 	for _, edit := range skipped {
-		if found := s.At(edit.Addr, edit.Deposed); !l.NoLock && identify(found) != identify(edit.Object) {
+		found := s.At(edit.Addr, edit.Deposed)
+		twins := found != nil && edit.Object != nil
+		switch holder := l.holderOf(edit, s); {
+		case identify(found) == identify(edit.Object):
+		case l.NoLock && !twins: // the state may have moved on since the journal was read
+		case holder != nil:
+			warnings = append(warnings, duplicate{edit.Placed(), holder}.fault())
+		default:
 			warnings = append(warnings, superseded(edit, found))
 		}
 	}

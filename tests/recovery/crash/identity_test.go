@@ -210,3 +210,12 @@ func TestAnOperationStaysWithItsOwnCluster(t *testing.T) {
 	f.Apply("a").Unchanged()
 	f.NoWrites()
 }
+
+func TestAKilledReplaceGoesOnUnderARenamedServer(t *testing.T) {
+	f := madeFleet(t, "a")
+	f.VMs["a"]["vm_id"] = 200
+	killAfter(t, f, 1, "/100", "a", "--allow=a:replace")
+	f.RenameServer("pve", "lab")
+	f.Apply("a", "--allow=a:replace").OK()
+	sound(t, f)
+}

@@ -167,3 +167,21 @@ func TestAVMThatAnotherNodeSettledAndRenamedIsHeldOnce(t *testing.T) {
 	f.NoWrites()
 	sound(t, f)
 }
+
+func TestAVMThatAnotherNodeSettledAndDestroyedIsNotPutBack(t *testing.T) {
+	t.Parallel()
+	f, server, p := killDatabaseInACreate(t, "--lock-timeout=1s")
+	p.Wait().Refused("The state could not be saved")
+	server.Start(t)
+	first := f.Home
+	f.NewHome()
+	f.Apply("a").OK()
+	delete(f.VMs, "a")
+	f.Apply("a", "--state=absent", "--allow=a:destroy").OK()
+
+	f.Home, f.Env["HOME"] = first, first
+	says(t, strings.Join(f.Apply("b").OK().Warnings, "\n"), "A result was not stored")
+	equal(t, listed(t, f), "b")
+	equal(t, len(localRecords(t, f, "*")), 0)
+	sound(t, f)
+}

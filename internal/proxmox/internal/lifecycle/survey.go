@@ -47,6 +47,9 @@ func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy revie
 		if it.Cause == plan.Vanished && (destroyed || own.halfMade) {
 			it.Cause = ""
 		}
+		if it.Server == review.OtherServer && a.beganThere(ctx, it, own) {
+			it.Server = review.RenamedServer
+		}
 		if own.halfMade {
 			it.Finishes = own.resumes.VMID
 			it.Notes = append(it.Notes, review.Note{Kind: review.HalfMade})
@@ -56,6 +59,15 @@ func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy revie
 		}
 	}
 	each(restarting, func(it *review.Item) { a.surveyRestart(ctx, it, policy) })
+}
+
+// beganThere reports whether the rest of a replace or a create goes to the endpoint that its start went to.
+// The stored guest is gone by then, and so can't show that its server was only renamed.
+func (a *Adapter) beganThere(ctx context.Context, it *review.Item, own *records) bool {
+	endpoint := a.opts.Servers.Endpoints(ctx).Endpoint(it.Provider)
+	return it.Action == plan.Create && slices.ContainsFunc(own.settles, func(op *operation.Operation) bool {
+		return op.Cluster != "" && op.Cluster == endpoint
+	})
 }
 
 // assign gives an item those operations on its object that no refresh has given it.
