@@ -33,7 +33,10 @@ func (s *Session) heldTwice(ctx context.Context, r *review.Review) error {
 				continue
 			}
 			for _, other := range rivals {
-				if other.key != own.key && !leavesWith(other.item, own.item) && s.oneGuest(ctx, own, other) {
+				if other.key == own.key || leavesWith(other.item, own.item) {
+					continue
+				}
+				if s.guests.Same(ctx, own.provider, other.provider, own.guest, other.guest) {
 					faults.Add(atTwoAddresses(own.item, other.key))
 				}
 			}
@@ -75,11 +78,6 @@ func (s *Session) sharedVMIDs(ctx context.Context, r *review.Review) map[int][]h
 		}
 	}
 	return groups
-}
-
-func (s *Session) oneGuest(ctx context.Context, own, other holding) bool {
-	proof := own.guest.Identity().Compare(other.guest.Identity())
-	return s.guests.Same(ctx, own.provider, other.provider, proof, own.guest.Ref())
 }
 
 func atTwoAddresses(it *review.Item, other string) error {

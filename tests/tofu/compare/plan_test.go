@@ -210,7 +210,10 @@ func leaves(v any) []string {
 // hideCopies masks a secret wherever it turns up without its mark, as we do and tofu does not.
 func hideCopies(v any, secrets []string) any {
 	return mapStrings(v, func(s string) string {
-		if strings.Contains(s, plain.Sensitive) || slices.ContainsFunc(secrets, func(secret string) bool { return len(secret) > 3 && strings.Contains(s, secret) }) {
+		copies := func(secret string) bool {
+			return s == secret && s != "" || len(secret) > 3 && strings.Contains(s, secret)
+		}
+		if strings.Contains(s, plain.Sensitive) || slices.ContainsFunc(secrets, copies) {
 			return plain.Sensitive
 		}
 		return s

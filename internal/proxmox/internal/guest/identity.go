@@ -1,10 +1,12 @@
 package guest
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"fleet.vms/internal/proxmox/internal/api"
@@ -62,18 +64,39 @@ var (
 	macPattern = regexp.MustCompile(`(?i)\b[0-9a-f]{2}(:[0-9a-f]{2}){5}\b`)
 )
 
-// Identify returns the identity of the guest that Proxmox has at ref, with this configuration.
-func Identify(ref api.Ref, config api.Config) Identity {
-	id := Identity{VMID: ref.VMID, Container: ref.Container, UUID: config.Part("smbios1", "uuid")}
+// Configured returns the place, the name and the network devices of the guest that has this configuration in Proxmox.
+func Configured(ref api.Ref, config api.Config) Guest {
+	g := Guest{
+		Exists: true, Container: ref.Container, Node: ref.Node, VMID: ref.VMID,
+		Name: config.Get("name") + config.Get("hostname"),
+	}
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if !nicOption.MatchString(key) {
 			continue
 		}
-		if mac := macPattern.FindString(config.Get(key)); mac != "" {
-			id.MACs = append(id.MACs, strings.ToUpper(mac))
+		nic := NIC{
+			MAC:    strings.ToUpper(macPattern.FindString(config.Get(key))),
+			Bridge: config.Part(key, "bridge"),
+			IPv4:   cmp.Or(config.Part(key, "ip"), config.Part("ipconfig"+strings.TrimPrefix(key, "net"), "ip")),
 		}
+		nic.VLAN, _ = strconv.Atoi(config.Part(key, "tag"))
+		g.NICs = append(g.NICs, nic)
 	}
+	return g
+}
+
+// Identify returns the identity of the guest that has this configuration in Proxmox.
+func Identify(ref api.Ref, config api.Config) Identity {
+	id := Configured(ref, config).Identity()
+	id.UUID = config.Part("smbios1", "uuid")
 	return id
+}
+
+// Resembles reports whether two guests have one name or one static address. That is no proof,
+// but beside a MAC it tells a guest from its like on another cluster.
+func (g Guest) Resembles(other Guest) bool {
+	address := g.Primary().IPv4
+	return g.Name == other.Name || strings.Contains(address, "/") && address == other.Primary().IPv4
 }
 
 // Same reports whether two objects of a state are records of one guest. Under two keys, which
@@ -86,10 +109,7 @@ func Same(a, b *state.Object) bool {
 		return true
 	}
 	one, other := HeldBy(a), HeldBy(b)
-	proof := one.Identity().Compare(other.Identity())
-	address := one.Primary().IPv4
-	sameAddress := strings.Contains(address, "/") && address == other.Primary().IPv4
-	return proof == Proven && (sameAddress || one.Name == other.Name)
+	return one.Identity().Compare(other.Identity()) == Proven && one.Resembles(other)
 }
 
 // ByVMID returns the guests of a state by VMID. Those of different clusters may share one.

@@ -83,5 +83,8 @@ func (in *instance) unmark(
 		}
 	}
 	made.Value = withFrom(made.Value, planned, "description")
+	if g := in.guest(planned); !isClone(g) { // only a clone's is left null
+		made.Value = with(made.Value, attributes{"description": cty.StringVal(g.Value.Get("description").Text())})
+	}
 	return made, nil
 }

@@ -1,10 +1,8 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"time"
 
 	"fleet.vms/internal/proxmox/internal/api"
@@ -118,16 +116,12 @@ func (a *Adapter) surveyCreate(ctx context.Context, u *review.Unsettled, op *ope
 		u.Occupant.AnyServer = false
 		u.Occupant.Server, _ = in.provider.Key.AsString()
 		if op.Cluster == "" { // the first release recorded no network
-			readNetwork(&u.Occupant, s)
+			nic := s.guest().Primary()
+			u.Occupant.Bridge = nic.Bridge
+			u.Occupant.VLAN = nic.VLAN
+			u.Occupant.Address = nic.IPv4
 		}
 	}
-}
-
-// readNetwork fills in the static address of a guest's first network device.
-func readNetwork(o *review.Occupant, s sighting) {
-	o.Bridge = s.config.Part("net0", "bridge")
-	o.VLAN, _ = strconv.Atoi(s.config.Part("net0", "tag"))
-	o.Address = cmp.Or(s.config.Part("ipconfig0", "ip"), s.config.Part("net0", "ip"))
 }
 
 func (a *Adapter) surveyOutsider(

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/storage/state"
@@ -51,8 +50,7 @@ func (in *instance) sameCluster(op *operation.Operation) bool {
 // and whether it is this very guest.
 func (in *instance) owner(ctx context.Context, s sighting) (owner *state.Object, same bool) {
 	for _, o := range in.stored()[s.ref.VMID] {
-		held := guest.HeldBy(o)
-		if in.Same(ctx, in.provider, in.ServerOf(ctx, o), s.identity().Compare(held.Identity()), s.ref) {
+		if in.Same(ctx, in.provider, in.ServerOf(ctx, o), s.guest(), guest.HeldBy(o)) {
 			return o, true
 		}
 		if o.Provider == in.provider {
@@ -144,21 +142,28 @@ func (in *instance) lookFor(ctx context.Context, op *operation.Operation) (sight
 	return in.look(ctx, op.Guest())
 }
 
-// Same reports whether two records with one VMID, which compare as given, are of one guest. In doubt they are.
-// Two endpoints may be nodes of one cluster, or two clusters that have handed out the same MAC: Proxmox tells which.
-func (a *Adapter) Same(ctx context.Context, one, other addr.ProviderConfig, proof guest.Proof, at api.Ref) bool {
-	if proof == guest.Disproven || a.opts.Servers.MayBeOne(ctx, one, other) {
-		return proof != guest.Disproven
+// Same reports whether a guest that was just read through one provider instance is the one that is on record
+// for another. Two endpoints may be nodes of one cluster, or two clusters that have handed out the same MAC.
+// Proxmox tells which, and where it can't be asked, the guest's name or address must agree too.
+func (a *Adapter) Same(ctx context.Context, one, other addr.ProviderConfig, seen, recorded guest.Guest) bool {
+	if seen.Identity().Compare(recorded.Identity()) == guest.Disproven {
+		return false
 	}
-	var seen [2]sighting
-	for i, provider := range []addr.ProviderConfig{one, other} {
+	endpoint := a.opts.Servers.Endpoints(ctx)
+	if one == other || endpoint(one) != "" && endpoint(one) == endpoint(other) {
+		return true
+	}
+	var both [2]sighting
+	for i, provider := range []addr.ProviderConfig{other, one} {
 		in, err := a.through(ctx, provider, "")
 		if err == nil {
-			seen[i], err = in.look(ctx, guest.Guest{Node: at.Node, VMID: at.VMID, Container: at.Container})
+			both[i], err = in.look(ctx, seen)
 		}
 		if err != nil {
-			return proof == guest.Proven
+			return seen.Resembles(recorded)
 		}
 	}
-	return !seen[1].lacks(seen[0].identity()) && seen[0].config.Get("digest") == seen[1].config.Get("digest")
+	return !both[0].lacks(both[1].identity()) && both[0].config.Get("digest") == both[1].config.Get("digest")
 }
+
+func (s sighting) guest() guest.Guest { return guest.Configured(s.ref, s.config) }
