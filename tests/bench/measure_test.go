@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -39,10 +40,14 @@ func measure(b *testing.B, f *testkit.Fleet, want string, command ...string) sam
 	}
 	done := make(chan error)
 	go func() { done <- cmd.Wait() }()
+	working := cmd.Process.Pid
 	for tick := time.Tick(20 * time.Millisecond); ; {
 		select {
 		case <-tick:
-			s.poll(worker(cmd.Process.Pid))
+			if working == cmd.Process.Pid { // it stays the worker after that has ended
+				working = worker(working)
+			}
+			s.poll(working)
 		case err := <-done:
 			s.wall, s.requests = time.Since(start), f.Sim.Requests()
 			if err != nil || !regexp.MustCompile(want).Match(out.Bytes()) {
@@ -57,7 +62,12 @@ func measure(b *testing.B, f *testkit.Fleet, want string, command ...string) sam
 // worker returns the child that runs the same program as pid, as fleet-vms has one, or else pid.
 func worker(pid int) int {
 	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
+	var children []byte
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, thread := range threads {
+		own, _ := os.ReadFile(thread)
+		children = append(children, own...)
+	}
 	for child := range strings.FieldsSeq(string(children)) {
 		if its, _ := os.Readlink("/proc/" + child + "/exe"); its == program && strings.Contains(program, "fleet-vms") {
 			pid, _ = strconv.Atoi(child)
