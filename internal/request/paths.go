@@ -98,7 +98,8 @@ func resolveVarFile(req *Request) error {
 	for _, dir := range req.InventoryDirs {
 		if other := findVarFile(dir, req.Env); other != "" && !sameFile(other, req.VarFile) {
 			return fault.New(fault.Request, "Hosts differ in their variable file",
-				"Some hosts have %s beside their inventory and the first does not, but one run serves them all.", other).
+				"Some hosts have %s beside their inventory and the first does not, but one run serves them all.",
+				other).
 				Then("Name one file in vms_var_file, or give the hosts of each inventory a play.")
 		}
 	}

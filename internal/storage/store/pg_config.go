@@ -34,7 +34,8 @@ type connection struct {
 	config *pgx.ConnConfig
 	// second is libpq's reading, if it names the same database as config. It is tried when the server refuses config.
 	second *pgx.ConnConfig
-	// socket is the folder in which second looks for the server, if the string names no host and config tries localhost.
+	// socket is the folder in which second looks for the server,
+	// if the string names no host and config tries localhost.
 	socket  string
 	secrets []string
 	// garbled says that a piece of the password may have been taken for the host, the user or the database.

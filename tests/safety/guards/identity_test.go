@@ -54,3 +54,18 @@ func TestTwoClustersMayHaveOneVMIDAndOneMAC(t *testing.T) {
 		t.Errorf("got %v and %v", f.Sim.Guests(), other.Guests())
 	}
 }
+
+func TestForgettingOneOfTwoAddressesKeepsTheOwedRestart(t *testing.T) {
+	t.Parallel()
+	f := testkit.NewFleet(t, testkit.FleetOptions{})
+	entry := f.AddVM("old")
+	f.Apply("old").OK()
+	entry["cores"] = 4
+	f.Apply("old", "--restart=defer").OK()
+	f.VMs = map[string]testkit.Values{"new": entry}
+	id := fmt.Sprint("pve1/", f.Guest("old").VMID)
+	f.Tofu(testkit.TofuVersions[0]).Run("import", `module.vm["new"].proxmox_virtual_environment_vm.this`, id).OK()
+
+	f.Apply("old", "--state=forgotten", "--allow=old:forget").OK()
+	contains(t, f.Plan("new").OK().Change("new").Reasons, "restart owed")
+}

@@ -132,7 +132,8 @@ func known(planned, found cty.Value) cty.Value {
 
 // rewritten are the blocks that a create writes whole after the clone, if they are configured.
 var rewritten = []string{
-	"audio_device", "cdrom", "cpu", "memory", "operating_system", "serial_device", "smbios", "startup", "vga", "watchdog",
+	"audio_device", "cdrom", "cpu", "memory", "operating_system",
+	"serial_device", "smbios", "startup", "vga", "watchdog",
 }
 
 // unwritten returns a cloned VM as it was read, but differing from its configuration wherever

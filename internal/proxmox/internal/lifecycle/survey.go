@@ -9,6 +9,7 @@ import (
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/plan"
 )
@@ -81,6 +82,7 @@ func (a *Adapter) assign(ctx context.Context, it *review.Item, own *records) {
 		switch {
 		case op.Holder.Deposed != it.Deposed:
 		case it.Action != plan.Forget && op.VMID != stored.VMID: // the plan only moves it, and has not read it
+		case op.Is(operation.Restart) && it.Action == plan.Forget && a.heldTwice(op): // it stays owed
 		case op.Is(operation.Restart):
 			a.keepLatest(own, op)
 		case it.Action == plan.Forget:
@@ -96,6 +98,13 @@ func (a *Adapter) assign(ctx context.Context, it *review.Item, own *records) {
 			a.keepLatest(own, op)
 		}
 	}
+}
+
+// heldTwice reports whether the state has an operation's guest at a second address.
+func (a *Adapter) heldTwice(op *operation.Operation) bool {
+	return slices.ContainsFunc(a.stored()[op.VMID], func(o *state.Object) bool {
+		return o != op.Holder && guest.Same(o, op.Holder)
+	})
 }
 
 // findSuccessor resumes the create of a replacement that makes its new guest first. The plan has not looked
