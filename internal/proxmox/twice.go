@@ -57,21 +57,20 @@ func leavesWith(other, own *review.Item) bool {
 
 // sharedVMIDs returns the groups of holdings that have one VMID. Where the plan has read a guest, that reading counts.
 func (s *Session) sharedVMIDs(ctx context.Context, r *review.Review) map[int][]holding {
-	stored := guest.ByVMID(s.options.State)
 	groups := map[int][]holding{}
 	planned := map[string]*review.Item{}
 	for _, it := range r.Items {
 		if !it.Supported {
 			continue
 		}
-		planned[(&plan.Change{Addr: *cmp.Or(it.MovedFrom, &it.Addr), Deposed: it.Deposed}).Key()] = it
+		planned[plan.KeyOf(*cmp.Or(it.MovedFrom, &it.Addr), it.Deposed)] = it
 		if g := guest.Read(it.Addr.Resource.Type, it.Before); g.Exists {
 			groups[g.VMID] = append(groups[g.VMID], holding{it.Key(), it.Provider, g, it})
 		}
 	}
 	for vmid := range groups {
-		for _, o := range stored[vmid] {
-			key := (&plan.Change{Addr: o.Addr, Deposed: o.Deposed}).Key()
+		for _, o := range s.guests.Stored(vmid) {
+			key := plan.KeyOf(o.Addr, o.Deposed)
 			if it := planned[key]; it == nil || it.Stored.IsNull() && it.Before.IsNull() {
 				groups[vmid] = append(groups[vmid], holding{key, s.guests.ServerOf(ctx, o), guest.HeldBy(o), it})
 			}

@@ -67,11 +67,14 @@ type Change struct {
 }
 
 // Key names c's object uniquely within a plan.
-func (c *Change) Key() string {
-	if c.Deposed != "" {
-		return c.Addr.String() + " (deposed " + c.Deposed + ")"
+func (c *Change) Key() string { return KeyOf(c.Addr, c.Deposed) }
+
+// KeyOf returns the Key of the object at an address: the current one, or the deposed one with that key.
+func KeyOf(at addr.Instance, deposed string) string {
+	if deposed != "" {
+		return at.String() + " (deposed " + deposed + ")"
 	}
-	return c.Addr.String()
+	return at.String()
 }
 
 // Destroys reports whether c would lose the object's data. Replacing it does.

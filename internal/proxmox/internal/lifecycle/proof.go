@@ -46,10 +46,13 @@ func (in *instance) sameCluster(op *operation.Operation) bool {
 	return op.Provider == in.provider.String()
 }
 
+// Stored returns the state's guests that have this VMID, on any cluster.
+func (a *Adapter) Stored(vmid int) []*state.Object { return a.stored()[vmid] }
+
 // owner returns the object that has a sighting's VMID on this cluster in the state, if any,
 // and whether it is this very guest.
 func (in *instance) owner(ctx context.Context, s sighting) (owner *state.Object, same bool) {
-	for _, o := range in.stored()[s.ref.VMID] {
+	for _, o := range in.Stored(s.ref.VMID) {
 		if in.Same(ctx, in.provider, in.ServerOf(ctx, o), s.guest(), guest.HeldBy(o)) {
 			return o, true
 		}

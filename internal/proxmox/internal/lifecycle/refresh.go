@@ -79,7 +79,7 @@ func (in *instance) catchUp(ctx context.Context, op *operation.Operation, g gues
 			Then("If that one is to be managed, adopt it with vms_state=adopted."))
 		gone = true
 	}
-	in.recordsOf((&plan.Change{Addr: in.remote.Addr, Deposed: op.Holder.Deposed}).Key()).settle(op)
+	in.recordsOf(plan.KeyOf(in.remote.Addr, op.Holder.Deposed)).settle(op)
 	return gone, nil
 }
 

@@ -102,7 +102,7 @@ func (a *Adapter) assign(ctx context.Context, it *review.Item, own *records) {
 
 // heldTwice reports whether the state has an operation's guest at a second address.
 func (a *Adapter) heldTwice(op *operation.Operation) bool {
-	return slices.ContainsFunc(a.stored()[op.VMID], func(o *state.Object) bool {
+	return slices.ContainsFunc(a.Stored(op.VMID), func(o *state.Object) bool {
 		return o != op.Holder && guest.Same(o, op.Holder)
 	})
 }

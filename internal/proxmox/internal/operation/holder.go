@@ -65,7 +65,7 @@ func findHolders(operations []*Operation, s *state.State, servers Servers) {
 	byVMID := guest.ByVMID(s)
 	inUse := map[string]bool{}
 	for _, o := range s.Objects() {
-		byKey[(&plan.Change{Addr: o.Addr, Deposed: o.Deposed}).Key()] = o
+		byKey[plan.KeyOf(o.Addr, o.Deposed)] = o
 		if guest.Is(o.Addr.Resource) {
 			inUse[o.Provider.String()] = true
 		}
