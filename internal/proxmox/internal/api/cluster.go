@@ -57,20 +57,6 @@ type Node struct {
 	Status string `json:"status"` // online, offline or unknown
 }
 
-// Store is a storage as one node sees it.
-type Store struct {
-	Name    string `json:"storage"`
-	Content string `json:"content"` // what it may hold, as in iso,images
-	Active  Int    `json:"active"`
-	Shared  Int    `json:"shared"`
-}
-
-// Volume is a disk or an image in a store.
-type Volume struct {
-	ID   string `json:"volid"`
-	Size Int    `json:"size"` // in bytes
-}
-
 // Privileges are those held on one path.
 type Privileges map[string]bool
 
@@ -149,21 +135,6 @@ func (c *Client) LeftSince(ctx context.Context, r Ref, since time.Time) (bool, e
 	return len(latest) > 0 && int64(latest[0].StartTime) >= since.Unix(), err
 }
 
-// Content lists a store's volumes of one kind, such as iso, as a node sees them.
-func (c *Client) Content(ctx context.Context, node, store, kind string) ([]Volume, error) {
-	return get[[]Volume](ctx, c, contentPath(node, store), url.Values{"content": {kind}})
-}
-
-// Volumes lists the volumes in a store that belong to a VMID, attached or not.
-func (c *Client) Volumes(ctx context.Context, node, store string, vmid int) ([]Volume, error) {
-	return get[[]Volume](ctx, c, contentPath(node, store), url.Values{"vmid": {strconv.Itoa(vmid)}})
-}
-
-// Stores lists the stores of a node that the caller may see.
-func (c *Client) Stores(ctx context.Context, node string) ([]Store, error) {
-	return get[[]Store](ctx, c, nodePath(node)+"/storage", nil)
-}
-
 // Permissions returns what the caller holds on a path, such as /vms/100, whether or not it exists.
 func (c *Client) Permissions(ctx context.Context, path string) (Privileges, error) {
 	all, err := c.permissions(ctx, url.Values{"path": {path}})
@@ -189,7 +160,3 @@ func (c *Client) permissions(ctx context.Context, query url.Values) (map[string]
 }
 
 func nodePath(node string) string { return "/nodes/" + url.PathEscape(node) }
-
-func contentPath(node, store string) string {
-	return nodePath(node) + "/storage/" + url.PathEscape(store) + "/content"
-}
