@@ -47,7 +47,7 @@ func (s *Server) AddGuest(spec Guest) int {
 	defer s.edit()()
 	g := &Guest{
 		VMID: spec.VMID, Type: cmp.Or(spec.Type, VM), Node: cmp.Or(spec.Node, s.options.Nodes[0]),
-		Pool: spec.Pool, HA: spec.HA, KeepsDevices: spec.KeepsDevices,
+		Pool: spec.Pool, HA: spec.HA, KeepsDevices: spec.KeepsDevices, ShutdownTime: spec.ShutdownTime,
 		Config: map[string]string{}, Pending: map[string]string{}, Deleting: map[string]bool{},
 	}
 	if g.VMID == 0 {

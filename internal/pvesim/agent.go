@@ -31,6 +31,18 @@ func (g *Guest) hasAgent() bool {
 	return isTrue(parseProperties(g.Config["agent"], "enabled")["enabled"])
 }
 
+func (s *Server) agentOf(g *Guest) Agent {
+	if agent, named := s.agents[g.Name()]; named {
+		return agent
+	}
+	return s.options.Agent
+}
+
+func (s *Server) agentAnswers(g *Guest) bool {
+	agent := s.agentOf(g)
+	return g.Running && g.hasAgent() && !agent.Silent && time.Since(g.Started) >= agent.BootDelay
+}
+
 //nolint:staticcheck // the errors are in Proxmox's words
 func (s *Server) askAgent(c *call, g *Guest) error {
 	if err := s.need(c, guestPath(g.VMID), s.agentPrivileges()...); err != nil {
@@ -39,15 +51,11 @@ func (s *Server) askAgent(c *call, g *Guest) error {
 	if !g.hasAgent() {
 		return errors.New("No QEMU guest agent configured")
 	}
-	agent, named := s.agents[g.Name()]
-	if !named {
-		agent = s.options.Agent
-	}
-	s.pause(agent.Delay)
+	s.pause(s.agentOf(g).Delay)
 	if !g.Running {
 		return fmt.Errorf("VM %d is not running", g.VMID)
 	}
-	if agent.Silent || time.Since(g.Started) < agent.BootDelay {
+	if !s.agentAnswers(g) {
 		return errors.New("QEMU guest agent is not running")
 	}
 	return nil

@@ -135,7 +135,7 @@ var stories = map[string]struct {
 		func(s *pvesim.Server) { s.SetNodeDown("pve1", true) }, `
 		GET VM/config => 595 No route to host
 		GET /cluster/resources type=vm => "status":"running"
-		GET /nodes => "status":"offline","type":"node"},{"id":"node/pve2"`},
+		GET /nodes => "status":"offline","type":"node"},{"cpu":0,"disk":0,"id":"node/pve2"`},
 	"a silent agent": {
 		func(s *pvesim.Server) { s.SetAgent("old", pvesim.Agent{Silent: true}) }, `
 		POST VM/agent/ping => 500 QEMU guest agent is not running

@@ -1,74 +1,17 @@
 package pvesim
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
 )
 
-type node struct {
-	downSince time.Time // zero while it is up
-}
-
-func (n *node) up() bool { return n.downSince.IsZero() }
-
-func (n *node) status() string {
-	if n.up() {
-		return "online"
-	}
-	return "offline"
-}
-
-// SetNodeDown takes a node out of the cluster or brings it back. Its guests stay in the cluster's list.
-func (s *Server) SetNodeDown(name string, down bool) {
-	defer s.edit()()
-	n := s.mustNode(name)
-	n.downSince = time.Time{}
-	if down {
-		n.downSince = time.Now()
-	}
-}
-
-func (s *Server) mustNode(name string) *node {
-	n := s.nodes[name]
-	if n == nil {
-		panic(misuse("no node " + name))
-	}
-	return n
-}
-
-// reach is the proxy's verdict on a request for a node.
-func (s *Server) reach(name string) error {
-	switch n := s.nodes[name]; {
-	case name == "":
-		return nil
-	case n == nil:
-		return fmt.Errorf("hostname lookup '%s' failed - failed to get address info for: %[1]s: "+
-			"Name or service not known", name)
-	case !n.up():
-		return &refusal{status: statusNoConnection, reason: "No route to host"}
-	}
-	return nil
-}
-
 func (s *Server) version(*call) (any, error) {
 	if s.options.Major == 8 {
 		return object{"version": "8.4.1", "release": "8.4", "repoid": "00000000"}, nil
 	}
 	return object{"version": "9.2.11", "release": "9.2", "repoid": "00000000"}, nil
-}
-
-func (s *Server) listNodes(*call) (any, error) {
-	rows := []object{}
-	for _, name := range s.options.Nodes {
-		rows = append(rows, object{
-			"node": name, "id": "node/" + name, "type": "node",
-			"status": s.nodes[name].status(), "ssl_fingerprint": s.fingerprint(),
-		})
-	}
-	return rows, nil
 }
 
 // nextID sees every guest, hidden or not, and reserves nothing.

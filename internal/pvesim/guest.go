@@ -33,11 +33,16 @@ type Guest struct {
 
 	// KeepsDevices makes the running guest refuse to let go of a disk or a network card.
 	KeepsDevices bool `json:"keeps_devices,omitempty"`
+	// ShutdownTime is how long the guest needs to shut down. See Options.TimeScale.
+	ShutdownTime time.Duration `json:"shutdown_ns,omitempty"`
+	// CardFaults holds the running cards that a failed change has cut off.
+	CardFaults map[string]CardFault `json:"card_faults,omitempty"`
 
 	Boots   int       `json:"boots"`
 	PID     int       `json:"pid,omitempty"`
 	Started time.Time `json:"started,omitzero"`
 
+	haltsAt time.Time // set while it shuts down with no task waiting for it
 	sampled sample
 	seed    map[string]string // what the cloud-init drive was built from
 	booted  map[string]string // the seed at the last start
@@ -55,6 +60,7 @@ func (g Guest) Volume(drive string) string { return parseDrive(g.Config[drive]).
 func (g *Guest) snapshot() Guest {
 	c := *g
 	c.Config, c.Pending, c.Deleting = maps.Clone(g.Config), maps.Clone(g.Pending), maps.Clone(g.Deleting)
+	c.CardFaults = maps.Clone(g.CardFaults)
 	return c
 }
 

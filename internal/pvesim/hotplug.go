@@ -39,10 +39,23 @@ func (s *Server) hotplug(g *Guest) error {
 			if old != "" {
 				s.effect(g, "unplug", key)
 			}
+			if g.Type == VM && family(key) == "net" && value != "" {
+				if err := s.plugCard(g, key); err != nil {
+					g.setCardFault(key, CardFault{NoBridge: true})
+					failures[key] = "hotplug problem - " + err.Error() + "\n"
+					continue
+				}
+			}
 			if value != "" {
 				s.effect(g, "plug", key)
 			}
 		case atOnce:
+			if family(key) == "net" && value != "" {
+				if err := s.rewire(g, key); err != nil {
+					failures[key] = "hotplug problem - " + err.Error() + "\n"
+					continue
+				}
+			}
 		}
 		if value == "" {
 			s.commitDelete(g, key)

@@ -1,6 +1,7 @@
 package pvesim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,10 +20,15 @@ func (s *Server) boot(g *Guest) {
 	g.Boots++
 }
 
-func (s *Server) halt(g *Guest) {
+func (g *Guest) endProcess() {
 	g.Running = false
 	g.PID = 0
-	g.Started = time.Time{}
+	g.Started, g.haltsAt = time.Time{}, time.Time{}
+	g.CardFaults = nil
+}
+
+func (s *Server) halt(g *Guest) {
+	g.endProcess()
 	s.applyPending(g)
 }
 
@@ -43,18 +49,52 @@ func (s *Server) powerOn(g *Guest) error {
 	if g.isTemplate() {
 		return errors.New("you can't start a vm if it's a template")
 	}
-	wanted := g.wanted()
-	if strings.Contains(wanted["hotplug"], "memory") && !isTrue(wanted["numa"]) {
-		return errors.New("NUMA needs to be enabled for memory hotplug")
-	}
-	for key, value := range wanted {
-		if d := parseDrive(value); isDrive(key) && s.stores[d.store()] != nil && s.volume(g.Node, d.file) == nil {
-			return fmt.Errorf("volume '%s' does not exist", d.file)
-		}
+	s.applyPending(g)
+	if err := firstError(s.checkVolumes(g), s.checkHardware(g, g.Node)); err != nil {
+		return err
 	}
 	s.boot(g)
 	s.announce(g, "start")
 	return nil
+}
+
+func (s *Server) checkVolumes(g *Guest) error {
+	for key, value := range g.Config {
+		if d := parseDrive(value); isDrive(key) && s.stores[d.store()] != nil && s.volume(g.Node, d.file) == nil {
+			return fmt.Errorf("volume '%s' does not exist", d.file)
+		}
+	}
+	return nil
+}
+
+// checkHardware is a node's verdict on running the guest, at a start or at the end of a live migration.
+func (s *Server) checkHardware(g *Guest, name string) error {
+	n := s.nodes[name]
+	if g.Type == VM && g.maxCPUs() > n.cpus() {
+		return fmt.Errorf("MAX %d vcpus allowed per VM on this node", n.cpus())
+	}
+	if strings.Contains(g.Config["hotplug"], "memory") && !isTrue(g.Config["numa"]) {
+		return errors.New("NUMA needs to be enabled for memory hotplug")
+	}
+	exits := g.Type == VM && memoryOf(g.Config) > n.memoryMB()
+	for _, key := range g.cards() {
+		card := parseCard(g.Config[key])
+		if err := s.checkMTU(n, key, card); err != nil {
+			return err
+		}
+		exits = exits || n.checkPlug(card) != nil
+	}
+	switch {
+	case !exits:
+		return nil
+	case g.Type == Container:
+		return fmt.Errorf("startup for container '%d' failed", g.VMID)
+	}
+	return errQEMUExited
+}
+
+func (g *Guest) maxCPUs() int {
+	return cmp.Or(number(g.Config["cores"]), 1) * cmp.Or(number(g.Config["sockets"]), 1)
 }
 
 // powerOff does nothing to a guest that is off already.
@@ -83,7 +123,7 @@ func (s *Server) start(c *call, g *Guest) (any, error) {
 }
 
 func (s *Server) shutdown(c *call, g *Guest) (any, error) {
-	return s.powerTask(c, g, "shutdown", func() error { return s.powerOff(g, "shutdown") })
+	return s.powerTask(c, g, "shutdown", func() error { return s.askToStop(g, "shutdown", c.Params) })
 }
 
 func (s *Server) stop(c *call, g *Guest) (any, error) {
@@ -97,13 +137,13 @@ func (s *Server) reboot(c *call, g *Guest) (any, error) {
 		return nil, fmt.Errorf("%s %d not running", g.noun(), g.VMID)
 	}
 	return s.spawn(c, job{kind: g.taskKind("reboot"), guest: g, do: func() error {
-		if err := s.powerOff(g, "reboot"); err != nil {
+		if err := s.askToStop(g, "reboot", c.Params); err != nil {
 			return err
 		}
-		if s.options.TaskTime == 0 || g.Type == Container {
+		if g.Type == Container {
 			return s.powerOn(g)
 		}
-		s.later(g, 0, func() error { return s.powerOn(g) })
+		s.followUp(g, "qmstart", func() error { return s.powerOn(g) })
 		return nil
 	}})
 }

@@ -11,6 +11,7 @@ package pvesim
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -38,6 +39,12 @@ type Options struct {
 	Token string   // holds every privilege; DefaultToken unless set
 	Major int      // the release of Proxmox VE: 8, or 9 unless set
 
+	Layout *Layout // instead of Nodes; with none, no bridge and no size is refused
+
+	// TimeScale shortens a guest's ShutdownTime and Proxmox's wait for it: at 0.01 a minute
+	// passes in 0.6 s. Which of the two ends first does not depend on it. 1 unless set.
+	TimeScale float64
+
 	Latency   time.Duration // added to every request
 	TaskTime  time.Duration // how long a task runs; with 0 it is over before its UPID is sent
 	AllocTime time.Duration // how long each new volume holds its store's lock
@@ -49,6 +56,7 @@ type Options struct {
 type Server struct {
 	address     string
 	certificate tls.Certificate
+	began       time.Time
 	closing     chan struct{}
 	closeOnce   sync.Once
 	workers     sync.WaitGroup
@@ -80,6 +88,16 @@ func New(options Options) (*Server, error) {
 	options.Token = cmp.Or(options.Token, DefaultToken)
 	options.Major = cmp.Or(options.Major, 9)
 	options.LockWait = cmp.Or(options.LockWait, 10*time.Second)
+	options.TimeScale = cmp.Or(options.TimeScale, 1)
+	if options.Layout != nil {
+		if len(options.Nodes) > 0 {
+			return nil, errors.New("both a layout and a list of nodes are given. Leave out the list")
+		}
+		if err := options.Layout.check(); err != nil {
+			return nil, fmt.Errorf("the layout is not valid:\n%w", err)
+		}
+		options.Nodes = sortedKeys(options.Layout.Nodes)
+	}
 	if len(options.Nodes) == 0 {
 		options.Nodes = []string{"pve1", "pve2", "pve3"}
 	}
@@ -89,13 +107,14 @@ func New(options Options) (*Server, error) {
 	}
 	s := &Server{
 		address: net.JoinHostPort("127.0.0.1", strconv.Itoa(options.Port)), certificate: certificate,
-		closing: make(chan struct{}), options: options, polled: time.Now(),
+		closing: make(chan struct{}), options: options, began: time.Now(), polled: time.Now(),
 		nodes: map[string]*node{}, stores: map[string]*Store{}, volumes: map[int][]*Volume{},
 		guests: map[int]*Guest{}, pools: map[string]bool{}, agents: map[string]Agent{},
 		accounts: map[string]*account{}, tasks: map[string]*task{}, held: map[string]bool{},
 		counts: map[string]int{}, listings: map[listingKey]listing{},
 	}
-	s.furnish()
+	s.furnish(cmp.Or(options.Layout, &Layout{}))
+	s.SetToken(options.Token, ACL{"/": s.Privileges()})
 	if s.address, err = s.listen(); err != nil {
 		return nil, err
 	}
@@ -118,22 +137,6 @@ func Start(t TB, options Options) *Server {
 	}
 	t.Cleanup(s.Close)
 	return s
-}
-
-func (s *Server) furnish() {
-	for _, name := range s.options.Nodes {
-		s.nodes[name] = &node{}
-	}
-	disks := []string{"images", "rootdir"}
-	s.AddStore(Store{Name: "local", Type: "dir", Content: []string{"iso", "vztmpl", "snippets"}})
-	s.AddStore(Store{Name: "local-zfs", Type: "zfspool", Content: disks})
-	s.AddStore(Store{Name: "local-lvm", Type: "lvmthin", Content: disks})
-	s.AddStore(Store{Name: "nfs", Type: "nfs", Content: []string{"iso", "snippets", "images"}, Shared: true})
-	s.AddStore(Store{Name: "ceph", Type: "rbd", Content: disks, Shared: true})
-	for _, file := range []string{InstallerISO, SharedISO, ContainerTemplate} {
-		s.AddFile(file)
-	}
-	s.SetToken(s.options.Token, ACL{"/": s.Privileges()})
 }
 
 func (s *Server) listen() (address string, err error) {

@@ -25,15 +25,36 @@ type job struct {
 
 var errKilled = errors.New("unexpected status")
 
-// spawn starts a task and returns its UPID. The task owes nothing to the client from here on.
-func (s *Server) spawn(c *call, j job) (any, error) {
-	t := &task{
-		node: cmp.Or(c.vars["node"], j.guest.Node), kind: j.kind, user: c.account.id,
-		vmid: j.guest.VMID, pid: 1000 + s.next(), began: time.Now(),
-	}
+func (s *Server) newTask(node, user string, j job) *task {
+	t := &task{node: node, kind: j.kind, user: user, vmid: j.guest.VMID, pid: 1000 + s.next(), began: time.Now()}
 	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%d:%s:",
 		t.node, t.pid, t.pid, t.began.Unix(), t.kind, t.vmid, t.user)
 	s.tasks[t.upid] = t
+	return t
+}
+
+// followUp is a task of root's that the node starts by itself once the calling task is over, such as
+// the start after a reboot. Its failure is not the caller's. If tasks take no time, it is over on return.
+func (s *Server) followUp(g *Guest, kind string, act func() error) {
+	run := func() error {
+		t := s.newTask(g.Node, "root@pam", job{kind: kind, guest: g})
+		if err := act(); err != nil {
+			t.exit = err.Error()
+		} else {
+			t.exit = "OK"
+		}
+		return nil
+	}
+	if s.options.TaskTime == 0 {
+		_ = run()
+	} else {
+		s.later(g, 0, run)
+	}
+}
+
+// spawn starts a task and returns its UPID. The task owes nothing to the client from here on.
+func (s *Server) spawn(c *call, j job) (any, error) {
+	t := s.newTask(cmp.Or(c.vars["node"], j.guest.Node), c.account.id, j)
 	begin := s.log(Event{Kind: Task, Action: "begin", Detail: j.kind}, j.guest)
 	begin.Name = cmp.Or(begin.Name, c.Params["name"])
 	hook := s.hooks.Task
@@ -56,7 +77,8 @@ func (s *Server) spawn(c *call, j job) (any, error) {
 		}
 		s.log(Event{Kind: Task, Action: "end", Detail: j.kind}, j.guest)
 	}
-	if hook == nil && duration == 0 && s.options.AllocTime == 0 && !s.held[j.guest.lockFile()] {
+	if hook == nil && duration == 0 && s.options.AllocTime == 0 && j.guest.ShutdownTime == 0 &&
+		!s.held[j.guest.lockFile()] {
 		run()
 	} else {
 		s.background(run)

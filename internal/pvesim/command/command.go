@@ -5,6 +5,7 @@ package command
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"net"
@@ -23,6 +24,8 @@ type settings struct {
 	cluster     pvesim.Options
 	controlPort int
 	lifetime    time.Duration
+	layout      string
+	nodesGiven  bool
 }
 
 // Main reads the flags and serves. It exits with 1 if that fails.
@@ -43,18 +46,40 @@ func parseFlags() settings {
 	flag.DurationVar(&s.cluster.TaskTime, "task-time", 0, "how long each task runs")
 	flag.DurationVar(&s.cluster.Agent.BootDelay, "boot-delay", 0, "how long a guest agent is silent after a start")
 	flag.DurationVar(&s.lifetime, "lifetime", 0, "end by itself after so long; 0 never does")
+	flag.StringVar(&s.layout, "layout", "", "a JSON `file` of the nodes, bridges, stores and files; instead of -nodes")
+	flag.Float64Var(&s.cluster.TimeScale, "time-scale", 1, "shortens a slow guest's shutdown, and the wait for it")
 	flag.Parse()
+	flag.Visit(func(f *flag.Flag) { s.nodesGiven = s.nodesGiven || f.Name == "nodes" })
 	s.cluster.Nodes = strings.FieldsFunc(*nodes, func(r rune) bool { return r == ',' || r == ' ' })
 	return s
 }
 
+// options reads the layout, if there is one.
+func (s settings) options() (options pvesim.Options, err error) {
+	options = s.cluster
+	switch {
+	case !(options.TimeScale > 0 && options.TimeScale <= 1):
+		err = fmt.Errorf("-time-scale is %v. Give a number above 0 and at most 1, such as 0.01", options.TimeScale)
+	case s.layout != "" && s.nodesGiven:
+		err = errors.New("-nodes and -layout both name the nodes. Leave out -nodes")
+	case s.layout != "":
+		options.Nodes = nil
+		options.Layout, err = pvesim.ReadLayout(s.layout)
+	}
+	return options, err
+}
+
 func run(s settings) error {
+	options, err := s.options()
+	if err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if s.lifetime > 0 {
 		defer time.AfterFunc(s.lifetime, stop).Stop()
 	}
-	cluster, err := pvesim.New(s.cluster)
+	cluster, err := pvesim.New(options)
 	if err != nil {
 		return err
 	}

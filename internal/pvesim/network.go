@@ -1,0 +1,121 @@
+package pvesim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	physicalPort = "eno1"
+	localZone    = "/sdn/zones/localnetwork/"
+)
+
+// bridge returns a bridge that guests can use, or nil. A node with no layout has every bridge.
+func (n *node) bridge(name string) *Bridge {
+	if n.layout == nil {
+		return &Bridge{Name: name, VLANAware: true}
+	}
+	for _, b := range n.layout.Bridges {
+		if b.Name == name && !b.Inactive {
+			return &b
+		}
+	}
+	return nil
+}
+
+// checkPlug is the node's verdict on joining a card to its bridge. A VLAN that the bridge's
+// port does not carry is no fault: the card is plugged in, and its frames go nowhere.
+func (n *node) checkPlug(card properties) error {
+	switch b := n.bridge(card["bridge"]); {
+	case card["bridge"] == "":
+		return nil
+	case b == nil:
+		return fmt.Errorf("interface %s does not exist", card["bridge"])
+	case b.OVS || b.VLANAware:
+		return nil
+	case card["trunks"] != "":
+		return errors.New("vlan aware feature need to be enabled to use trunks")
+	case card["tag"] != "" && b.NoPorts:
+		return fmt.Errorf("no physical interface on bridge '%s'", b.Name)
+	}
+	return nil
+}
+
+func (b Bridge) row() object {
+	row := interfaceRow(b.Name, "bridge")
+	if b.Inactive {
+		delete(row, "active")
+	}
+	ports := physicalPort
+	if b.NoPorts {
+		ports = ""
+	}
+	if b.OVS {
+		row["type"], row["ovs_type"], row["ovs_ports"] = "OVSBridge", "OVSBridge", ports
+		return row
+	}
+	row["bridge_ports"], row["bridge_stp"], row["bridge_fd"] = ports, "off", "0"
+	if b.VLANAware {
+		row["bridge_vlan_aware"], row["bridge_vids"] = 1, cmp.Or(b.VIDs, "2-4094")
+	}
+	return row
+}
+
+func interfaceRow(name, kind string) object {
+	return object{
+		"iface": name, "type": kind, "active": 1, "autostart": 1,
+		"families": []string{"inet"}, "method": "manual", "method6": "manual",
+	}
+}
+
+// interfaces is empty for a node with no layout, which tells a client that nothing is known.
+func (n *node) interfaces() []object {
+	if n.layout == nil {
+		return nil
+	}
+	rows := []object{interfaceRow(physicalPort, "eth")}
+	for _, b := range n.layout.Bridges {
+		rows = append(rows, b.row())
+	}
+	return rows
+}
+
+// seesBridge also counts a privilege on any one of the bridge's VLANs.
+func (s *Server) seesBridge(c *call, name string) bool {
+	paths := []string{localZone + name}
+	for path := range c.account.acl {
+		if strings.HasPrefix(path, localZone+name+"/") {
+			paths = append(paths, path)
+		}
+	}
+	return slices.ContainsFunc(paths, func(path string) bool { return s.holds(c, path, "SDN.Audit", "SDN.Use") })
+}
+
+// listInterfaces silently leaves out the bridges that the caller may not see.
+func (s *Server) listInterfaces(c *call) (any, error) {
+	asked := cmp.Or(c.Params["type"], "include_sdn")
+	rows := []object{}
+	for _, row := range s.nodes[c.vars["node"]].interfaces() {
+		isBridge := row["type"] != "eth"
+		matches := asked == "include_sdn" || asked == row["type"] || isBridge && strings.HasPrefix(asked, "any_")
+		if matches && (!isBridge || s.seesBridge(c, fmt.Sprint(row["iface"]))) {
+			rows = append(rows, row)
+		}
+	}
+	return rows, nil
+}
+
+func (s *Server) readInterface(c *call) (any, error) {
+	if err := s.need(c, "/nodes/"+c.vars["node"], "Sys.Audit"); err != nil {
+		return nil, err
+	}
+	for _, row := range s.nodes[c.vars["node"]].interfaces() {
+		if row["iface"] == c.vars["iface"] {
+			return row, nil
+		}
+	}
+	return nil, badParam("iface", "interface does not exist")
+}
