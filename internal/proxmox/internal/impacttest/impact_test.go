@@ -18,20 +18,18 @@ import (
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/provider"
+	"fleet.vms/tests/kit/impactrows"
 	"fleet.vms/tests/kit/testkit"
 )
 
-// The provider polls once a second, so all guests change at once.
-var wide = []string{"--all", "--parallelism=64", "--max-down=200"}
-
 func TestVMs(t *testing.T) {
 	t.Parallel()
-	newBench(t, guest.VMType, baseVM, vmRows).compare()
+	newBench(t, guest.VMType, impactrows.BaseVM, impactrows.VMs).compare()
 }
 
 func TestContainers(t *testing.T) {
 	t.Parallel()
-	newBench(t, guest.ContainerType, baseContainer, containerRows).compare()
+	newBench(t, guest.ContainerType, impactrows.BaseContainer, impactrows.Containers).compare()
 }
 
 func (b *bench) compare() {
@@ -42,24 +40,26 @@ func (b *bench) compare() {
 
 	b.write(true)
 	args := slices.Clone(wide)
-	for _, r := range b.rows {
-		if action, _, _ := strings.Cut(r.want, " "); action == "replace" || action == "detach" {
-			args = append(args, "--allow="+b.address(r)+":"+action)
+	for _, r := range b.guests {
+		if action := r.Consent(); action != "" {
+			args = append(args, "--allow="+r.Address()+":"+action)
 		}
 	}
 	result := b.Apply(args...).OK()
-	for i, r := range b.rows {
-		at := slices.IndexFunc(result.Changes, func(c report.Change) bool { return c.Address == b.address(r) })
+	for i, r := range b.guests {
+		at := slices.IndexFunc(result.Changes, func(c report.Change) bool { return c.Address == r.Address() })
 		if at < 0 {
-			b.t.Errorf("%s: no change was planned", r.name)
+			b.t.Errorf("%s: no change was planned", r.Name)
 			continue
 		}
 		change, was := result.Changes[at], before[i]
 		now, _ := b.Sim.Guest(was.VMID)
-		if said, felt := said(change), b.felt(was); said != r.want || felt != r.want || change.Status != report.Applied {
-			b.t.Errorf("%s: want %q; the plan said %q, and the guest felt %q\n%+v\nwas %+v\nis  %+v", r.name, r.want, said, felt, change, was, now)
+		said, felt := impactrows.Said(change), b.felt(was)
+		if said != r.Want || felt != r.Want || change.Status != report.Applied {
+			b.t.Errorf("%s: want %q; the plan said %q, and the guest felt %q\n%+v\nwas %+v\nis  %+v",
+				r.Name, r.Want, said, felt, change, was, now)
 		}
-		if r.want != "replace" {
+		if r.Want != "replace" {
 			b.keepsItsData(r, was, volumes)
 		}
 	}
@@ -69,17 +69,6 @@ func (b *bench) compare() {
 	b.Plan(wide...).Unchanged()
 }
 
-func said(c report.Change) string {
-	words, notes := string(c.Impact), strings.Join(c.Notes, "\n")
-	if strings.Contains(notes, "pending in Proxmox until") || strings.Contains(notes, "left to you") {
-		words += " pending"
-	}
-	if strings.Contains(notes, "cuts the power") {
-		words += " hard"
-	}
-	return words
-}
-
 // felt names what happened to a guest, from the simulator alone.
 func (b *bench) felt(was pvesim.Guest) string {
 	saw := map[string]bool{}
@@ -87,38 +76,17 @@ func (b *bench) felt(was pvesim.Guest) string {
 		saw[e.Action] = saw[e.Action] || e.VMID == was.VMID
 	}
 	now, _ := b.Sim.Guest(was.VMID)
-	waits := len(now.Pending)+len(now.Deleting) > 0
 	_, detaching := now.Deleting["sata0"]
-	var words string
-	switch {
-	case saw["destroy"]:
-		return "replace"
-	case saw["detach"] || detaching:
-		words = "detach"
-	case was.Running && !now.Running:
-		words = "stop"
-	case was.Running && (saw["shutdown"] || saw["stop"] || saw["reboot"]):
-		words = "restart"
-	case saw["migrate"]:
-		words = "migrate"
-	case saw["start"]:
-		words = "start"
-	case waits || !cmp.Equal(was.Config, now.Config):
-		words = "live"
-	default:
-		words = "none"
-	}
-	if waits {
-		words += " pending"
-	}
-	if saw["stop"] {
-		words += " hard"
-	}
-	return words
+	return impactrows.Facts{
+		WasRunning: was.Running, Running: now.Running, Destroyed: saw["destroy"], Detached: saw["detach"] || detaching,
+		WentDown: saw["shutdown"] || saw["stop"] || saw["reboot"], PowerCut: saw["stop"], Migrated: saw["migrate"],
+		Started: saw["start"], Reconfigured: !cmp.Equal(was.Config, now.Config) || was.Pool != now.Pool,
+		Pending: len(now.Pending)+len(now.Deleting) > 0,
+	}.Felt()
 }
 
 // keepsItsData checks that each disk which is still there holds what it held, and that no volume is attached twice.
-func (b *bench) keepsItsData(r row, was pvesim.Guest, volumes []pvesim.Volume) {
+func (b *bench) keepsItsData(r impactrows.Guest, was pvesim.Guest, volumes []pvesim.Volume) {
 	holder := map[int]string{}
 	for _, key := range []string{"rootfs", "scsi0", "scsi2", "scsi3", "scsi4"} {
 		disk, ok := b.Sim.Disk(was.VMID, key)
@@ -127,7 +95,7 @@ func (b *bench) keepsItsData(r row, was pvesim.Guest, volumes []pvesim.Volume) {
 		}
 		old := slices.IndexFunc(volumes, func(v pvesim.Volume) bool { return v.ID == was.Volume(key) })
 		if holder[disk.Data] != "" || old >= 0 && volumes[old].Data != disk.Data {
-			b.t.Errorf("%s: %s has another disk's data", r.name, key)
+			b.t.Errorf("%s: %s has another disk's data", r.Name, key)
 		}
 		holder[disk.Data] = key
 	}
@@ -135,8 +103,8 @@ func (b *bench) keepsItsData(r row, was pvesim.Guest, volumes []pvesim.Volume) {
 
 func TestWhatIsRefusedAsHopelessDefeatsTofu(t *testing.T) {
 	t.Parallel()
-	newBench(t, guest.VMType, baseVM, hopelessVMRows).despair()
-	newBench(t, guest.ContainerType, baseContainer, hopelessContainerRows).despair()
+	newBench(t, guest.VMType, impactrows.BaseVM, impactrows.HopelessVMs).despair()
+	newBench(t, guest.ContainerType, impactrows.BaseContainer, impactrows.HopelessContainers).despair()
 }
 
 func (b *bench) despair() {
@@ -150,12 +118,14 @@ func (b *bench) despair() {
 	tofu := b.Tofu(testkit.TofuVersions[0])
 	failed := tofu.Run("apply", "-auto-approve", "-parallelism=64").Stderr
 	left := tofu.Run("plan", "-parallelism=64").OK().Stdout
-	for _, r := range b.rows {
-		if !slices.ContainsFunc(refusals, func(f *fault.Fault) bool { return f.Address == b.address(r) && f.Summary == r.want }) {
-			b.t.Errorf("%s: no refusal says %q", r.name, r.want)
+	for _, r := range b.guests {
+		isWanted := func(f *fault.Fault) bool { return f.Address == r.Address() && f.Summary == r.Want }
+		if !slices.ContainsFunc(refusals, isWanted) {
+			b.t.Errorf("%s: no refusal says %q", r.Name, r.Want)
 		}
-		if !strings.Contains(failed, "with "+b.address(r)+",") && !strings.Contains(left, "# "+b.address(r)+" will be updated") {
-			b.t.Errorf("%s: tofu brings it about, so it need not be refused", r.name)
+		if !strings.Contains(failed, "with "+r.Address()+",") &&
+			!strings.Contains(left, "# "+r.Address()+" will be updated") {
+			b.t.Errorf("%s: tofu brings it about, so it need not be refused", r.Name)
 		}
 	}
 }
@@ -163,7 +133,8 @@ func (b *bench) despair() {
 func TestTablesHaveTheProvidersAttributes(t *testing.T) {
 	t.Parallel()
 	for _, version := range impact.Checked {
-		found, _ := filepath.Glob(filepath.Join(testkit.Mirror(t), addr.DefaultRegistry, "bpg", "proxmox", version, "*", "terraform-provider-*"))
+		release := filepath.Join(testkit.Mirror(t), addr.DefaultRegistry, "bpg", "proxmox", version)
+		found, _ := filepath.Glob(filepath.Join(release, "*", "terraform-provider-*"))
 		if len(found) != 1 {
 			t.Fatalf("release %s counts as checked, but the mirror has %q", version, found)
 		}
@@ -185,15 +156,18 @@ func TestTablesHaveTheProvidersAttributes(t *testing.T) {
 
 func TestAnotherReleaseGetsOneWarning(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, guest.VMType, baseVM, vmRows[:2])
+	b := newBench(t, guest.VMType, impactrows.BaseVM, impactrows.VMs[:2])
 	packages := filepath.Join(addr.DefaultRegistry, "bpg", "proxmox")
 	mirror := filepath.Join(b.Dir, "mirror")
-	b.Env["TF_CLI_CONFIG_FILE"] = b.WriteFile("tofurc", fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror))
-	if err := os.CopyFS(filepath.Join(mirror, packages, "0.999.0"), os.DirFS(filepath.Join(testkit.Mirror(t), packages, impact.Checked[0]))); err != nil {
+	b.Env["TF_CLI_CONFIG_FILE"] = b.WriteFile("tofurc",
+		fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror))
+	release := os.DirFS(filepath.Join(testkit.Mirror(t), packages, impact.Checked[0]))
+	if err := os.CopyFS(filepath.Join(mirror, packages, "0.999.0"), release); err != nil {
 		t.Fatal(err)
 	}
 	b.write(false)
-	if warnings := b.Plan("--all").OK().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "this run uses 0.999.0") {
+	warnings := b.Plan("--all").OK().Warnings
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "this run uses 0.999.0") {
 		t.Errorf("got %q", warnings)
 	}
 }
@@ -211,9 +185,16 @@ func attributes(prefix string, object cty.Type) []string {
 
 func TestEveryVMSettingHasARow(t *testing.T) {
 	t.Parallel()
-	changed := map[string]bool{"id": true, "ipv4_addresses": true, "ipv6_addresses": true, "mac_addresses": true, "network_interface_names": true} // no settings
-	for _, r := range vmRows {
-		for name := range object(t, r.after).AsValueMap() {
+	changed := map[string]bool{ // these are no settings
+		"id": true, "ipv4_addresses": true, "ipv6_addresses": true, "mac_addresses": true,
+		"network_interface_names": true,
+	}
+	for _, r := range impactrows.VMs {
+		after, err := impactrows.Guest{}.Object(r.After)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for name := range after.AsValueMap() {
 			changed[name] = true
 		}
 	}
