@@ -34,7 +34,7 @@ func (s *Server) Privileges(except ...string) []string {
 		Mapping.Audit Mapping.Use Pool.Allocate Pool.Audit SDN.Audit SDN.Use Sys.Audit Sys.Console Sys.Modify
 		VM.Allocate VM.Audit VM.Backup VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk
 		VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Console VM.Migrate VM.PowerMgmt
-		VM.Snapshot`)
+		VM.Snapshot VM.Snapshot.Rollback`)
 	all = append(all, s.agentPrivileges()...)
 	return slices.DeleteFunc(all, func(p string) bool { return slices.Contains(except, p) })
 }

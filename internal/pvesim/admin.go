@@ -120,6 +120,9 @@ func (s *Server) Set(vmid int, options map[string]string) {
 			}
 		}
 		must(s.write(nil, g, change))
+		if isTrue(options["template"]) {
+			s.makeBases(g, "")
+		}
 	})
 }
 
@@ -156,21 +159,4 @@ func (s *Server) Move(vmid int, node string) {
 // Remove destroys a guest and its volumes.
 func (s *Server) Remove(vmid int) {
 	s.behindTheBack(vmid, func(g *Guest) { s.remove(g, true) })
-}
-
-// Reassign gives a drive to another VM on the same node, as `qm disk move
-// --target-vmid` does. The volume gets a new name and keeps its Data.
-func (s *Server) Reassign(vmid int, key string, toVMID int, toKey string) {
-	s.behindTheBack(vmid, func(from *Guest) {
-		to := s.mustGuest(toVMID)
-		d := parseDrive(from.Config[key])
-		volume := s.volume(from.Node, d.file)
-		if volume == nil || to.Config[toKey] != "" || from.Node != to.Node {
-			panic(misuse(fmt.Sprintf("cannot give %s of %d to %s of %d", key, vmid, toKey, toVMID)))
-		}
-		d.file = s.copyVolume(volume, to, s.stores[volume.Store]).ID
-		s.erase(from, volume)
-		delete(from.Config, key)
-		to.Config[toKey] = d.String()
-	})
 }

@@ -81,7 +81,7 @@ var stories = map[string]struct {
 		POST VM/status/reboot => task: OK
 		GET VM/status/current => "status":"running"`},
 	"a write that fails midway leaves the earlier keys pending": {nil, `
-		PUT VM/config onboot=1 scsi2=local-zfs:vm-100-disk-9 => 500 volume 'local-zfs:vm-100-disk-9' does not exist
+		PUT VM/config onboot=1 scsi2=local-zfs:vm-100-disk-9 => 500 timeout: no zvol device link for 'vm-100-disk-9'
 		GET VM/pending => {"key":"onboot","pending":1}`},
 	"a removed disk is kept until its unused entry is deleted": {nil, `
 		PUT VM/config delete=scsi1 => 200 OK
@@ -126,7 +126,7 @@ var stories = map[string]struct {
 	"a local ISO keeps a VM on its node": {nil, `
 		POST VM/migrate target=pve2 => 500 can't migrate running VM without --online
 		PUT VM/config ide2=local:iso/fleet-nixos-installer.iso,media=cdrom => 200 OK
-		POST VM/migrate target=pve2 online=1 with-local-disks=1 => local cdrom image
+		POST VM/migrate target=pve2 online=1 with-local-disks=1 => task: migration aborted
 		PUT VM/config revert=ide2,boot cores=4 => 200 OK
 		POST VM/migrate target=pve2 online=1 with-local-disks=1 => task: OK
 		GET /nodes/pve2/qemu/100/pending => {"key":"cores","pending":4,"value":2}

@@ -1,7 +1,6 @@
 package pvesim
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 )
@@ -57,37 +56,6 @@ func (s *Server) authorizeDrive(c *call, d drive) error {
 	return s.need(c, path, "VM.Config.Disk")
 }
 
-// authorizeStore checks that the caller may make or use what a drive names.
-func (s *Server) authorizeStore(c *call, d drive) error {
-	_, isNew := d.newSize()
-	switch {
-	case d.file == "none" || c.account.isRoot():
-		return nil
-	case d.file == "cdrom":
-		return s.need(c, "/", "Sys.Console")
-	case strings.HasPrefix(d.file, "/"):
-		return errors.New("only root can pass arbitrary filesystem paths")
-	case isNew || d.file == d.store()+":cloudinit":
-		return s.need(c, "/storage/"+d.store(), "Datastore.AllocateSpace")
-	case d.isCloudInit():
-		return nil
-	}
-	return s.needVolume(c, d.file)
-}
-
-// needVolume is the rule for seeing or using a volume that exists.
-func (s *Server) needVolume(c *call, id string) error {
-	store := "/storage/" + drive{file: id}.store()
-	switch owner := ownerOf(id); {
-	case s.holds(c, store, "Datastore.Allocate"):
-		return nil
-	case owner == 0:
-		return s.need(c, store, "Datastore.AllocateSpace", "Datastore.Audit")
-	default:
-		return firstError(s.need(c, store, "Datastore.Audit"), s.need(c, guestPath(owner), "VM.Config.Disk"))
-	}
-}
-
 // authorizeAll makes the checks that come before a create or an update does anything.
 func (s *Server) authorizeAll(c *call, g *Guest, u update) error {
 	for _, key := range u.deletes {
@@ -100,10 +68,10 @@ func (s *Server) authorizeAll(c *call, g *Guest, u update) error {
 			return err
 		}
 		if isDrive(key) {
-			if err := s.authorizeStore(c, parseDrive(u.values[key])); err != nil {
+			if err := s.authorizeStore(c, g, key, parseDrive(u.values[key])); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	return s.checkDriveLines(u.values)
 }

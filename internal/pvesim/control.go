@@ -44,6 +44,9 @@ func (s *Server) Control() http.Handler {
 		p := body[tokenPatch](r)
 		s.SetToken(p.Token, p.ACL)
 	})
+	do("POST /guests/{vmid}/snapshots", func(r *http.Request) { s.TakeSnapshot(vmid(r), body[snapshotPatch](r).Name) })
+	do("DELETE /guests/{vmid}/snapshots/{name}", func(r *http.Request) { s.DeleteSnapshot(vmid(r), r.PathValue("name")) })
+	do("PUT /stores/{store}", func(r *http.Request) { s.SetStoreActive(r.PathValue("store"), !body[storePatch](r).Inactive) })
 	do("POST /files", func(r *http.Request) { s.AddFile(body[Volume](r).ID) })
 	return mux
 }
@@ -51,6 +54,12 @@ func (s *Server) Control() http.Handler {
 type (
 	downPatch struct {
 		Down bool `json:"down"`
+	}
+	snapshotPatch struct {
+		Name string `json:"name"`
+	}
+	storePatch struct {
+		Inactive bool `json:"inactive"`
 	}
 	agentPatch struct {
 		Silent      bool `json:"silent"`

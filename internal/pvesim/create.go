@@ -93,8 +93,15 @@ func (s *Server) abandon(g *Guest) {
 // fill makes a new guest's volumes, and then writes its whole configuration at once.
 func (s *Server) fill(c *call, g *Guest, options map[string]string) error {
 	config := map[string]string{}
-	for _, key := range sortedKeys(options) {
-		value, err := s.stored(c, g, key, options[key])
+	drives := driveKeys(options)
+	// The disks of a template are born as bases, so its flag has to be seen while they are made.
+	draft := *g
+	draft.Config = map[string]string{"name": options["name"], "template": options["template"]}
+	for _, key := range append(drives, sortedKeys(without(options, drives...))...) {
+		if err := checkOneCloudInit(config, key, options[key]); err != nil {
+			return err
+		}
+		value, err := s.stored(c, &draft, key, options[key])
 		if err != nil {
 			return err
 		}
@@ -109,6 +116,15 @@ func (s *Server) fill(c *call, g *Guest, options map[string]string) error {
 		config["meta"] = fmt.Sprintf("creation-qemu=10.0.2,ctime=%d", time.Now().Unix())
 	}
 	g.Config = config
+	return nil
+}
+
+func checkOneCloudInit(config map[string]string, key, value string) error {
+	for _, other := range driveKeys(config) {
+		if isDrive(key) && parseDrive(value).isCloudInit() && parseDrive(config[other]).isCloudInit() {
+			return fmt.Errorf("%s - cloud-init drive is already attached at '%s'", key, other)
+		}
+	}
 	return nil
 }
 
@@ -127,21 +143,22 @@ func (s *Server) stored(c *call, g *Guest, key, value string) (string, error) {
 	return value, nil
 }
 
-// defaultBoot is the first disk, the first CD drive and the first network card.
+// defaultBoot is the first disk, the first CD drive, which may be the cloud-init drive, and the first network card.
 func defaultBoot(config map[string]string) string {
-	var first [3]string
-	for _, key := range sortedKeys(config) {
-		switch d := parseDrive(config[key]); {
-		case family(key) == "net":
-			first[2] = cmp.Or(first[2], key)
-		case !isDrive(key) || d.isCloudInit() || family(key) == "efidisk" || family(key) == "tpmstate":
-		case d.isCD():
-			first[1] = cmp.Or(first[1], key)
-		default:
-			first[0] = cmp.Or(first[0], key)
+	var firstDisk, firstCD, firstCard string
+	for _, key := range driveKeys(without(config, "efidisk0", "tpmstate0")) {
+		if parseDrive(config[key]).isCD() {
+			firstCD = cmp.Or(firstCD, key)
+		} else {
+			firstDisk = cmp.Or(firstDisk, key)
 		}
 	}
-	return printBoot(slices.DeleteFunc(first[:], func(key string) bool { return key == "" }))
+	for i := 0; i < 32 && firstCard == ""; i++ {
+		if key := fmt.Sprint("net", i); config[key] != "" {
+			firstCard = key
+		}
+	}
+	return printBoot(slices.DeleteFunc([]string{firstDisk, firstCD, firstCard}, func(key string) bool { return key == "" }))
 }
 
 func printBoot(order []string) string {
@@ -149,115 +166,4 @@ func printBoot(order []string) string {
 		return " "
 	}
 	return "order=" + strings.Join(order, ";")
-}
-
-// clone always makes a full copy, with new MACs and a new UUID.
-func (s *Server) clone(c *call, source *Guest) (any, error) {
-	id, err := checkVMID("newid", c.Params["newid"])
-	if err != nil {
-		return nil, err
-	}
-	g := lockedGuest(id, VM, cmp.Or(c.Params["target"], source.Node), "clone")
-	if err := firstError(
-		s.need(c, guestPath(id), "VM.Allocate"), s.checkPool(c.Params["pool"]),
-		s.checkTarget(g.Node), source.checkLock(),
-	); err != nil {
-		return nil, err
-	}
-	if s.guests[id] != nil {
-		return nil, fmt.Errorf("unable to create VM %d: config file already exists", id)
-	}
-	options := cloneOptions(source, c.Params["storage"])
-	options["name"] = cmp.Or(c.Params["name"], "Copy-of-VM-"+source.Name())
-	if description := c.Params["description"]; description != "" {
-		options["description"] = description
-	}
-	s.guests[id] = g
-	return s.spawn(c, job{kind: "qmclone", guest: g, undo: func() { s.abandon(g) }, do: func() error {
-		if err := s.fill(c, g, options); err != nil {
-			return fmt.Errorf("clone failed: %w", err)
-		}
-		g.Pool = c.Params["pool"]
-		s.effect(g, "create", "")
-		return nil
-	}})
-}
-
-func cloneOptions(source *Guest, store string) map[string]string {
-	options := without(source.Config, "template", "smbios1")
-	for key, value := range options {
-		switch d := parseDrive(value); {
-		case isUnused(key):
-			delete(options, key)
-		case family(key) == "net":
-			card := parseCard(value)
-			card.take("macaddr")
-			options[key] = card.join(card.take("model"))
-		case isDrive(key) && d.isCloudInit():
-			options[key] = cmp.Or(store, d.store()) + ":cloudinit"
-		case isDrive(key) && !d.isCD():
-			size, _ := parseSize(d.properties["size"])
-			d.file = fmt.Sprintf("%s:%f", cmp.Or(store, d.store()), float64(size)/(1<<30))
-			options[key] = d.String()
-		}
-	}
-	return options
-}
-
-func (s *Server) makeTemplate(c *call, g *Guest) (any, error) {
-	if err := g.checkLock(); err != nil {
-		return nil, err
-	}
-	if g.Running {
-		return nil, errors.New("you can't convert a VM to template if VM is running")
-	}
-	return s.spawn(c, job{kind: "qmtemplate", guest: g, do: func() error {
-		g.Config["template"] = "1"
-		s.effect(g, "template", "")
-		return nil
-	}})
-}
-
-func (s *Server) destroy(c *call, g *Guest) (any, error) {
-	check := func() error {
-		if err := g.checkProtection(fmt.Sprintf("can't remove %s %d", g.noun(), g.VMID)); err != nil {
-			return err
-		}
-		if g.HA && !isTrue(c.Params["purge"]) {
-			return fmt.Errorf("unable to remove %s %d - used in HA resources and purge parameter not set",
-				g.noun(), g.VMID)
-		}
-		if g.Running {
-			return fmt.Errorf("%s %d is running - destroy failed", g.noun(), g.VMID)
-		}
-		return nil
-	}
-	if err := check(); err != nil {
-		return nil, err
-	}
-	return s.spawn(c, job{kind: g.taskKind("destroy"), guest: g, do: func() error {
-		if err := firstError(check(), g.checkLock()); err != nil {
-			return err
-		}
-		s.remove(g, isTrue(c.Params["destroy-unreferenced-disks"]))
-		return nil
-	}})
-}
-
-// remove takes the guest's ACL entries with it.
-func (s *Server) remove(g *Guest, unreferenced bool) {
-	s.eraseOwn(g, unreferenced)
-	s.effect(g, "destroy", "")
-	delete(s.guests, g.VMID)
-	for _, a := range s.accounts {
-		delete(a.acl, guestPath(g.VMID))
-	}
-}
-
-func (s *Server) eraseOwn(g *Guest, unreferenced bool) {
-	for _, v := range slices.Clone(s.volumes[g.VMID]) {
-		if v.isOn(g.Node) && (unreferenced || g.refersTo(v.ID)) {
-			s.erase(g, v)
-		}
-	}
 }

@@ -20,7 +20,8 @@ const (
 	Power Kind = "power"
 	// Effect is create, destroy, migrate, template, cloudinit (the drive was
 	// rebuilt), plug or unplug (on a running guest), allocate, erase, detach,
-	// resize or move. Detail names the device or the volume.
+	// resize, move, reassign, snapshot, rollback or delsnapshot. Detail names
+	// the device, the volume or the snapshot.
 	Effect Kind = "effect"
 	// Task is begin or end. Detail is the task's type, such as qmcreate.
 	Task Kind = "task"

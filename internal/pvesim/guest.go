@@ -31,6 +31,8 @@ type Guest struct {
 	Pending  map[string]string `json:"pending,omitempty"`  // values that wait for a stop or a start
 	Deleting map[string]bool   `json:"deleting,omitempty"` // options that wait to be removed; true erases a volume too
 
+	Snapshots []GuestSnapshot `json:"snapshots,omitempty"` // oldest first
+
 	// KeepsDevices makes the running guest refuse to let go of a disk or a network card.
 	KeepsDevices bool `json:"keeps_devices,omitempty"`
 	// ShutdownTime is how long the guest needs to shut down. See Options.TimeScale.
@@ -61,6 +63,7 @@ func (g *Guest) snapshot() Guest {
 	c := *g
 	c.Config, c.Pending, c.Deleting = maps.Clone(g.Config), maps.Clone(g.Pending), maps.Clone(g.Deleting)
 	c.CardFaults = maps.Clone(g.CardFaults)
+	c.Snapshots = cloneSnapshots(g.Snapshots)
 	return c
 }
 

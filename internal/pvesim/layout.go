@@ -10,7 +10,7 @@ import (
 )
 
 // Layout is a cluster's hardware. With one, the simulator refuses what such a cluster would:
-// a bridge that is not there, more CPUs than a node has, a disk too large for its store.
+// a bridge that is not there, more CPUs than a node has, a disk too large for its LVM store.
 type Layout struct {
 	Nodes  map[string]NodeLayout  `json:"nodes"`
 	Stores map[string]StoreLayout `json:"stores"` // on every node; nil keeps the default stores and their files

@@ -1,14 +1,34 @@
 package pvesim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 )
+
+// migration is a request to move a guest to another node.
+type migration struct {
+	target         string
+	stores         map[string]string // from a local store to one on the target; "" stands for every other
+	withLocalDisks bool
+	force          bool
+}
+
+func (m migration) storeFor(source *Store) string {
+	if source.Shared {
+		return source.Name
+	}
+	return cmp.Or(m.stores[source.Name], m.stores[""], source.Name)
+}
+
+func noSuchNode(name string) error { return fmt.Errorf("no such cluster node '%s'", name) }
 
 func (s *Server) checkTarget(target string) error {
 	switch n := s.nodes[target]; {
 	case n == nil:
-		return fmt.Errorf("no such cluster node '%s'", target)
+		return noSuchNode(target)
 	case !n.up():
 		return fmt.Errorf("target node '%s' is not online", target)
 	}
@@ -16,46 +36,155 @@ func (s *Server) checkTarget(target string) error {
 }
 
 func (s *Server) migrate(c *call, g *Guest) (any, error) {
-	target := c.Params["target"]
-	if target == g.Node {
+	m := migration{
+		target: c.Params["target"], withLocalDisks: isTrue(c.Params["with-local-disks"]), force: isTrue(c.Params["force"]),
+	}
+	if m.target == g.Node {
 		return nil, badParam("target", "target is local node.")
 	}
-	if err := firstError(s.checkTarget(target), g.checkLock()); err != nil {
+	if s.nodes[m.target] == nil {
+		return nil, noSuchNode(m.target)
+	}
+	rootOnly := c.checkRootOnly("force", "migration_type", "migration_network")
+	if err := firstError(rootOnly, s.checkPresent(g), g.checkLock()); err != nil {
 		return nil, err
 	}
 	if g.Running && !isTrue(c.Params["online"]) {
 		return nil, errors.New("can't migrate running VM without --online")
 	}
-	return s.spawn(c, job{kind: "qmigrate", guest: g, do: func() error {
-		return s.migrateTo(g, target, isTrue(c.Params["with-local-disks"]))
-	}})
+	var err error
+	if m.stores, err = readStoreMap(c.Params["targetstorage"]); err != nil {
+		return nil, badParam("targetstorage", "failed to parse storage map: %v\n", err)
+	}
+	if err := s.checkTargetStores(c, g, m); err != nil {
+		return nil, err
+	}
+	if g.HA {
+		return s.spawn(c, job{kind: "hamigrate", guest: g, do: func() error {
+			s.later(g, haDelay, func() error { return s.migrateTo(g, m.target, true) })
+			return nil
+		}})
+	}
+	return s.spawn(c, job{kind: "qmigrate", guest: g, do: func() error { return s.carry(g, m) }})
 }
 
-// migrateTo keeps the guest running, and what is pending stays so.
-func (s *Server) migrateTo(g *Guest, target string, withLocalDisks bool) error {
-	for _, id := range g.volumeIDs() {
-		switch v := s.volume(g.Node, id); {
-		case id == "cdrom":
-			return errors.New("migration aborted: can't migrate local cdrom drive")
-		case v == nil || v.Node == "" || drive{file: id}.isCloudInit():
-		case v.Content == "iso":
-			return fmt.Errorf("migration aborted: can't migrate local disk '%s': local cdrom image", id)
-		case g.Running && !withLocalDisks:
-			return fmt.Errorf("migration aborted: can't migrate local disk '%s': "+
-				"can't live migrate attached local disks without with-local-disks option", id)
+// readStoreMap reads a list of STORE and FROM:TO. It is empty for 1, which keeps each disk on its store.
+func readStoreMap(text string) (map[string]string, error) {
+	stores := map[string]string{}
+	entries := splitList(text)
+	for _, entry := range entries {
+		from, to, paired := strings.Cut(entry, ":")
+		if !paired {
+			from, to = "", entry
+		}
+		switch {
+		case entry == "1":
+		case stores[from] == "":
+			stores[from] = to
+		case paired:
+			return nil, fmt.Errorf("duplicate mapping for source '%s'", from)
+		default:
+			return nil, errors.New("default target ID can only be provided once")
 		}
 	}
-	s.relocate(g, target)
-	s.effect(g, "migrate", target)
+	if slices.Contains(entries, "1") && len(stores) > 0 {
+		return nil, errors.New("identity mapping cannot be combined with other mappings")
+	}
+	return stores, nil
+}
+
+func (s *Server) checkTargetStores(c *call, g *Guest, m migration) error {
+	if len(m.stores) == 0 {
+		for _, key := range driveKeys(g.Config) {
+			if err := s.checkArrival(g, m, g.Volume(key)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := s.need(c, guestPath(g.VMID), "VM.Config.Disk"); err != nil {
+		return err
+	}
+	for _, from := range sortedKeys(m.stores) {
+		store, err := s.enabledStore(m.stores[from], m.target)
+		if err := firstError(err, s.needSpace(c, m.stores[from])); err != nil {
+			return err
+		}
+		if !store.takes("images") {
+			return fmt.Errorf("storage '%s' does not support vm images", store.Name)
+		}
+	}
 	return nil
 }
 
+// checkArrival checks that the target node has a store for what a drive names.
+func (s *Server) checkArrival(g *Guest, m migration, id string) error {
+	if !isVolumeID(id) {
+		return nil
+	}
+	name, err := s.parseVolume(id)
+	if err != nil {
+		return err
+	}
+	store, err := s.enabledStore(m.storeFor(name.store), m.target)
+	content := name.content
+	if content == "images" {
+		content = g.diskContent()
+	}
+	if err == nil && !store.takes(content) {
+		return fmt.Errorf("%s: content type '%s' is not available on storage '%s'", id, content, store.Name)
+	}
+	return err
+}
+
+// migrateTo is a migration that the HA manager starts.
+func (s *Server) migrateTo(g *Guest, target string, withLocalDisks bool) error {
+	return s.carry(g, migration{target: target, withLocalDisks: withLocalDisks})
+}
+
+// carry keeps the guest running, and what is pending stays so. Only the task's log tells why it gave up.
+func (s *Server) carry(g *Guest, m migration) error {
+	cargo, err := s.scanVolumes(g, m)
+	if err := firstError(g.checkLock(), g.checkDevices(m), s.checkTarget(m.target), err); err != nil {
+		return &loggedError{exit: "migration aborted", cause: err}
+	}
+	if err := s.checkHardware(g, m.target); err != nil && g.Running {
+		return &loggedError{exit: "migration problems", cause: err}
+	}
+	s.ship(g, m, cargo)
+	s.arrive(g, m.target)
+	s.effect(g, "migrate", m.target)
+	return nil
+}
+
+// checkDevices refuses a guest that is tied to its node's hardware.
+func (g *Guest) checkDevices(m migration) error {
+	var local []string
+	if g.Running {
+		local = g.memoryBlockers()
+	}
+	for _, key := range sortedKeys(g.Config) {
+		if key == "ivshmem" || passesHostDevice(key, g.Config[key]) {
+			local = append(local, key)
+		}
+	}
+	if len(local) > 0 && !m.force {
+		return fmt.Errorf("can't migrate VM which uses local devices: %s", strings.Join(local, ", "))
+	}
+	return nil
+}
+
+// relocate takes every local volume of the guest along, under its name, and checks nothing.
 func (s *Server) relocate(g *Guest, target string) {
 	for _, v := range s.volumes[g.VMID] {
 		if v.Node == g.Node {
 			v.Node = target
 		}
 	}
+	s.arrive(g, target)
+}
+
+func (s *Server) arrive(g *Guest, target string) {
 	g.Node = target
 	if g.Running {
 		g.PID = 1000 + s.next()

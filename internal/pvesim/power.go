@@ -50,20 +50,11 @@ func (s *Server) powerOn(g *Guest) error {
 		return errors.New("you can't start a vm if it's a template")
 	}
 	s.applyPending(g)
-	if err := firstError(s.checkVolumes(g), s.checkHardware(g, g.Node)); err != nil {
+	if err := firstError(s.prepareDrives(g), s.checkHardware(g, g.Node)); err != nil {
 		return err
 	}
 	s.boot(g)
 	s.announce(g, "start")
-	return nil
-}
-
-func (s *Server) checkVolumes(g *Guest) error {
-	for key, value := range g.Config {
-		if d := parseDrive(value); isDrive(key) && s.stores[d.store()] != nil && s.volume(g.Node, d.file) == nil {
-			return fmt.Errorf("volume '%s' does not exist", d.file)
-		}
-	}
 	return nil
 }
 

@@ -66,7 +66,7 @@ func parseDrive(value string) drive {
 }
 
 func (d drive) String() string    { return d.join(d.file) }
-func (d drive) isCloudInit() bool { return strings.Contains(d.file, "cloudinit") }
+func (d drive) isCloudInit() bool { return cloudInitPattern.MatchString(d.file) }
 func (d drive) isCD() bool        { return d.properties["media"] == "cdrom" || d.isCloudInit() }
 
 func (d drive) store() string {

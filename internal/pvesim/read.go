@@ -29,6 +29,9 @@ func (g *Guest) digest() string {
 
 // readConfig shows pending values as if they were in force, unless asked for the current ones.
 func (s *Server) readConfig(c *call, g *Guest) (any, error) {
+	if name := c.Params["snapshot"]; name != "" {
+		return g.readConfigAt(c, name)
+	}
 	options := g.Config
 	if !isTrue(c.Params["current"]) {
 		options = g.wanted()

@@ -42,17 +42,13 @@ var routes = slices.Concat([]route{
 	on("POST", vmPath+"/config", onGuest(VM, "", (*Server).updateVMInTask)),
 	on("GET", vmPath+"/cloudinit", onGuest(VM, "VM.Audit", (*Server).readCloudInit)),
 	on("PUT", vmPath+"/cloudinit", onGuest(VM, "VM.Config.Cloudinit", (*Server).rebuildCloudInit)),
-	on("POST", vmPath+"/move_disk", onGuest(VM, "VM.Config.Disk", (*Server).moveDisk)),
-	on("POST", vmPath+"/migrate", onGuest(VM, "VM.Migrate", (*Server).migrate)),
-	on("POST", vmPath+"/template", onGuest(VM, "VM.Allocate", (*Server).makeTemplate)),
-	on("POST", vmPath+"/clone", onGuest(VM, "VM.Clone", (*Server).clone)),
 	on("POST", vmPath+"/agent/ping", onGuest(VM, "", (*Server).agentPing)),
 	on("GET", vmPath+"/agent/network-get-interfaces", onGuest(VM, "", (*Server).agentInterfaces)),
 
 	on("POST", "/nodes/{node}/lxc", (*Server).createContainer),
 	on("PUT", ctPath+"/config", onGuest(Container, "", (*Server).updateContainer)),
 	on("GET", ctPath+"/interfaces", onGuest(Container, "VM.Audit", (*Server).containerInterfaces)),
-}, guestRoutes(VM, vmPath), guestRoutes(Container, ctPath))
+}, guestRoutes(VM, vmPath), guestRoutes(Container, ctPath), diskRoutes())
 
 // guestRoutes are those that VMs and containers share.
 func guestRoutes(kind Type, path string) []route {
@@ -67,8 +63,6 @@ func guestRoutes(kind Type, path string) []route {
 		on("POST", path+"/status/shutdown", onGuest(kind, "VM.PowerMgmt", (*Server).shutdown)),
 		on("POST", path+"/status/stop", onGuest(kind, "VM.PowerMgmt", (*Server).stop)),
 		on("POST", path+"/status/reboot", onGuest(kind, "VM.PowerMgmt", (*Server).reboot)),
-		on("PUT", path+"/resize", onGuest(kind, "VM.Config.Disk", (*Server).resize)),
-		on("DELETE", path, onGuest(kind, "VM.Allocate", (*Server).destroy)),
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 type task struct {
 	upid, node, kind, user string
+	id, cause              string // cause is what only the log tells of a failure
 	vmid, pid              int
 	began                  time.Time
 	exit                   string // "" while it runs
@@ -21,14 +22,26 @@ type job struct {
 	guest *Guest
 	do    func() error
 	undo  func() // if set, called when the task fails, but not when it is killed
+
+	id        string // what the task is listed under; the guest's VMID unless set
+	guestless bool   // the work does not need the guest to exist
 }
+
+// loggedError ends a task with a fixed exit status, and leaves the cause in its log.
+type loggedError struct {
+	exit  string
+	cause error
+}
+
+func (e *loggedError) Error() string { return e.exit }
 
 var errKilled = errors.New("unexpected status")
 
 func (s *Server) newTask(node, user string, j job) *task {
-	t := &task{node: node, kind: j.kind, user: user, vmid: j.guest.VMID, pid: 1000 + s.next(), began: time.Now()}
-	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%d:%s:",
-		t.node, t.pid, t.pid, t.began.Unix(), t.kind, t.vmid, t.user)
+	id := cmp.Or(j.id, fmt.Sprint(j.guest.VMID))
+	t := &task{node: node, kind: j.kind, user: user, id: id, vmid: number(id), pid: 1000 + s.next(), began: time.Now()}
+	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:",
+		t.node, t.pid, t.pid, t.began.Unix(), t.kind, t.id, t.user)
 	s.tasks[t.upid] = t
 	return t
 }
@@ -71,6 +84,9 @@ func (s *Server) spawn(c *call, j job) (any, error) {
 		t.exit = "OK"
 		if err != nil {
 			t.exit = err.Error()
+			if logged, ok := errors.AsType[*loggedError](err); ok {
+				t.cause = logged.cause.Error()
+			}
 			if j.undo != nil && !errors.Is(err, errKilled) {
 				j.undo()
 			}
@@ -92,7 +108,7 @@ func (s *Server) work(c *call, j job) error {
 		return errKilled
 	case c.faultAt(InTask):
 		return errors.New(c.fault.Message)
-	case s.guests[j.guest.VMID] != j.guest:
+	case !j.guestless && s.guests[j.guest.VMID] != j.guest:
 		return noConfig(j.guest.Type, j.guest.Node, j.guest.VMID)
 	}
 	return j.do()
@@ -166,7 +182,7 @@ func (s *Server) findTask(c *call) (*task, error) {
 func (t *task) describe() object {
 	return object{
 		"upid": t.upid, "node": t.node, "pid": t.pid, "type": t.kind,
-		"id": fmt.Sprint(t.vmid), "user": t.user, "starttime": t.began.Unix(),
+		"id": t.id, "user": t.user, "starttime": t.began.Unix(),
 	}
 }
 
@@ -194,6 +210,9 @@ func (s *Server) taskLog(c *call) (any, error) {
 		line = "no content"
 	case "OK":
 		line = "TASK OK"
+	}
+	if t.cause != "" {
+		return []object{{"n": 1, "t": "ERROR: " + t.cause}, {"n": 2, "t": line}}, nil
 	}
 	return []object{{"n": 1, "t": line}}, nil
 }

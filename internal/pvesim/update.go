@@ -139,7 +139,7 @@ func (s *Server) checkDriveRemoval(c *call, g *Guest, key string, d drive) error
 	}
 	if isUnused(key) {
 		return firstError(g.checkProtection(fmt.Sprintf("can't remove unused disk '%s'", d.file)),
-			s.need(c, "/storage/"+d.store(), "Datastore.AllocateSpace"))
+			s.checkErase(c, g, key, d))
 	}
 	return firstError(g.checkProtection(fmt.Sprintf("can't remove drive '%s'", key)), s.authorizeDrive(c, d))
 }

@@ -1,0 +1,92 @@
+package pvesim
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"time"
+)
+
+// Snapshot is a cluster's guests, their volumes and the tasks that have ended.
+// As JSON it can be kept in a fixture, beside a state that was made on that cluster.
+type Snapshot struct {
+	Taken   time.Time    `json:"taken"`
+	Serial  int          `json:"serial"` // so that a process id or a MAC is not given out twice
+	Guests  []savedGuest `json:"guests"`
+	Volumes []Volume     `json:"volumes"`
+	Tasks   []savedTask  `json:"tasks"`
+}
+
+type savedGuest struct {
+	Guest
+	Seed         map[string]string `json:"seed,omitempty"`
+	SeedAtBootup map[string]string `json:"booted,omitempty"`
+}
+
+type savedTask struct {
+	UPID  string    `json:"upid"`
+	Node  string    `json:"node"`
+	Kind  string    `json:"type"`
+	User  string    `json:"user"`
+	VMID  int       `json:"vmid"`
+	ID    string    `json:"id,omitempty"`
+	PID   int       `json:"pid"`
+	Began time.Time `json:"began"`
+	Exit  string    `json:"exit"`
+}
+
+// Snapshot waits for the running tasks, and returns what the cluster then holds.
+func (s *Server) Snapshot() Snapshot {
+	s.WaitIdle()
+	snapshot := Snapshot{Taken: time.Now(), Volumes: s.Volumes()}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	snapshot.Serial = s.serial
+	for _, g := range s.sortedGuests() {
+		snapshot.Guests = append(snapshot.Guests, savedGuest{g.snapshot(), g.seed, g.booted})
+	}
+	for _, upid := range sortedKeys(s.tasks) {
+		t := s.tasks[upid]
+		snapshot.Tasks = append(snapshot.Tasks, savedTask{
+			upid, t.node, t.kind, t.user, t.vmid, t.id, t.pid, t.began, t.exit,
+		})
+	}
+	return snapshot
+}
+
+// Restore puts a snapshot into a new cluster. Each running guest goes on from the uptime that it had.
+func (s *Server) Restore(snapshot Snapshot) {
+	defer s.edit()()
+	s.serial = max(s.serial, snapshot.Serial)
+	for _, saved := range snapshot.Guests {
+		g := saved.Guest
+		must(s.checkFree(&g))
+		g.Config, g.Pending, g.Deleting = editable(g.Config), editable(g.Pending), editable(g.Deleting)
+		g.Snapshots = cloneSnapshots(g.Snapshots)
+		g.seed, g.booted = saved.Seed, saved.SeedAtBootup
+		if g.Running {
+			g.Started = time.Now().Add(g.Started.Sub(snapshot.Taken))
+		}
+		if g.Pool != "" {
+			s.pools[g.Pool] = true
+		}
+		g.takeSample()
+		s.guests[g.VMID] = &g
+	}
+	for _, volume := range snapshot.Volumes {
+		s.volumes[volume.VMID] = append(s.volumes[volume.VMID], &volume)
+	}
+	for _, t := range snapshot.Tasks {
+		s.tasks[t.UPID] = &task{
+			upid: t.UPID, node: t.Node, kind: t.Kind, user: t.User,
+			vmid: t.VMID, id: cmp.Or(t.ID, fmt.Sprint(t.VMID)), pid: t.PID, began: t.Began, exit: t.Exit,
+		}
+	}
+}
+
+// editable returns a copy that is not nil.
+func editable[V any](m map[string]V) map[string]V {
+	copied := map[string]V{}
+	maps.Copy(copied, m)
+	return copied
+}
