@@ -17,7 +17,8 @@ func doctorCommand(a *app) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check everything that a run needs",
 		Long: `Check the environment, git, the configuration, the providers, the state and its lock,
-and each server's reachability, certificate and token. Each fault comes with a next step.
+and each server's reachability, certificate and token. Then check every entry, changed or not,
+against its node's bridges, stores, CPUs and files. Each fault comes with a next step.
 
 It installs a provider that is missing, and changes nothing else. The exit code is 1
 if a check failed; warnings alone give 0.`,
@@ -27,7 +28,7 @@ if a check failed; warnings alone give 0.`,
 	req := projectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		findings := doctor.Examine(cmd.Context(), *req, a.progress)
-		failed := slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Status == doctor.Faulty })
+		failed := slices.ContainsFunc(findings, doctor.Finding.Failed)
 		if !a.json {
 			a.printFindings(findings)
 		} else if err := a.printJSON(map[string]any{"failed": failed, "checks": findings}); err != nil {

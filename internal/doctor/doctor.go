@@ -1,5 +1,5 @@
 // Package doctor checks all that a run needs, and says what to mend. It changes nothing.
-// Its findings hold no secret. It makes no plan, and so does not know what a run would change.
+// Its findings hold no secret.
 package doctor
 
 import (
@@ -42,6 +42,9 @@ type Finding struct {
 	Next   string `json:"next,omitempty"`
 }
 
+// Failed reports whether a run would fail for it.
+func (f Finding) Failed() bool { return f.Status == Faulty }
+
 // examiner is a project under examination.
 type examiner struct{ *project.Project }
 
@@ -56,7 +59,11 @@ func Examine(ctx context.Context, req request.Request, progress func(string)) []
 	err := p.Open(ctx)
 	findings := p.examineOpening(fault.All(err))
 	providers, blocks := p.examineProviders(ctx)
-	findings = slices.Concat(findings, providers, p.examineState(ctx, err == nil), p.examineServers(ctx, blocks))
+	state, read := p.examineState(ctx, err == nil)
+	if err != nil || slices.ContainsFunc(providers, Finding.Failed) {
+		read = nil
+	}
+	findings = slices.Concat(findings, providers, state, p.examineServers(ctx, blocks), p.examineEntries(ctx, read))
 	findings = append(findings, found("run", Doubtful, p.Warnings())...)
 	for i, f := range findings {
 		findings[i].Check = p.Masker.Text(f.Check)
@@ -168,12 +175,13 @@ func tryPlugin(ctx context.Context, plugin provider.Plugin) (*schema.Block, erro
 	return s.Config, nil
 }
 
-func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
+// examineState also returns what it read, or nil.
+func (p examiner) examineState(ctx context.Context, opened bool) ([]Finding, *stored) {
 	if p.Location == nil || !opened && p.Seal == nil {
 		return []Finding{
 			finding("state", Unchecked, "needs the environment and the configuration"),
 			finding("lock", Unchecked, "needs the state"),
-		}
+		}, nil
 	}
 	p.Log.Doing("checking the state")
 	options := p.LedgerOptions(p.Location)
@@ -182,7 +190,7 @@ func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
 	options.Warn = func(f *fault.Fault) { warnings = append(warnings, f) }
 	l, err := ledger.Open(ctx, options)
 	if err != nil {
-		return append(found("state", Faulty, fault.All(err)), finding("lock", Unchecked, "needs the state"))
+		return append(found("state", Faulty, fault.All(err)), finding("lock", Unchecked, "needs the state")), nil
 	}
 	findings := []Finding{finding("state", Healthy, "%s; resources: %d", p.Location, ledger.CountResources(l.State()))}
 	findings = append(findings, found("state", Doubtful, warnings)...)
@@ -196,7 +204,8 @@ func (p examiner) examineState(ctx context.Context, opened bool) []Finding {
 				then("Apply that VM when it may go down."))
 		}
 	}
-	return slices.Concat(findings, found("state", Faulty, fault.All(l.Close(ctx))), p.examineLock(ctx))
+	read := &stored{l.State(), l.Journal().Operations()}
+	return slices.Concat(findings, found("state", Faulty, fault.All(l.Close(ctx))), p.examineLock(ctx)), read
 }
 
 func (p examiner) examineLock(ctx context.Context) []Finding {

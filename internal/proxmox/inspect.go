@@ -19,10 +19,7 @@ import (
 
 // Inspect says what a plan means for each guest. It reads Proxmox, writes nothing, and leaves the plan as it is.
 func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Policy) *review.Review {
-	r := &review.Review{Failures: slices.Clone(p.Failures), Orphans: p.Orphans, Warnings: s.named(p.Warnings)}
-	for _, c := range p.Changes {
-		r.Items = append(r.Items, s.assess(c))
-	}
+	r := s.newReview(p)
 	s.guests.Survey(ctx, r.Items, policy)
 	preflight.Check(ctx, r, s.servers)
 	for _, it := range r.Items {
@@ -34,6 +31,22 @@ func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Polic
 	r.Occupants = s.occupants(r)
 	for _, o := range s.options.State.Objects() {
 		r.Stored = append(r.Stored, review.Stored{Addr: o.Addr, Guest: guest.Is(o.Addr.Resource)})
+	}
+	return r
+}
+
+// Examine makes only the checks of Inspect that ask Proxmox, but makes them for guests with nothing to do as well.
+func (s *Session) Examine(ctx context.Context, p *plan.Plan) *review.Review {
+	r := s.newReview(p)
+	s.guests.Survey(ctx, r.Items, review.Policy{})
+	preflight.CheckAll(ctx, r, s.servers)
+	return r
+}
+
+func (s *Session) newReview(p *plan.Plan) *review.Review {
+	r := &review.Review{Failures: slices.Clone(p.Failures), Orphans: p.Orphans, Warnings: s.named(p.Warnings)}
+	for _, c := range p.Changes {
+		r.Items = append(r.Items, s.assess(c))
 	}
 	return r
 }

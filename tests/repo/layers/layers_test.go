@@ -29,8 +29,8 @@ var edges = map[string]string{
 		tofu/addr tofu/engine tofu/plan tofu/provider`,
 	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
-	"doctor": `project proxmox request storage/journal storage/ledger storage/store tofu/addr
-		tofu/eval tofu/provider tofu/schema`,
+	"doctor": `fleet project proxmox request review storage/journal storage/ledger storage/state storage/store
+		tofu/addr tofu/engine tofu/eval tofu/provider tofu/schema`,
 	"project": `checkout fleet proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,

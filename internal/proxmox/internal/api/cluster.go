@@ -51,12 +51,6 @@ type Listed struct {
 // Ref returns where the guest is.
 func (l Listed) Ref() Ref { return Ref{Node: l.Node, VMID: int(l.VMID), Container: l.Type == "lxc"} }
 
-// Node is a member of the cluster.
-type Node struct {
-	Name   string `json:"node"`
-	Status string `json:"status"` // online, offline or unknown
-}
-
 // Privileges are those held on one path.
 type Privileges map[string]bool
 
@@ -76,11 +70,6 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 // those of dead nodes too. Names and power states may be seconds or minutes old.
 func (c *Client) Resources(ctx context.Context) ([]Listed, error) {
 	return get[[]Listed](ctx, c, "/cluster/resources", url.Values{"type": {"vm"}})
-}
-
-// Nodes lists the cluster's members.
-func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
-	return get[[]Node](ctx, c, "/nodes", nil)
 }
 
 // VMs lists the VMs of a node that the caller may see, read afresh there.
@@ -160,3 +149,24 @@ func (c *Client) permissions(ctx context.Context, query url.Values) (map[string]
 }
 
 func nodePath(node string) string { return "/nodes/" + url.PathEscape(node) }
+
+// Pools returns the names of the pools that the caller may see.
+func (c *Client) Pools(ctx context.Context) ([]string, error) {
+	pools, err := get[[]struct{ PoolID Text }](ctx, c, "/pools", nil)
+	var names []string
+	for _, pool := range pools {
+		names = append(names, string(pool.PoolID))
+	}
+	return names, err
+}
+
+// Replication is a job that keeps a copy of a guest's local disks on another node.
+type Replication struct {
+	Guest  Int    `json:"guest"`
+	Target string `json:"target"`
+}
+
+// Replications lists the jobs of the guests that the caller may see.
+func (c *Client) Replications(ctx context.Context) ([]Replication, error) {
+	return get[[]Replication](ctx, c, "/cluster/replication", nil)
+}

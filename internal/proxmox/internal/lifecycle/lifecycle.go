@@ -150,7 +150,7 @@ func (a *Adapter) Apply(ctx context.Context, r *engine.Remote, step engine.Step)
 	return in.update(ctx, step)
 }
 
-// checkLate makes the checks of a create that the review had to put off.
+// checkLate makes the checks of a change that the review had to put off.
 func (in *instance) checkLate(ctx context.Context, step engine.Step) error {
 	if !preflight.IsLate(step.Change) {
 		return nil

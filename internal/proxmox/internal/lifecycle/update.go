@@ -71,6 +71,9 @@ func (r *updater) perform(ctx context.Context) (provider.Object, error) {
 	if r.item.Action == plan.Keep {
 		return r.finish(ctx, unchanged(r.step))
 	}
+	if err := r.checkLate(ctx, r.step); err != nil {
+		return unchanged(r.step), r.failedStillUp(err)
+	}
 	if err := r.prepare(ctx); err != nil {
 		return unchanged(r.step), r.failedStillUp(err)
 	}

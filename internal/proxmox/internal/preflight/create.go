@@ -8,33 +8,44 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
-	"fleet.vms/internal/proxmox/internal/guest"
-	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/plan"
 )
 
-// nodesAreUp checks the node that the guest is on and the one that it is to be on.
-func (s *subject) nodesAreUp(ctx context.Context) bool {
-	nodes, err := s.server.nodes(ctx)
-	if !s.answered("the nodes", err) {
-		return s.failure == nil
-	}
-	names := make([]string, len(nodes))
-	for i, node := range nodes {
-		names[i] = node.Name
-		if isDown(node) && (node.Name == s.before.Node || node.Name == s.after.Node) {
+// nodeIsThere reports whether the cluster has a node, and that node is up. role says what the guest has to do with it.
+func (s *subject) nodeIsThere(nodes []api.Node, name, role string) bool {
+	var names []string
+	for _, node := range nodes {
+		names = append(names, node.Name)
+		if node.Name == name && isDown(node) {
 			s.fail(fault.New(fault.Remote, "Node is down",
 				"%s needs node %s of %s, which is offline.", s.name(), node.Name, s.server.name()).
 				Then("Nothing was done to it. Run again when the node is back."))
+			return false
 		}
 	}
-	if node := s.after.Node; node != "" && !slices.Contains(names, node) {
-		s.refuse(fault.New(fault.Configuration, "No such node", "%s is to be on node %q, but %s has only %s.%s",
-			s.name(), node, s.server.name(), some(names), fault.Hint(node, names)).
+	if name != "" && len(nodes) > 0 && !slices.Contains(names, name) {
+		s.refuse(fault.New(fault.Configuration, "No such node", "%s %s node %q, but %s has only %s.%s",
+			s.name(), role, name, s.server.name(), some(names), fault.Hint(name, names)).
 			Then("Correct its node_name, or the server's default_node."))
 		return false
 	}
-	return s.failure == nil
+	return true
+}
+
+// findPool checks a pool that the guest is to join.
+func (s *subject) findPool(ctx context.Context) {
+	name := s.after.Value.Get("pool_id").Text()
+	if name == "" || !s.sets("pool_id") || s.provided.has(pool, name) {
+		return
+	}
+	pools, err := once(s.server, "pools", func() ([]string, error) { return s.server.Pools(ctx) })
+	if !s.answered("the pools", err) || slices.Contains(pools, name) {
+		return
+	}
+	if s.maySee(ctx, fmt.Sprintf("the pool %q", name), "/pool/"+name, "Pool.Audit") {
+		s.refuse(fault.New(fault.Guard, "No such pool", "%s is to be in the pool %q, which %s does not have.%s",
+			s.name(), name, s.server.name(), fault.Hint(name, pools)).Then("Correct its pool_id, or make that pool."))
+	}
 }
 
 // freeID asks Proxmox, since the provider reports a create under a taken VMID
@@ -53,16 +64,20 @@ func (s *subject) freeID(ctx context.Context) {
 			"Proxmox did not say whether VMID %d is free for %s: %w.", vmid, s.name(), err).
 			Then("Mend that and run again. Under a taken VMID, the provider would take over the guest that has it."))
 	case !free:
-		holder := "a guest that the token can't see"
-		// Without the list of guests the refusal stands, and only says less.
-		if c, _ := s.server.guestIndex(ctx); c.byID[vmid].VMID != 0 {
-			holder = describe(c.byID[vmid])
-		}
 		s.refuse(fault.New(fault.Guard, "VMID is taken",
-			"%s would be created as VMID %d, but on %s that is %s.", s.name(), vmid, s.server.name(), holder).
+			"%s would be created as VMID %d, but on %s that is %s.", s.name(), vmid, s.server.name(),
+			s.server.holder(ctx, vmid)).
 			Then("Give it another vm_id, or none. If that guest is this very one, " +
 				"take it into the state with vms_state=adopted."))
 	}
+}
+
+// holder describes the guest that has a VMID. Without the list of guests it only says less.
+func (v *server) holder(ctx context.Context, vmid int) string {
+	if c, _ := v.guestIndex(ctx); c.byID[vmid].VMID != 0 {
+		return describe(c.byID[vmid])
+	}
+	return "a guest that the token can't see"
 }
 
 func describe(g api.Listed) string {
@@ -90,45 +105,5 @@ func (s *subject) freeName(ctx context.Context) {
 					"Otherwise rename one of the two."))
 			return
 		}
-	}
-}
-
-// uploadsTo returns the stores that this plan puts a file into; "" is a store that is not known yet.
-func uploadsTo(r *review.Review) map[string]bool {
-	stores := map[string]bool{}
-	for _, it := range r.Items {
-		typ := it.Addr.Resource.Type
-		isFile := strings.HasPrefix(typ, "proxmox_") && strings.HasSuffix(typ, "_file")
-		if isFile && (it.Action == plan.Create || it.Action == plan.Replace) {
-			stores[guest.Of(it.After).Get("datastore_id").Text()] = true
-		}
-	}
-	return stores
-}
-
-func (s *subject) findISO(ctx context.Context, iso string, uploads map[string]bool, next string) {
-	node := s.after.Node
-	store, _, _ := strings.Cut(iso, ":")
-	if s.failure != nil || node == "" || uploads[store] || uploads[""] {
-		return
-	}
-	volumes, err := once(s.server, "isos "+node+" "+store, func() ([]api.Volume, error) {
-		return s.server.Content(ctx, node, store, "iso")
-	})
-	switch {
-	case api.IsDenied(err) || api.IsUnreachable(err):
-		s.answered("the ISO", err)
-	case err != nil:
-		s.refuse(fault.New(fault.Guard, "ISO is missing",
-			"%s needs %s, but node %s can't list that store: %w.", s.name(), iso, node, err).
-			Then("Make the store available there, or name an ISO in another."))
-	case !slices.ContainsFunc(volumes, func(v api.Volume) bool { return v.ID == iso }):
-		var names []string
-		for _, v := range volumes {
-			names = append(names, v.ID)
-		}
-		s.refuse(fault.New(fault.Guard, "ISO is missing",
-			"%s needs %s to start, and node %s does not have it.%s", s.name(), iso, node, fault.Hint(iso, names)).
-			Then("%s", next))
 	}
 }

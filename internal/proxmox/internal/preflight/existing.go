@@ -3,8 +3,6 @@ package preflight
 import (
 	"context"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,12 +13,14 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-var volumeKey = regexp.MustCompile(`^((ide|sata|scsi|virtio|unused|efidisk|tpmstate|mp)\d+|rootfs|vmstate)$`)
-
 // existing checks a guest that the plan changes, destroys or restarts.
-func (s *subject) existing(ctx context.Context, uploads map[string]bool) {
+func (s *subject) existing(ctx context.Context) {
 	config, err := s.server.Config(ctx, s.before.Ref())
 	if !s.answered("the lock", err) {
+		return
+	}
+	s.config = config
+	if s.Action == plan.Keep && !s.Owed {
 		return
 	}
 	if lock := config.Get("lock"); lock != "" {
@@ -37,14 +37,14 @@ func (s *subject) existing(ctx context.Context, uploads map[string]bool) {
 		s.protected()
 	}
 	s.managedByHA(ctx)
-	s.findStores(ctx)
-	if s.Restarts() {
-		for _, iso := range s.otherISOs(config) {
-			s.findISO(ctx, iso, uploads, "Upload it to that store, or eject it in Proxmox.")
+	if s.Action == plan.Update && !s.before.Container {
+		snapshots := s.blockedBySnapshots(ctx)
+		if s.migrates() {
+			s.migration(ctx, snapshots)
 		}
 	}
-	if s.verdict.Touches("node_name") {
-		s.localISO(ctx, config)
+	if s.Destroys() && s.before.Template {
+		s.linkedClones(ctx)
 	}
 	if s.Destroys() {
 		s.listErased(ctx, config)
@@ -120,14 +120,12 @@ func (s *subject) notePending(ctx context.Context) {
 
 // listErased lists what a destroy erases: each volume that is named for the VMID.
 func (s *subject) listErased(ctx context.Context, config api.Config) {
-	owned := regexp.MustCompile(fmt.Sprintf(`[:/](vm|base|subvol|basevol)-%d-[^/]*$`, s.before.VMID))
 	var listed, stores []string
-	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if volume := volumeAt(config, key); volumeKey.MatchString(key) && owned.MatchString(volume) {
-			store, _, _ := strings.Cut(volume, ":")
-			listed = append(listed, volume)
-			stores = append(stores, store)
-			s.Erases = append(s.Erases, review.Volume{ID: volume, Drive: key, Size: config.Part(key, "size")})
+	for _, v := range volumesIn(config) {
+		if v.owner() == s.before.VMID {
+			listed = append(listed, v.id)
+			stores = append(stores, v.store)
+			s.Erases = append(s.Erases, review.Volume{ID: v.id, Drive: v.key, Size: v.size})
 		}
 	}
 	if s.before.Container || !s.before.Value.Get("delete_unreferenced_disks_on_destroy").BoolOr(true) {
@@ -140,7 +138,7 @@ func (s *subject) listErased(ctx context.Context, config api.Config) {
 		s.server.skipped(check, err)
 	}
 	for _, store := range others {
-		if store.Active != 0 && strings.Contains(store.Content, "images") {
+		if store.Active != 0 && store.Takes("images") {
 			stores = append(stores, store.Name)
 		}
 	}
@@ -150,7 +148,7 @@ func (s *subject) listErased(ctx context.Context, config api.Config) {
 			s.server.skipped(check, err)
 		}
 		for _, v := range volumes {
-			if owned.MatchString(v.ID) && !slices.Contains(listed, v.ID) {
+			if parseVolume("", v.ID).owner() == s.before.VMID && !slices.Contains(listed, v.ID) {
 				s.Erases = append(s.Erases, review.Volume{ID: v.ID, Size: fmt.Sprintf("%dG", v.Size>>30)})
 			}
 		}

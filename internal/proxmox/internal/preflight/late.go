@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -22,10 +23,21 @@ func nameless(c *plan.Change) bool {
 	return c.Action == plan.Create && (unknown("name") || unknown("vm_id") || unknown("initialization", "hostname"))
 }
 
-// IsLate reports whether Check had to put off some of its questions about a change.
-func IsLate(c *plan.Change) bool { return waits(c) || nameless(c) }
+// unplaced reports whether c updates a guest, and only the apply tells what that asks of a node.
+// A create needs no such second look: it fails with nothing to undo.
+func unplaced(c *plan.Change) bool {
+	placing := []string{
+		"node_name", "cpu", "network_device", "network_interface", "disk", "cdrom", "efi_disk", "tpm_state",
+	}
+	config := guest.Of(c.Config)
+	return c.Action == plan.Update && (config.Get("initialization", "datastore_id").Unknown() ||
+		slices.ContainsFunc(placing, func(name string) bool { return !config.Get(name).Cty().IsWhollyKnown() }))
+}
 
-// CheckLate asks those questions just before the create, whose planned value is known by then.
+// IsLate reports whether Check had to put off some of its questions about a change.
+func IsLate(c *plan.Change) bool { return waits(c) || nameless(c) || unplaced(c) }
+
+// CheckLate asks those questions just before the change, whose planned value is known by then.
 // What it refuses fails that guest alone.
 func CheckLate(
 	ctx context.Context, it *review.Item, planned cty.Value, clients Servers,

@@ -4,14 +4,12 @@ package preflight
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
-	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
@@ -29,13 +27,25 @@ type Servers interface {
 // each item where Proxmox shows more than the plan does. An item whose server or node does not
 // answer is no reason to refuse the others: it moves to the failures, with whatever needs it.
 func Check(ctx context.Context, r *review.Review, clients Servers) {
+	checkItems(ctx, r, clients, false)
+}
+
+// CheckAll is Check, but also asks of each guest with nothing to do whether it could be started as it is.
+func CheckAll(ctx context.Context, r *review.Review, clients Servers) {
+	checkItems(ctx, r, clients, true)
+}
+
+func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo bool) {
 	var all, asking []*subject
+	provided := providedBy(r)
 	for _, it := range r.Items {
 		// With the wrong server or the wrong guest, all else that the plan says is noise.
 		if !it.Supported || it.Action == plan.Forget || it.Server == review.OtherServer {
 			continue
 		}
 		s := newSubject(it)
+		s.provided = provided
+		s.idle = idleToo && s.after.Exists && !s.after.Template
 		all = append(all, s)
 		if s.isOtherGuest() {
 			continue
@@ -43,88 +53,27 @@ func Check(ctx context.Context, r *review.Review, clients Servers) {
 		for _, f := range impact.Obstacles(it.Change, s.name()) {
 			s.refuse(f)
 		}
+		s.values()
 		if waits(it.Change) {
 			it.Notes = append(it.Notes, review.Note{Kind: review.CheckedLate})
 			continue
 		}
 		s.unwantedMove(r)
-		if s.failure == nil && (it.Action != plan.Keep || it.Owed && it.Running) {
+		if s.failure == nil && (it.Action != plan.Keep || it.Owed || s.idle) {
 			asking = append(asking, s)
 		}
 	}
 	servers := connect(ctx, asking, clients)
-	ask(ctx, r, asking)
+	ask(ctx, asking)
 	sharedIDs(asking)
-	var refusals fault.List
+	var refusals, warnings fault.List
 	for _, s := range all {
-		refusals = append(refusals, s.refusals...)
+		refusals = append(refusals, s.refusals.Distinct()...)
+		warnings = append(warnings, s.warnings.Distinct()...)
 	}
 	setAside(r, all)
 	r.Refusals = append(r.Refusals, refusals.Sorted()...)
-	r.Warnings = append(r.Warnings, serverWarnings(servers)...)
-}
-
-// subject is one guest's change, and what was found of it. One goroutine has it at a time.
-type subject struct {
-	*review.Item
-	before, after guest.Guest
-	verdict       impact.Verdict // of an update
-	server        *server
-
-	refusals fault.List
-	failure  error
-}
-
-func newSubject(it *review.Item) *subject {
-	typ := it.Addr.Resource.Type
-	s := &subject{Item: it, before: guest.Read(typ, it.Before), after: guest.Read(typ, it.After)}
-	if it.Action == plan.Update {
-		s.verdict = impact.Judge(typ, it.Before, it.After)
-	}
-	return s
-}
-
-func (s *subject) creates() bool { return s.Action == plan.Create || s.Action == plan.Replace }
-
-func (s *subject) name() string {
-	if s.VM != "" {
-		return fmt.Sprintf("VM %q", s.VM)
-	}
-	return s.Key()
-}
-
-func (s *subject) about(f *fault.Fault) *fault.Fault {
-	f.VM, f.Address = s.VM, s.Addr.String()
-	if s.VM == "" {
-		f.Place = s.Place
-	}
-	return f
-}
-
-func (s *subject) refuse(f *fault.Fault) { s.refusals = append(s.refusals, s.about(f)) }
-
-// fail gives up on this guest alone, for a reason that is no fault of the plan.
-func (s *subject) fail(f *fault.Fault) {
-	if s.failure == nil {
-		s.failure = s.about(f)
-	}
-}
-
-// answered reports whether a check got its answer. One that the token may not
-// make goes into the warning; any other error fails the guest.
-func (s *subject) answered(check string, err error) bool {
-	switch {
-	case err == nil:
-		return true
-	case api.IsDenied(err):
-		s.server.skipped(check, err)
-	default:
-		s.fail(fault.New(fault.Remote, "Proxmox could not be asked",
-			"Checking %s for %s failed: %w.", check, s.name(), err).
-			Then("Nothing was done to it. Run again when its server and node answer; `fleet-vms doctor` tests the " +
-				"server and the token."))
-	}
-	return false
+	r.Warnings = slices.Concat(r.Warnings, warnings, serverWarnings(servers))
 }
 
 func connect(ctx context.Context, subjects []*subject, clients Servers) []*server {
@@ -133,11 +82,13 @@ func connect(ctx context.Context, subjects []*subject, clients Servers) []*serve
 		i := slices.IndexFunc(servers, func(v *server) bool { return v.provider == s.Provider })
 		if i < 0 {
 			i = len(servers)
-			servers = append(servers, &server{provider: s.Provider, leaving: map[int]bool{}})
-			servers[i].Client, servers[i].unusable = clients.Client(ctx, s.Provider)
+			servers = append(servers, newServer(ctx, s.Provider, clients))
 		}
 		s.server = servers[i]
 		s.server.changes++
+		if s.Destroys() {
+			s.server.destroyed[s.before.VMID] = true
+		}
 		if s.Destroys() || s.verdict.Touches("name") {
 			s.server.leaving[s.before.VMID] = true
 		}
@@ -145,20 +96,19 @@ func connect(ctx context.Context, subjects []*subject, clients Servers) []*serve
 	return servers
 }
 
-func ask(ctx context.Context, r *review.Review, subjects []*subject) {
-	uploads := uploadsTo(r)
+func ask(ctx context.Context, subjects []*subject) {
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for _, s := range subjects {
 		group.Go(func() error {
-			s.ask(ctx, uploads)
+			s.ask(ctx)
 			return nil
 		})
 	}
 	_ = group.Wait() // each subject keeps its own faults
 }
 
-func (s *subject) ask(ctx context.Context, uploads map[string]bool) {
+func (s *subject) ask(ctx context.Context) {
 	if err := s.server.unusable; err != nil {
 		for _, f := range fault.All(err) {
 			copied := *f
@@ -166,23 +116,43 @@ func (s *subject) ask(ctx context.Context, uploads map[string]bool) {
 		}
 		return
 	}
-	if !s.nodesAreUp(ctx) {
+	nodes, err := s.server.nodes(ctx)
+	s.answered("the nodes", err)
+	if s.failure != nil || !s.nodeIsThere(nodes, s.before.Node, "is on") ||
+		!s.nodeIsThere(nodes, s.after.Node, "is to be on") {
 		return
 	}
 	if s.before.Exists {
-		s.existing(ctx, uploads)
+		s.existing(ctx)
 	}
 	if s.creates() {
+		s.config = nil // nothing of a replaced guest stays
 		s.freeID(ctx)
 		s.freeName(ctx)
 	}
-	// Proxmox does not start a VM whose ISO is gone, so a restart would leave it down.
-	if iso := s.after.ISO; iso != "" && (s.creates() || iso != s.before.ISO || s.Restarts() || s.Owed && s.Running) {
-		s.findISO(ctx, iso, uploads, "Upload it to that store, or name an ISO that is there.")
+	s.memory(nodes)
+	if s.after.Node != "" && s.failure == nil {
+		s.fitsNode(ctx, nodes)
 	}
 	if s.failure == nil {
 		s.privileges(ctx)
 	}
+}
+
+// fitsNode checks that the guest's node has all that the guest will need of it.
+func (s *subject) fitsNode(ctx context.Context, nodes []api.Node) {
+	s.node.Name = s.after.Node
+	if i := slices.IndexFunc(nodes, func(n api.Node) bool { return n.Name == s.after.Node }); i >= 0 {
+		s.node = nodes[i]
+	}
+	if s.clones() {
+		s.clone(ctx, nodes)
+	}
+	s.cpus()
+	s.network(ctx)
+	s.stores(ctx)
+	s.files(ctx)
+	s.findPool(ctx)
 }
 
 // setAside moves the changes that failed, and those that need them, to the review's failures.

@@ -56,6 +56,21 @@ func (s *subject) privileges(ctx context.Context) {
 	}
 }
 
+// maySee reports whether a list would show the token something that is not in it. Proxmox filters
+// its lists in silence, so only then is that thing missing. Otherwise the check goes into the warning.
+func (s *subject) maySee(ctx context.Context, check, path string, anyOf ...string) bool {
+	granted, err := s.server.granted(ctx, path)
+	switch {
+	case err != nil:
+		s.server.skipped(check, err)
+	case slices.ContainsFunc(anyOf, func(privilege string) bool { return granted[privilege] }):
+		return true
+	default:
+		s.server.unseen(check, strings.Join(anyOf, " or "), path)
+	}
+	return false
+}
+
 func (v *server) granted(ctx context.Context, path string) (api.Privileges, error) {
 	if v.changes > askByPath && strings.HasPrefix(path, "/vms/") {
 		grants, err := once(v, "grants", func() (map[string]api.Privileges, error) { return v.Grants(ctx) })

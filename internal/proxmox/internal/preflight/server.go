@@ -17,25 +17,34 @@ import (
 // server is one provider instance's Proxmox, with the answers that its guests share.
 type server struct {
 	*api.Client
-	provider addr.ProviderConfig
-	unusable error        // why there is no client
-	changes  int          // how many of its guests are checked
-	leaving  map[int]bool // the VMIDs that give up their names in this plan
+	provider  addr.ProviderConfig
+	unusable  error        // why there is no client
+	changes   int          // how many of its guests are checked
+	leaving   map[int]bool // the VMIDs that give up their names in this plan
+	destroyed map[int]bool // the VMIDs that it destroys
 
 	mu        sync.Mutex
 	answers   map[string]func() (any, error)
 	lacking   map[string][]string // paths, by privilege
 	forbidden map[string]string   // why, by check
+	demands   map[string]*demand  // by what is taken
 	unread    []string            // the nodes whose guests' names are not known
+}
+
+func newServer(ctx context.Context, provider addr.ProviderConfig, clients Servers) *server {
+	v := &server{
+		provider: provider, leaving: map[int]bool{}, destroyed: map[int]bool{},
+		answers: map[string]func() (any, error){}, lacking: map[string][]string{}, forbidden: map[string]string{},
+		demands: map[string]*demand{},
+	}
+	v.Client, v.unusable = clients.Client(ctx, provider)
+	return v
 }
 
 // once asks a question the first time, and gives all later callers the same answer.
 func once[T any](v *server, question string, ask func() (T, error)) (T, error) {
 	v.mu.Lock()
 	if v.answers[question] == nil {
-		if v.answers == nil {
-			v.answers = map[string]func() (any, error){}
-		}
 		v.answers[question] = sync.OnceValues(func() (any, error) { return ask() })
 	}
 	answer := v.answers[question]
@@ -54,10 +63,6 @@ func (v *server) name() string {
 
 func (v *server) nodes(ctx context.Context) ([]api.Node, error) {
 	return once(v, "nodes", func() ([]api.Node, error) { return v.Nodes(ctx) })
-}
-
-func (v *server) stores(ctx context.Context, node string) ([]api.Store, error) {
-	return once(v, "stores "+node, func() ([]api.Store, error) { return v.Stores(ctx, node) })
 }
 
 // guestIndex is the guests of a server that the token can see.
@@ -128,9 +133,6 @@ func isDown(node api.Node) bool { return node.Status == "offline" }
 func (v *server) skipped(check string, err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.forbidden == nil {
-		v.forbidden = map[string]string{}
-	}
 	why := err.Error()
 	if e, ok := errors.AsType[*api.Error](err); ok {
 		why = e.Reason
@@ -140,17 +142,19 @@ func (v *server) skipped(check string, err error) {
 	}
 }
 
+// unseen records a check for which Proxmox gave an answer, but left out what the token may not see.
+func (v *server) unseen(check, privilege, path string) {
+	v.skipped(check, fmt.Errorf("to see that, the token needs %s on %s", privilege, path))
+}
+
 func (v *server) lacks(privilege, path string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.lacking == nil {
-		v.lacking = map[string][]string{}
-	}
 	v.lacking[privilege] = append(v.lacking[privilege], path)
 }
 
 // serverWarnings returns one warning for all that the tokens lack,
-// and one for each server with names that could not be read.
+// and for each server what it is short of, and the names that could not be read.
 func serverWarnings(servers []*server) fault.List {
 	var warnings fault.List
 	var lines []string
@@ -163,6 +167,7 @@ func serverWarnings(servers []*server) fault.List {
 			lines = append(lines, fmt.Sprintf("On %s, %s could not be checked: %s.",
 				v.name(), check, v.forbidden[check]))
 		}
+		warnings = append(warnings, v.shortages()...)
 		if len(v.unread) > 0 {
 			warnings = append(warnings, fault.New(fault.Remote, "Names were not all checked",
 				"On %s, the guests of %s could not be listed, so a new VM may share its name with one of them.",

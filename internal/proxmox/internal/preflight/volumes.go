@@ -1,0 +1,93 @@
+package preflight
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"fleet.vms/internal/proxmox/internal/api"
+)
+
+var (
+	volumeKey  = regexp.MustCompile(`^((ide|sata|scsi|virtio|unused|efidisk|tpmstate|mp)\d+|rootfs|vmstate)$`)
+	volumeName = regexp.MustCompile(`(?:^|/)(?:vm|base|subvol|basevol)-(\d+)-[^/]*$`)
+)
+
+// volume is what a guest's option refers to: a disk, an ISO, a path of the host, or none.
+type volume struct {
+	key         string // as in scsi0
+	id          string // as in local-zfs:vm-100-disk-0
+	store, name string // the parts of id; "" if it is in no store
+	size        string // as in 20G; "" if the option does not say
+	cd          bool   // the cloud-init drive is one too
+}
+
+func volumeAt(config api.Config, key string) string {
+	return cmp.Or(config.Part(key, ""), config.Part(key, "file"), config.Part(key, "volume"))
+}
+
+func parseVolume(key, id string) volume {
+	v := volume{key: key, id: id}
+	if store, name, ok := strings.Cut(id, ":"); ok && !strings.HasPrefix(id, "/") {
+		v.store, v.name = store, name
+	}
+	return v
+}
+
+// volumesIn returns all that a guest's options refer to, by key.
+func volumesIn(config api.Config) (list []volume) {
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		if volumeKey.MatchString(key) {
+			v := parseVolume(key, volumeAt(config, key))
+			v.size = config.Part(key, "size")
+			v.cd = config.Part(key, "media") == "cdrom" || v.isCloudInit()
+			list = append(list, v)
+		}
+	}
+	return list
+}
+
+func (v volume) isCloudInit() bool { return strings.Contains(v.name, "-cloudinit") }
+
+func (v volume) isUnused() bool { return strings.HasPrefix(v.key, "unused") }
+
+// kind returns what sort of file it is, as in iso, or "" for a guest's own volume.
+func (v volume) kind() string {
+	folder, _, _ := strings.Cut(v.name, "/")
+	if slices.Contains([]string{"iso", "import", "vztmpl", "snippets"}, folder) {
+		return folder
+	}
+	return ""
+}
+
+// owner returns the VMID that the volume is named for, or 0.
+func (v volume) owner() int {
+	found := volumeName.FindStringSubmatch(v.name)
+	if found == nil {
+		return 0
+	}
+	vmid, _ := strconv.Atoi(found[1])
+	return vmid
+}
+
+// base returns the template's volume that a linked clone's rests on, by its name in the store, or "".
+func (v volume) base() string {
+	parts := strings.Split(v.name, "/")
+	for i, part := range parts[:len(parts)-1] {
+		if strings.HasPrefix(part, "base") {
+			return strings.Join(parts[:i+1], "/")
+		}
+	}
+	return ""
+}
+
+// bytes returns its size, or 0 if that is not known.
+func (v volume) bytes() int64 {
+	digits := strings.TrimRight(v.size, "KMGT")
+	n, _ := strconv.ParseFloat(digits, 64)
+	units := map[string]float64{"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+	return int64(n * units[v.size[len(digits):]])
+}
