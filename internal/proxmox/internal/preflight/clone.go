@@ -44,14 +44,27 @@ func (s *subject) clone(ctx context.Context, nodes []api.Node) {
 		s.cantClone("that is no template, which a linked clone needs", "Set full = true, or make it a template.")
 	}
 	for _, v := range volumes {
-		planned, _ := s.after.Disk(v.key)
-		size := int64(planned.SizeGB) * gibibyte
-		if !v.cd && !from.Container && size != 0 && size < v.bytes() {
-			s.refuse(s.tooSmall(v.key, size, fmt.Sprintf("that of VM %d", from.VMID), v.bytes()))
+		if !v.cd {
+			s.cloneDisk(ctx, from, v, target, linked)
 		}
 	}
 	if from.Node != s.after.Node {
 		s.cloneAcrossNodes(ctx, from, volumes, target, linked)
+	}
+}
+
+// cloneDisk checks that one of the source's disks can be read, and counts the room that its copy takes.
+func (s *subject) cloneDisk(ctx context.Context, from api.Ref, v volume, target string, linked bool) {
+	if store, seen := s.listedStore(ctx, from.Node, v.store); seen {
+		s.refuse(s.unusable(store, from.Node, s.diskContent()))
+	}
+	planned, configured := s.after.Disk(v.key)
+	size := int64(planned.SizeGB) * gibibyte
+	if !from.Container && size != 0 && size < v.bytes() {
+		s.refuse(s.tooSmall(v.key, size, fmt.Sprintf("that of VM %d", from.VMID), v.bytes()))
+	}
+	if store, seen := s.listedStore(ctx, s.after.Node, cmp.Or(target, v.store)); seen && !linked && !configured {
+		s.space(store, v.bytes())
 	}
 }
 

@@ -140,3 +140,86 @@ func TestPoolsPrivilegesServeACreate(t *testing.T) {
 		t.Error(warnings)
 	}
 }
+
+func TestEachListIsReadOnceForANodeAndOnlyIfNeeded(t *testing.T) {
+	t.Parallel()
+	node := pvesim.NodeLayout{CPUs: 4, Bridges: []pvesim.Bridge{{Name: "vmbr0"}, {Name: "vmbr1"}}}
+	sim := pvesim.Start(t, pvesim.Options{Layout: &pvesim.Layout{Nodes: map[string]pvesim.NodeLayout{"pve1": node}}})
+	for i := range 30 {
+		sim.AddVM(100+i, fmt.Sprint("vm", i))
+	}
+	for after, want := range map[string][3]int{
+		`tags = ["a"]`:                          {0, 0, 0},
+		`network_device = [{bridge = "vmbr1"}]`: {1, 0, 0},
+		`cpu = [{cores = 4}]`:                   {1, 1, 1},
+	} {
+		sim.Reset()
+		p := changes()
+		for i := range 30 {
+			before := fmt.Sprintf(`vm_id = %d, tags = ["b"], cpu = [{cores = 2}], network_device = [{bridge = "vmbr0"}]`, 100+i)
+			p.Items = append(p.Items, vm(t, fmt.Sprint("vm", i), before, after))
+		}
+		if refusals, warnings := check(t, sim, p); refusals+warnings != "" || len(p.Failures) > 0 {
+			t.Fatal(refusals, warnings, p.Failures)
+		}
+		counts := sim.Counts()
+		got := [3]int{
+			counts["GET /nodes/{node}/network"], counts["GET /nodes/{node}/storage"],
+			counts["GET /nodes/{node}/storage/{store}/content"],
+		}
+		if got != want || counts["GET /nodes"] != 1 {
+			t.Errorf("%s: want %v reads of bridges, stores and files, got %v", after, want, counts)
+		}
+	}
+}
+
+func TestWhatThePlanMakesIsNotMissing(t *testing.T) {
+	t.Parallel()
+	sim := pvesim.Start(t, pvesim.Options{})
+	sim.SetNode("pve1", pvesim.NodeLayout{Bridges: []pvesim.Bridge{{Name: "vmbr0"}}})
+	const needs = `network_device = [{bridge = "vmbr5"}], pool_id = "prod", disk = [{interface = "scsi0", datastore_id = "tank"}]`
+	makers := map[string]string{
+		"proxmox_network_linux_bridge": `name = "vmbr5"`, "proxmox_virtual_environment_pool": `pool_id = "prod"`,
+		"proxmox_storage_zfspool": `id = "tank"`,
+	}
+	p := changes(vm(t, "a", "", needs))
+	if refusals, _ := check(t, sim, p); len(p.Refusals) != len(makers) {
+		t.Errorf("with none of them made: %s", refusals)
+	}
+	p = changes(vm(t, "a", "", needs))
+	for typ, after := range makers {
+		at := addr.Instance{Resource: addr.Resource{Mode: addr.Managed, Type: typ}}
+		p.Items = append(p.Items, &review.Item{Change: &plan.Change{Addr: at, Action: plan.Create, After: guesttest.Value(t, after)}})
+	}
+	if refusals, _ := check(t, sim, p); refusals != "" {
+		t.Error(refusals)
+	}
+}
+
+func TestAStoreThatIsOfflineStopsARestartAndAMigration(t *testing.T) {
+	t.Parallel()
+	sim := pvesim.Start(t, pvesim.Options{})
+	sim.AddVM(100, "a")
+	sim.AddStore(pvesim.Store{Name: "local-zfs", Type: "zfspool", Content: []string{"images"}, Offline: true})
+	for after, node := range map[string]string{`cpu = [{cores = 4}]`: "pve1", `node_name = "pve2"`: "pve2"} {
+		refusals, _ := check(t, sim, changes(vm(t, "a", `vm_id = 100, cpu = [{cores = 2}]`, after)))
+		if !strings.Contains(refusals, `"local-zfs", which on node `+node+" is not active") {
+			t.Errorf("%s: %q", after, refusals)
+		}
+	}
+}
+
+func TestADeviceOfItsNodeKeepsAVMThere(t *testing.T) {
+	t.Parallel()
+	for option, stays := range map[[2]string]bool{
+		{"hostpci0", "0000:01:00.0"}: true, {"usb0", "host=1234:5678"}: true, {"ide3", "cdrom,media=cdrom"}: true,
+		{"usb0", "mapping=key"}: false, {"usb0", "spice"}: false, {"ide3", "none,media=cdrom"}: false,
+	} {
+		sim := pvesim.Start(t, pvesim.Options{})
+		sim.Edit(sim.AddVM(100, "a"), func(g *pvesim.Guest) { g.Config[option[0]] = option[1] })
+		refusals, _ := check(t, sim, changes(vm(t, "a", `vm_id = 100`, `node_name = "pve2"`)))
+		if strings.Contains(refusals, option[0]+" is a d") != stays || !stays && refusals != "" {
+			t.Errorf("%s: %q", option, refusals)
+		}
+	}
+}

@@ -42,7 +42,8 @@ func (s *subject) creates() bool { return s.Action == plan.Create || s.Action ==
 
 // sets reports whether the change writes an attribute or a block. A clone keeps what its configuration leaves out.
 func (s *subject) sets(name string) bool {
-	if v := s.after.Value.Get(name); s.clones() {
+	if s.clones() {
+		v := guest.Of(s.Config).Get(name)
 		return v.Unknown() || v.Text() != "" || len(v.List()) > 0
 	}
 	return s.creates() || s.verdict.Touches(name)
