@@ -80,6 +80,40 @@ func (n volumeName) noDataset() error {
 	return fmt.Errorf("zfs error: cannot open 'rpool/data/%s': dataset does not exist", n.leaf)
 }
 
+// createVolume makes a disk that no guest names yet. Its owner need not exist.
+func (s *Server) createVolume(c *call) (any, error) {
+	if err := s.needSpace(c, c.vars["store"]); err != nil {
+		return nil, err
+	}
+	leaf, format := c.Params["filename"], c.Params["format"]
+	if m := diskFilePattern.FindStringSubmatch(leaf); m != nil {
+		if cmp.Or(format, m[1]) != m[1] {
+			return nil, badParam("format", "different storage formats (%s != %s)", format, m[1])
+		}
+		format = m[1]
+	}
+	store, err := s.findStore(c.vars["store"])
+	if err != nil {
+		return nil, err
+	}
+	if store.holdsFiles() && !diskFilePattern.MatchString(leaf) {
+		return nil, fmt.Errorf("unable to parse volume filename '%s'", leaf)
+	}
+	if !store.holdsFiles() && !strings.HasPrefix(leaf, fmt.Sprintf("vm-%d-", c.VMID)) {
+		return nil, fmt.Errorf("illegal name '%s' - should be 'vm-%d-*'", leaf, c.VMID)
+	}
+	size, _ := parseSize(c.Params["size"])
+	if number(c.Params["size"]) != 0 { // with no unit it is in KiB
+		size <<= 10
+	}
+	owner := &Guest{VMID: c.VMID, Node: c.vars["node"]}
+	v, err := s.allocate(c, owner, allocation{store: store.Name, format: cmp.Or(format, "raw"), leaf: leaf, size: size})
+	if err != nil {
+		return nil, err
+	}
+	return v.ID, nil
+}
+
 // deleteVolume does not ask whether a guest uses the volume.
 func (s *Server) deleteVolume(c *call) (any, error) {
 	id, name, err := s.volumeInPath(c)

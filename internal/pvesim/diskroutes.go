@@ -72,6 +72,7 @@ func diskRoutes() []route {
 	served := []route{
 		on("PUT", ctPath+"/resize", onGuest(Container, "VM.Config.Disk", (*Server).resize)),
 		on("DELETE", ctPath, onGuest(Container, "VM.Allocate", (*Server).destroy)),
+		on("POST", storePath+"/content", (*Server).createVolume),
 		on("DELETE", storePath+"/content/{volume}", (*Server).deleteVolume),
 	}
 	for _, r := range slices.Concat(vmDiskRoutes, snapshotRoutes) {

@@ -16,6 +16,9 @@ func (s *Server) rollback(c *call, g *Guest) (any, error) {
 		if err != nil {
 			return err
 		}
+		// What is pending is lost, and a disk that was only pending is left with nothing that names it.
+		clear(g.Pending)
+		clear(g.Deleting)
 		if err := s.powerOff(g, "stop"); err != nil {
 			return err
 		}
@@ -79,7 +82,5 @@ func (s *Server) revertTo(g *Guest, snapshot GuestSnapshot) {
 		config["vmgenid"] = uuid.NewString()
 	}
 	g.Config = config
-	clear(g.Pending)
-	clear(g.Deleting)
 	g.claimAttached()
 }

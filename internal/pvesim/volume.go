@@ -113,6 +113,7 @@ type allocation struct {
 	format  string
 	purpose string // as for nameVolume
 	base    string // as in volumeName
+	leaf    string // the name, if the caller has chosen it
 	size    int64
 	data    int // a new number unless set
 }
@@ -129,7 +130,7 @@ func (s *Server) allocate(c *call, g *Guest, a allocation) (*Volume, error) {
 		}
 	}
 	name := s.nameVolume(store, g.Node, g.VMID, a.format, a.purpose)
-	name.base = a.base
+	name.base, name.leaf = a.base, cmp.Or(a.leaf, name.leaf)
 	if err := firstError(s.checkNewName(name, g.Node), s.checkSpace(store, g.Node, a.size)); err != nil {
 		return nil, err
 	}
