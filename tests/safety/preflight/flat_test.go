@@ -163,4 +163,8 @@ func TestABridgeThatOnlyTheApplyKnowsIsCheckedBeforeItsWrite(t *testing.T) {
 		t.Error(o)
 	}
 	f.NoWrites()
+
+	configure(f, block("app", "vm_id = 700;"+card("bridge = terraform_data.bridge.output")),
+		`resource "terraform_data" "bridge" { input = "vmbr1" }`)
+	warns(t, f.Plan(append([]string{"--allow=app:replace"}, everything...)...).OK(), "Replacement was not all checked")
 }

@@ -23,19 +23,30 @@ func nameless(c *plan.Change) bool {
 	return c.Action == plan.Create && (unknown("name") || unknown("vm_id") || unknown("initialization", "hostname"))
 }
 
-// unplaced reports whether c updates a guest, and only the apply tells what that asks of a node.
-// A create needs no such second look: it fails with nothing to undo.
+// unplaced reports whether only the apply tells what a change asks of a node.
 func unplaced(c *plan.Change) bool {
 	placing := []string{
-		"node_name", "cpu", "network_device", "network_interface", "disk", "cdrom", "efi_disk", "tpm_state",
+		"node_name", "cpu", "network_device", "network_interface", "disk", "cdrom", "efi_disk", "tpm_state", "clone",
 	}
 	config := guest.Of(c.Config)
-	return c.Action == plan.Update && (config.Get("initialization", "datastore_id").Unknown() ||
-		slices.ContainsFunc(placing, func(name string) bool { return !config.Get(name).Cty().IsWhollyKnown() }))
+	return config.Get("initialization", "datastore_id").Unknown() || config.Get("vm_id").Unknown() ||
+		slices.ContainsFunc(placing, func(name string) bool { return !config.Get(name).Cty().IsWhollyKnown() })
+}
+
+// unchecked warns of a replace whose destroy may come before its create can be checked.
+func (s *subject) unchecked() {
+	if s.Action == plan.Replace && !s.CreateFirst && unplaced(s.Change) {
+		s.warn(fault.New(fault.Guard, "Replacement was not all checked",
+			"Some of what the new %s needs is only known during the apply, when the old one may be gone.", s.name()).
+			Then("To have it checked first, apply what it depends on by itself."))
+	}
 }
 
 // IsLate reports whether Check had to put off some of its questions about a change.
-func IsLate(c *plan.Change) bool { return waits(c) || nameless(c) || unplaced(c) }
+// A create that is only unplaced needs no second look: if it fails, it has harmed no guest.
+func IsLate(c *plan.Change) bool {
+	return waits(c) || nameless(c) || c.Action == plan.Update && unplaced(c)
+}
 
 // CheckLate asks those questions just before the change, whose planned value is known by then.
 // What it refuses fails that guest alone.

@@ -54,6 +54,7 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo 
 			s.refuse(f)
 		}
 		s.values()
+		s.unchecked()
 		if waits(it.Change) {
 			it.Notes = append(it.Notes, review.Note{Kind: review.CheckedLate})
 			continue
