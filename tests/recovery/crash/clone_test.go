@@ -41,7 +41,7 @@ resource "proxmox_virtual_environment_vm" "app" {
   }
   disk {
     interface    = "scsi3"
-    datastore_id = "local-zfs"
+    datastore_id = "ceph" # on scsi0's store, the provider would number the two in no fixed order
     size         = 3
   }
   initialization {
@@ -69,6 +69,7 @@ func newRichClone(t *testing.T, node string) *testkit.Fleet {
 	f.Sim.AddFile(snippet)
 	f.Sim.AddGuest(pvesim.Guest{VMID: 900, Config: map[string]string{
 		"name": "golden", "template": "1", "description": "Built on Monday.", "agent": "1", "net0": "virtio,bridge=vmbr0",
+		"boot":  "order=scsi0;net0",
 		"scsi0": "local-lvm:4", "scsi1": "local-zfs:2,discard=on", "ide2": "local-zfs:cloudinit", "ciuser": "builder", "cipassword": "the-template's",
 	}})
 	return f
@@ -82,6 +83,7 @@ var driveDefaults = regexp.MustCompile(`,(aio=io_uring|backup=1|cache=none|disca
 func settings(g pvesim.Guest) map[string]string {
 	all := map[string]string{"node": g.Node, "running": fmt.Sprint(g.Running)}
 	for key, value := range g.Config {
+		value = strings.Replace(value, "media=cdrom,size=4M", "media=cdrom", 1) // only a cloned cloud-init drive has it
 		all[key] = driveDefaults.ReplaceAllString(madeUp.ReplaceAllString(value, "X"), "")
 	}
 	return all
