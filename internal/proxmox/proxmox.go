@@ -89,8 +89,11 @@ func (s *Session) Release(ctx context.Context, play string) error { return s.gue
 // Deferred reports whether this run left the restart of the guest at an address owed.
 func (s *Session) Deferred(at addr.Instance) bool { return s.guests.Deferred(at) }
 
-// Reboot sends one reboot for a Deferred restart, and does not wait for it. It touches
-// no record, so it is for after the state is saved and unlocked. Calls must not overlap.
+// Leftover names what an item's change has left out of force on its guest, which runs.
+func (s *Session) Leftover(it *review.Item) []string { return s.guests.Leftover(it) }
+
+// Reboot sends one reboot for a Deferred restart and, if this process outlives that, sees the guest start.
+// It touches no record, so it is for after the state is saved and unlocked. Calls must not overlap.
 func (s *Session) Reboot(ctx context.Context, at addr.Instance) error {
 	return s.guests.Reboot(ctx, at)
 }

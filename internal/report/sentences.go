@@ -73,7 +73,7 @@ func Reason(r review.Reason) string {
 // noteTexts has a sentence for each kind of note, with places for its subjects and its details.
 var noteTexts = map[review.NoteKind]string{
 	review.NoRule:         "no rule covers {subjects}",
-	review.StaysPending:   "pending in Proxmox until its next restart: {subjects}",
+	review.StaysPending:   "pending in Proxmox until its next restart: {subjects}; that restart is then owed",
 	review.AlreadyPending: "going down also brings in what is pending in Proxmox already: {subjects}",
 	review.RestartLeft:    "reboot_after_update is false, so restarting it for {subjects} is left to you",
 	review.HardStop:       "its guest agent is off, so the provider cuts the power instead of shutting it down",
@@ -120,6 +120,9 @@ func Notes(it *review.Item) []string {
 	}
 	return lines
 }
+
+// NotInForce returns the note of a change that has left these things waiting for a restart.
+func NotInForce(left []string) string { return "not in force until it restarts: " + Few(left) }
 
 // Home says what of the run lives on a guest, to follow the guest's name.
 func Home(h review.Home) string {

@@ -7,6 +7,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/addr"
 )
 
 // takeOverLast records the reboots that earlier batches of the play left to this, its last one.
@@ -42,18 +43,29 @@ func (s *supervisor) failed() bool {
 func (s *supervisor) rebootLast(ctx context.Context) error {
 	const rebooting = ": all is saved and unlocked. Rebooting it now: " +
 		"the run may end here, and Proxmox finishes the reboot by itself."
+	reboot := func(name string, at addr.Instance) error {
+		s.log.Say(name + rebooting)
+		err := s.proxmox.Reboot(ctx, at)
+		s.rebooted = err == nil
+		return err
+	}
+	goesOn := func() bool {
+		s.rebooted = false
+		return ctx.Err() == nil
+	}
 	for _, it := range s.review.Items {
-		if it.Restart == review.AfterUnlock && s.outcomes[it].status == report.Deferred && ctx.Err() == nil {
-			s.log.Say(it.Name() + rebooting)
-			s.record(it, s.proxmox.Reboot(ctx, it.Addr), false)
+		if it.Restart == review.AfterUnlock && s.outcomes[it].status == report.Deferred && goesOn() {
+			s.record(it, reboot(it.Name(), it.Addr), false)
 		}
 	}
 	var faults fault.List
 	for _, o := range s.takenOver {
-		if ctx.Err() == nil {
-			s.log.Say(o.Name() + rebooting)
-			faults.Add(s.proxmox.Reboot(ctx, o.Addr))
+		if goesOn() {
+			faults.Add(reboot(o.Name(), o.Addr))
 		}
 	}
 	return faults.Err()
 }
+
+// endedByReboot reports whether the run had done all of its work, so that a signal is only its own VM going down.
+func (s *supervisor) endedByReboot() bool { return s != nil && s.rebooted }

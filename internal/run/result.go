@@ -108,6 +108,10 @@ func alters(it *review.Item, status report.Status) bool {
 
 func (r *run) describe(it *review.Item, status report.Status) report.Change {
 	line := report.ChangeOf(it, status)
+	rebooted := it.Restart == review.AfterUnlock && status == report.Applied
+	if left := r.proxmox.Leftover(it); len(left) > 0 && !rebooted {
+		line.Notes = append(line.Notes, report.NotInForce(left))
+	}
 	if r.Request.Values {
 		line.Before = r.Shown(it.Addr, it.Before, it.Sensitive)
 		line.After = r.Shown(it.Addr, it.After, it.Sensitive)

@@ -48,7 +48,7 @@ func Run(ctx context.Context, req request.Request, progress func(line string)) *
 	r := newRun(req, progress)
 	defer r.Close()
 	err := r.do(ctx)
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && !r.supervisor.endedByReboot() {
 		err = interrupted(err)
 	}
 	return r.result(err)

@@ -8,12 +8,18 @@ import (
 	"fleet.vms/tests/kit/testkit"
 )
 
+// ownFleet returns a fleet with this text as its configuration.
+func ownFleet(t *testing.T, text string, sim pvesim.Options) *testkit.Fleet {
+	t.Helper()
+	t.Parallel()
+	config := fstest.MapFS{"envs/prod/main.tf": {Data: []byte(text)}}
+	return testkit.NewFleet(t, testkit.FleetOptions{Config: config, Sim: sim})
+}
+
 // flatFleet returns a fleet whose configuration is these resources, which may use var.value.
 func flatFleet(t *testing.T, resources string, value any) *testkit.Fleet {
 	t.Helper()
-	t.Parallel()
-	text := testkit.OneServer + `variable "value" {}` + resources
-	f := testkit.NewFleet(t, testkit.FleetOptions{Config: fstest.MapFS{"envs/prod/main.tf": {Data: []byte(text)}}})
+	f := ownFleet(t, testkit.OneServer+`variable "value" {}`+resources, pvesim.Options{})
 	f.Vars["value"] = value
 	f.Apply("--all").OK()
 	f.Sim.Reset()

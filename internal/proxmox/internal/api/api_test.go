@@ -111,7 +111,7 @@ func TestReadsAreRetriedAndWritesAreNot(t *testing.T) {
 		t.Errorf("got %+v, %v", status, err)
 	}
 	sim.Inject(pvesim.Fault{Path: "/status/reboot", Status: 596})
-	if _, err := c.Reboot(t.Context(), vm); !IsUnreachable(err) || len(sim.PowerActions("a")) > 0 {
+	if _, err := c.Reboot(t.Context(), vm, time.Minute); !IsUnreachable(err) || len(sim.PowerActions("a")) > 0 {
 		t.Errorf("got %v, and the VM saw %v", err, sim.PowerActions("a"))
 	}
 	sim.Reset()
@@ -146,7 +146,7 @@ func TestRebootBringsInWhatIsPending(t *testing.T) {
 		t.Fatalf("got %+v, %v", waiting, err)
 	}
 	reboot := func() error {
-		task, err := c.Reboot(t.Context(), vm)
+		task, err := c.Reboot(t.Context(), vm, time.Minute)
 		if err != nil {
 			t.Fatal(err)
 		}

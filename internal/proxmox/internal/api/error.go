@@ -81,6 +81,11 @@ func IsMissing(err error) bool {
 		"no such resource")
 }
 
+// IsDeviceHeld reports whether a write failed because the running guest did not let go of a device.
+func IsDeviceHeld(err error) bool {
+	return Code(err) == http.StatusBadRequest && strings.Contains(err.Error(), "error on hot-unplugging")
+}
+
 // IsDenied reports whether the caller lacks a privilege.
 func IsDenied(err error) bool { return Code(err) == http.StatusForbidden }
 

@@ -102,9 +102,11 @@ type Task string
 
 // Reboot asks for a guest to be shut down and started, which brings in what
 // is pending. Proxmox completes both even if the caller is gone by then.
-func (c *Client) Reboot(ctx context.Context, r Ref) (Task, error) {
+// If the shutdown takes longer than timeout, Proxmox forgets the start, and the guest stays off.
+func (c *Client) Reboot(ctx context.Context, r Ref, timeout time.Duration) (Task, error) {
 	var task Task
-	err := c.Call(ctx, http.MethodPost, r.Path()+"/status/reboot", nil, &task)
+	params := url.Values{"timeout": {strconv.Itoa(int(timeout.Seconds()))}}
+	err := c.Call(ctx, http.MethodPost, r.Path()+"/status/reboot", params, &task)
 	return task, err
 }
 

@@ -14,8 +14,8 @@ var unsent = map[string]string{"virtio": "ssd", "sata": "iothread", "ide": "ioth
 
 // Attainable returns a guest's configuration, but with what the guest has
 // wherever it is already as near as Proxmox lets it come: tags in lower case,
-// and a disk without the option that its bus lacks. Otherwise every run would
-// plan and write the same change again.
+// a disk without the option that its bus lacks, and a raw cloud-init drive whose name
+// does not say so. Otherwise every run would plan and write the same change again.
 func Attainable(prior, config cty.Value) cty.Value {
 	was, want := guest.Of(prior), guest.Of(config)
 	if !was.Set() || !want.Set() {
@@ -33,7 +33,20 @@ func Attainable(prior, config cty.Value) cty.Value {
 	if len(disks) > 0 {
 		attributes["disk"] = cty.ListVal(disks)
 	}
+	if has, drive := was.Get("initialization"), want.Get("initialization"); isRawUnsaid(has, drive) {
+		block := drive.List()[0].Cty().AsValueMap()
+		block["file_format"] = cty.NullVal(cty.String)
+		attributes["initialization"] = cty.ListVal([]cty.Value{cty.ObjectVal(block)})
+	}
 	return cty.ObjectVal(attributes)
+}
+
+// isRawUnsaid reports whether a cloud-init drive is to stay as raw as it is. The provider
+// reads its format from the ending of its name, which it has only on a file store.
+func isRawUnsaid(has, want guest.Value) bool {
+	store := has.Get("datastore_id").Text()
+	return want.Get("file_format").Text() == "raw" && has.Get("file_format").Text() == "" &&
+		store != "" && store == want.Get("datastore_id").Text()
 }
 
 // stored returns tags as Proxmox keeps them.

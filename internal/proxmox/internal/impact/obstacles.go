@@ -102,6 +102,10 @@ func (o *obstacles) disk(d *difference) {
 			"The provider does not convert a disk, so every run for %s would plan %s again.",
 			o.name, report.Reason(o.secret.reason(d))).
 			Then("Set file_format back, or convert the disk in Proxmox by moving it."))
+	case key == "disk.file_format" && d.before.Text() == "raw" && d.after.Text() != "" && o.before.Node != o.after.Node:
+		o.refuse(fault.New(fault.Guard, "Change would never converge",
+			"%s would change its node and the store of %s at once, and that disk would stay raw.", o.name, d.slot).
+			Then("Change the node in one run, and the disk in another."))
 	}
 }
 
@@ -152,7 +156,7 @@ func (o *obstacles) settings() {
 				"so every run would restart %s to add it again.", o.name).
 			Then("Set hostnodes in each numa block."))
 	}
-	if o.before.Started && !mayRestart(o.after) && (o.goes(offline) || o.goes(cycle) && o.touches("disk.size")) {
+	if o.before.Started && !MayRestart(o.after) && (o.goes(offline) || o.goes(cycle) && o.touches("disk.size")) {
 		o.refuse(fault.New(fault.Guard, "Change needs the VM switched off",
 			"With reboot_after_update = false the provider fails halfway through this change to %s, which runs: %s.",
 			o.name, strings.Join(report.Reasons(o.secret.reasons(o.where(cycle, offline))), "; ")).

@@ -44,7 +44,7 @@ func Revise(it *review.Item, v Verdict, drives []Drive) {
 					Kind: review.AlreadyAttached, Subjects: []string{d.Interface}, Details: []string{d.Size, d.Store},
 				})
 			}
-			if !d.HasAIO && it.Running && !it.TakesDown() && mayRestart(after) {
+			if !d.HasAIO && it.Running && !it.TakesDown() && MayRestart(after) {
 				restartFor(it, after, review.Reason{Kind: review.FirstAIO, Subject: d.Interface})
 			}
 		}

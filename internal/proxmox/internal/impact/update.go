@@ -100,14 +100,14 @@ func (u *update) verdict() Verdict {
 	return v
 }
 
-// mayRestart reports whether the configuration lets the provider take a running guest down for an update.
-func mayRestart(g guest.Guest) bool { return g.Value.Get("reboot_after_update").BoolOr(true) }
+// MayRestart reports whether the configuration lets the provider take a running guest down for an update.
+func MayRestart(g guest.Guest) bool { return g.Value.Get("reboot_after_update").BoolOr(true) }
 
 func (u *update) assess(e *review.Effect) {
 	v := u.verdict()
 	stays := u.before.Started && u.after.Started
 	e.Stops = u.before.Started && !u.after.Started
-	if stays && (v.Restart && mayRestart(u.after) || u.goes(unruled)) {
+	if stays && (v.Restart && MayRestart(u.after) || u.goes(unruled)) {
 		e.Restart = review.Now
 	}
 	e.NeedsOff = e.Stops || e.Restarts() && v.NeedsOff

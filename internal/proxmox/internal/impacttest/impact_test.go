@@ -66,7 +66,25 @@ func (b *bench) compare() {
 	if strings.Contains(result.Stdout+result.Stderr, "hunter2") {
 		b.t.Error("a password was shown")
 	}
-	b.Plan(wide...).Unchanged()
+	b.owesWhatIsPending()
+}
+
+// owesWhatIsPending checks that nothing is left to do but the restart of each guest that has a change pending.
+func (b *bench) owesWhatIsPending() {
+	var want, got []string
+	for _, r := range b.guests {
+		if strings.Contains(r.Want, "pending") && !strings.Contains(r.Before, "reboot_after_update = false") {
+			want = append(want, "restart "+r.Address())
+		}
+	}
+	for _, c := range b.Plan(wide...).OK().Changes {
+		got = append(got, c.Action+" "+c.Address)
+	}
+	slices.Sort(want)
+	slices.Sort(got)
+	if diff := cmp.Diff(want, got); diff != "" {
+		b.t.Errorf("the next plan (- lacks, + has):\n%s", diff)
+	}
 }
 
 // felt names what happened to a guest, from the simulator alone.

@@ -72,6 +72,7 @@ func (in *instance) configure(ctx context.Context, step engine.Step, s sighting)
 
 	planned := known(withInheritedDisks(sent.Value, found.Value), found.Value)
 	prior, planned := aligned(unwritten(found.Value, step.Config, s), planned)
+	prior, planned = withoutStaleFormat(prior, planned, step.Config)
 	sent.Value = withoutAgentWait(planned)
 	made, err := in.updateClone(ctx, withoutAgentWait(prior), sent, step.Config)
 	if err != nil {

@@ -77,6 +77,7 @@ type Adapter struct {
 	openOperations
 	stored func() map[int][]*state.Object // the state's guests, by VMID
 
+	policy     review.Policy                 // set by Survey
 	used       []addr.ProviderConfig         // those of the plan's guests; set by SurveyOutside
 	items      map[*plan.Change]*review.Item // set by Prepare
 	supervisor Supervisor                    // likewise
@@ -87,7 +88,7 @@ type Adapter struct {
 	changes   map[string]*records           // by the key of a change
 	outsiders map[*review.Outsider]*restart // those that were looked at
 	deferred  map[string]*restart           // by address: the restarts that this run left owed
-	rebooted  *restart                      // the latest that Reboot was called for
+	rebooted  *reboot                       // the latest that Reboot was called for
 	ended     []*operation.Operation        // those that the review found to have ended
 	excused   []*operation.Operation        // restarts that stay owed, but whose guests are no longer waited for
 }
@@ -122,6 +123,11 @@ func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 	a.supervisor = supervisor
 	for _, it := range r.Items {
 		a.items[it.Change] = it
+		if own := a.recordsOf(it.Key()); own.unrecorded && own.owed != nil {
+			if err := a.write(ctx, own.owed, it.Key()); err != nil {
+				return err
+			}
+		}
 	}
 	for _, op := range a.excused {
 		op.Step = operation.Owed

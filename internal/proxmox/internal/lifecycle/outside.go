@@ -14,9 +14,6 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// rebootGap is how long a guest may be seen off in the middle of a reboot, which starts it in a task of its own.
-const rebootGap = 5 * time.Second
-
 // SurveyOutside completes a review with the operations that none of its items takes care of.
 // It asks Proxmox about one only where the answer bears on this plan.
 func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy review.Policy) {
@@ -162,7 +159,7 @@ func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool,
 	}
 	var now standing
 	lastRan := time.Now()
-	bound := agentTimeout(r.guest) + rebootGap
+	bound := shutdownTimeout(r.guest) + rebootGap + agentTimeout(r.guest)
 	waited := r.in.await(ctx, r.guest, "it to come back from an earlier restart", bound, func() (bool, error) {
 		var err error
 		if now, err = r.standing(ctx); err != nil || !now.down {

@@ -16,9 +16,20 @@ import (
 const (
 	powerTries  = 3
 	outagePause = time.Second
-	// deafShutdown is how long a guest without an agent gets to heed the power button.
-	deafShutdown = time.Minute
+	// containerShutdown is what the provider gives a container to shut down in a reboot.
+	containerShutdown = 5 * time.Minute
+	// stopMargin is for Proxmox to end a task whose own timeout has run out.
+	stopMargin = time.Minute
 )
+
+// shutdownTimeout returns how long a guest may take to shut down. A container has no
+// argument for that but timeout_delete, which the provider also takes for a stop.
+func shutdownTimeout(g guest.Guest) time.Duration {
+	if g.Container {
+		return max(containerShutdown, time.Duration(g.Value.Get("timeout_delete").Int())*time.Second)
+	}
+	return limit(g, "timeout_shutdown_vm")
+}
 
 // start returns when the guest runs.
 func (in *instance) start(ctx context.Context, g guest.Guest) error {
@@ -31,13 +42,10 @@ func (in *instance) start(ctx context.Context, g guest.Guest) error {
 
 // shutDown returns when the guest is off. One that does not heed the call in time is stopped.
 func (in *instance) shutDown(ctx context.Context, g guest.Guest) error {
-	grace := deafShutdown
-	if mayHaveAgent(g) {
-		grace = limit(g, "timeout_shutdown_vm")
-	}
+	grace := shutdownTimeout(g)
 	in.say(g, "restarting")
 	params := url.Values{"forceStop": {"1"}, "timeout": {strconv.Itoa(int(grace.Seconds()))}}
-	if err := in.power(ctx, g, "shutdown", params, grace+time.Minute); err != nil {
+	if err := in.power(ctx, g, "shutdown", params, grace+stopMargin); err != nil {
 		return fault.New(fault.Remote, "VM did not shut down", "%s still needs a restart: %w.", label(g), err).
 			Then("Mend the cause and run again, which restarts it.")
 	}
@@ -100,8 +108,14 @@ func (in *instance) task(
 	if err := in.pve.Call(ctx, method, g.Ref().Path()+path, params, &task); err != nil {
 		return err
 	}
+	return in.awaitTask(ctx, g, task, path[1:], bound)
+}
+
+func (in *instance) awaitTask(
+	ctx context.Context, g guest.Guest, task api.Task, name string, bound time.Duration,
+) error {
 	slow := time.AfterFunc(patience, func() {
-		in.say(g, "waiting for Proxmox's task %s (at most %s)", path[1:], bound.Round(time.Second))
+		in.say(g, "waiting for Proxmox's task %s (at most %s)", name, bound.Round(time.Second))
 	})
 	defer slow.Stop()
 	return in.pve.Wait(ctx, task, bound)

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
@@ -51,10 +53,19 @@ func (a *Adapter) Release(ctx context.Context, play string) (err error) {
 	return err
 }
 
-// Reboot sends one reboot for a Deferred restart, and does not wait: Proxmox
-// completes it even if that ends this process. It touches no record, so it is
-// for after the state is saved and unlocked. The next run sees the guest back,
-// and closes the operation.
+// rebootGap is how long a guest may be seen off in the middle of a reboot, which starts it in a task of its own.
+const rebootGap = 5 * time.Second
+
+// reboot is a restart that Proxmox was asked to do by itself.
+type reboot struct {
+	*restart
+	task    api.Task // "" if the call got no answer
+	failure error
+}
+
+// Reboot sends one reboot for a Deferred restart, which Proxmox completes even if that ends this process.
+// Unless this process is sure to end, it then sees the guest start. It touches no record, so it is
+// for after the state is saved and unlocked. The next run sees the guest back, and closes the operation.
 //
 // Calls must not overlap. A later one first waits until the guest of the one before is back.
 func (a *Adapter) Reboot(ctx context.Context, at addr.Instance) error {
@@ -62,34 +73,81 @@ func (a *Adapter) Reboot(ctx context.Context, at addr.Instance) error {
 	if r == nil {
 		return errors.New("no restart was deferred for " + at.String())
 	}
-	var err error
-	if a.rebooted != nil {
-		err = a.rebooted.awaitReboot(ctx)
-	}
-	if err == nil {
-		_, err = r.in.pve.Reboot(ctx, r.guest.Ref())
-		if err == nil || api.IsUnreachable(err) { // a call that got no answer may have been heard
-			a.rebooted = r
+	err := a.sendReboot(ctx, r)
+	if err == nil && a.policy.HomeAt(r.guest.Addresses()).Kind != review.HoldsMachine {
+		a.rebooted.failure = a.rebooted.awaitStart(ctx)
+		if ctx.Err() == nil { // else the guest is taking this process down with it, as was foreseen
+			err = a.rebooted.failure
 		}
 	}
-	if err != nil {
-		f := fault.New(fault.Remote, "VM was not rebooted",
-			"%s has its new settings, and still needs a restart: %w.", label(r.guest), err).
-			Then("Run again, or reboot it in Proxmox.")
+	faults := fault.All(err)
+	for _, f := range faults {
 		f.Address = at.String()
-		return f
+	}
+	return faults.Err()
+}
+
+func (a *Adapter) sendReboot(ctx context.Context, r *restart) error {
+	if first := a.rebooted; first != nil {
+		if err := first.awaitBack(ctx); err != nil {
+			return notRebooted(r.guest, fmt.Errorf("%s, which went first, is not back", label(first.guest)))
+		}
+	}
+	task, err := r.in.pve.Reboot(ctx, r.guest.Ref(), shutdownTimeout(r.guest))
+	if err == nil || api.IsUnreachable(err) { // a call that got no answer may have been heard
+		a.rebooted = &reboot{restart: r, task: task}
+	}
+	if err != nil {
+		return notRebooted(r.guest, err)
 	}
 	return nil
 }
 
-func (r *restart) awaitReboot(ctx context.Context) error {
+func notRebooted(g guest.Guest, cause error) error {
+	return fault.New(fault.Remote, "VM was not rebooted",
+		"%s has its new settings, and still needs a restart: %w.", label(g), cause).
+		Then("Run again, or reboot it in Proxmox.")
+}
+
+// awaitStart returns when the guest runs anew. A reboot's task is only its shutdown, and ends well even if no
+// start succeeds. Few tokens may read the start's task, so a guest that stays off is started, which tells why.
+func (r *reboot) awaitStart(ctx context.Context) error {
 	in, g := r.in, r.guest
-	err := in.await(ctx, g, "its reboot", agentTimeout(g), func() (bool, error) {
-		status, err := in.pve.Status(ctx, g.Ref())
-		return err == nil && r.op.StartedAnew(status) && in.ask(ctx, g, fullProbe).level >= r.op.Agent, err
-	})
-	if err != nil {
-		return fmt.Errorf("%s, which went first, is not back: %w", label(g), err)
+	var failure error
+	if r.task != "" {
+		failure = in.awaitTask(ctx, g, r.task, "reboot", shutdownTimeout(g)+stopMargin)
 	}
-	return nil
+	var status api.Status
+	err := in.await(ctx, g, "its start", rebootGap, func() (bool, error) {
+		err := in.persist(ctx, g, func() (err error) {
+			status, err = in.pve.Status(ctx, g.Ref())
+			return err
+		})
+		return r.op.StartedAnew(status), err
+	})
+	switch {
+	case err == nil:
+		return nil
+	case !errors.Is(err, api.ErrTimeout):
+		return errors.Join(unanswered(g, "read", err), mayBeOff(g, "Its reboot was begun", "starts it"))
+	case !status.Running():
+		return in.start(ctx, g)
+	case failure != nil: // a guest that was too slow goes on shutting down
+		return errors.Join(notRebooted(g, failure), mayBeOff(g, "Its reboot was begun", "starts it"))
+	}
+	return notRebooted(g, errors.New("it runs as it did before"))
+}
+
+// awaitBack returns when the guest runs anew, and its agent says as much as it did before.
+func (r *reboot) awaitBack(ctx context.Context) error {
+	if r.failure != nil {
+		return r.failure
+	}
+	in, g := r.in, r.guest
+	if r.failure = r.awaitStart(ctx); r.failure == nil {
+		r.failure = in.await(ctx, g, "its guest agent", agentTimeout(g), func() (bool, error) {
+			return in.ask(ctx, g, fullProbe).level >= r.op.Agent, nil
+		})
+	}
+	return r.failure
 }

@@ -51,6 +51,10 @@ type records struct {
 	owed     *operation.Operation // its guest's restart
 	uptime   time.Duration        // of a guest that is not back from that
 	stillUp  bool                 // the change failed, and left its guest running
+
+	left       operation.Leftover // what the change has left out of force
+	staysOwed  bool               // the restart is for a leftover, and this run does not do it
+	unrecorded bool               // the journal does not have that leftover yet
 }
 
 func (a *Adapter) recordsOf(key string) *records {
@@ -66,6 +70,10 @@ func (r *records) settle(op *operation.Operation) {
 	if !slices.Contains(r.settles, op) {
 		r.settles = append(r.settles, op)
 	}
+}
+
+func (r *records) unsettle(op *operation.Operation) {
+	r.settles = slices.DeleteFunc(r.settles, func(other *operation.Operation) bool { return other == op })
 }
 
 // Finished returns the operations that have ended with a change that succeeded.
@@ -137,7 +145,7 @@ func (a *Adapter) close(ctx context.Context, operations ...*operation.Operation)
 
 // giveUp closes the operation of a change that failed, and is known to have left nothing to settle.
 func (in *instance) giveUp(ctx context.Context, op *operation.Operation) error {
-	in.settles = slices.DeleteFunc(in.settles, func(other *operation.Operation) bool { return other == op })
+	in.unsettle(op)
 	return in.close(ctx, op)
 }
 

@@ -67,6 +67,9 @@ func (r restart) standing(ctx context.Context) (standing, error) {
 // write is known never to have happened, or the guest to have been started anew since.
 func (r restart) stillOwed(ctx context.Context, s sighting, status api.Status) (bool, error) {
 	op := r.op
+	if op.OnlyLeft {
+		return r.stillLeft(ctx, s, status)
+	}
 	if op.Step == operation.Up || op.Digest != "" && op.Digest == s.config.Get("digest") {
 		return false, nil
 	}
@@ -84,6 +87,17 @@ func (r restart) stillOwed(ctx context.Context, s sighting, status api.Status) (
 	}
 	migrated, _ := r.in.pve.LeftSince(ctx, s.ref, op.Record.Time)
 	return migrated, nil
+}
+
+// stillLeft reports whether a running guest has any of the leftover that its restart is for.
+func (r restart) stillLeft(ctx context.Context, s sighting, status api.Status) (bool, error) {
+	pending, err := r.in.pve.Pending(ctx, s.ref)
+	if err != nil {
+		return true, err
+	}
+	rest := r.op.Remaining(pending, s.config)
+	started := r.op.StartedAnew(status) && s.ref.Node == r.op.Node
+	return len(rest.Keys) > 0 || len(rest.Cards) > 0 && !started, nil
 }
 
 // leftToBoot returns how long a guest that has been up for this long may still take to come back.

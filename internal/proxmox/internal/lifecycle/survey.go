@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/state"
@@ -31,10 +32,11 @@ func each[T any](list []T, look func(T)) {
 
 // Survey adds to each assessed item what earlier runs left undone on its guest.
 func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy review.Policy) {
+	a.policy = policy
 	if len(a.open) == 0 {
 		return
 	}
-	var restarting []*review.Item
+	var written []*review.Item
 	for _, it := range items {
 		own := a.recordsOf(it.Key())
 		a.assign(ctx, it, own)
@@ -55,11 +57,19 @@ func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy revie
 			it.Finishes = own.resumes.VMID
 			it.Notes = append(it.Notes, review.Note{Kind: review.HalfMade})
 		}
-		if own.owed != nil && it.Action != plan.Forget {
-			restarting = append(restarting, it)
+		if (own.owed != nil || own.unreadWrite() != nil) && it.Action != plan.Forget {
+			written = append(written, it)
 		}
 	}
-	each(restarting, func(it *review.Item) { a.surveyRestart(ctx, it, policy) })
+	each(written, func(it *review.Item) {
+		own := a.recordsOf(it.Key())
+		if own.unreadWrite() != nil {
+			a.surveyWrite(ctx, it)
+		}
+		if own.owed != nil {
+			a.surveyRestart(ctx, it, policy)
+		}
+	})
 }
 
 // beganThere reports whether the rest of a replace or a create goes to the endpoint that its start went to.
@@ -185,6 +195,11 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 	own.uptime = now.uptime
 	switch {
 	case it.Destroys() || !after.Started: // its destroy or its stop ends the restart
+	case now.owed && op.OnlyLeft && !impact.MayRestart(after):
+		own.staysOwed = true
+		warning := notInForce(after, op.Leftover)
+		warning.VM = it.VM
+		a.opts.Log.Warn(warning)
 	case now.owed:
 		it.Owed = true
 		it.Restart = review.Now

@@ -11,6 +11,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
@@ -68,6 +69,9 @@ func (in *instance) update(ctx context.Context, step engine.Step) (provider.Obje
 }
 
 func (r *updater) perform(ctx context.Context) (provider.Object, error) {
+	if err := r.replug(ctx); err != nil {
+		return unchanged(r.step), r.failedStillUp(err)
+	}
 	if r.item.Action == plan.Keep {
 		return r.finish(ctx, unchanged(r.step))
 	}
@@ -80,11 +84,14 @@ func (r *updater) perform(ctx context.Context) (provider.Object, error) {
 	r.unsure = r.item.Restarts() && !r.deferred || r.item.Down && !r.before.Started
 	result, err := r.send(ctx)
 	if err != nil {
-		if result, err = r.recoverWrite(ctx, err); err != nil {
-			return result, err
-		}
+		result, err = r.recoverWrite(ctx, err)
+	} else {
+		r.unsure = false
+		_, err = r.account(ctx, r.guest(result.Value), true)
 	}
-	r.unsure = false
+	if err != nil {
+		return result, err
+	}
 	return r.finish(ctx, result)
 }
 
@@ -112,12 +119,20 @@ func (r *updater) prepare(ctx context.Context) error {
 	if planned := r.after.Value.Get("smbios", "uuid").Text(); planned != r.before.Value.Get("smbios", "uuid").Text() {
 		id.UUID = ""
 	}
+	detail := r.detail(r.before, id)
+	if r.before.Started {
+		pending, err := r.pve.Pending(ctx, r.before.Ref())
+		if err != nil {
+			return unanswered(r.before, "read what is pending on", err)
+		}
+		detail.Baseline = operation.NewBaseline(pending)
+	}
 	if it.Restarts() {
 		if err := r.recordRestart(ctx, id); err != nil {
 			return err
 		}
 	}
-	r.change, err = r.begin(ctx, operation.Update, r.detail(r.before, id))
+	r.change, err = r.begin(ctx, operation.Update, detail)
 	return err
 }
 
@@ -150,9 +165,11 @@ func (r *updater) recordRestart(ctx context.Context, id guest.Identity) error {
 		op.Digest = r.config.Get("digest")
 		op.Pending = false
 	}
+	needsOne := impact.Judge(r.remote.Addr.Resource.Type, r.step.Prior, r.step.Planned.Value).Restart
+	op.OnlyLeft = op.OnlyLeft && r.item.Owed && !needsOne
 	for _, reason := range r.item.Reasons {
 		text := report.Reason(reason)
-		if reason.Kind != review.RestartOwed && !slices.Contains(op.Record.Reasons, text) {
+		if !op.OnlyLeft && reason.Kind != review.RestartOwed && !slices.Contains(op.Record.Reasons, text) {
 			op.Record.Reasons = append(slices.Clip(op.Record.Reasons), text)
 		}
 	}
@@ -167,8 +184,14 @@ func (r *updater) restart(g guest.Guest) *restart { return &restart{r.instance, 
 // finish brings the guest back from its restart, or leaves that owed.
 func (r *updater) finish(ctx context.Context, result provider.Object) (provider.Object, error) {
 	g := r.guest(result.Value)
+	if r.owed != nil && r.owed.OnlyLeft && r.owed.Empty() { // nothing calls for a restart any more
+		r.deferred = r.deferred && r.item.Down
+		r.staysOwed = false
+	}
 	var err error
 	switch {
+	case r.staysOwed && g.Started:
+		return r.keepOwed(ctx, result)
 	case r.deferred && g.Started:
 		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
 		return result, r.leaveOwed(ctx, g)
@@ -184,6 +207,24 @@ func (r *updater) finish(ctx context.Context, result provider.Object) (provider.
 		err = r.close(ctx, r.owed)
 	}
 	return result, err
+}
+
+// keepOwed ends an update whose leftover needs a restart that the plan does not have, and so waits for another run.
+func (r *updater) keepOwed(ctx context.Context, result provider.Object) (provider.Object, error) {
+	if !r.left.Empty() {
+		r.remote.Warn(notInForce(r.after, r.left))
+	}
+	if !r.item.Down {
+		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
+		return result, nil
+	}
+	var err error
+	if result.Value, err = r.comeBack(ctx, result.Value); err != nil {
+		return result, err
+	}
+	r.owed.Step = operation.Owed
+	r.owed.NotBack = false
+	return result, r.write(ctx, r.owed, r.address)
 }
 
 // leaveOwed records who is to do the restart: this run after its unlock, the play's last batch, or any later run.
@@ -212,7 +253,7 @@ func (r *updater) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) 
 	bound := agentTimeout(g)
 	var err error
 	switch {
-	case r.mustRestart && r.before.Started && r.stillOwed(ctx, own):
+	case r.mustRestart && !r.staysOwed && r.before.Started && r.stillOwed(ctx, own):
 		err = r.cycle(ctx, own)
 	case !g.Started:
 		err = r.start(ctx, g)
@@ -258,5 +299,6 @@ func (r *updater) cycle(ctx context.Context, own *restart) error {
 		r.unsure = true
 		return err
 	}
+	r.left = operation.Leftover{}
 	return r.start(ctx, own.guest)
 }

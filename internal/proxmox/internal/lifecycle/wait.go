@@ -132,11 +132,20 @@ var unseen = regexp.MustCompile(`^((qm|vz)(destroy|shutdown|stop|start|reboot|co
 // awaitTasks waits for such a task, of a run that died or of a call that failed, since what is
 // read meanwhile would be out of date. If Proxmox does not list the tasks, the next call finds out why.
 func (in *instance) awaitTasks(ctx context.Context, g guest.Guest, began time.Time) error {
+	var kinds []string
+	wait := func(bound time.Duration) error {
+		return in.await(ctx, g, "Proxmox to finish an earlier task on "+label(g), bound, func() (bool, error) {
+			kinds, _ = in.pve.Running(ctx, g.Ref())
+			return !slices.ContainsFunc(kinds, unseen.MatchString), nil
+		})
+	}
 	bound := in.lockWait(g, began)
-	err := in.await(ctx, g, "Proxmox to finish an earlier task on "+label(g), bound, func() (bool, error) {
-		kinds, _ := in.pve.Running(ctx, g.Ref())
-		return !slices.ContainsFunc(kinds, unseen.MatchString), nil
-	})
+	err := wait(bound)
+	if errors.Is(err, api.ErrTimeout) && !in.opts.Check && slices.ContainsFunc(kinds, goingDown.MatchString) {
+		rest := max(0, shutdownTimeout(g)+stopMargin-bound)
+		bound += rest
+		err = wait(rest)
+	}
 	if errors.Is(err, api.ErrTimeout) {
 		return fault.New(fault.Remote, "VM is busy",
 			"An earlier task on %s still runs on %s after %s.", label(g), g.Node, bound.Round(time.Second)).

@@ -29,8 +29,12 @@ func (r *updater) send(ctx context.Context) (provider.Object, error) {
 	remote := r.remote
 	sent := r.step.Planned
 	prior, planned := aligned(r.step.Prior, sent.Value)
+	prior, planned = withoutStaleFormat(prior, planned, r.step.Config)
+	prior, planned, err := r.convert(ctx, prior, planned)
+	if err != nil {
+		return r.none(), err
+	}
 	if r.deferred {
-		var err error
 		if prior, err = r.grow(ctx, prior, r.after); err != nil {
 			return r.none(), err
 		}
@@ -109,7 +113,13 @@ func (r *updater) recoverWrite(ctx context.Context, failure error) (provider.Obj
 	g := r.before
 	g.Node = s.ref.Node
 	r.unsure = false // from here on it runs, or a start says why not
-	if now, ok := r.written(ctx, s); ok {
+	left, err := r.account(ctx, g, false)
+	if err != nil && status.Running() { // the update stays on record, so that the next run reads it
+		return unchanged(r.step), errors.Join(failure, err)
+	}
+	// A read shows what is pending as if it were applied. Only a restart applies it, and none may run into a bad card.
+	inForce := left.Empty() || r.item.Restarts() && !left.refused
+	if now, ok := r.written(ctx, s); ok && inForce {
 		r.mustRestart = true
 		r.say(g, "its settings are written, so the change goes on after this fault: %s",
 			strings.ReplaceAll(failure.Error(), "\n", " "))
@@ -120,6 +130,9 @@ func (r *updater) recoverWrite(ctx context.Context, failure error) (provider.Obj
 			now.Value = with(now.Value, attributes{"started": cty.True})
 		}
 		return now, nil
+	}
+	if !left.Empty() {
+		failure = errors.Join(failure, notInForce(r.after, left.Leftover))
 	}
 	// The outcome is known now, and any restart stays on record.
 	failure = errors.Join(failure, r.giveUp(ctx, r.change))
@@ -167,12 +180,6 @@ func (r *updater) written(ctx context.Context, s sighting) (provider.Object, boo
 	now, err := r.reread(ctx, seed)
 	if err != nil {
 		return now, false
-	}
-	if r.guest(now.Value).Started && r.owed == nil {
-		// A read shows what is pending as if it were applied, and no restart is coming to apply it.
-		if pending, err := r.pve.Pending(ctx, s.ref); err != nil || len(pending) > 0 {
-			return now, false
-		}
 	}
 	done := now
 	if r.after.Started {

@@ -64,6 +64,9 @@ type Detail struct {
 	VLAN   int    `json:"vlan,omitempty"`
 	IPv4   string `json:"ipv4,omitempty"`
 
+	// Baseline is an update's, if its guest ran.
+	Baseline *Baseline `json:"baseline,omitempty"`
+
 	// The rest is a restart's. The first four are the guest as it was before it.
 	PID     int        `json:"pid,omitempty"`
 	Uptime  int        `json:"uptime,omitempty"`
@@ -76,6 +79,9 @@ type Detail struct {
 	NotBack bool `json:"not_back,omitempty"`
 	// Play is the play whose last batch is to do the restart.
 	Play string `json:"play,omitempty"`
+	Leftover
+	// OnlyLeft is set if nothing but its leftover calls for the restart, which then lapses with that.
+	OnlyLeft bool `json:"only_left,omitempty"`
 }
 
 // Operation is one open operation, with its detail read.

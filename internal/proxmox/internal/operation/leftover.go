@@ -1,0 +1,166 @@
+package operation
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"fleet.vms/internal/proxmox/internal/api"
+)
+
+// Leftover is what our writes have not brought into force on a running guest. A read of its
+// configuration shows all of it as done, so no later plan has it.
+type Leftover struct {
+	// Keys are the options that Proxmox holds as pending.
+	Keys []string `json:"left,omitempty"`
+	// Cards are the network devices whose hot-plug failed, each with its wiring in force. Proxmox unplugs
+	// a card before it plugs it anew, and takes the old value back without plugging anything.
+	Cards map[string]string `json:"unplugged,omitempty"`
+}
+
+// Baseline is what was pending before a write, by which the write's own leftover can be told.
+type Baseline struct {
+	Pending map[string]string `json:"pending,omitempty"` // a hash of each value, which may be secret
+	Cards   map[string]string `json:"cards,omitempty"`   // those that waited for another network, as in Leftover
+}
+
+var cardKey = regexp.MustCompile(`^net\d+$`)
+
+// NewBaseline returns the baseline of a guest that has these changes pending.
+func NewBaseline(pending []api.Waiting) *Baseline {
+	b := &Baseline{Pending: map[string]string{}, Cards: map[string]string{}}
+	for _, w := range pending {
+		b.Pending[w.Key] = fingerprint(w)
+		// A change of network is in force at once, unless its hot-plug fails.
+		if setsCard(w) && network(string(w.Value)) != network(string(*w.Pending)) {
+			b.Cards[w.Key] = wiring(string(w.Value))
+		}
+	}
+	return b
+}
+
+func fingerprint(w api.Waiting) string {
+	if w.Pending == nil {
+		return "delete"
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(*w.Pending)))
+}
+
+func setsCard(w api.Waiting) bool { return cardKey.MatchString(w.Key) && w.Pending != nil }
+
+// Left returns what a write has left, given what is pending now. Unless it is known to
+// have succeeded, a card that it left pending is one whose hot-plug failed.
+func (b *Baseline) Left(pending []api.Waiting, succeeded bool) Leftover {
+	l := Leftover{Cards: map[string]string{}}
+	maps.Copy(l.Cards, b.Cards) // whoever unplugged one, the write that takes its change back hides that
+	for _, w := range pending {
+		if b.Pending[w.Key] == fingerprint(w) {
+			delete(l.Cards, w.Key)
+			continue
+		}
+		l.Keys = append(l.Keys, w.Key)
+		if setsCard(w) && !succeeded {
+			l.Cards[w.Key] = wiring(string(w.Value))
+		}
+	}
+	slices.Sort(l.Keys)
+	return l
+}
+
+// Empty reports whether nothing is left.
+func (l Leftover) Empty() bool { return len(l.Keys)+len(l.Cards) == 0 }
+
+// With returns both leftovers as one.
+func (l Leftover) With(later Leftover) Leftover {
+	both := Leftover{Keys: slices.Concat(l.Keys, later.Keys), Cards: map[string]string{}}
+	slices.Sort(both.Keys)
+	both.Keys = slices.Compact(both.Keys)
+	maps.Copy(both.Cards, l.Cards)
+	maps.Copy(both.Cards, later.Cards)
+	return both
+}
+
+// Without returns the leftover without an option.
+func (l Leftover) Without(key string) Leftover {
+	rest := Leftover{Cards: maps.Clone(l.Cards)}
+	rest.Keys = slices.DeleteFunc(slices.Clone(l.Keys), func(other string) bool { return other == key })
+	delete(rest.Cards, key)
+	return rest
+}
+
+// SetLeftover gives a restart its leftover, and names that among its reasons.
+func (op *Operation) SetLeftover(l Leftover) {
+	if op.OnlyLeft && !l.Empty() {
+		op.Record.Reasons = l.Phrases()
+	}
+	for _, card := range slices.Sorted(maps.Keys(l.Cards)) {
+		if _, named := op.Cards[card]; !named && !op.OnlyLeft {
+			op.Record.Reasons = append(slices.Clip(op.Record.Reasons), card+" (may be on no network)")
+		}
+	}
+	op.Leftover = l
+}
+
+// Remaining returns what is still left on a guest that has not been started since.
+func (l Leftover) Remaining(pending []api.Waiting, config api.Config) Leftover {
+	waits := func(key string) bool {
+		return slices.ContainsFunc(pending, func(w api.Waiting) bool { return w.Key == key })
+	}
+	rest := Leftover{Cards: map[string]string{}}
+	for _, key := range l.Keys {
+		if waits(key) {
+			rest.Keys = append(rest.Keys, key)
+		}
+	}
+	for card, was := range l.Cards {
+		if waits(card) || was != "" && was == wiring(config.Get(card)) {
+			rest.Cards[card] = was
+		}
+	}
+	return rest
+}
+
+// Refused returns the pending changes of the cards whose hot-plug failed. A start would fail on them too.
+func (l Leftover) Refused(pending []api.Waiting) []api.Waiting {
+	return slices.DeleteFunc(slices.Clone(pending), func(w api.Waiting) bool {
+		_, failed := l.Cards[w.Key]
+		return !failed || !setsCard(w)
+	})
+}
+
+// Phrases names each thing that is left, with no value, as in `scsi2 (pending)`.
+func (l Leftover) Phrases() []string {
+	var phrases []string
+	for _, key := range l.Keys {
+		if _, unplugged := l.Cards[key]; !unplugged {
+			phrases = append(phrases, key+" (pending)")
+		}
+	}
+	for _, card := range slices.Sorted(maps.Keys(l.Cards)) {
+		if slices.Contains(l.Keys, card) {
+			phrases = append(phrases, card+" (pending, and may be on no network)")
+		} else {
+			phrases = append(phrases, card+" (may be on no network)")
+		}
+	}
+	return phrases
+}
+
+// network returns the bridge and the VLAN in a card's option, as in `vmbr0 7`.
+func network(card string) string {
+	option := api.Config{"": api.Text(card)}
+	return strings.TrimSpace(option.Part("", "bridge") + " " + option.Part("", "tag"))
+}
+
+// wiring returns a card's option without the parts whose change does not connect it anew.
+func wiring(card string) string {
+	parts := slices.DeleteFunc(strings.Split(card, ","), func(part string) bool {
+		name, _, _ := strings.Cut(part, "=")
+		return slices.Contains([]string{"firewall", "link_down", "rate", "trunks"}, name)
+	})
+	slices.Sort(parts)
+	return strings.Join(parts, ",")
+}
