@@ -59,6 +59,7 @@ var (
 var refusedEdits = []edit{
 	{"new-bridge", "", card(`bridge = "vmbr9"`), nil, "No such bridge", "vmbr0, vmbr1"},
 	{"second-card", card(""), card("") + card(`bridge = "lan"`), nil, "No such bridge", `net1 on "lan"`},
+	{"bridge-and-stop", card(""), card(`bridge = "vmbr9"`) + stopped, nil, "No such bridge", `net0 on "vmbr9"`},
 	{"bridge-down", card(""), card(`bridge = "vmbr2"`), nil, "Bridge can't take the card", "not active"},
 	{"tag-without-port", card(""), card(`bridge = "vmbr3";vlan_id = 7`), nil, "Bridge can't take the card", "has no port"},
 	{"trunks", card(""), card(`trunks = "10\u003b11"`), nil, "Bridge can't take the card", "trunks"},

@@ -72,8 +72,9 @@ func (s *subject) network(ctx context.Context) {
 		if !isNew && !s.needsToStart() {
 			continue
 		}
-		f := s.plug(ctx, c, isNew)
-		if f != nil && s.migratesLive() && slices.Contains(present, c) {
+		// The provider migrates and writes before it stops a guest, so even one that is to stop has these plugged.
+		pluggedLive := s.Running && !s.creates() && (s.migratesLive() || !slices.Contains(present, c))
+		if f := s.plug(ctx, c, isNew); pluggedLive {
 			s.refuse(f)
 		} else {
 			s.blockStart(f)
