@@ -1,5 +1,11 @@
 # docs/development.md explains the targets. Each installs the tools that it lacks into .tools.
 
+# The settings of test-proxmox are text, which make must not expand, and no other target gets them.
+CLUSTER := PROXMOX_VE_ENDPOINT PROXMOX_VE_API_TOKEN PROXMOX_VE_INSECURE NODE STORE BRIDGE VMIDS ROWS
+$(foreach name,$(CLUSTER),$(eval override $(name) := $$(value $(name))))
+unexport $(CLUSTER)
+$(foreach name,$(CLUSTER),$(eval test-proxmox: override export $(name) := $$($(name))))
+
 VERSION   := $(shell sed -n 's/^version: *//p' galaxy.yml)
 PLATFORM   = $(shell go env GOHOSTOS)-$(shell go env GOHOSTARCH)
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
@@ -10,7 +16,8 @@ RACE      := yes
 
 TOOLS   := $(CURDIR)/.tools
 INSTALL := tests/tools/install.sh go
-SCRIPTS := .ci/run tests/ansible/lint tests/release/demo/run tests/release/dist.sh tests/tools/install.sh
+SCRIPTS := .ci/run tests/ansible/lint tests/proxmox/settings.sh tests/release/demo/run tests/release/dist.sh \
+	tests/tools/install.sh
 
 export PATH := $(PATH):$(TOOLS)/go/bin
 export CGO_ENABLED := 0
@@ -29,7 +36,7 @@ GO_TEST = go test -count=1 -p 2 -parallel 4 $(TEST_ARGS)
 GO_TEST_RACE = CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -gcflags=all=-dwarf=false
 
 .NOTPARALLEL:
-.PHONY: build binaries tools unit test test-whole lint demo bench dist clean
+.PHONY: build binaries tools unit test test-whole test-proxmox lint demo bench dist clean
 
 build:
 	@$(INSTALL)
@@ -52,6 +59,14 @@ test: tools
 
 test-whole: tools
 	FLEET_TEST_WHOLE=1 $(GO_TEST) -timeout 3h $(PACKAGES)
+
+# With exec, the signal that make passes on reaches the program that must remove the VMs.
+test-proxmox:
+	@tests/proxmox/settings.sh
+	@$(INSTALL) proxmox
+	@$(GO_BUILD) -o "$(TOOLS)/test-proxmox/" ./modules ./tests/proxmox
+	@exec "$(TOOLS)/test-proxmox/proxmox" -binary "$(TOOLS)/test-proxmox/modules" -mirror "$(TOOLS)/mirror" \
+		-provider-module tests/tools/go.mod
 
 # golangci-lint caches findings by content but with absolute paths, so a shared cache replays another checkout's.
 lint:

@@ -47,6 +47,11 @@ func (r Row) Consent() string {
 	return ""
 }
 
+// OwesRestart reports whether the plan after the row's change must hold a restart, for what was left pending.
+func (r Row) OwesRestart() bool {
+	return strings.Contains(r.Want, "pending") && !strings.Contains(r.Before, "reboot_after_update = false")
+}
+
 // Said returns what a plan says of a change, in the words of Row.Want.
 func Said(c report.Change) string {
 	words, notes := string(c.Impact), strings.Join(c.Notes, "\n")

@@ -73,7 +73,7 @@ func (b *bench) compare() {
 func (b *bench) owesWhatIsPending() {
 	var want, got []string
 	for _, r := range b.guests {
-		if strings.Contains(r.Want, "pending") && !strings.Contains(r.Before, "reboot_after_update = false") {
+		if r.OwesRestart() {
 			want = append(want, "restart "+r.Address())
 		}
 	}
