@@ -21,6 +21,8 @@ type Item struct {
 	Play    string  // the play whose last batch restarts it, if its Restart is AfterPlay
 	Excused bool    // it has consent to be down, and holds up no other
 
+	AwaitsSupply bool // it needs something that the plan itself makes, and that could not be checked yet
+
 	Finishes int // the VMID of the half-made guest that its create goes on with; 0 for none
 }
 

@@ -19,6 +19,7 @@ func cluster() pvesim.Options {
 			"pve1": {CPUs: 4, MemoryMB: 65536, Bridges: []pvesim.Bridge{
 				{Name: "vmbr0"}, {Name: "vmbr1", VLANAware: true, VIDs: "10-19 30"},
 				{Name: "vmbr2", Inactive: true}, {Name: "vmbr3", NoPorts: true},
+				{Name: "vmbr4", NoPorts: true, VLANAware: true, VIDs: "10-19"},
 			}},
 			"pve2": {CPUs: 2, MemoryMB: 65536, Bridges: []pvesim.Bridge{{Name: "vmbr0"}}},
 		},

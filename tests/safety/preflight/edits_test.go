@@ -63,6 +63,9 @@ var refusedEdits = []edit{
 	{"bridge-down", card(""), card(`bridge = "vmbr2"`), nil, "Bridge can't take the card", "not active"},
 	{"tag-without-port", card(""), card(`bridge = "vmbr3";vlan_id = 7`), nil, "Bridge can't take the card", "has no port"},
 	{"trunks", card(""), card(`trunks = "10\u003b11"`), nil, "Bridge can't take the card", "trunks"},
+	{"start-tag-without-port", card(`bridge = "vmbr3";vlan_id = 7`) + stopped, card(`bridge = "vmbr3";vlan_id = 7`), nil, "Bridge can't take the card", "has no port"},
+	{"large-mtu", card(""), card("mtu = 9000"), nil, "Bridge can't take the card", "MTU 1500, below the card's 9000"},
+	{"small-mtu", "", card("mtu = 500"), nil, "Proxmox refuses this value", "576 or more"},
 	{"vlan-too-high", card(""), card("vlan_id = 5000"), nil, "Proxmox refuses this value", "VLAN 5000"},
 	{"sockets", plain, cores("cores = 3;sockets = 2"), nil, "Too many cores", "3 cores on each of 2 sockets"},
 	{"hotplugged", plain, cores("cores = 8;hotplugged = 1"), nil, "Too many cores", "8 cores"},
@@ -75,6 +78,8 @@ var refusedEdits = []edit{
 	{"efi-store", "", `efi_disk {;datastore_id = "local";};`, nil, "Store can't be used", `"local"`},
 	{"no-image", "", disk("local-zfs", `import_from = "local:import/cloud.qcow"`), nil, "Image is missing", `mean "local:import/cloud.qcow2"`},
 	{"large-image", "", disk("local-zfs", `size = 2;import_from = "local:import/cloud.qcow2"`), nil, "Disk would be shrunk", "3 or more"},
+	{"no-volume", "", disk("local-zfs", `path_in_datastore = "vm-555-disk-0"`), nil, "Volume is missing", "local-zfs:vm-555-disk-0 at scsi0"},
+	{"no-archive", "", disk("local-zfs", `import_from = "local:import/app.ova/disk1.vmdk"`), nil, "Image is missing", "needs local:import/app.ova to"},
 	{"no-pool", "", `pool_id = "prod";`, nil, "No such pool", `"prod"`},
 
 	{"move-snapshot", zfs, lvm, snapshot, "Snapshot is in the way", "snapshot keep"},
@@ -118,6 +123,9 @@ var unseenEdits = []edit{
 // goodEdits each lie next to one that is refused.
 var goodEdits = []edit{
 	{name: "vlans", after: card(`vlan_id = 7`) + card(`bridge = "vmbr1";vlan_id = 30`) + card(`bridge = "vmbr3"`)},
+	{name: "mtus", after: card("mtu = 1500") + card("mtu = 1") + card(`model = "e1000";mtu = 9000`)},
+	{name: "any-vlan-without-port", after: card(`bridge = "vmbr4";vlan_id = 20`)},
+	{name: "attached", after: disk("local-zfs", `size = 4;path_in_datastore = "vm-9003-disk-0"`)},
 	{name: "all-cores", before: plain, after: cores("cores = 2;sockets = 2")},
 	{name: "ssd-on-virtio", after: `disk {;interface = "virtio15";datastore_id = "nfs";ssd = true;file_format = "qcow2";};`},
 	{name: "image", after: disk("local-zfs", `size = 3;import_from = "local:import/cloud.qcow2"`)},

@@ -147,24 +147,32 @@ func TestAContainerIsCheckedToo(t *testing.T) {
 	configure(f, container("local:vztmpl/alpine.tar.zst", "nfs", "vmbr9"))
 	f.Apply("--all").Refused("Image is missing", "holds no containers", "No such bridge")
 	f.NoWrites()
-	configure(f, container(pvesim.ContainerTemplate, "local-zfs", "vmbr1"))
+	box := container(pvesim.ContainerTemplate, "local-zfs", "vmbr1")
+	configure(f, box)
 	f.Apply("--all").OK()
+	configure(f, box, `resource "proxmox_virtual_environment_container" "copy" {;node_name = "pve1"`,
+		clone("vm_id = proxmox_virtual_environment_container.box.vm_id"), `mount_point {;volume = "tank";size = "1G";path = "/d";};}`)
+	f.Apply("--all").Refused(`needs the store "tank"`, "its mount point's volume")
 }
 
-func TestABridgeThatOnlyTheApplyKnowsIsCheckedBeforeItsWrite(t *testing.T) {
+func TestADiskMayLeaveAStoreThatIsRetired(t *testing.T) {
+	t.Parallel()
+	f := edited(t, block("app", zfs), block("app", zfs+cores("cores = 2")))
+	f.Sim.AddStore(pvesim.Store{Name: "local-zfs", Type: "zfspool", Content: []string{"rootdir"}})
+	f.Apply(everything...).Refused("Store can't be used", "holds no disks")
+	configure(f, block("app", lvm))
+	f.Apply(everything...).OK()
+}
+
+func TestWhatWouldFailOnlyLaterIsAWarning(t *testing.T) {
 	t.Parallel()
 	f := flat(t, cluster())
-	app := block("app", card("bridge = terraform_data.bridge.output"))
-	configure(f, app, `resource "terraform_data" "bridge" { input = "vmbr0" }`)
+	f.Sim.AddFile("local:snippets/one.yaml", "pve1")
+	userData := cloud(`user_data_file_id = "local:snippets/one.yaml"`)
+	tagged := card(`bridge = "vmbr1";vlan_id = 30`)
+	configure(f, block("mover", userData), block("tagged", tagged))
 	f.Apply(everything...).OK()
-	configure(f, app, `resource "terraform_data" "bridge" { input = "vmbr9" }`)
-	f.Sim.Reset()
-	if o := f.Apply(everything...); o.Code == 0 || !strings.Contains(o.String(), "No such bridge") {
-		t.Error(o)
-	}
-	f.NoWrites()
-
-	configure(f, block("app", "vm_id = 700;"+card("bridge = terraform_data.bridge.output")),
-		`resource "terraform_data" "bridge" { input = "vmbr1" }`)
-	warns(t, f.Plan(append([]string{"--allow=app:replace"}, everything...)...).OK(), "Replacement was not all checked")
+	f.Sim.SetNode("pve1", pvesim.NodeLayout{CPUs: 4, Bridges: []pvesim.Bridge{{Name: "vmbr1", VLANAware: true, VIDs: "10-19"}}})
+	configure(f, block("mover", onSecond+userData), block("tagged", tagged+cores("cores = 2")))
+	warns(t, f.Plan(everything...).OK(), "needs local:snippets/one.yaml to start", "10-19, and not 30")
 }

@@ -19,8 +19,9 @@ type Interface struct {
 	Name      string  `json:"iface"`
 	Type      string  `json:"type"` // as in bridge, OVSBridge, vnet or eth
 	Active    Int     `json:"active"`
-	MTU       Int     `json:"mtu"`          // 0 unless it is set
-	Ports     *string `json:"bridge_ports"` // of a Linux bridge
+	MTU       Int     `json:"mtu"`             // 0 unless it is set
+	Ports     *string `json:"bridge_ports"`    // of a Linux bridge
+	RawDevice string  `json:"vlan-raw-device"` // of a VLAN
 	VLANAware Int     `json:"bridge_vlan_aware"`
 	VLANs     Text    `json:"bridge_vids"` // that a VLAN-aware bridge carries, as in 2-100 200
 	VNetVLANs *Int    `json:"vlanaware"`   // whether a VNet takes tags; older releases do not say

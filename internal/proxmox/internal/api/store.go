@@ -59,6 +59,12 @@ func (c *Client) Volumes(ctx context.Context, node, store string, vmid int) ([]V
 	return get[[]Volume](ctx, c, contentPath(node, store), url.Values{"vmid": {strconv.Itoa(vmid)}})
 }
 
+// DiskSize returns the size in bytes of the disk that a volume holds.
+func (c *Client) DiskSize(ctx context.Context, node, store, id string) (int64, error) {
+	v, err := get[Volume](ctx, c, contentPath(node, store)+"/"+url.PathEscape(id), nil)
+	return int64(v.Size), err
+}
+
 func contentPath(node, store string) string {
 	return nodePath(node) + "/storage/" + url.PathEscape(store) + "/content"
 }

@@ -158,7 +158,7 @@ func (a *Adapter) Apply(ctx context.Context, r *engine.Remote, step engine.Step)
 
 // checkLate makes the checks of a change that the review had to put off.
 func (in *instance) checkLate(ctx context.Context, step engine.Step) error {
-	if !preflight.IsLate(step.Change) {
+	if !preflight.IsLate(in.items[step.Change]) {
 		return nil
 	}
 	warnings, err := preflight.CheckLate(ctx, in.items[step.Change], step.Planned.Value, in.opts.Servers)

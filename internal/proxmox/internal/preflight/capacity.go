@@ -56,7 +56,7 @@ func (s *subject) cpus() {
 	}
 	switch limit := int(s.node.CPUs); {
 	case limit == 0:
-		if isNew && planned.count() > 1 {
+		if (isNew || s.idle) && planned.count() > 1 {
 			s.server.unseen("the CPUs of node "+s.node.Name, "Sys.Audit", "/nodes/"+s.node.Name)
 		}
 	case s.migratesLive() && present.count() > limit && planned.count() <= limit:

@@ -28,11 +28,16 @@ func (s *subject) clone(ctx context.Context, nodes []api.Node) {
 		return
 	}
 	s.findStore(ctx, s.after.Node, target, s.diskContent())
-	unknown := from.VMID == 0 || block.Get("node_name").Unknown() || block.Get("datastore_id").Unknown()
-	if unknown || s.Finishes != 0 || s.provided.has(source, strconv.Itoa(from.VMID)) {
+	if from.VMID == 0 || s.Finishes != 0 {
 		return
 	}
-	if !s.readSource(ctx, from, nodes) {
+	if s.losesGuest(from.VMID) {
+		s.cantClone("the plan destroys that guest",
+			"Make the copy as an entry of its own first, and destroy its source in a later run.")
+		return
+	}
+	unknown := block.Get("node_name").Unknown() || block.Get("datastore_id").Unknown()
+	if unknown || s.awaits(guestSupply(from.VMID)) || !s.readSource(ctx, from, nodes) {
 		return
 	}
 	if lock := s.config.Get("lock"); lock != "" {

@@ -35,7 +35,7 @@ func (s *subject) nodeIsThere(nodes []api.Node, name, role string) bool {
 // findPool checks a pool that the guest is to join.
 func (s *subject) findPool(ctx context.Context) {
 	name := s.after.Value.Get("pool_id").Text()
-	if name == "" || !s.sets("pool_id") || s.provided.has(pool, name) {
+	if name == "" || !s.sets("pool_id") || s.awaits(supply{kind: pool, name: name}) {
 		return
 	}
 	pools, err := once(s.server, "pools", func() ([]string, error) { return s.server.Pools(ctx) })

@@ -2,7 +2,9 @@ package preflight
 
 import (
 	"context"
+	"path"
 	"slices"
+	"strings"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
@@ -35,13 +37,18 @@ func (s *subject) files(ctx context.Context) {
 	} else if s.needsToStart() {
 		s.blockStart(s.missing(ctx, iso, plannedISO))
 	}
-	if !s.needsToStart() {
+	report := s.blockStart
+	switch {
+	case s.needsToStart():
+	case s.migrates(): // it arrives, and fails only at its next start
+		report = s.warn
+	default:
 		return
 	}
 	managed := []string{s.before.Value.Get("cdrom", "interface").Text(), s.after.Value.Get("cdrom", "interface").Text()}
 	for _, v := range volumesIn(s.config) {
 		if v.cd && v.kind() == "iso" && !slices.Contains(managed, v.key) {
-			s.blockStart(s.missing(ctx, v.id, otherISO))
+			report(s.missing(ctx, v.id, otherISO))
 		}
 	}
 	for _, pair := range snippets {
@@ -49,9 +56,9 @@ func (s *subject) files(ctx context.Context) {
 		if s.sets("initialization") {
 			id = s.after.Value.Get("initialization", pair[1]).Text()
 		}
-		s.blockStart(s.missing(ctx, id, snippet))
+		report(s.missing(ctx, id, snippet))
 	}
-	s.blockStart(s.missing(ctx, s.after.Value.Get("hook_script_file_id").Text(), snippet))
+	report(s.missing(ctx, s.after.Value.Get("hook_script_file_id").Text(), snippet))
 }
 
 func (s *subject) images(ctx context.Context) {
@@ -72,15 +79,22 @@ func (s *subject) images(ctx context.Context) {
 func (s *subject) fitsImage(ctx context.Context, disk guest.Value) {
 	file := parseVolume("", disk.Get("import_from").Text())
 	size := int64(disk.Get("size").Int()) * gibibyte
-	if file.kind() != "import" || size == 0 || s.provided.has(fileInStore, file.store) {
+	if file.kind() != "import" || size == 0 || inArchive(file) || s.awaits(fileSupply(file)) {
 		return
 	}
-	listed, _ := s.server.content(ctx, s.after.Node, file.store, "import") // missing has told of an error
-	for _, v := range listed {
-		if v.ID == file.id && int64(v.Size) > size {
-			s.refuse(s.tooSmall(disk.Get("interface").Text(), size, file.id, int64(v.Size)))
-		}
+	// The store's list gives the size of the file, which for qcow2 is far below that of the disk in it.
+	// With no answer, missing has told of the cause.
+	inImage, _ := once(s.server, "size "+s.after.Node+" "+file.id, func() (int64, error) {
+		return s.server.DiskSize(ctx, s.after.Node, file.store, file.id)
+	})
+	if inImage > size {
+		s.refuse(s.tooSmall(disk.Get("interface").Text(), size, file.id, inImage))
 	}
+}
+
+// inArchive reports whether a file lies within another, as in local:import/app.ova/disk1.vmdk.
+func inArchive(file volume) bool {
+	return file.kind() == "import" && strings.Contains(file.name, ".ova/")
 }
 
 func (s *subject) tooSmall(iface string, size int64, origin string, originSize int64) *fault.Fault {
@@ -94,7 +108,10 @@ func (s *subject) tooSmall(iface string, size int64, origin string, originSize i
 // missing returns a fault if the guest's node is known to lack a file, and else nil.
 func (s *subject) missing(ctx context.Context, id string, use fileUse) *fault.Fault {
 	file, node := parseVolume("", id), s.after.Node
-	if s.failure != nil || file.kind() == "" || s.provided.has(fileInStore, file.store) {
+	if inArchive(file) {
+		return s.missing(ctx, path.Dir(id), use)
+	}
+	if s.failure != nil || file.kind() == "" || s.awaits(fileSupply(file)) {
 		return nil
 	}
 	listed, err := s.server.content(ctx, node, file.store, file.kind())

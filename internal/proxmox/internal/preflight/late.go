@@ -27,15 +27,16 @@ func nameless(c *plan.Change) bool {
 func unplaced(c *plan.Change) bool {
 	placing := []string{
 		"node_name", "cpu", "network_device", "network_interface", "disk", "cdrom", "efi_disk", "tpm_state", "clone",
+		"vm_id", "initialization", "operating_system", "mount_point", "pool_id", "memory", "tags",
+		"hook_script_file_id",
 	}
 	config := guest.Of(c.Config)
-	return config.Get("initialization", "datastore_id").Unknown() || config.Get("vm_id").Unknown() ||
-		slices.ContainsFunc(placing, func(name string) bool { return !config.Get(name).Cty().IsWhollyKnown() })
+	return slices.ContainsFunc(placing, func(name string) bool { return !config.Get(name).Cty().IsWhollyKnown() })
 }
 
 // unchecked warns of a replace whose destroy may come before its create can be checked.
 func (s *subject) unchecked() {
-	if s.Action == plan.Replace && !s.CreateFirst && unplaced(s.Change) {
+	if s.Action == plan.Replace && !s.CreateFirst && (unplaced(s.Change) || s.AwaitsSupply) {
 		s.warn(fault.New(fault.Guard, "Replacement was not all checked",
 			"Some of what the new %s needs is only known during the apply, when the old one may be gone.", s.name()).
 			Then("To have it checked first, apply what it depends on by itself."))
@@ -44,8 +45,9 @@ func (s *subject) unchecked() {
 
 // IsLate reports whether Check had to put off some of its questions about a change.
 // A create that is only unplaced needs no second look: if it fails, it has harmed no guest.
-func IsLate(c *plan.Change) bool {
-	return waits(c) || nameless(c) || c.Action == plan.Update && unplaced(c)
+func IsLate(it *review.Item) bool {
+	putOff := unplaced(it.Change) || it.AwaitsSupply
+	return waits(it.Change) || nameless(it.Change) || it.Action == plan.Update && putOff
 }
 
 // CheckLate asks those questions just before the change, whose planned value is known by then.

@@ -27,6 +27,7 @@ type card struct {
 	vlan   int
 	trunks bool
 	mtu    int
+	virtio bool
 }
 
 func (c card) String() string { return fmt.Sprintf("%s on %q", c.slot, c.bridge) }
@@ -36,7 +37,11 @@ func cardsIn(config api.Config) (cards []card) {
 		if cardKey.MatchString(key) {
 			vlan, _ := strconv.Atoi(config.Part(key, "tag"))
 			mtu, _ := strconv.Atoi(config.Part(key, "mtu"))
-			cards = append(cards, card{key, config.Part(key, "bridge"), vlan, config.Part(key, "trunks") != "", mtu})
+			model := cmp.Or(config.Part(key, "model"), config.Part(key, ""))
+			cards = append(cards, card{
+				slot: key, bridge: config.Part(key, "bridge"), vlan: vlan, trunks: config.Part(key, "trunks") != "",
+				mtu: mtu, virtio: model == "virtio" || config.Part(key, "virtio") != "",
+			})
 		}
 	}
 	return cards
@@ -54,7 +59,7 @@ func cardsOf(g guest.Guest) (cards []card) {
 		if d.Get("enabled").BoolOr(true) {
 			cards = append(cards, card{
 				slot: "net" + strconv.Itoa(i), bridge: d.Get("bridge").Text(), vlan: d.Get("vlan_id").Int(),
-				trunks: d.Get("trunks").Text() != "", mtu: d.Get("mtu").Int(),
+				trunks: d.Get("trunks").Text() != "", mtu: d.Get("mtu").Int(), virtio: d.Get("model").Text() == "virtio",
 			})
 		}
 	}
@@ -93,7 +98,7 @@ func (s *subject) network(ctx context.Context) {
 // plug returns why a card would be on no network on the guest's node, or nil.
 func (s *subject) plug(ctx context.Context, c card, isNew bool) *fault.Fault {
 	node := s.after.Node
-	if c.bridge == "" || s.provided.has(bridge, c.bridge) {
+	if c.bridge == "" || s.awaits(supply{kind: bridge, place: node, name: c.bridge}) {
 		return nil
 	}
 	bridges, err := s.server.bridges(ctx, node)
@@ -110,6 +115,13 @@ func (s *subject) plug(ctx context.Context, c card, isNew bool) *fault.Fault {
 			s.name(), c, node, fmt.Sprintf(why, args...))
 	}
 	plain := b.Type == "bridge" && b.VLANAware == 0
+	portless := b.Ports != nil && *b.Ports == ""
+	// A card that runs as it is has shown that it can, whatever the node's files leave out.
+	unproven := isNew || !s.Running
+	mtu := int(b.MTU)
+	if unproven && c.mtu > defaultMTU {
+		mtu = s.bridgeMTU(ctx, b)
+	}
 	switch {
 	case b.Active == 0:
 		return unfit("bridge is not active").Then("Apply the node's network configuration, or name another bridge.")
@@ -117,15 +129,20 @@ func (s *subject) plug(ctx context.Context, c card, isNew bool) *fault.Fault {
 		return unfit("VNet takes no VLAN tags").Then("Drop the card's vlan_id and trunks, or make the VNet VLAN-aware.")
 	case c.trunks && plain:
 		return unfit("bridge is not VLAN-aware, which trunks need").Then("Make it VLAN-aware, or drop the trunks.")
-	case b.MTU != 0 && c.mtu > int(b.MTU):
-		return unfit("bridge has the MTU %d, below the card's %d", b.MTU, c.mtu).Then("Lower the card's mtu.")
-	case isNew && b.VLANAware != 0 && !carries(string(b.VLANs), c.vlan):
-		// Proxmox takes this in silence, and the guest's packets then never leave the node.
-		return unfit("bridge carries the VLANs %s, and not %d", b.VLANs, c.vlan).
-			Then("Correct its vlan_id, or add that VLAN to the bridge.")
-	case isNew && c.vlan != 0 && plain && b.Ports != nil && *b.Ports == "":
+	case mtu != 0 && c.mtu > mtu && (c.virtio || s.after.Container):
+		return unfit("bridge has the MTU %d, below the card's %d", mtu, c.mtu).
+			Then("Lower the card's mtu, or set that of the bridge in Proxmox.")
+	case unproven && c.vlan != 0 && plain && portless:
 		return unfit("bridge has no port and is not VLAN-aware, and so can't carry VLAN %d", c.vlan).
 			Then("Make it VLAN-aware, or drop the vlan_id.")
+	case b.VLANAware != 0 && !portless && !carries(string(b.VLANs), c.vlan):
+		// Proxmox takes this in silence, and the guest's packets then never leave the node.
+		f := unfit("bridge carries the VLANs %s, and not %d", b.VLANs, c.vlan).
+			Then("Correct its vlan_id, or add that VLAN to the bridge.")
+		if isNew {
+			return f
+		}
+		s.warn(f)
 	}
 	return nil
 }
@@ -149,6 +166,9 @@ func (s *subject) missingBridge(ctx context.Context, c card, bridges []api.Inter
 	// A VNet is hidden by its zone, which the plan does not name. Only a right on every zone shows them all.
 	zones := []string{"localnetwork"}
 	if vnetName.MatchString(c.bridge) && !strings.HasPrefix(c.bridge, "vmbr") {
+		if s.awaits(supply{kind: vnet, name: c.bridge}) {
+			return nil
+		}
 		zones = append(zones, "anyzone")
 	}
 	check := fmt.Sprintf("the bridge %q", c.bridge)
@@ -177,6 +197,6 @@ func (v *server) standsForAny(ctx context.Context, node string) bool {
 	if bridges, err := v.bridges(ctx, node); err != nil || len(bridges) > 0 {
 		return false
 	}
-	all, err := once(v, "interfaces "+node, func() ([]api.Interface, error) { return v.Interfaces(ctx, node) })
+	all, err := v.interfaces(ctx, node)
 	return err == nil && len(all) == 0
 }

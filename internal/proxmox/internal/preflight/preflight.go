@@ -54,7 +54,6 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo 
 			s.refuse(f)
 		}
 		s.values()
-		s.unchecked()
 		if waits(it.Change) {
 			it.Notes = append(it.Notes, review.Note{Kind: review.CheckedLate})
 			continue
@@ -69,6 +68,7 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo 
 	sharedIDs(asking)
 	var refusals, warnings fault.List
 	for _, s := range all {
+		s.unchecked()
 		refusals = append(refusals, s.refusals.Distinct()...)
 		warnings = append(warnings, s.warnings.Distinct()...)
 	}
@@ -152,6 +152,7 @@ func (s *subject) fitsNode(ctx context.Context, nodes []api.Node) {
 	s.cpus()
 	s.network(ctx)
 	s.stores(ctx)
+	s.attachedVolumes(ctx)
 	s.files(ctx)
 	s.findPool(ctx)
 }

@@ -1,7 +1,9 @@
 package preflight
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"fleet.vms/internal/proxmox/internal/guest"
@@ -10,66 +12,92 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// supply is a kind of thing that a guest needs, and that the same plan may make or change first.
-type supply int
+// supplyKind is a kind of thing that a guest needs, and that the same plan may make or change first.
+type supplyKind int
 
 const (
-	fileInStore supply = iota // by the store's name
+	fileInStore supplyKind = iota
 	bridge
+	vnet
 	store
 	pool
-	source // a guest to clone, by its VMID
+	source // a guest to clone, or whose volume to attach
 )
 
-// makers tells, by a part of a resource type's name, what it supplies and which attribute names that.
-// With no attribute it may supply any.
-var makers = []struct {
-	typePart  string
-	supplies  supply
-	attribute string
-}{
-	{"_file$", fileInStore, "datastore_id"},
-	{"_oci_image$", fileInStore, "datastore_id"},
-	{"_bridge$", bridge, "name"},
-	{"_sdn_", bridge, ""},
-	{"_storage_", store, "id"},
-	{"_pool$", pool, "pool_id"},
-	{"_vm$", source, "vm_id"},
-	{"_container$", source, "vm_id"},
-	{"_vm2$", source, "id"},
+// supply is one such thing. Where the plan provides it, a part that is "" stands for any.
+// It has no server, since two provider blocks may lead to one cluster.
+type supply struct {
+	kind    supplyKind
+	place   string // a bridge's node, or a file's store
+	content string // a file's, as in iso
+	name    string // a guest's is its VMID
 }
 
-// provided is what a plan supplies itself, and so can't be looked for beforehand. The name "" stands for any.
-type provided map[supply][]string
+func guestSupply(vmid int) supply { return supply{kind: source, name: strconv.Itoa(vmid)} }
 
-func providedBy(r *review.Review) provided {
-	p := provided{}
+func fileSupply(file volume) supply {
+	content, name, _ := strings.Cut(file.name, "/")
+	return supply{kind: fileInStore, place: file.store, content: content, name: name}
+}
+
+func (have supply) covers(want supply) bool {
+	fits := func(have, want string) bool { return have == "" || have == want }
+	return have.kind == want.kind && fits(have.place, want.place) && fits(have.content, want.content) &&
+		fits(have.name, want.name)
+}
+
+// providedBy returns what a plan supplies itself, and so can't be looked for beforehand.
+func providedBy(r *review.Review) (provided []supply) {
 	for _, it := range r.Items {
-		typ := it.Addr.Resource.Type + "$"
 		writes := it.Action == plan.Create || it.Action == plan.Replace || it.Action == plan.Update
-		if it.Addr.Resource.Mode != addr.Managed || !writes || !strings.HasPrefix(typ, "proxmox_") {
-			continue
-		}
-		for _, m := range makers {
-			if !strings.Contains(typ, m.typePart) {
-				continue
-			}
-			// A guest whose VMID is still to be chosen is nobody's source by a VMID that is known.
-			if name := nameIn(guest.Of(it.After).Get(m.attribute)); name != "" || m.supplies != source {
-				p[m.supplies] = append(p[m.supplies], name)
+		if it.Addr.Resource.Mode == addr.Managed && writes && strings.HasPrefix(it.Addr.Resource.Type, "proxmox_") {
+			if made, ok := madeBy(it.Change); ok {
+				provided = append(provided, made)
 			}
 		}
 	}
-	return p
+	return provided
 }
 
-func nameIn(v guest.Value) string {
-	if v.Int() > 0 {
-		return v.Cty().AsBigFloat().Text('f', 0)
+func madeBy(c *plan.Change) (supply, bool) {
+	after := guest.Of(c.After)
+	text := func(names ...string) string { return after.Get(names...).Text() }
+	is := func(suffix string) bool { return strings.HasSuffix(c.Addr.Resource.Type, suffix) }
+	switch {
+	case is("_file"), is("_oci_image"):
+		name := cmp.Or(text("file_name"), text("source_raw", "file_name"), text("source_file", "file_name"))
+		return supply{kind: fileInStore, place: text("datastore_id"), content: text("content_type"), name: name}, true
+	case is("_bridge"):
+		return supply{kind: bridge, place: text("node_name"), name: text("name")}, true
+	case is("_sdn_vnet"):
+		return supply{kind: bridge, name: text("id")}, true
+	case strings.Contains(c.Addr.Resource.Type, "_sdn_"): // a zone or an applier may bring any VNet to a node
+		return supply{kind: vnet}, true
+	case strings.Contains(c.Addr.Resource.Type, "_storage_"):
+		return supply{kind: store, name: text("id")}, true
+	case is("_pool"):
+		return supply{kind: pool, name: text("pool_id")}, true
+	case is("_vm"), is("_container"), is("_vm2"):
+		// A guest whose VMID is still to be chosen is nobody's source by a VMID that is known.
+		vmid := cmp.Or(after.Get("vm_id").Int(), after.Get("id").Int())
+		return guestSupply(vmid), vmid > 0 && (c.Action != plan.Update || altersCopies(c))
 	}
-	return v.Text()
+	return supply{}, false
 }
 
-func (p provided) has(kind supply, name string) bool {
-	return slices.Contains(p[kind], name) || slices.Contains(p[kind], "")
+// altersCopies reports whether an update changes what the checks of a clone would read of the guest.
+func altersCopies(c *plan.Change) bool {
+	read := []string{
+		"template", "node_name", "disk", "mount_point", "cdrom", "cpu", "network_device", "network_interface",
+	}
+	return slices.ContainsFunc(read, func(name string) bool {
+		return !guest.Of(c.Before).Get(name).Cty().RawEquals(guest.Of(c.After).Get(name).Cty())
+	})
+}
+
+// awaits reports whether the plan itself provides something that the guest needs. Its check must then wait.
+func (s *subject) awaits(want supply) bool {
+	provided := slices.ContainsFunc(s.provided, func(have supply) bool { return have.covers(want) })
+	s.AwaitsSupply = s.AwaitsSupply || provided
+	return provided
 }

@@ -43,17 +43,18 @@ func (s *subject) readSnapshots(ctx context.Context) (list snapshots) {
 }
 
 // movedVolumes returns the volumes that go to another store. The cloud-init drive does not: it is made anew.
+// A store that only the apply knows is left to the late check, as it may turn out to be the same.
 func (s *subject) movedVolumes() []volume {
 	targets := map[string]string{}
 	for _, d := range s.after.Disks {
-		if was, had := s.before.Disk(d.Interface); had && was.Store != d.Store {
+		if was, had := s.before.Disk(d.Interface); had && d.Store != "" && was.Store != d.Store {
 			targets[d.Interface] = d.Store
 		}
 	}
 	for _, d := range systemDrives {
-		if target := s.after.Value.Get(d.block, "datastore_id"); s.verdict.Touches(d.block+".datastore_id") &&
-			(target.Set() || target.Unknown()) {
-			targets[d.key] = target.Text()
+		target := s.after.Value.Get(d.block, "datastore_id").Text()
+		if target != "" && s.verdict.Touches(d.block+".datastore_id") {
+			targets[d.key] = target
 		}
 	}
 	return slices.DeleteFunc(volumesIn(s.config), func(v volume) bool {

@@ -31,12 +31,10 @@ func (s *subject) allocations() (list []allocation) {
 	for _, d := range guest.Of(s.Config).Get("disk").List() {
 		formats[d.Get("interface").Text()] = d.Get("file_format").Text()
 	}
-	if s.after.Container && s.clones() { // its volumes go where the clone block says
-		return nil
-	}
 	for _, d := range s.after.Disks {
 		a := allocation{d.Interface, d.Store, formats[d.Interface], int64(d.SizeGB) * gibibyte}
 		switch was, _ := s.before.Disk(d.Interface); {
+		case s.clones() && d.Interface == "rootfs": // it goes where the clone block says
 		case s.creates() && d.Volume != "": // it exists, and is only attached
 			list = append(list, allocation{drive: d.Interface, store: d.Store})
 		case s.creates() || was.Store != d.Store:
@@ -50,7 +48,7 @@ func (s *subject) allocations() (list []allocation) {
 		remade := slices.ContainsFunc([]string{".datastore_id", ".file_format", ".interface"}, func(name string) bool {
 			return s.verdict.Touches(d.block + name)
 		})
-		if s.creates() || remade {
+		if !s.after.Container && (s.creates() || remade) {
 			list = append(list, allocation{
 				drive: d.name, store: s.after.Value.Get(d.block, "datastore_id").Text(),
 				format: guest.Of(s.Config).Get(d.block, "file_format").Text(),
@@ -83,15 +81,20 @@ func (s *subject) stores(ctx context.Context) {
 
 // keptStores checks that a guest which goes down can have its disks again.
 func (s *subject) keptStores(ctx context.Context) {
+	moved := s.movedVolumes()
 	for _, v := range volumesIn(s.config) {
 		remade := v.isCloudInit() && s.verdict.Touches("initialization.datastore_id")
 		leaves := remade || slices.Contains(s.Detaches, v.key)
-		if v.store == "" || v.kind() != "" || v.isUnused() || leaves || s.provided.has(store, v.store) {
+		if v.store == "" || v.kind() != "" || v.isUnused() || leaves || s.awaits(supply{kind: store, name: v.store}) {
 			continue
+		}
+		content := s.diskContent()
+		if slices.Contains(moved, v) {
+			content = anyContent
 		}
 		// A store that the token can't see is worth no warning here: the change does nothing new with it.
 		if listed, ok := s.listedStore(ctx, s.after.Node, v.store); ok {
-			s.blockStart(s.unusable(listed, s.after.Node, s.diskContent()))
+			s.blockStart(s.unusable(listed, s.after.Node, content))
 		}
 	}
 }
@@ -115,7 +118,7 @@ func (s *subject) listedStore(ctx context.Context, node, name string) (api.Store
 // findStore returns a store if it is known to be ready for a kind of content on a node.
 // If it is known not to be, the change is refused.
 func (s *subject) findStore(ctx context.Context, node, name, content string) (api.Store, bool) {
-	if name == "" || s.provided.has(store, name) {
+	if name == "" || s.awaits(supply{kind: store, name: name}) {
 		return api.Store{}, false
 	}
 	if listed, ok := s.listedStore(ctx, node, name); ok {
@@ -129,12 +132,19 @@ func (s *subject) findStore(ctx context.Context, node, name, content string) (ap
 		return api.Store{}, false
 	}
 	usable := usableFor(content, stores)
+	setting := "datastore_id"
+	if s.after.Container {
+		setting += " or its mount point's volume"
+	}
 	s.refuse(fault.New(fault.Guard, "No such store",
 		"%s needs the store %q, but the active stores for %s that the token sees on node %s are: %s.%s",
 		s.name(), name, contentNames[content], node, cmp.Or(some(usable), "none"), fault.Hint(name, usable)).
-		Then("Correct its datastore_id, or make that store available to the node."))
+		Then("Correct its %s, or make that store available to the node.", setting))
 	return api.Store{}, false
 }
+
+// anyContent is all that a volume needs of a store that it leaves.
+const anyContent = ""
 
 var contentNames = map[string]string{"images": "disks", "rootdir": "containers", "iso": "ISOs"}
 
@@ -155,7 +165,7 @@ func (s *subject) unusable(store api.Store, node, content string) *fault.Fault {
 		why, next = "is not enabled", "Enable it for that node in Proxmox"
 	case store.Active == 0:
 		why, next = "is not active", "Bring it back online"
-	case !store.Takes(content):
+	case content != anyContent && !store.Takes(content):
 		why = fmt.Sprintf("holds no %s (its content is %s)", contentNames[content], store.Content)
 		next = fmt.Sprintf("Add %s to its content in Proxmox", content)
 	default:

@@ -34,6 +34,10 @@ func (s *subject) values() {
 				s.invalid(fmt.Sprintf("the VLAN %d for %s", c.vlan, c.slot),
 					"Give it a vlan_id from 1 to %d.", lastVLAN)
 			}
+			if c.virtio && c.bridge != "" && c.mtu > 1 && c.mtu < leastMTU {
+				s.invalid(fmt.Sprintf("the MTU %d for %s, with which it can't start", c.mtu, c.slot),
+					"Give it an mtu of %d or more, or 1 for that of its bridge.", leastMTU)
+			}
 		}
 	}
 	if s.sets("initialization") {
