@@ -87,7 +87,7 @@ func TestOnlyTheVeryThingThatThePlanMakesIsNotLookedFor(t *testing.T) {
 	}
 }
 
-// The simulator makes no bridge, which stands for one that its VM does not wait for.
+// The VM names the bridge without referring to its resource, so it does not wait for that.
 func TestAGuestIsNotPutOnABridgeThatThePlanFailedToMake(t *testing.T) {
 	t.Parallel()
 	bridge := `;resource "proxmox_virtual_environment_network_linux_bridge" "b" {;name = "vmbr9";node_name = "pve1";}`
