@@ -31,11 +31,15 @@ var errAuthentication = &refusal{status: http.StatusUnauthorized, reason: "authe
 // Privileges returns every privilege of this release, less the given ones.
 func (s *Server) Privileges(except ...string) []string {
 	all := strings.Fields(`Datastore.Allocate Datastore.AllocateSpace Datastore.AllocateTemplate Datastore.Audit
-		Mapping.Audit Mapping.Use Pool.Allocate Pool.Audit SDN.Audit SDN.Use Sys.Audit Sys.Console Sys.Modify
-		VM.Allocate VM.Audit VM.Backup VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk
-		VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Console VM.Migrate VM.PowerMgmt
-		VM.Snapshot VM.Snapshot.Rollback`)
+		Group.Allocate Mapping.Audit Mapping.Modify Mapping.Use Permissions.Modify Pool.Allocate Pool.Audit
+		Realm.Allocate Realm.AllocateUser SDN.Allocate SDN.Audit SDN.Use User.Modify
+		Sys.AccessNetwork Sys.Audit Sys.Console Sys.Incoming Sys.Modify Sys.PowerMgmt Sys.Syslog
+		VM.Allocate VM.Audit VM.Backup VM.Clone VM.Console VM.Migrate VM.PowerMgmt VM.Snapshot VM.Snapshot.Rollback ` +
+		configPrivileges)
 	all = append(all, s.agentPrivileges()...)
+	if s.options.Major > 8 {
+		all = append(all, "VM.GuestAgent.FileRead", "VM.GuestAgent.FileSystemMgmt", "VM.GuestAgent.FileWrite", "VM.Replicate")
+	}
 	return slices.DeleteFunc(all, func(p string) bool { return slices.Contains(except, p) })
 }
 
@@ -74,6 +78,27 @@ func (s *Server) authenticate(r *http.Request) *account {
 		return nil
 	}
 	return a
+}
+
+// unauthenticated tells a token's sender which part of it is wrong, as Proxmox does.
+func (s *Server) unauthenticated(r *http.Request) error {
+	token, isToken := strings.CutPrefix(r.Header.Get("Authorization"), "PVEAPIToken=")
+	id, _, _ := strings.Cut(token, "=")
+	user, name, named := strings.Cut(id, "!")
+	if !isToken || !named {
+		return errAuthentication
+	}
+	reason := fmt.Sprintf("no such user ('%s')", user)
+	for _, a := range s.accounts {
+		if a.id == id {
+			reason = "invalid token value!"
+			break
+		}
+		if user == "root@pam" || a.id == user || strings.HasPrefix(a.id, user+"!") {
+			reason = fmt.Sprintf("no such token '%s' for user '%s'", name, user)
+		}
+	}
+	return &refusal{status: http.StatusUnauthorized, reason: reason}
 }
 
 func (s *Server) login(c *call) (any, error) {
@@ -154,8 +179,14 @@ func (s *Server) permissions(c *call) (any, error) {
 	if path := c.Params["path"]; path != "" {
 		return object{path: at(path)}, nil
 	}
-	roots := []string{"/", "/access", "/nodes", "/pool", "/sdn", "/storage", "/vms"}
-	paths := slices.AppendSeq(roots, maps.Keys(c.account.acl))
+	paths := []string{"/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms"}
+	for _, a := range s.accounts {
+		for entry := range a.acl {
+			for ; len(entry) > 1; entry = path.Dir(entry) {
+				paths = append(paths, entry)
+			}
+		}
+	}
 	for id, g := range s.guests {
 		if g.Pool != "" {
 			paths = append(paths, guestPath(id))

@@ -59,6 +59,7 @@ func (s *Server) AddGuest(spec Guest) int {
 		must(s.fill(nil, g, spec.Config))
 		if spec.Running {
 			s.boot(g)
+			g.Paused = spec.Paused
 		}
 		maps.Copy(g.Pending, spec.Pending)
 	})

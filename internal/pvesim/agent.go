@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 )
 
@@ -40,7 +41,7 @@ func (s *Server) agentOf(g *Guest) Agent {
 
 func (s *Server) agentAnswers(g *Guest) bool {
 	agent := s.agentOf(g)
-	return g.Running && g.hasAgent() && !agent.Silent && time.Since(g.Started) >= agent.BootDelay
+	return g.Running && !g.Paused && g.hasAgent() && !agent.Silent && time.Since(g.Started) >= agent.BootDelay
 }
 
 //nolint:staticcheck // the errors are in Proxmox's words
@@ -48,11 +49,14 @@ func (s *Server) askAgent(c *call, g *Guest) error {
 	if err := s.need(c, guestPath(g.VMID), s.agentPrivileges()...); err != nil {
 		return err
 	}
+	if err := s.checkPresent(g); err != nil {
+		return err
+	}
 	if !g.hasAgent() {
 		return errors.New("No QEMU guest agent configured")
 	}
 	s.pause(s.agentOf(g).Delay)
-	if !g.Running {
+	if !g.hasProcess() {
 		return fmt.Errorf("VM %d is not running", g.VMID)
 	}
 	if !s.agentAnswers(g) {
@@ -90,7 +94,7 @@ func (g *Guest) address(settings string) netip.Prefix {
 
 func describeInterface(name, mac string, address netip.Prefix) object {
 	return object{
-		"name": name, "hardware-address": mac,
+		"name": name, "hardware-address": strings.ToLower(mac),
 		"ip-addresses": []object{
 			{"ip-address": address.Addr().String(), "ip-address-type": "ipv4", "prefix": address.Bits()},
 		},

@@ -1,7 +1,6 @@
 package pvesim
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 )
@@ -30,6 +29,26 @@ func (g *Guest) setCardFault(key string, fault CardFault) {
 	if fault == (CardFault{}) {
 		delete(g.CardFaults, key)
 	}
+}
+
+// applyCard puts a card's pending line in force on the running guest. Only a change of its wiring keeps the device.
+func (s *Server) applyCard(g *Guest, key string) error {
+	was, now := parseCard(g.Config[key]), parseCard(g.Pending[key])
+	if was["bridge"] != "" && now["bridge"] != "" && !was.differ(now, "model", "macaddr", "mtu", "queues") {
+		return s.rewire(g, key)
+	}
+	if !g.hotplugs("network") {
+		return errWaits
+	}
+	if err := s.unplug(g, key); err != nil {
+		return err
+	}
+	if g.Pending[key] == "" {
+		g.setCardFault(key, CardFault{})
+		return nil
+	}
+	g.setCardFault(key, CardFault{NoBridge: true})
+	return s.plugCard(g, key)
 }
 
 // rewire moves a running card to another bridge or VLAN. Proxmox unplugs first, and compares only with
@@ -66,6 +85,7 @@ func (s *Server) plugCard(g *Guest, key string) error {
 		return err
 	}
 	g.setCardFault(key, CardFault{})
+	s.effect(g, "plug", key)
 	return nil
 }
 
@@ -88,5 +108,3 @@ func (s *Server) checkMTU(n *node, key string, card properties) error {
 	}
 	return nil
 }
-
-var errQEMUExited = errors.New("start failed: QEMU exited with code 1")

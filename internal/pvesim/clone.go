@@ -24,10 +24,7 @@ type cloning struct {
 // clone makes the new VM on the source's node, and only then hands it to the target.
 // The task goes by the source's VMID.
 func (s *Server) clone(c *call, source *Guest) (any, error) {
-	id, err := checkVMID("newid", c.Params["newid"])
-	if err != nil {
-		return nil, err
-	}
+	id := number(c.Params["newid"])
 	pool := c.Params["pool"]
 	if !s.holds(c, guestPath(id), "VM.Allocate") && (pool == "" || !s.holds(c, "/pool/"+pool, "VM.Allocate")) {
 		return nil, &refusal{status: http.StatusForbidden, reason: "Permission check failed"}

@@ -1,45 +1,67 @@
 package pvesim
 
-import "maps"
+import (
+	"slices"
+)
 
-// cloudInitValues returns the options that feed the cloud-init drive, or none if the guest has no such drive.
-func (g *Guest) cloudInitValues() map[string]string {
-	values := map[string]string{}
-	hasDrive := false
-	for key, value := range g.Config {
-		switch {
-		case isDrive(key):
-			hasDrive = hasDrive || parseDrive(value).isCloudInit()
-		case family(key) == "net":
-			values[key] = g.MAC(key)
-		case key == "name" || isCloudInitOption(key):
-			values[key] = value
-		}
-	}
-	if !hasDrive {
-		return nil
-	}
-	return values
+func hasCloudInitDrive(options map[string]string) bool {
+	return slices.ContainsFunc(driveKeys(options), func(key string) bool { return parseDrive(options[key]).isCloudInit() })
 }
 
-// readCloudInit compares the options with the drive. After a rebuild nothing shows that a restart is owed.
+func feedsCloudInit(key string) bool {
+	return key == "name" || family(key) == "net" || isCloudInitOption(key)
+}
+
+// buildCloudInit writes the cloud-init drive, if the guest has one, from the options in force.
+func (g *Guest) buildCloudInit() {
+	g.seed, g.CloudInitWas = nil, nil
+	if !hasCloudInitDrive(g.Config) {
+		return
+	}
+	g.seed = map[string]string{}
+	for key, value := range g.Config {
+		if family(key) == "net" {
+			g.seed[key] = g.MAC(key)
+		} else if feedsCloudInit(key) {
+			g.seed[key] = value
+		}
+	}
+}
+
+// noteForCloudInit keeps what the drive holds of an option that changed on the running guest.
+// Proxmox notes nothing for a stopped one, whose next start builds the drive anyway.
+func (g *Guest) noteForCloudInit(key, old, value string) {
+	if !feedsCloudInit(key) || !hasCloudInitDrive(g.Config) {
+		return
+	}
+	g.CloudInitWas = editable(g.CloudInitWas)
+	if _, noted := g.CloudInitWas[key]; !noted {
+		g.CloudInitWas[key] = old
+	}
+	if g.CloudInitWas[key] == value {
+		delete(g.CloudInitWas, key)
+	}
+}
+
+// readCloudInit has rows for only some of what feeds the drive: a name, an address or a card shows when it
+// is added or removed, but not when it changes. After a rebuild nothing shows that a restart is owed.
 func (s *Server) readCloudInit(_ *call, g *Guest) (any, error) {
-	now := g.cloudInitValues()
-	keys := map[string]string{}
-	maps.Copy(keys, g.seed)
-	maps.Copy(keys, now)
 	rows := []object{}
-	for _, key := range sortedKeys(keys) {
-		row := object{"key": key}
-		if old, ok := g.seed[key]; ok {
-			row["value"] = g.typed(key, old)
+	for _, key := range sortedKeys(merge(g.Config, g.CloudInitWas)) {
+		value := g.Config[key]
+		was, noted := g.CloudInitWas[key]
+		isSet := value != "" && value != "0"
+		switch {
+		case noted && was == "":
+			rows = append(rows, object{"key": key, "pending": g.typed(key, value)})
+		case noted && !isSet:
+			rows = append(rows, object{"key": key, "delete": 1})
+		case !isSet || !isCloudInitOption(key) || family(key) == "ipconfig":
+		case noted && was != "0":
+			rows = append(rows, object{"key": key, "value": hidden(key, was), "pending": g.typed(key, value)})
+		default:
+			rows = append(rows, object{"key": key, "value": g.typed(key, value)})
 		}
-		if value, ok := now[key]; !ok {
-			row["delete"] = 1
-		} else if value != g.seed[key] {
-			row["pending"] = g.typed(key, value)
-		}
-		rows = append(rows, row)
 	}
 	return rows, nil
 }
@@ -49,7 +71,7 @@ func (s *Server) rebuildCloudInit(_ *call, g *Guest) (any, error) {
 		if err := g.checkLock(); err != nil {
 			return err
 		}
-		g.seed = g.cloudInitValues()
+		g.buildCloudInit()
 		if g.seed != nil {
 			s.effect(g, "cloudinit", "")
 		}

@@ -4,14 +4,15 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
 func (s *Server) version(*call) (any, error) {
 	if s.options.Major == 8 {
-		return object{"version": "8.4.1", "release": "8.4", "repoid": "00000000"}, nil
+		return object{"version": "8.4.16", "release": "8.4", "repoid": "00000000"}, nil
 	}
-	return object{"version": "9.2.11", "release": "9.2", "repoid": "00000000"}, nil
+	return object{"version": "9.1.4", "release": "9.1", "repoid": "00000000"}, nil
 }
 
 // nextID sees every guest, hidden or not, and reserves nothing.
@@ -20,12 +21,8 @@ func (s *Server) nextID(c *call) (any, error) {
 	if !ok {
 		return strconv.Itoa(s.freeID()), nil
 	}
-	id, err := checkVMID("vmid", asked)
-	if err != nil {
-		return nil, err
-	}
-	if s.guests[id] != nil {
-		return nil, badParam("vmid", "VM %d already exists", id)
+	if s.guests[c.VMID] != nil {
+		return nil, badParam("vmid", "VM %d already exists", c.VMID)
 	}
 	return asked, nil
 }
@@ -53,7 +50,7 @@ const (
 	sampleExpiry = 5 * time.Minute
 )
 
-func (g *Guest) takeSample() { g.sampled = sample{g.listedName(), g.status(), g.isTemplate()} }
+func (g *Guest) takeSample() { g.sampled = sample{g.listedName(), g.qemuStatus(), g.isTemplate()} }
 
 // poll is a round of the status daemon, if one is due.
 func (s *Server) poll() {
@@ -92,15 +89,10 @@ type resourceRow struct {
 	Lock     string `json:"lock,omitempty"`
 	Pool     string `json:"pool,omitempty"`
 	HAState  string `json:"hastate,omitempty"`
-	Storage  string `json:"storage,omitempty"`
 }
 
 func (s *Server) resources(c *call) (any, error) {
 	kind := c.Params["type"]
-	if !slices.Contains([]string{"", "vm", "node", "storage", "sdn"}, kind) {
-		return nil, badParam("type",
-			"value '%s' does not have a value in the enumeration 'vm, storage, node, sdn'", kind)
-	}
 	s.poll()
 	key := listingKey{c.account, kind}
 	if s.listings[key] == nil {
@@ -109,38 +101,64 @@ func (s *Server) resources(c *call) (any, error) {
 	return s.listings[key], nil
 }
 
-func (s *Server) resourceRows(c *call, kind string) []resourceRow {
-	rows := []resourceRow{}
-	if kind == "" || kind == "vm" {
-		for _, g := range s.sortedGuests() {
-			if s.holds(c, guestPath(g.VMID), "VM.Audit") {
-				rows = append(rows, g.resourceRow())
-			}
+func (s *Server) resourceRows(c *call, kind string) []any {
+	rows := []any{}
+	for _, name := range sortedKeys(s.pools) {
+		if kind == "" && s.holds(c, "/pool/"+name, "Pool.Audit") {
+			rows = append(rows, object{"id": "/pool/" + name, "type": "pool", "pool": name})
+		}
+	}
+	for _, g := range s.sortedGuests() {
+		if (kind == "" || kind == "vm") && s.holds(c, guestPath(g.VMID), "VM.Audit") {
+			rows = append(rows, g.resourceRow(g.Pool != "" && s.holds(c, "/pool/"+g.Pool, "Pool.Audit")))
 		}
 	}
 	for _, name := range s.options.Nodes {
-		if kind == "" || kind == "node" {
-			rows = append(rows, resourceRow{
-				ID: "node/" + name, Type: "node", Node: name, Status: s.nodes[name].status(),
-			})
-		}
-		for _, store := range slices.Sorted(maps.Keys(s.stores)) {
-			if (kind == "" || kind == "storage") && s.holds(c, "/storage/"+store, "Datastore.Audit") {
-				rows = append(rows, resourceRow{
-					ID: "storage/" + name + "/" + store, Type: "storage", Node: name,
-					Status: "available", Storage: store,
-				})
+		for _, row := range s.nodeResources(c, name) {
+			if kind == "" || kind == row["type"] {
+				rows = append(rows, row)
 			}
 		}
 	}
 	return rows
 }
 
-func (g *Guest) resourceRow() resourceRow {
+// nodeResources are the node itself, its stores, and the zone of its plain bridges.
+func (s *Server) nodeResources(c *call, name string) []object {
+	rows := []object{s.nodeRow(c, name)}
+	for _, id := range sortedKeys(s.stores) {
+		if !s.holds(c, "/storage/"+id, "Datastore.Audit") {
+			continue
+		}
+		store := s.describeStore(s.stores[id], name)
+		status := "available"
+		if store["active"] == 0 || !s.nodes[name].up() {
+			status = "unknown"
+		}
+		rows = append(rows, object{
+			"id": "storage/" + name + "/" + id, "type": "storage", "node": name, "storage": id, "status": status,
+			"plugintype": store["type"], "content": store["content"], "shared": store["shared"],
+			"maxdisk": store["total"], "disk": store["used"],
+		})
+	}
+	zone := object{"id": "network/" + name + "/zone/localnetwork", "type": "network", "node": name, "status": "ok"}
+	if s.options.Major == 8 {
+		zone["id"], zone["type"] = "sdn/"+name+"/localnetwork", "sdn"
+	}
+	if s.holds(c, strings.TrimSuffix(localZone, "/"), "SDN.Audit") {
+		rows = append(rows, zone)
+	}
+	return rows
+}
+
+func (g *Guest) resourceRow(withPool bool) resourceRow {
 	row := resourceRow{
 		ID: string(g.Type) + "/" + strconv.Itoa(g.VMID), Type: string(g.Type), Node: g.Node, VMID: g.VMID,
 		Name: g.sampled.name, Status: g.sampled.status, Template: bit(g.sampled.template),
-		Tags: g.Config["tags"], Lock: g.Config["lock"], Pool: g.Pool,
+		Tags: g.Config["tags"], Lock: g.Config["lock"],
+	}
+	if withPool {
+		row.Pool = g.Pool
 	}
 	if row.Status == "" {
 		row.Status = "unknown"

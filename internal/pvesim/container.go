@@ -5,16 +5,16 @@ import (
 	"fmt"
 )
 
+var createContainerParams = takes(each("password ssh-public-keys", nil), each("start unique", boolean),
+	rules{"vmid!": vmID, "ostemplate!": nil, "storage": storeID, "pool": poolID, "bwlimit": wholeNumber},
+).andOptions(Container)
+
 func (s *Server) createContainer(c *call) (any, error) {
 	template := c.Params["ostemplate"]
-	if template == "" {
-		return nil, badParam("ostemplate", "property is missing and it is not optional")
-	}
 	if err := s.needVolume(c, template); err != nil {
 		return nil, err
 	}
-	options := without(c.Params,
-		"node", "vmid", "pool", "start", "storage", "ostemplate", "password", "ssh-public-keys", "unique", "bwlimit")
+	options := c.options
 	defaults := map[string]string{
 		"rootfs": cmp.Or(c.Params["storage"], "local") + ":4", "hostname": "CT" + c.Params["vmid"],
 		"arch": "amd64", "ostype": "debian", "memory": "512", "swap": "512",
@@ -34,7 +34,7 @@ func (s *Server) updateContainer(c *call, g *Guest) (any, error) {
 	if value, sent := c.Params["unprivileged"]; sent && value != cmp.Or(g.Config["unprivileged"], "0") {
 		return nil, badParam("unprivileged", "unable to modify read-only option: 'unprivileged'")
 	}
-	return s.updateVM(c, g)
+	return s.updateGuest(c, g)
 }
 
 func (s *Server) containerInterfaces(_ *call, g *Guest) (any, error) {

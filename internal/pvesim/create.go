@@ -2,7 +2,6 @@ package pvesim
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -22,22 +21,29 @@ func without(params map[string]string, names ...string) map[string]string {
 	return options
 }
 
+var createParams = takes(
+	each("force unique live-restore start ha-managed", boolean), each("storage import-working-storage", storeID),
+	rules{"vmid!": vmID, "pool": poolID, "bwlimit": wholeNumber},
+).onlyWith("force", "archive").onlyWith("unique", "archive").andOptions(VM)
+
 func (s *Server) createVM(c *call) (any, error) {
-	return s.create(c, VM, without(c.Params, "node", "vmid", "pool", "start", "storage", "unique", "bwlimit"), nil)
+	resolveCDAlias(c.options)
+	return s.create(c, VM, c.options, nil)
 }
 
 // create takes the VMID at once, with a configuration that holds only a lock,
 // and leaves all else to the task. ready, if given, can still fail that task.
 func (s *Server) create(c *call, kind Type, options map[string]string, ready func(*Guest) error) (any, error) {
-	id, err := checkVMID("vmid", c.Params["vmid"])
-	if err := firstError(err, checkOptions(kind, options), s.checkPool(c.Params["pool"])); err != nil {
+	id := c.VMID
+	err := firstError(s.checkCustomCPU(options["cpu"]), s.checkSSHKeys(options), s.checkPool(c.Params["pool"]))
+	if err != nil {
 		return nil, err
 	}
 	if s.needOnGuest(c, "VM.Allocate") != nil {
 		return nil, &refusal{status: http.StatusForbidden, reason: "Permission check failed"}
 	}
 	g := lockedGuest(id, kind, c.vars["node"], "create")
-	if err := s.authorizeAll(c, g, update{values: options}); err != nil {
+	if err := firstError(s.authorizeNew(c, g, options), s.normalizeDrives(g, options)); err != nil {
 		return nil, err
 	}
 	failed := func(err error) error { return fmt.Errorf("unable to create %s %d - %w", g.noun(), id, err) }
@@ -46,11 +52,6 @@ func (s *Server) create(c *call, kind Type, options map[string]string, ready fun
 	}
 	s.guests[id] = g
 	return s.spawn(c, job{kind: g.taskKind("create"), guest: g, undo: func() { s.abandon(g) }, do: func() error {
-		if options["tags"] != "" && kind == VM && s.options.Major > 8 {
-			if err := s.need(c, guestPath(id), "VM.Config.Options"); err != nil { // the pool does not count here
-				return errors.New(failed(err).Error())
-			}
-		}
 		if ready != nil {
 			if err := ready(g); err != nil {
 				return failed(err)
@@ -61,8 +62,9 @@ func (s *Server) create(c *call, kind Type, options map[string]string, ready fun
 		}
 		g.Pool = c.Params["pool"]
 		s.effect(g, "create", "")
+		g.HA = isTrue(c.Params["ha-managed"])
 		if isTrue(c.Params["start"]) {
-			return s.powerOn(g)
+			s.followUpAs(c.account.id, g, g.taskKind("start"), func() error { return s.powerOn(g) })
 		}
 		return nil
 	}})
@@ -98,7 +100,7 @@ func (s *Server) fill(c *call, g *Guest, options map[string]string) error {
 	draft := *g
 	draft.Config = map[string]string{"name": options["name"], "template": options["template"]}
 	for _, key := range append(drives, sortedKeys(without(options, drives...))...) {
-		if err := checkOneCloudInit(config, key, options[key]); err != nil {
+		if err := firstError(checkOneCloudInit(config, key, options[key]), checkCombination(key, options[key])); err != nil {
 			return err
 		}
 		value, err := s.stored(c, &draft, key, options[key])
@@ -112,8 +114,13 @@ func (s *Server) fill(c *call, g *Guest, options map[string]string) error {
 	if g.Type == VM && config["lock"] != "create" {
 		config["smbios1"] = cmp.Or(config["smbios1"], "uuid="+uuid.NewString())
 		config["boot"] = cmp.Or(config["boot"], defaultBoot(config))
-		config["vmgenid"] = uuid.NewString()
-		config["meta"] = fmt.Sprintf("creation-qemu=10.0.2,ctime=%d", time.Now().Unix())
+		if cmp.Or(config["vmgenid"], "1") == "1" {
+			config["vmgenid"] = uuid.NewString()
+		}
+		if machine := pinnedMachine(config["machine"], config["ostype"]); machine != "" {
+			config["machine"] = machine
+		}
+		config["meta"] = fmt.Sprintf("creation-qemu=%s.2,ctime=%d", qemuVersion, time.Now().Unix())
 	}
 	g.Config = config
 	return nil
@@ -126,21 +133,6 @@ func checkOneCloudInit(config map[string]string, key, value string) error {
 		}
 	}
 	return nil
-}
-
-// stored returns an option's value as Proxmox keeps it.
-func (s *Server) stored(c *call, g *Guest, key, value string) (string, error) {
-	switch {
-	case isDrive(key):
-		return s.provide(c, g, key, parseDrive(value))
-	case family(key) == "net":
-		return s.completeCard(g.Type, value), nil
-	case key == "tags":
-		return normalTags(value), nil
-	case key == "description" && g.Type == Container && value != "":
-		return strings.TrimRight(value, "\n") + "\n", nil
-	}
-	return value, nil
 }
 
 // defaultBoot is the first disk, the first CD drive, which may be the cloud-init drive, and the first network card.
@@ -163,7 +155,7 @@ func defaultBoot(config map[string]string) string {
 
 func printBoot(order []string) string {
 	if len(order) == 0 {
-		return " "
+		return blank
 	}
 	return "order=" + strings.Join(order, ";")
 }

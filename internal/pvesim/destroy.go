@@ -7,7 +7,7 @@ import (
 
 func (s *Server) destroy(c *call, g *Guest) (any, error) {
 	purge := isTrue(c.Params["purge"])
-	if err := firstError(c.checkRootOnly("skiplock"), g.checkDestroy(purge)); err != nil {
+	if err := firstError(c.checkRootParams("skiplock"), g.checkDestroy(purge)); err != nil {
 		return nil, err
 	}
 	return s.spawn(c, job{kind: g.taskKind("destroy"), guest: g, do: func() error {

@@ -15,8 +15,8 @@ type Kind string
 const (
 	// Write is a request for a change, accepted or not. Action is its route.
 	Write Kind = "write"
-	// Power is start, shutdown, stop or reboot. The last three take a guest
-	// down; a reboot is followed by a start.
+	// Power is start, shutdown, stop, reboot, reset, pause or resume. A shutdown, a stop and
+	// a reboot take a guest down; a reboot is followed by a start.
 	Power Kind = "power"
 	// Effect is create, destroy, migrate, template, cloudinit (the drive was
 	// rebuilt), plug or unplug (on a running guest), allocate, erase, detach,

@@ -33,6 +33,12 @@ type Guest struct {
 
 	Snapshots []GuestSnapshot `json:"snapshots,omitempty"` // oldest first
 
+	// CloudInitWas holds what the cloud-init drive has of the options that changed since; "" if it has nothing.
+	CloudInitWas map[string]string `json:"cloudinit_was,omitempty"`
+
+	Paused    bool `json:"paused,omitempty"`     // it runs, with its CPUs halted
+	BackingUp bool `json:"backing_up,omitempty"` // see SetBackingUp
+
 	// KeepsDevices makes the running guest refuse to let go of a disk or a network card.
 	KeepsDevices bool `json:"keeps_devices,omitempty"`
 	// ShutdownTime is how long the guest needs to shut down. See Options.TimeScale.
@@ -62,7 +68,7 @@ func (g Guest) Volume(drive string) string { return parseDrive(g.Config[drive]).
 func (g *Guest) snapshot() Guest {
 	c := *g
 	c.Config, c.Pending, c.Deleting = maps.Clone(g.Config), maps.Clone(g.Pending), maps.Clone(g.Deleting)
-	c.CardFaults = maps.Clone(g.CardFaults)
+	c.CardFaults, c.CloudInitWas = maps.Clone(g.CardFaults), maps.Clone(g.CloudInitWas)
 	c.Snapshots = cloneSnapshots(g.Snapshots)
 	return c
 }
@@ -86,7 +92,7 @@ func (g *Guest) listedName() string { return cmp.Or(g.Name(), fmt.Sprintf("%s %d
 func (g *Guest) isTemplate() bool { return isTrue(g.Config["template"]) }
 
 func (g *Guest) status() string {
-	if g.Running {
+	if g.hasProcess() {
 		return "running"
 	}
 	return "stopped"
@@ -115,8 +121,7 @@ func (g *Guest) checkProtection(refused string) error {
 
 // wanted returns the options as they will be once nothing is pending.
 func (g *Guest) wanted() map[string]string {
-	options := maps.Clone(g.Config)
-	maps.Copy(options, g.Pending)
+	options := merge(g.Config, g.Pending)
 	for key := range g.Deleting {
 		delete(options, key)
 	}
@@ -130,6 +135,15 @@ func noConfig(kind Type, node string, vmid int) error {
 	}
 	//nolint:staticcheck // Proxmox's words
 	return fmt.Errorf("Configuration file 'nodes/%s/%s/%d.conf' does not exist", node, folder, vmid)
+}
+
+// merge returns a new map with the entries of all. The last to have a key gives its value.
+func merge[M ~map[string]V, V any](all ...M) M {
+	merged := M{}
+	for _, m := range all {
+		maps.Copy(merged, m)
+	}
+	return merged
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

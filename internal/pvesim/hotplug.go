@@ -2,75 +2,56 @@ package pvesim
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
-	"net/http"
 	"slices"
 	"strings"
 )
 
-// verdict is what a running guest can do with a changed option.
-type verdict int
+// errWaits is the verdict on a change that a running guest cannot take. It stays pending, and is no fault.
+var errWaits = errors.New("the change waits for a stop or a start")
 
-const (
-	waits    verdict = iota // it stays pending
-	atOnce                  // it comes into force, and no device comes or goes
-	replugs                 // the old device, if any, is unplugged, and the new one, if any, plugged
-	mismatch                // a disk cannot become a CD drive, nor the reverse
-)
+func waitUnless(allowed bool) error {
+	if allowed {
+		return nil
+	}
+	return errWaits
+}
 
-// hotplug puts in force what it can. A key that fails stays pending, and is named in a 400.
-func (s *Server) hotplug(g *Guest) error {
+// hotplug puts in force what it can of the touched keys. One that fails stays pending, and is named in a 400.
+func (s *Server) hotplug(g *Guest, touched map[string]bool) error {
 	failures := map[string]string{}
 	for _, key := range slices.Concat(sortedKeys(g.Deleting), sortedKeys(g.Pending)) {
 		old, value := g.Config[key], g.Pending[key]
-		switch g.judge(key, old, value) {
-		case waits:
+		if !touched[key] && (value == "" || !isPaperwork(key)) {
 			continue
-		case mismatch:
-			failures[key] = "hotplug problem - unable to change media type"
-			continue
-		case replugs:
-			if old != "" && g.KeepsDevices {
-				failures[key] = fmt.Sprintf("hotplug problem - error on hot-unplugging device '%s' - "+
-					"still busy in guest?", key)
-				continue
-			}
-			if old != "" {
-				s.effect(g, "unplug", key)
-			}
-			if g.Type == VM && family(key) == "net" && value != "" {
-				if err := s.plugCard(g, key); err != nil {
-					g.setCardFault(key, CardFault{NoBridge: true})
-					failures[key] = "hotplug problem - " + err.Error() + "\n"
-					continue
-				}
-			}
-			if value != "" {
-				s.effect(g, "plug", key)
-			}
-		case atOnce:
-			if family(key) == "net" && value != "" {
-				if err := s.rewire(g, key); err != nil {
-					failures[key] = "hotplug problem - " + err.Error() + "\n"
-					continue
-				}
-			}
 		}
-		if value == "" {
+		switch err := s.applyLive(g, key); {
+		case errors.Is(err, errWaits):
+			continue
+		case err != nil:
+			failures[key] = "hotplug problem - " + err.Error() + "\n"
+			continue
+		case value == "":
 			s.commitDelete(g, key)
-		} else {
+		default:
 			s.commit(g, key)
 		}
+		g.noteForCloudInit(key, old, value)
 	}
-	if values := g.cloudInitValues(); g.hotplugs("cloudinit") && !maps.Equal(values, g.seed) {
-		g.seed = values
+	if g.hotplugs("cloudinit") && len(g.CloudInitWas) > 0 {
+		g.buildCloudInit()
 		s.effect(g, "cloudinit", "")
 	}
-	if len(failures) > 0 {
-		return &refusal{http.StatusBadRequest, "Parameter verification failed.", failures}
-	}
-	return nil
+	return badParams(failures)
+}
+
+// isPaperwork reports whether QEMU has no part in an option.
+func isPaperwork(key string) bool {
+	return isCloudInitOption(key) || slices.Contains([]string{
+		"name", "tags", "description", "onboot", "protection", "startup", "lock", "hookscript", "shares",
+		"migrate_downtime", "migrate_speed", "vmstatestorage",
+	}, key)
 }
 
 // hotplugs reports whether the hotplug option in force has a feature.
@@ -82,66 +63,148 @@ func (g *Guest) hotplugs(feature string) bool {
 	return slices.Contains(splitList(features), feature)
 }
 
-func when(allowed bool, then verdict) verdict {
-	if allowed {
-		return then
-	}
-	return waits
-}
-
-// judge decides on a change from old to value. Either is empty if the option is absent.
-func (g *Guest) judge(key, old, value string) verdict {
+// applyLive does to the running guest what a pending key asks. The value is empty for a deletion.
+func (s *Server) applyLive(g *Guest, key string) error {
+	old, value := g.Config[key], g.Pending[key]
 	if g.Type == Container {
-		return judgeContainer(key, old)
+		return s.applyToContainer(g, key)
 	}
 	switch family(key) {
-	case "name", "tags", "description", "onboot", "protection", "startup", "lock", "hookscript",
-		"shares", "cpulimit", "cpuunits":
-		return atOnce
+	case "cpulimit", "cpuunits":
+		return nil
 	case "hotplug":
-		involved := old + "," + value
-		return when(!strings.Contains(involved, "cpu") && !strings.Contains(involved, "memory"), atOnce)
+		return waitUnless(!strings.Contains(old+value, "cpu") && !strings.Contains(old+value, "memory"))
 	case "balloon":
-		return when((old == "0") == (value == "0"), atOnce)
+		return waitUnless((old == "0") == (value == "0"))
+	case "agent":
+		return waitUnless(old != "" && value != "" && agentHardware(old) == agentHardware(value))
 	case "memory":
-		return when(g.hotplugs("memory"), atOnce)
+		return g.plugMemory()
 	case "vcpus":
-		return when(g.hotplugs("cpu"), atOnce)
-	case "tablet", "usb":
-		return when(g.hotplugs("usb"), atOnce)
-	case "net":
-		if old != "" && value != "" && !parseCard(old).differ(parseCard(value), "model", "macaddr", "mtu", "queues") {
-			return atOnce
+		if g.hotplugs("cpu") && number(value) > g.maxCPUs() {
+			return errors.New("you can't add more vcpus than maxcpus")
 		}
-		return when(g.hotplugs("network"), replugs)
+		return waitUnless(g.hotplugs("cpu"))
+	case "tablet":
+		return waitUnless(g.hotplugs("usb"))
+	case "usb":
+		return waitUnless(g.hotplugs("usb") && slices.Contains([]string{"l26", "win8", "win10", "win11"}, g.Config["ostype"]))
+	case "net":
+		return s.applyCard(g, key)
 	case "ide", "sata", "scsi", "virtio":
-		return g.judgeDrive(key, old, value)
+		return s.applyDrive(g, key)
 	}
-	return when(isCloudInitOption(key), atOnce)
+	return waitUnless(isPaperwork(key))
 }
 
-func (g *Guest) judgeDrive(key, old, value string) verdict {
+// agentHardware is the agent option without the one property that QEMU does not see.
+func agentHardware(value string) string {
+	p, _ := agentSchema.parse(value)
+	if !isTrue(p["enabled"]) {
+		return ""
+	}
+	return properties(without(p, "fstrim_cloned_disks")).join("")
+}
+
+// plugMemory adds or removes whole modules, so the guest may end up with another size than was asked for.
+func (g *Guest) plugMemory() error {
+	have, want := memoryOf(g.Config), memoryOf(g.Pending)
+	switch {
+	case !g.hotplugs("memory"):
+		return errWaits
+	case want == have:
+		return nil
+	case want < fixedMemory:
+		return fmt.Errorf("memory can't be lower than %d MB", fixedMemory)
+	}
+	size, last := fillModules(want)
+	if size > want && want < have {
+		size -= last
+	}
+	g.Pending["memory"] = fmt.Sprint(size)
+	return nil
+}
+
+// fixedMemory is what a guest with memory hot-plug has, in MB, besides its modules.
+const fixedMemory = 1024
+
+// fillModules returns the least size that whole modules give and that holds want, and the last module's size.
+func fillModules(want int) (size, last int) {
+	size = fixedMemory
+	for i := 0; size < want && i < 256; i++ {
+		last = 512 << (i / 32)
+		size += last
+	}
+	return size, last
+}
+
+func (s *Server) applyDrive(g *Guest, key string) error {
+	old, value := g.Config[key], g.Pending[key]
 	was, now := parseDrive(old), parseDrive(value)
 	switch {
 	case old == "" || value == "":
 	case was.isCD() != now.isCD():
-		return mismatch
+		return errors.New("unable to change media type")
 	case now.isCD():
-		return atOnce
+		return nil
 	case was.file == now.file:
-		cold := []string{"aio", "cache", "discard", "iothread", "queues", "ssd", "ro", "vendor", "product"}
-		return when(!was.differ(now.properties, cold...), atOnce)
+		return waitUnless(!was.differ(now.properties,
+			"aio", "cache", "discard", "iothread", "queues", "ssd", "ro", "vendor", "product"))
+	case g.hotplugs("disk") && !hasLiveBus(key):
+		// Proxmox tries to take the old disk out, whatever its bus.
+		return firstError(g.checkNotBootDisk(key), fmt.Errorf("can't unplug device '%s'", key))
 	}
-	return when(g.hotplugs("disk") && (family(key) == "scsi" || family(key) == "virtio"), replugs)
+	if !g.hotplugs("disk") || !hasLiveBus(key) {
+		return errWaits
+	}
+	if err := s.unplug(g, key); err != nil {
+		return err
+	}
+	if value != "" {
+		s.effect(g, "plug", key)
+	}
+	return nil
 }
 
-func judgeContainer(key, old string) verdict {
-	switch family(key) {
-	case "description", "hookscript", "hostname", "lock", "onboot", "protection", "startup", "tags",
-		"cores", "cpulimit", "cpuunits", "memory", "swap", "net":
-		return atOnce
-	case "mp":
-		return when(old == "", replugs)
+func hasLiveBus(key string) bool { return family(key) == "scsi" || family(key) == "virtio" }
+
+func (g *Guest) checkNotBootDisk(key string) error {
+	order := bootOrder(g.Config)
+	if len(order) == 0 {
+		order = []string{g.Config["bootdisk"]}
 	}
-	return waits
+	if isDrive(key) && slices.Contains(order, key) {
+		return fmt.Errorf("can't unplug bootdisk '%s'", key)
+	}
+	return nil
+}
+
+// unplug takes out the disk or the card that is in force at a key, if there is one.
+func (s *Server) unplug(g *Guest, key string) error {
+	if g.Config[key] == "" {
+		return nil
+	}
+	if err := g.checkNotBootDisk(key); err != nil {
+		return err
+	}
+	if g.KeepsDevices || g.Paused {
+		device := key
+		if family(key) == "scsi" && g.Config["scsihw"] == "virtio-scsi-single" {
+			device = "virtio" + key // the disk's own controller
+		}
+		return fmt.Errorf("error on hot-unplugging device '%s'", device)
+	}
+	s.effect(g, "unplug", key)
+	return nil
+}
+
+func (s *Server) applyToContainer(g *Guest, key string) error {
+	if family(key) == "mp" && g.Config[key] == "" {
+		s.effect(g, "plug", key)
+		return nil
+	}
+	return waitUnless(slices.Contains([]string{
+		"description", "hookscript", "hostname", "lock", "onboot", "protection", "startup", "tags",
+		"cores", "cpulimit", "cpuunits", "memory", "swap", "net",
+	}, family(key)))
 }

@@ -45,7 +45,7 @@ func (s *Server) migrate(c *call, g *Guest) (any, error) {
 	if s.nodes[m.target] == nil {
 		return nil, noSuchNode(m.target)
 	}
-	rootOnly := c.checkRootOnly("force", "migration_type", "migration_network")
+	rootOnly := c.checkRootParams("force", "migration_type", "migration_network")
 	if err := firstError(rootOnly, s.checkPresent(g), g.checkLock()); err != nil {
 		return nil, err
 	}
@@ -164,7 +164,7 @@ func (g *Guest) checkDevices(m migration) error {
 		local = g.memoryBlockers()
 	}
 	for _, key := range sortedKeys(g.Config) {
-		if key == "ivshmem" || passesHostDevice(key, g.Config[key]) {
+		if g.isTiedBy(key) {
 			local = append(local, key)
 		}
 	}
@@ -172,6 +172,21 @@ func (g *Guest) checkDevices(m migration) error {
 		return fmt.Errorf("can't migrate VM which uses local devices: %s", strings.Join(local, ", "))
 	}
 	return nil
+}
+
+// isTiedBy reports whether an option needs this node. A mapped device can be found on another, but not in use.
+func (g *Guest) isTiedBy(key string) bool {
+	value := g.Config[key]
+	device := parseProperties(value, "host")
+	switch family(key) {
+	case "ivshmem", "parallel":
+		return true
+	case "serial":
+		return value != "socket"
+	case "usb", "hostpci":
+		return !strings.EqualFold(device["host"], "spice") && (device["mapping"] == "" || g.Running)
+	}
+	return false
 }
 
 // relocate takes every local volume of the guest along, under its name, and checks nothing.

@@ -15,7 +15,8 @@ const (
 )
 
 type node struct {
-	downSince time.Time   // zero while it is up
+	downSince time.Time // zero while it is up
+	apiDown   bool
 	layout    *NodeLayout // nil refuses nothing
 }
 
@@ -70,6 +71,12 @@ func (s *Server) SetNodeDown(name string, down bool) {
 	}
 }
 
+// SetNodeAPIDown stops a node's API alone, or starts it. The node stays online in the cluster's lists.
+func (s *Server) SetNodeAPIDown(name string, down bool) {
+	defer s.edit()()
+	s.mustNode(name).apiDown = down
+}
+
 func (s *Server) mustNode(name string) *node {
 	n := s.nodes[name]
 	if n == nil {
@@ -88,6 +95,8 @@ func (s *Server) reach(name string) error {
 			"Name or service not known", name)
 	case !n.up():
 		return &refusal{status: statusNoConnection, reason: "No route to host"}
+	case n.apiDown:
+		return &refusal{status: statusNoConnection, reason: "Connection refused"}
 	}
 	return nil
 }

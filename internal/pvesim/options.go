@@ -1,10 +1,6 @@
 package pvesim
 
 import (
-	"errors"
-	"fmt"
-	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,89 +9,118 @@ import (
 // option is what the API's schema says of one key of a guest's configuration.
 type option struct {
 	privileges []string // any one will do; none means root only
-	numeric    bool
-	count      int // for an indexed family such as scsi, how many there are
-	check      func(string) error
+	numeric    bool     // the API sends it as a number
+	count      int      // for an indexed family such as scsi, how many there are
+	rule       rule
 }
 
-func needs(privileges ...string) option {
-	for i := range privileges {
-		privileges[i] = "VM.Config." + privileges[i]
-	}
-	return option{privileges: privileges}
+func needs(privileges ...string) option { return option{privileges: privileges} }
+
+func (o option) times(count int) option {
+	o.count = count
+	return o
 }
 
-func (o option) times(count int) option { o.count = count; return o }
-
-func (o option) with(check func(string) error) option { o.check = check; return o }
+func (o option) with(r rule) option {
+	o.rule = r
+	return o
+}
 
 func (o option) flag() option {
 	o.numeric = true
-	return o.with(func(v string) error {
-		if v != "0" && v != "1" {
-			return fmt.Errorf("type check ('boolean') failed - got '%s'", v)
-		}
-		return nil
-	})
+	return o.with(boolean)
 }
 
-func (o option) atLeast(least int) option {
+func (o option) between(least, most int) option {
 	o.numeric = true
-	return o.with(func(v string) error { return checkRange(v, least, 1<<31-1) })
+	return o.with(integer(least, most))
 }
 
-func (o option) oneOf(words string) option {
-	return o.with(func(v string) error { return checkEnum(v, words) })
-}
+func (o option) atLeast(least int) option { return o.between(least, unbounded) }
+
+func (o option) oneOf(words string) option { return o.with(oneOf(words)) }
+
+func (o option) made(sc schema) option { return o.with(sc.check) }
 
 var (
 	rootOnly  = option{}
-	cpu       = needs("CPU")
-	memory    = needs("Memory")
-	hardware  = needs("HWType")
-	general   = needs("Options")
-	disk      = needs("Disk")
-	network   = needs("Network")
-	cloudInit = needs("Cloudinit", "Network")
+	cpu       = needs("VM.Config.CPU")
+	memory    = needs("VM.Config.Memory")
+	hardware  = needs("VM.Config.HWType")
+	general   = needs("VM.Config.Options")
+	disk      = needs("VM.Config.Disk")
+	network   = needs("VM.Config.Network")
+	cloudInit = needs("VM.Config.Cloudinit", "VM.Config.Network")
 )
 
 var vmOptions = map[string]option{
-	"cores": cpu.atLeast(1), "sockets": cpu.atLeast(1), "vcpus": cpu.atLeast(1), "cpu": cpu, "numa": cpu.flag(),
-	"cpulimit": cpu, "cpuunits": cpu.atLeast(1), "numa#": cpu.times(8),
-	"memory": memory.with(checkMemory), "balloon": memory.atLeast(0), "shares": memory.atLeast(0),
-	"smbios1": hardware.with(checkSMBIOS), "machine": hardware, "vga": hardware,
-	"acpi": hardware.flag(), "kvm": hardware.flag(),
-	"tablet": hardware.flag(), "hotplug": hardware, "watchdog": hardware, "audio0": hardware, "rng0": hardware,
+	"cores": cpu.atLeast(1), "sockets": cpu.atLeast(1), "smp": cpu.atLeast(1), "vcpus": cpu.atLeast(1),
+	"cpu": cpu.made(cpuSchema), "cpulimit": cpu.with(decimal(0, 128)), "cpuunits": cpu.between(1, 262144),
+	"numa": cpu.flag(), "numa#": cpu.times(8).made(numaNodeSchema),
+
+	"memory": memory.made(memorySchema), "balloon": memory.atLeast(0), "shares": memory.between(0, 50000),
+	"allow-ksm": memory.flag(),
+
+	"acpi": hardware.flag(), "kvm": hardware.flag(), "tablet": hardware.flag(),
+	"hotplug": hardware.with(hotplugFeatures), "machine": hardware.made(machineSchema),
+	"smbios1": hardware.with(rule(smbiosSchema.check).and(atMost(512))),
 	"scsihw":  hardware.oneOf("lsi lsi53c810 virtio-scsi-pci virtio-scsi-single megasas pvscsi"),
-	"serial#": hardware.times(4), "usb#": hardware.times(14),
-	"hostpci#": hardware.times(16), "virtiofs#": disk.times(10),
-	"name": general.with(checkDNSName), "agent": general, "bios": general.oneOf("seabios ovmf"), "description": general,
+	"vga":     hardware.made(displaySchema), "watchdog": hardware.made(watchdogSchema),
+	"audio0": hardware.made(audioSchema), "rng0": hardware.made(randomSchema),
+	"serial#": hardware.times(4).with(matching(`/dev/.+|socket`)), "usb#": hardware.times(14).made(usbSchema),
+	"hostpci#": hardware.times(16).made(pciSchema),
+
+	"name": general.with(dnsName), "description": general.with(atMost(8192)), "tags": general.with(tagList),
+	"agent": general.made(agentSchema), "bios": general.oneOf("seabios ovmf"), "startup": general.with(startupOrder),
 	"ostype": general.oneOf("other wxp w2k w2k3 w2k8 wvista win7 win8 win10 win11 l24 l26 solaris"),
+	"keyboard": general.oneOf(
+		"de de-ch da en-gb en-us es fi fr fr-be fr-ca fr-ch hu is it ja lt mk nl no pl pt pt-br sv sl tr"),
 	"onboot": general.flag(), "protection": general.flag(), "template": general.flag(), "localtime": general.flag(),
-	"reboot": general.flag(), "keyboard": general, "startup": general,
-	"tags": general.with(checkTags), "vmgenid": general,
-	"boot": disk, "bootdisk": disk, "unused#": disk.times(256), "efidisk#": disk.times(1), "tpmstate#": disk.times(1),
-	"ide#": disk.times(4).with(checkDrive), "sata#": disk.times(6).with(checkDrive),
-	"scsi#": disk.times(31).with(checkDrive), "virtio#": disk.times(16).with(checkDrive),
-	"net#":      network.times(32).with(checkCard),
-	"ipconfig#": cloudInit.times(32).with(checkIPConfig), "nameserver": cloudInit.with(checkAddresses),
-	"searchdomain": cloudInit,
-	"ciuser":       cloudInit, "cipassword": cloudInit, "sshkeys": cloudInit,
-	"citype": cloudInit, "cicustom": cloudInit, "ciupgrade": cloudInit.flag(),
-	"args": rootOnly, "affinity": rootOnly, "arch": rootOnly, "hugepages": rootOnly, "keephugepages": rootOnly.flag(),
-	"hookscript": rootOnly, "amd-sev": rootOnly, "ivshmem": rootOnly, "lock": rootOnly,
+	"reboot": general.flag(), "autostart": general.flag(), "tdf": general.flag(),
+	"migrate_speed": general.atLeast(0), "migrate_downtime": general.with(decimal(0, unbounded)),
+	"startdate": general.with(matching(`now|\d{4}-\d\d?-\d\d?(T\d\d?:\d\d?:\d\d?)?`)),
+	"freeze":    needs("VM.PowerMgmt").flag(),
+
+	"boot": disk.made(bootSchema), "bootdisk": disk.with(format(isBusSlot, "invalid boot disk 'VALUE'")),
+	"vmstatestorage": disk.with(storeID), "virtiofs#": disk.times(10).made(directorySchema),
+	"ide#": slots("ide", 4), "sata#": slots("sata", 6), "scsi#": slots("scsi", 31), "virtio#": slots("virtio", 16),
+	"efidisk#": slots("efidisk", 1), "tpmstate#": slots("tpmstate", 1), "unused#": slots("unused", 256),
+	"cdrom": disk.made(driveSchemas["ide"]),
+
+	"net#": network.times(32).made(cardSchema),
+
+	"ipconfig#": cloudInit.times(32).made(ipConfigSchema), "nameserver": cloudInit.with(addressList),
+	"searchdomain": cloudInit, "ciuser": cloudInit, "cipassword": cloudInit, "sshkeys": cloudInit.with(urlEncoded),
+	"citype": cloudInit.oneOf("configdrive2 nocloud opennebula"), "cicustom": cloudInit.made(snippetsSchema),
+	"ciupgrade": cloudInit.flag(),
+
+	"args": rootOnly, "amd-sev": rootOnly, "intel-tdx": rootOnly, "arch": rootOnly.oneOf("x86_64 aarch64"),
+	"affinity":  rootOnly.with(format(like(`\d+(-\d+)?(,\d+(-\d+)?)*`), "unable to parse cpuset option")),
+	"hugepages": rootOnly.oneOf("any 2 1024"), "keephugepages": rootOnly.flag(),
+	"hookscript": rootOnly.with(volumeID), "ivshmem": rootOnly.made(sharedMemorySchema),
+	"vmgenid": rootOnly.with(matching(uuidShape + `|[01]`)), "spice_enhancements": rootOnly.made(spiceSchema),
+	"parallel#": rootOnly.times(3).with(matching(`/dev/parport\d+|/dev/usb/lp\d+`)),
+	"lock":      rootOnly.oneOf("backup clone create migrate rollback snapshot snapshot-delete suspending suspended"),
+}
+
+func slots(bus string, count int) option { return disk.times(count).made(driveSchemas[bus]) }
+
+// keptOptions are written by Proxmox alone. A request can only delete them.
+var keptOptions = map[string]option{
+	"meta": rootOnly, "parent": rootOnly, "snaptime": rootOnly.atLeast(0), "vmstate": disk,
+	"runningcpu": cpu, "runningmachine": hardware, "running-nets-host-mtu": network,
 }
 
 var containerOptions = map[string]option{
 	"cores": cpu.atLeast(1), "cpulimit": cpu, "cpuunits": cpu.atLeast(0),
 	"memory": memory.atLeast(16), "swap": memory.atLeast(0),
 	"rootfs": disk, "mp#": disk.times(256), "unused#": disk.times(256),
-	"net#": network.times(32), "hostname": network.with(checkDNSName),
-	"nameserver": network.with(checkAddresses), "searchdomain": network,
+	"net#": network.times(32), "hostname": network.with(dnsName),
+	"nameserver": network.with(addressList), "searchdomain": network,
 	"arch": general, "cmode": general.oneOf("shell console tty"), "console": general.flag(), "tty": general.atLeast(0),
 	"description": general, "onboot": general.flag(), "ostype": general,
 	"protection": general.flag(), "startup": general,
-	"tags": general.with(checkTags), "template": general.flag(), "unprivileged": general.flag(), "features": general,
+	"tags": general.with(tagList), "template": general.flag(), "unprivileged": general.flag(), "features": general,
 	"timezone": general, "env": general, "entrypoint": general, "lock": general,
 	"hookscript": rootOnly, "dev#": rootOnly.times(256),
 }
@@ -104,125 +129,19 @@ func lookupOption(kind Type, key string) (option, bool) {
 	table := vmOptions
 	if kind == Container {
 		table = containerOptions
+	} else if o, kept := keptOptions[key]; kept {
+		return o, true
 	}
 	if o, ok := table[key]; ok {
 		return o, !strings.HasSuffix(key, "#")
 	}
 	name := family(key)
+	index := number(key[len(name):])
 	o, ok := table[name+"#"]
-	return o, ok && name != key && number(key[len(name):]) < o.count
+	return o, ok && key == name+strconv.Itoa(index) && index < o.count
 }
 
 func isCloudInitOption(key string) bool {
 	o, _ := lookupOption(VM, key)
 	return slices.Equal(o.privileges, cloudInit.privileges)
-}
-
-// checkOptions is the schema's verdict, which comes before any privilege or lock.
-func checkOptions(kind Type, options map[string]string) error {
-	for _, key := range sortedKeys(options) {
-		o, known := lookupOption(kind, key)
-		if !known {
-			return badParam(key,
-				"property is not defined in schema and the schema does not allow additional properties")
-		}
-		if o.check == nil {
-			continue
-		}
-		if err := o.check(options[key]); err != nil {
-			return badParam(key, "%v", err)
-		}
-	}
-	return nil
-}
-
-func checkRange(value string, least, most int) error {
-	switch n, err := strconv.Atoi(value); {
-	case err != nil:
-		return fmt.Errorf("type check ('integer') failed - got '%s'", value)
-	case n < least:
-		return fmt.Errorf("value must have a minimum value of %d", least)
-	case n > most:
-		return fmt.Errorf("value may only have a maximum value of %d", most)
-	}
-	return nil
-}
-
-func checkEnum(value, words string) error {
-	if all := strings.Fields(words); !slices.Contains(all, value) {
-		return fmt.Errorf("value '%s' does not have a value in the enumeration '%s'", value, strings.Join(all, ", "))
-	}
-	return nil
-}
-
-var (
-	dnsNamePattern = regexp.MustCompile(`(?i)^([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)*[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
-	tagPattern     = regexp.MustCompile(`(?i)^[a-z0-9_][a-z0-9_+.-]*$`)
-	uuidPattern    = regexp.MustCompile(`(?i)^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-)
-
-func checkDNSName(value string) error {
-	if !dnsNamePattern.MatchString(value) {
-		return errors.New("invalid format - value does not look like a valid DNS name")
-	}
-	return nil
-}
-
-func checkTags(value string) error {
-	for _, tag := range splitList(value) {
-		if !tagPattern.MatchString(tag) {
-			return fmt.Errorf("invalid format - invalid characters in tag '%s'", tag)
-		}
-	}
-	return nil
-}
-
-func checkSMBIOS(value string) error {
-	if id, ok := parseProperties(value, "")["uuid"]; ok && !uuidPattern.MatchString(id) {
-		return errors.New("invalid format - format error\nuuid: value does not match the regex pattern")
-	}
-	return nil
-}
-
-func checkMemory(value string) error {
-	return checkRange(parseProperties(value, "current")["current"], 16, 1<<31-1)
-}
-
-func checkAddresses(value string) error {
-	for _, address := range splitList(value) {
-		if _, err := netip.ParseAddr(address); err != nil && checkDNSName(address) != nil {
-			return errors.New("invalid format - value does not look like a valid address")
-		}
-	}
-	return nil
-}
-
-func checkIPConfig(value string) error {
-	p := parseProperties(value, "")
-	ip, gateway := p["ip"], p["gw"]
-	if prefix, err := netip.ParsePrefix(ip); ip != "" && ip != "dhcp" && (err != nil || !prefix.Addr().Is4()) {
-		return errors.New("invalid format - format error\nip: " +
-			"value does not look like a valid ipv4 network configuration")
-	}
-	if address, err := netip.ParseAddr(gateway); gateway != "" && (err != nil || !address.Is4()) {
-		return errors.New("invalid format - format error\ngw: value does not look like a valid IPv4 address")
-	}
-	return nil
-}
-
-func checkCard(value string) error {
-	p := parseCard(value)
-	if tag, ok := p["tag"]; ok {
-		if err := checkRange(tag, 1, 4094); err != nil {
-			return fmt.Errorf("invalid format - format error\ntag: %w", err)
-		}
-	}
-	return checkEnum(p["model"], strings.Join(cardModels, " "))
-}
-
-func checkDrive(value string) error {
-	if parseDrive(value).file == "" {
-		return errors.New("invalid format - format error\nfile: property is missing and it is not optional")
-	}
-	return nil
 }

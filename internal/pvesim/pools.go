@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 )
 
@@ -13,7 +14,15 @@ func (s *Server) AddPool(name string) {
 	s.pools[name] = true
 }
 
+// checkPool is findPool for a create or a clone, which call a missing pool a matter of permission.
 func (s *Server) checkPool(name string) error {
+	if err := s.findPool(name); err != nil {
+		return &refusal{status: http.StatusForbidden, reason: fmt.Sprintf("Permission check failed (%v)", err)}
+	}
+	return nil
+}
+
+func (s *Server) findPool(name string) error {
 	if name != "" && !s.pools[name] {
 		return fmt.Errorf("pool '%s' does not exist", name)
 	}
@@ -43,10 +52,10 @@ func (s *Server) describePool(c *call, name string) (object, error) {
 	members := []resourceRow{}
 	for _, g := range s.sortedGuests() {
 		if g.Pool == name {
-			members = append(members, g.resourceRow())
+			members = append(members, g.resourceRow(true))
 		}
 	}
-	return object{"poolid": name, "members": members}, s.checkPool(name)
+	return object{"poolid": name, "members": members}, s.findPool(name)
 }
 
 func (s *Server) updatePool(c *call) (any, error) {
@@ -54,7 +63,7 @@ func (s *Server) updatePool(c *call) (any, error) {
 	if name == "" {
 		return nil, badParam("poolid", "property is missing and it is not optional")
 	}
-	if err := firstError(s.need(c, "/pool/"+name, "Pool.Allocate"), s.checkPool(name)); err != nil {
+	if err := firstError(s.need(c, "/pool/"+name, "Pool.Allocate"), s.findPool(name)); err != nil {
 		return nil, err
 	}
 	leave := isTrue(c.Params["delete"])

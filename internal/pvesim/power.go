@@ -5,23 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
+)
+
+var (
+	startParams = takes(each("skiplock with-conntrack-state debug", boolean),
+		each("stateuri migration_network force-cpu targetstorage nets-host-mtu", nil), rules{
+			"timeout": wholeNumber, "migratedfrom": nodeName, "migration_type": oneOf("secure insecure"),
+			"machine": machineSchema.check,
+		})
+	stopParams = takes(each("skiplock keepActive overrule-shutdown", boolean),
+		rules{"timeout": wholeNumber, "migratedfrom": nodeName})
+	shutdownParams = takes(each("skiplock keepActive forceStop", boolean), rules{"timeout": wholeNumber})
 )
 
 // boot starts a guest's process, with what was pending and a fresh cloud-init drive.
 func (s *Server) boot(g *Guest) {
 	s.applyPending(g)
-	g.seed = g.cloudInitValues()
+	g.buildCloudInit()
 	g.booted = maps.Clone(g.seed)
+	g.Boots++
+	s.startProcess(g)
+}
+
+func (s *Server) startProcess(g *Guest) {
 	g.Running = true
 	g.PID = 1000 + s.next()
 	g.Started = time.Now()
-	g.Boots++
 }
 
 func (g *Guest) endProcess() {
-	g.Running = false
+	g.Running, g.Paused = false, false
 	g.PID = 0
 	g.Started, g.haltsAt = time.Time{}, time.Time{}
 	g.CardFaults = nil
@@ -39,58 +53,44 @@ func (s *Server) announce(g *Guest, action string) {
 	}
 }
 
-func (s *Server) powerOn(g *Guest) error {
-	if err := g.checkLock(); err != nil {
-		return err
-	}
-	if g.Running {
+// powerOn is a start by the node itself, which no lock lets past.
+func (s *Server) powerOn(g *Guest) error { return s.startGuest(&call{}, g) }
+
+// startGuest brings in what is pending before it finds out whether the guest can run with it.
+func (s *Server) startGuest(c *call, g *Guest) error {
+	lock := g.Config["lock"]
+	switch {
+	case g.isTemplate():
+		return errors.New("you can't start a vm if it's a template")
+	case lock == "backup" && g.Running:
+		g.Paused = false
+		return nil
+	case lock == "suspended" && g.Config["vmstate"] != "":
+		return s.wake(g)
+	case !g.BackingUp && c.checkLock(g) != nil:
+		return g.checkLock()
+	case g.Running:
 		return fmt.Errorf("%s %d already running", g.noun(), g.VMID)
 	}
-	if g.isTemplate() {
-		return errors.New("you can't start a vm if it's a template")
-	}
 	s.applyPending(g)
+	g.buildCloudInit()
 	if err := firstError(s.prepareDrives(g), s.checkHardware(g, g.Node)); err != nil {
 		return err
 	}
 	s.boot(g)
 	s.announce(g, "start")
-	return nil
+	return g.startWarnings()
 }
 
-// checkHardware is a node's verdict on running the guest, at a start or at the end of a live migration.
-func (s *Server) checkHardware(g *Guest, name string) error {
-	n := s.nodes[name]
-	if g.Type == VM && g.maxCPUs() > n.cpus() {
-		return fmt.Errorf("MAX %d vcpus allowed per VM on this node", n.cpus())
-	}
-	if strings.Contains(g.Config["hotplug"], "memory") && !isTrue(g.Config["numa"]) {
-		return errors.New("NUMA needs to be enabled for memory hotplug")
-	}
-	exits := g.Type == VM && memoryOf(g.Config) > n.memoryMB()
-	for _, key := range g.cards() {
-		card := parseCard(g.Config[key])
-		if err := s.checkMTU(n, key, card); err != nil {
-			return err
-		}
-		exits = exits || n.checkPlug(card) != nil
-	}
-	switch {
-	case !exits:
+// powerOff is a stop by the node itself.
+func (s *Server) powerOff(g *Guest, action string) error { return s.stopGuest(&call{}, g, action) }
+
+// stopGuest does nothing to a guest that is off already, even a locked one.
+func (s *Server) stopGuest(c *call, g *Guest, action string) error {
+	if !g.hasProcess() {
 		return nil
-	case g.Type == Container:
-		return fmt.Errorf("startup for container '%d' failed", g.VMID)
 	}
-	return errQEMUExited
-}
-
-func (g *Guest) maxCPUs() int {
-	return cmp.Or(number(g.Config["cores"]), 1) * cmp.Or(number(g.Config["sockets"]), 1)
-}
-
-// powerOff does nothing to a guest that is off already.
-func (s *Server) powerOff(g *Guest, action string) error {
-	if err := g.checkLock(); err != nil || !g.Running {
+	if err := c.checkLock(g); err != nil {
 		return err
 	}
 	s.halt(g)
@@ -100,41 +100,116 @@ func (s *Server) powerOff(g *Guest, action string) error {
 
 // powerTask runs act in a task. For an HA guest the task only files a request, and ends before anything happened.
 func (s *Server) powerTask(c *call, g *Guest, verb string, act func() error) (any, error) {
-	if g.HA {
-		return s.spawn(c, job{kind: "ha" + verb, guest: g, do: func() error {
-			s.later(g, haDelay, act)
-			return nil
-		}})
+	if !g.HA {
+		return s.spawn(c, job{kind: g.taskKind(verb), guest: g, guestless: true, do: act})
 	}
-	return s.spawn(c, job{kind: g.taskKind(verb), guest: g, do: act})
+	kind := "hastop"
+	if verb == "start" {
+		kind = "hastart"
+	}
+	return s.spawn(c, job{kind: kind, guest: g, do: func() error {
+		s.later(g, haDelay, act)
+		return nil
+	}})
 }
 
 func (s *Server) start(c *call, g *Guest) (any, error) {
-	return s.powerTask(c, g, "start", func() error { return s.powerOn(g) })
-}
-
-func (s *Server) shutdown(c *call, g *Guest) (any, error) {
-	return s.powerTask(c, g, "shutdown", func() error { return s.askToStop(g, "shutdown", c.Params) })
+	err := c.checkRootParams("stateuri", "skiplock", "migratedfrom", "migration_type", "migration_network",
+		"targetstorage", "force-cpu", "with-conntrack-state", "nets-host-mtu")
+	if err != nil {
+		return nil, err
+	}
+	return s.powerTask(c, g, "start", func() error {
+		if err := s.checkPresent(g); err != nil {
+			return err
+		}
+		return s.startGuest(c, g)
+	})
 }
 
 func (s *Server) stop(c *call, g *Guest) (any, error) {
-	return s.powerTask(c, g, "stop", func() error { return s.powerOff(g, "stop") })
+	if err := c.checkRootParams("skiplock", "keepActive", "migratedfrom"); err != nil {
+		return nil, err
+	}
+	if g.HA && isTrue(c.Params["overrule-shutdown"]) {
+		return nil, badParam("overrule-shutdown", "Not applicable for HA resources.")
+	}
+	return s.powerTask(c, g, "stop", func() error {
+		if err := s.checkFindable(g); err != nil {
+			return err
+		}
+		return s.stopGuest(c, g, "stop")
+	})
+}
+
+var errPaused = errors.New("VM is paused - cannot shutdown")
+
+func (s *Server) shutdown(c *call, g *Guest) (any, error) {
+	if err := c.checkRootParams("skiplock", "keepActive"); err != nil {
+		return nil, err
+	}
+	how := shutdown{action: "shutdown", timeout: c.Params["timeout"], force: isTrue(c.Params["forceStop"])}
+	if g.isFrozen() && !how.force {
+		return nil, errPaused
+	}
+	if g.HA { // the HA manager never leaves a guest running
+		how.timeout, how.force = cmp.Or(how.timeout, "60"), true
+	}
+	return s.powerTask(c, g, "shutdown", func() error {
+		if err := s.checkFindable(g); err != nil {
+			return err
+		}
+		if g.isFrozen() {
+			return s.stopGuest(c, g, "stop")
+		}
+		return s.askToStop(c, g, how)
+	})
+}
+
+// checkRunning comes before the task of each route that needs the guest's process.
+func (s *Server) checkRunning(g *Guest) error {
+	if !g.hasProcess() {
+		return firstError(s.checkFindable(g), fmt.Errorf("%s %d not running", g.noun(), g.VMID))
+	}
+	return nil
 }
 
 // reboot's task is only the shutdown. The node itself then starts the guest, so
-// no client is needed for that, and the task can end while the guest is down.
+// no client is needed for that, and the task can end well while the guest stays down.
 func (s *Server) reboot(c *call, g *Guest) (any, error) {
-	if !g.Running {
-		return nil, fmt.Errorf("%s %d not running", g.noun(), g.VMID)
+	if g.isFrozen() {
+		return nil, errPaused
+	}
+	if err := s.checkRunning(g); err != nil {
+		return nil, err
 	}
 	return s.spawn(c, job{kind: g.taskKind("reboot"), guest: g, do: func() error {
-		if err := s.askToStop(g, "reboot", c.Params); err != nil {
+		if !g.Running {
+			return nil
+		}
+		if err := s.askToStop(c, g, shutdown{action: "reboot", timeout: c.Params["timeout"]}); err != nil {
 			return err
 		}
 		if g.Type == Container {
 			return s.powerOn(g)
 		}
 		s.followUp(g, "qmstart", func() error { return s.powerOn(g) })
+		return nil
+	}})
+}
+
+// reset keeps the process, so nothing pending comes in. The guest boots from the cloud-init drive as it is.
+func (s *Server) reset(c *call, g *Guest) (any, error) {
+	if err := firstError(c.checkRootParams("skiplock"), s.checkRunning(g)); err != nil {
+		return nil, err
+	}
+	return s.spawn(c, job{kind: "qmreset", guest: g, do: func() error {
+		if err := c.checkLock(g); err != nil {
+			return err
+		}
+		g.booted = maps.Clone(g.seed)
+		g.Boots++
+		s.announce(g, "reset")
 		return nil
 	}})
 }

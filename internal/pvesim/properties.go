@@ -109,11 +109,7 @@ func formatSize(size int64) string {
 	return fmt.Sprint(size, unit)
 }
 
-var (
-	macPattern = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}`)
-	cardModels = strings.Fields("virtio e1000 e1000e e1000-82540em e1000-82544gc e1000-82545em rtl8139 vmxnet3 " +
-		"ne2k_pci ne2k_isa pcnet i82551 i82557b i82559er")
-)
+var macPattern = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}`)
 
 // parseCard reads both of a VM's spellings: virtio=MAC, and model=virtio,macaddr=MAC.
 func parseCard(value string) properties {
@@ -124,29 +120,12 @@ func parseCard(value string) properties {
 			delete(p, model)
 		}
 	}
-	return p
-}
-
-func (s *Server) newMAC() string {
-	n := s.next()
-	return fmt.Sprintf("BC:24:11:%02X:%02X:%02X", n>>16&0xff, n>>8&0xff, n&0xff)
-}
-
-// completeCard gives a card that was sent with no MAC a new one, even if it had one before.
-func (s *Server) completeCard(kind Type, value string) string {
-	if kind == Container {
-		p := parseProperties(value, "name")
-		p["hwaddr"], p["type"] = cmp.Or(p["hwaddr"], s.newMAC()), "veth"
-		return p.join("name=" + p.take("name"))
+	for _, name := range cardSchema.flags {
+		if p[name] != "" {
+			p[name] = normalFlag(p[name])
+		}
 	}
-	p := parseCard(value)
-	return p.join(p.take("model") + "=" + cmp.Or(p.take("macaddr"), s.newMAC()))
-}
-
-func normalTags(value string) string {
-	tags := splitList(strings.ToLower(value))
-	slices.Sort(tags)
-	return strings.Join(slices.Compact(tags), ";")
+	return p
 }
 
 func bootOrder(options map[string]string) []string {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"strconv"
 	"time"
 )
@@ -16,6 +15,10 @@ func (g *Guest) typed(key, value string) any {
 			return n
 		}
 	}
+	return hidden(key, value)
+}
+
+func hidden(key, value string) string {
 	if key == "cipassword" {
 		return "**********"
 	}
@@ -44,10 +47,8 @@ func (s *Server) readConfig(c *call, g *Guest) (any, error) {
 }
 
 func (s *Server) readPending(_ *call, g *Guest) (any, error) {
-	keys := maps.Clone(g.Config)
-	maps.Copy(keys, g.Pending)
 	rows := []object{{"key": "digest", "value": g.digest()}}
-	for _, key := range sortedKeys(keys) {
+	for _, key := range sortedKeys(merge(g.Config, g.Pending)) {
 		row := object{"key": key}
 		if value, ok := g.Config[key]; ok {
 			row["value"] = g.typed(key, value)
@@ -63,19 +64,24 @@ func (s *Server) readPending(_ *call, g *Guest) (any, error) {
 	return rows, nil
 }
 
-func (g *Guest) summary() object {
+func (s *Server) summary(g *Guest) object {
 	row := object{
 		"vmid": g.VMID, "name": g.listedName(), "status": g.status(), "uptime": 0,
-		"cpus":   cmp.Or(number(g.Config["cores"]), 1) * cmp.Or(number(g.Config["sockets"]), 1),
+		"cpus":   cmp.Or(number(g.Config["vcpus"]), min(g.maxCPUs(), s.nodes[g.Node].cpus())),
 		"maxmem": int64(memoryOf(g.Config)) << 20,
 	}
 	if g.Running {
 		row["pid"], row["uptime"] = g.PID, int(time.Since(g.Started).Seconds())
+	} else if g.hasProcess() {
+		row["pid"] = backupPID
 	}
-	for _, key := range []string{"tags", "lock", "template"} {
+	for _, key := range []string{"tags", "lock"} {
 		if value, ok := g.Config[key]; ok {
-			row[key] = g.typed(key, value)
+			row[key] = value
 		}
+	}
+	if g.isTemplate() {
+		row["template"] = 1
 	}
 	if g.Type == Container {
 		row["type"] = Container
@@ -83,21 +89,34 @@ func (g *Guest) summary() object {
 	return row
 }
 
-func (s *Server) listGuests(c *call, kind Type) []object {
-	rows := []object{}
-	for _, g := range s.sortedGuests() {
-		if g.Type == kind && g.Node == c.vars["node"] && s.holds(c, guestPath(g.VMID), "VM.Audit") {
-			rows = append(rows, g.summary())
+// backupPID is below that of any guest or task.
+const backupPID = 999
+
+func listGuests(kind Type) handler {
+	return func(s *Server, c *call) (any, error) {
+		rows := []object{}
+		for _, g := range s.sortedGuests() {
+			if g.Type != kind || g.Node != c.vars["node"] || !s.holds(c, guestPath(g.VMID), "VM.Audit") {
+				continue
+			}
+			row := s.summary(g)
+			if isTrue(c.Params["full"]) {
+				row["qmpstatus"] = g.qemuStatus()
+			}
+			rows = append(rows, row)
 		}
+		return rows, nil
 	}
-	return rows
 }
 
 func (s *Server) readStatus(_ *call, g *Guest) (any, error) {
-	answer := g.summary()
-	answer["ha"] = object{"managed": bit(g.HA)}
+	answer := s.summary(g)
+	answer["ha"] = object{"managed": 0}
+	if g.HA {
+		answer["ha"] = object{"managed": 1, "state": g.haState()}
+	}
 	if g.Type == VM {
-		answer["qmpstatus"] = g.status()
+		answer["qmpstatus"] = g.qemuStatus()
 	}
 	if g.hasAgent() {
 		answer["agent"] = 1

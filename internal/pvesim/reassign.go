@@ -96,7 +96,7 @@ func (s *Server) checkReassign(from *Guest, key string, to *Guest, toKey string)
 		return errors.New("Storage does not support moving of this disk to another VM")
 	case from.Running && !isUnused(key):
 		return errors.New("Cannot move disk to another VM while the source VM is running - detach first")
-	case !isUnused(toKey) && checkOptions(VM, map[string]string{toKey: from.Config[key]}) != nil:
+	case !isUnused(toKey) && driveSchemas[family(toKey)].check(toKey, from.Config[key]) != nil:
 		return errors.New("failed to parse source disk for target disk format - format error")
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 )
 
@@ -28,6 +27,7 @@ func (r Request) IsWrite() bool {
 type call struct {
 	Request
 	vars    map[string]string // the route's {names}
+	options map[string]string // the parameters that are options of a guest
 	account *account
 	fault   *Fault
 }
@@ -89,7 +89,7 @@ func (s *Server) handleWithFault(c *call, handle handler, r *http.Request) (any,
 	if c.Path != loginPath {
 		c.account = s.authenticate(r)
 		if c.account == nil {
-			return nil, errAuthentication
+			return nil, s.unauthenticated(r)
 		}
 	}
 	if err := firstError(c.checkRepeats(), s.reach(c.vars["node"])); err != nil {
@@ -171,6 +171,18 @@ func on(method, pattern string, handle handler) route {
 	return route{method, pattern, strings.Split(pattern, "/"), handle}
 }
 
+// taking checks the parameters first. A route without it takes any.
+func (r route) taking(params schema) route {
+	handle := r.handle
+	r.handle = func(s *Server, c *call) (any, error) {
+		if err := c.checkParams(params); err != nil {
+			return nil, err
+		}
+		return handle(s, c)
+	}
+	return r
+}
+
 // match lets {volume}, whose value can hold slashes, take the rest of the path.
 func (r route) match(segments []string) (map[string]string, bool) {
 	last := len(r.segments) - 1
@@ -192,17 +204,4 @@ func (r route) match(segments []string) (map[string]string, bool) {
 		}
 	}
 	return vars, true
-}
-
-func checkVMID(name, value string) (int, error) {
-	id, err := strconv.Atoi(value)
-	switch {
-	case value == "":
-		return 0, badParam(name, "property is missing and it is not optional")
-	case err != nil:
-		return 0, badParam(name, "type check ('integer') failed - got '%s'", value)
-	case id < 100 || id > 999999999:
-		return 0, badParam(name, "invalid format - value does not look like a valid VM ID")
-	}
-	return id, nil
 }

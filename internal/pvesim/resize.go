@@ -13,7 +13,7 @@ func (s *Server) resize(c *call, g *Guest) (any, error) {
 	if !ok {
 		return nil, badParam("size", "value does not match the regex pattern")
 	}
-	if err := c.checkRootOnly("skiplock"); err != nil {
+	if err := c.checkRootParams("skiplock"); err != nil {
 		return nil, err
 	}
 	return s.spawn(c, job{kind: "resize", guest: g, do: func() error {
@@ -27,16 +27,6 @@ func (s *Server) resize(c *call, g *Guest) (any, error) {
 		}
 		return s.grow(g, key, v, size)
 	}})
-}
-
-// checkRootOnly refuses parameters that no token may set.
-func (c *call) checkRootOnly(names ...string) error {
-	for _, name := range names {
-		if value := c.Params[name]; value != "" && value != "0" && !c.account.isRoot() {
-			return badParam(name, "Only root may use this option.")
-		}
-	}
-	return nil
 }
 
 func (s *Server) resizable(c *call, g *Guest, key string) (*Volume, error) {

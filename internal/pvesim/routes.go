@@ -1,6 +1,10 @@
 package pvesim
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
 
 const (
 	loginPath = "/access/ticket"
@@ -10,11 +14,11 @@ const (
 )
 
 var routes = slices.Concat([]route{
-	on("GET", "/version", (*Server).version),
+	on("GET", "/version", (*Server).version).taking(takes()),
 	on("POST", loginPath, (*Server).login),
-	on("GET", "/access/permissions", (*Server).permissions),
-	on("GET", "/cluster/resources", (*Server).resources),
-	on("GET", "/cluster/nextid", (*Server).nextID),
+	on("GET", "/access/permissions", (*Server).permissions).taking(takes(each("path userid", nil))),
+	on("GET", "/cluster/resources", (*Server).resources).taking(takes(rules{"type": oneOf("vm storage node sdn")})),
+	on("GET", "/cluster/nextid", (*Server).nextID).taking(takes(rules{"vmid": vmID})),
 	on("GET", "/cluster/ha/resources", (*Server).listHA),
 	on("POST", "/cluster/ha/resources", (*Server).addHA),
 	on("GET", "/cluster/ha/resources/{sid}", (*Server).readHA),
@@ -24,65 +28,110 @@ var routes = slices.Concat([]route{
 	on("GET", "/pools/{pool}", (*Server).readPool),
 	on("PUT", "/pools", (*Server).updatePool),
 	on("PUT", "/pools/{pool}", (*Server).updatePool),
-	on("GET", "/nodes", (*Server).listNodes),
-	on("GET", "/nodes/{node}/version", (*Server).version),
-	on("GET", "/nodes/{node}/status", (*Server).nodeStatus),
-	on("GET", "/nodes/{node}/network", (*Server).listInterfaces),
-	on("GET", "/nodes/{node}/network/{iface}", (*Server).readInterface),
-	on("GET", "/nodes/{node}/tasks", (*Server).listTasks),
-	on("GET", "/nodes/{node}/tasks/{upid}/status", (*Server).taskStatus),
-	on("GET", "/nodes/{node}/tasks/{upid}/log", (*Server).taskLog),
+	on("GET", "/nodes", (*Server).listNodes).taking(takes()),
+	on("GET", "/nodes/{node}/version", (*Server).version).taking(takes()),
+	on("GET", "/nodes/{node}/status", (*Server).nodeStatus).taking(takes()),
+	on("GET", "/nodes/{node}/network", (*Server).listInterfaces).taking(interfaceListParams),
+	on("GET", "/nodes/{node}/network/{iface}", (*Server).readInterface).taking(takes()),
+	on("GET", "/nodes/{node}/tasks", (*Server).listTasks).taking(taskListParams),
+	on("GET", "/nodes/{node}/tasks/{upid}/status", (*Server).taskStatus).taking(takes()),
+	on("GET", "/nodes/{node}/tasks/{upid}/log", (*Server).taskLog).taking(takes(each("start limit", wholeNumber))),
 	on("GET", "/nodes/{node}/storage", (*Server).listStores),
 	on("GET", storePath+"/status", (*Server).storeStatus),
 	on("GET", storePath+"/content", (*Server).listContent),
 	on("GET", storePath+"/content/{volume}", (*Server).readVolume),
 
-	on("POST", "/nodes/{node}/qemu", (*Server).createVM),
-	on("PUT", vmPath+"/config", onGuest(VM, "", (*Server).updateVM)),
-	on("POST", vmPath+"/config", onGuest(VM, "", (*Server).updateVMInTask)),
-	on("GET", vmPath+"/cloudinit", onGuest(VM, "VM.Audit", (*Server).readCloudInit)),
-	on("PUT", vmPath+"/cloudinit", onGuest(VM, "VM.Config.Cloudinit", (*Server).rebuildCloudInit)),
-	on("POST", vmPath+"/agent/ping", onGuest(VM, "", (*Server).agentPing)),
-	on("GET", vmPath+"/agent/network-get-interfaces", onGuest(VM, "", (*Server).agentInterfaces)),
+	on("GET", "/nodes/{node}/qemu", listGuests(VM)).taking(takes(rules{"full": boolean})),
+	on("POST", "/nodes/{node}/qemu", (*Server).createVM).taking(createParams),
+	on("GET", "/nodes/{node}/lxc", listGuests(Container)).taking(takes()),
+	on("POST", "/nodes/{node}/lxc", (*Server).createContainer).taking(createContainerParams),
+}, served(VM, sharedRoutes, vmRoutes), served(Container, sharedRoutes, containerRoutes), diskRoutes())
 
-	on("POST", "/nodes/{node}/lxc", (*Server).createContainer),
-	on("PUT", ctPath+"/config", onGuest(Container, "", (*Server).updateContainer)),
-	on("GET", ctPath+"/interfaces", onGuest(Container, "VM.Audit", (*Server).containerInterfaces)),
-}, guestRoutes(VM, vmPath), guestRoutes(Container, ctPath), diskRoutes())
-
-// guestRoutes are those that VMs and containers share.
-func guestRoutes(kind Type, path string) []route {
-	return []route{
-		on("GET", "/nodes/{node}/"+string(kind), func(s *Server, c *call) (any, error) {
-			return s.listGuests(c, kind), nil
-		}),
-		on("GET", path+"/config", onGuest(kind, "VM.Audit", (*Server).readConfig)),
-		on("GET", path+"/pending", onGuest(kind, "VM.Audit", (*Server).readPending)),
-		on("GET", path+"/status/current", onGuest(kind, "VM.Audit", (*Server).readStatus)),
-		on("POST", path+"/status/start", onGuest(kind, "VM.PowerMgmt", (*Server).start)),
-		on("POST", path+"/status/shutdown", onGuest(kind, "VM.PowerMgmt", (*Server).shutdown)),
-		on("POST", path+"/status/stop", onGuest(kind, "VM.PowerMgmt", (*Server).stop)),
-		on("POST", path+"/status/reboot", onGuest(kind, "VM.PowerMgmt", (*Server).reboot)),
-	}
+// guestRoute is a route about one guest. Proxmox checks the privilege, so that a 403 does not tell whether
+// the guest exists, then the parameters, and only then, at a point that differs by route, looks for the guest.
+type guestRoute struct {
+	method, path string
+	privileges   string // any one will do
+	params       schema
+	looksLate    bool // the handler, or its task, finds out that there is no such guest
+	handle       func(*Server, *call, *Guest) (any, error)
 }
 
-// onGuest checks the privilege before it looks for the guest, so that a 403
-// does not tell whether the guest exists.
-func onGuest(kind Type, privilege string, handle func(*Server, *call, *Guest) (any, error)) handler {
+const (
+	powerPrivilege   = "VM.PowerMgmt"
+	configPrivileges = "VM.Config.Disk VM.Config.CDROM VM.Config.CPU VM.Config.Memory VM.Config.Network " +
+		"VM.Config.HWType VM.Config.Options VM.Config.Cloudinit"
+)
+
+// sharedRoutes are those that VMs and containers both have.
+var sharedRoutes = []guestRoute{
+	{"GET", "/config", "VM.Audit", takes(rules{"current": boolean, "snapshot": shortName}), false, (*Server).readConfig},
+	{"GET", "/pending", "VM.Audit", takes(), false, (*Server).readPending},
+	{"GET", "/status/current", "VM.Audit", takes(), false, (*Server).readStatus},
+	{"POST", "/status/start", powerPrivilege, startParams, true, (*Server).start},
+	{"POST", "/status/shutdown", powerPrivilege, shutdownParams, true, (*Server).shutdown},
+	{"POST", "/status/stop", powerPrivilege, stopParams, true, (*Server).stop},
+	{"POST", "/status/reboot", powerPrivilege, takes(rules{"timeout": wholeNumber}), true, (*Server).reboot},
+}
+
+var vmRoutes = []guestRoute{
+	{"PUT", "/config", configPrivileges, updateParams(VM), true, (*Server).updateGuest},
+	{"POST", "/config", configPrivileges, updateParams(VM, taskUpdateRules), true, (*Server).updateInTask},
+	{"PUT", "/unlink", "VM.Config.Disk", takes(rules{"idlist!": configIDs, "force": boolean}), true, (*Server).unlink},
+	{"GET", "/cloudinit", "VM.Audit", takes(), false, (*Server).readCloudInit},
+	{"PUT", "/cloudinit", "VM.Config.Cloudinit", takes(), false, (*Server).rebuildCloudInit},
+	{"POST", "/status/reset", powerPrivilege, takes(rules{"skiplock": boolean}), true, (*Server).reset},
+	{"POST", "/status/suspend", powerPrivilege, suspendParams, true, (*Server).suspend},
+	{"POST", "/status/resume", powerPrivilege, takes(each("skiplock nocheck", boolean)), true, (*Server).resume},
+	{"POST", "/agent/ping", "", takes(), true, (*Server).agentPing},
+	{"GET", "/agent/network-get-interfaces", "", takes(), true, (*Server).agentInterfaces},
+}
+
+var containerRoutes = []guestRoute{
+	{"PUT", "/config", configPrivileges, updateParams(Container), false, (*Server).updateContainer},
+	{"GET", "/interfaces", "VM.Audit", takes(), false, (*Server).containerInterfaces},
+}
+
+func served(kind Type, lists ...[]guestRoute) (all []route) {
+	for _, r := range slices.Concat(lists...) {
+		all = append(all, on(r.method, "/nodes/{node}/"+string(kind)+"/{vmid}"+r.path, r.handler(kind)))
+	}
+	return all
+}
+
+func (r guestRoute) handler(kind Type) handler {
 	return func(s *Server, c *call) (any, error) {
-		id, err := checkVMID("vmid", c.vars["vmid"])
-		if err != nil {
-			return nil, err
-		}
-		if privilege != "" {
-			if err := s.need(c, guestPath(id), privilege); err != nil {
+		if r.privileges != "" {
+			if err := s.need(c, "/vms/"+c.vars["vmid"], strings.Fields(r.privileges)...); err != nil {
 				return nil, err
 			}
 		}
-		g := s.guests[id]
-		if g == nil || g.Type != kind || g.Node != c.vars["node"] {
-			return nil, noConfig(kind, c.vars["node"], id)
+		if err := c.checkParams(r.params); err != nil {
+			return nil, err
 		}
-		return handle(s, c, g)
+		g := s.guests[c.VMID]
+		if g == nil || g.Type != kind || g.Node != c.vars["node"] {
+			g = &Guest{VMID: c.VMID, Type: kind, Node: c.vars["node"]}
+		}
+		if err := s.checkPresent(g); err != nil && !r.looksLate {
+			return nil, err
+		}
+		return r.handle(s, c, g)
 	}
+}
+
+// checkPresent refuses the stand-in that a route which looks late gets for a guest that is not there.
+func (s *Server) checkPresent(g *Guest) error {
+	if s.guests[g.VMID] != g {
+		return noConfig(g.Type, g.Node, g.VMID)
+	}
+	return nil
+}
+
+// checkFindable is checkPresent for the routes that first ask whether the guest runs, which words it otherwise.
+func (s *Server) checkFindable(g *Guest) error {
+	if s.guests[g.VMID] != g {
+		return fmt.Errorf("unable to find configuration file for VM %d on node '%s'", g.VMID, g.Node)
+	}
+	return nil
 }

@@ -33,15 +33,22 @@ func (s *Server) patience(g *Guest, timeout string) (time.Duration, error) {
 	return wait, late
 }
 
-// askToStop is a shutdown that the guest takes part in. action is shutdown or reboot.
-func (s *Server) askToStop(g *Guest, action string, params map[string]string) error {
+// shutdown is how a guest is asked to stop.
+type shutdown struct {
+	action  string // shutdown or reboot
+	timeout string // in seconds, as it was sent
+	force   bool   // a guest that is late is stopped
+}
+
+// askToStop is a stop that the guest takes part in.
+func (s *Server) askToStop(c *call, g *Guest, how shutdown) error {
 	if !g.Running {
 		return nil
 	}
-	if err := g.checkLock(); err != nil {
+	if err := c.checkLock(g); err != nil {
 		return err
 	}
-	wait, late := s.patience(g, params["timeout"])
+	wait, late := s.patience(g, how.timeout)
 	needs := g.ShutdownTime
 	if !g.haltsAt.IsZero() {
 		needs = time.Duration(float64(time.Until(g.haltsAt)) / s.options.TimeScale)
@@ -52,9 +59,9 @@ func (s *Server) askToStop(g *Guest, action string, params map[string]string) er
 	case g.PID != pid:
 		return nil // it went down meanwhile
 	case needs <= wait:
-		return s.powerOff(g, action)
-	case isTrue(params["forceStop"]):
-		return s.powerOff(g, "stop")
+		return s.stopGuest(c, g, how.action)
+	case how.force:
+		return s.stopGuest(c, g, "stop")
 	}
 	s.finishShutdown(g, s.scaled(needs-wait))
 	return late

@@ -22,7 +22,7 @@ type GuestSnapshot struct {
 // TakeSnapshot is `qm snapshot`, without the memory. Like Proxmox, it refuses a raw disk on a file store.
 func (s *Server) TakeSnapshot(vmid int, name string) {
 	s.behindTheBack(vmid, func(g *Guest) {
-		must(firstError(checkSnapshotName(name), checkNotReserved(name)))
+		must(firstError(shortName("name", name), checkNotReserved(name)))
 		must(s.saveSnapshot(nil, g, name, "", false))
 	})
 }

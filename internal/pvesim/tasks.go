@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"net/http"
 	"time"
 )
 
@@ -12,7 +12,7 @@ type task struct {
 	upid, node, kind, user string
 	id, cause              string // cause is what only the log tells of a failure
 	vmid, pid              int
-	began                  time.Time
+	began, ended           time.Time
 	exit                   string // "" while it runs
 }
 
@@ -37,6 +37,25 @@ func (e *loggedError) Error() string { return e.exit }
 
 var errKilled = errors.New("unexpected status")
 
+// warnings ends a task that has done its work, with so many warnings in its log.
+type warnings int
+
+func (w warnings) Error() string { return fmt.Sprint("WARNINGS: ", int(w)) }
+
+func (t *task) end(err error) {
+	t.exit, t.ended = "OK", time.Now()
+	if err == nil {
+		return
+	}
+	t.exit = err.Error()
+	if r := refusalOf(err); r.status != http.StatusInternalServerError {
+		t.exit = r.inOneLine()
+	}
+	if logged, ok := errors.AsType[*loggedError](err); ok {
+		t.cause = logged.cause.Error()
+	}
+}
+
 func (s *Server) newTask(node, user string, j job) *task {
 	id := cmp.Or(j.id, fmt.Sprint(j.guest.VMID))
 	t := &task{node: node, kind: j.kind, user: user, id: id, vmid: number(id), pid: 1000 + s.next(), began: time.Now()}
@@ -49,13 +68,13 @@ func (s *Server) newTask(node, user string, j job) *task {
 // followUp is a task of root's that the node starts by itself once the calling task is over, such as
 // the start after a reboot. Its failure is not the caller's. If tasks take no time, it is over on return.
 func (s *Server) followUp(g *Guest, kind string, act func() error) {
+	s.followUpAs("root@pam", g, kind, act)
+}
+
+func (s *Server) followUpAs(user string, g *Guest, kind string, act func() error) {
 	run := func() error {
-		t := s.newTask(g.Node, "root@pam", job{kind: kind, guest: g})
-		if err := act(); err != nil {
-			t.exit = err.Error()
-		} else {
-			t.exit = "OK"
-		}
+		t := s.newTask(g.Node, user, job{kind: kind, guest: g})
+		t.end(act())
 		return nil
 	}
 	if s.options.TaskTime == 0 {
@@ -81,15 +100,9 @@ func (s *Server) spawn(c *call, j job) (any, error) {
 			s.pause(duration)
 			return s.work(c, j)
 		})
-		t.exit = "OK"
-		if err != nil {
-			t.exit = err.Error()
-			if logged, ok := errors.AsType[*loggedError](err); ok {
-				t.cause = logged.cause.Error()
-			}
-			if j.undo != nil && !errors.Is(err, errKilled) {
-				j.undo()
-			}
+		t.end(err)
+		if t.outcome() == "error" && j.undo != nil {
+			j.undo()
 		}
 		s.log(Event{Kind: Task, Action: "end", Detail: j.kind}, j.guest)
 	}
@@ -166,76 +179,4 @@ func (s *Server) busy() bool {
 		}
 	}
 	return len(s.held) > 0
-}
-
-func (s *Server) findTask(c *call) (*task, error) {
-	t := s.tasks[c.vars["upid"]]
-	if t == nil || t.node != c.vars["node"] {
-		return nil, badParam("upid", "no such task")
-	}
-	if t.user == c.account.id {
-		return t, nil
-	}
-	return t, s.need(c, "/nodes/"+t.node, "Sys.Audit")
-}
-
-func (t *task) describe() object {
-	return object{
-		"upid": t.upid, "node": t.node, "pid": t.pid, "type": t.kind,
-		"id": t.id, "user": t.user, "starttime": t.began.Unix(),
-	}
-}
-
-func (s *Server) taskStatus(c *call) (any, error) {
-	t, err := s.findTask(c)
-	if err != nil {
-		return nil, err
-	}
-	answer := t.describe()
-	answer["status"] = "running"
-	if t.exit != "" {
-		answer["status"], answer["exitstatus"] = "stopped", t.exit
-	}
-	return answer, nil
-}
-
-func (s *Server) taskLog(c *call) (any, error) {
-	t, err := s.findTask(c)
-	if err != nil {
-		return nil, err
-	}
-	line := "TASK ERROR: " + t.exit
-	switch t.exit {
-	case "":
-		line = "no content"
-	case "OK":
-		line = "TASK OK"
-	}
-	if t.cause != "" {
-		return []object{{"n": 1, "t": "ERROR: " + t.cause}, {"n": 2, "t": line}}, nil
-	}
-	return []object{{"n": 1, "t": line}}, nil
-}
-
-// listTasks gives the finished tasks unless source is active or all, newest first.
-func (s *Server) listTasks(c *call) (any, error) {
-	source := cmp.Or(c.Params["source"], "archive")
-	auditor := s.holds(c, "/nodes/"+c.vars["node"], "Sys.Audit")
-	var found []*task
-	for _, t := range s.tasks {
-		visible := t.node == c.vars["node"] && (auditor || t.user == c.account.id)
-		inSource := source == "all" || (source == "active") == (t.exit == "")
-		ofKind := cmp.Or(c.Params["typefilter"], t.kind) == t.kind
-		if visible && inSource && ofKind && (c.VMID == 0 || c.VMID == t.vmid) {
-			found = append(found, t)
-		}
-	}
-	slices.SortFunc(found, func(a, b *task) int { return b.pid - a.pid })
-	rows := []object{}
-	for _, t := range found[:min(len(found), cmp.Or(max(number(c.Params["limit"]), 0), 50))] {
-		row := t.describe()
-		row["status"] = cmp.Or(t.exit, "RUNNING")
-		rows = append(rows, row)
-	}
-	return rows, nil
 }

@@ -24,12 +24,20 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.reason }
 
+// inOneLine is how a task tells of a refusal.
+func (r *refusal) inOneLine() string {
+	words := []string{strconv.Itoa(r.status), r.reason}
+	for _, name := range sortedKeys(r.params) {
+		words = append(words, name+":", strings.TrimSpace(r.params[name]))
+	}
+	return strings.Join(words, " ")
+}
+
 // errDropped ends the connection with no answer.
 var errDropped = errors.New("connection dropped")
 
 func badParam(name, format string, args ...any) error {
-	return &refusal{http.StatusBadRequest,
-		"Parameter verification failed.", map[string]string{name: fmt.Sprintf(format, args...)}}
+	return badParams(map[string]string{name: fmt.Sprintf(format, args...)})
 }
 
 func refusalOf(err error) *refusal {
