@@ -22,3 +22,4 @@ build_ignore:
   - .ruff_cache
   - .tools
   - dist
+  - tests/pvesim/replay
