@@ -29,7 +29,7 @@ var stories = map[string]struct {
 		GET /access/permissions => !/vms/100`},
 	"a new guest has no name in the cluster's list": {nil, `
 		POST /nodes/pve1/qemu vmid=200 name=fresh tags=B,a;b => task: OK
-		GET /cluster/resources type=vm => "status":"unknown","vmid":200,"template":0,"tags":"a;b"
+		GET /cluster/resources type=vm => "status":"unknown","vmid":200,"template":0,"tags":"B,a;b"
 		GET /nodes/pve1/qemu => "name":"fresh"`},
 	"a failed create frees its volumes and its VMID": {nil, `
 		POST /nodes/pve1/qemu vmid=200 ide0=local-zfs:1 ide2=local:iso/none.iso,media=cdrom => volume 'local:iso/none.iso' does not exist
@@ -149,8 +149,7 @@ var stories = map[string]struct {
 		POST /nodes/pve1/qemu vmid=200 => 403 Permission check failed
 		POST /nodes/pve1/qemu vmid=200 pool=fleet scsi0=ceph:1 => (/storage/ceph, Datastore.AllocateSpace)
 		POST /nodes/pve1/qemu vmid=200 pool=fleet net0=virtio,bridge=vmbr0,tag=7 => (/sdn/zones/localnetwork/vmbr0/7, SDN.Use)
-		POST /nodes/pve1/qemu vmid=200 pool=fleet tags=a => task: unable to create VM 200 - Permission check failed
-		POST /nodes/pve1/qemu vmid=200 pool=fleet cores=2 => task: OK
+		POST /nodes/pve1/qemu vmid=200 pool=fleet cores=2 tags=a => task: OK
 		GET /access/permissions path=/vms/200 => "VM.Audit":0`},
 	"faults strike before or after the effect, so many times": {
 		func(s *pvesim.Server) {

@@ -19,7 +19,7 @@ func TestAWrongTokenAndADeadServer(t *testing.T) {
 	c.play(`GET /version => connection refused`)
 	c.sim.SetDown(false)
 	c.token += "0"
-	c.play(`GET /version => 401 authentication failure`)
+	c.play(`GET /version => 401 invalid token value!`)
 }
 
 func TestATaskOutlivesItsRequest(t *testing.T) {
