@@ -1,6 +1,7 @@
 package crash_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -114,6 +115,93 @@ func TestNoRestartRunsIntoAMissingBridge(t *testing.T) {
 	f.Apply("a").OK()
 	powered(t, f, "a", "shutdown", "start")
 	linked(t, f, "vmbr0")
+	sound(t, f)
+}
+
+const oneCard = `
+resource "proxmox_virtual_environment_vm" "a" {
+  name      = "a"
+  node_name = "pve1"
+  network_device {
+    bridge   = try(var.value.bridge, "vmbr0")
+    mtu      = try(var.value.mtu, 0)
+    vlan_id  = try(var.value.vlan, 0)
+    firewall = try(var.value.firewall, false)
+  }
+  initialization { datastore_id = try(var.value.store, "local-zfs") }
+}`
+
+// withABadCard returns a fleet whose one VM has lost its card to an edit that the plan could not check.
+func withABadCard(t *testing.T, edit values) *testkit.Fleet {
+	t.Helper()
+	f := flatFleet(t, oneCard, values{})
+	setBridges(f, "vmbr0", "vmbr1")
+	f.Sim.Inject(pvesim.Fault{Method: "GET", Path: "/network", Status: 403, Times: pvesim.Always})
+	f.Vars["value"] = edit
+	says(t, f.Apply("--all"), "restart is owed for net0 (pending, and may be on no network)")
+	return f
+}
+
+func TestAnotherBridgeDoesNotBringBackALostDevice(t *testing.T) {
+	f := withABadCard(t, values{"mtu": 9000})
+	f.Vars["value"] = values{"bridge": "vmbr1"}
+	f.Apply("--all").OK()
+	powered(t, f, "a", "shutdown", "start")
+	linked(t, f, "vmbr1")
+	f.Plan("--all").Unchanged()
+}
+
+func TestAnotherDeviceTakesTheLostOnesPlace(t *testing.T) {
+	f := withABadCard(t, values{"mtu": 9000})
+	f.Vars["value"] = values{"mtu": 1400}
+	f.Apply("--all").OK()
+	powered(t, f, "a")
+	linked(t, f, "vmbr0")
+	f.Plan("--all").Unchanged()
+}
+
+func TestAnEditThatLeavesACardBadTakesNoVMDown(t *testing.T) {
+	f := withABadCard(t, values{"bridge": "vmbr9"})
+	for _, edit := range []values{
+		{"bridge": "vmbr9", "firewall": true}, {"bridge": "vmbr9", "vlan": 7}, {"bridge": "vmbr8"},
+	} {
+		edit["store"] = "nfs"
+		f.Vars["value"] = edit
+		says(t, f.Apply("--all"), "VM would not start again")
+		powered(t, f, "a")
+	}
+	f.Vars["value"] = values{"firewall": true, "store": "nfs"}
+	f.Apply("--all").OK()
+	linked(t, f, "vmbr0")
+	onStore(t, f, "a", "nfs", "ide2")
+	f.Plan("--all").Unchanged()
+}
+
+func TestADiskThatIsPutBackIsNotSwappedForABlankOne(t *testing.T) {
+	f := newFleet(t)
+	disks := values{"x": values{"interface": "scsi2", "size_gb": 1}}
+	entry := f.AddVM("a", values{"extra_disks": disks})
+	f.Apply("a").OK()
+	vmid := f.Guest("a").VMID
+	disk, _ := f.Sim.Disk(vmid, "scsi2")
+	f.Sim.Edit(vmid, func(g *pvesim.Guest) { g.KeepsDevices = true })
+	delete(entry, "extra_disks")
+	failsAlone(t, f.Apply("a", "--allow=a:detach"), "a", "a restart is owed for scsi2 (pending).")
+	f.Apply("a", "--restart=defer").OK() // now the state has lost the disk as well
+
+	f.Sim.Reset()
+	entry["extra_disks"] = disks
+	f.Apply("a", "--allow=a:detach").Refused(fmt.Sprintf("qm set %d --revert scsi2", vmid))
+	f.NoWrites()
+
+	f.Sim.Edit(vmid, func(g *pvesim.Guest) { clear(g.Deleting) })
+	if o := f.Apply("a").OK(); strings.Contains(o.Stdout+o.Stderr, "blank") {
+		t.Errorf("want no word of a blank disk from %v", o)
+	}
+	if now, _ := f.Sim.Disk(vmid, "scsi2"); now != disk || f.Guest("a").Config["unused0"] != "" {
+		t.Errorf("the disk was %+v, and is %+v in %v", disk, now, f.Guest("a").Config)
+	}
+	powered(t, f, "a")
 	sound(t, f)
 }
 

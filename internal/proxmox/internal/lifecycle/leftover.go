@@ -2,9 +2,7 @@ package lifecycle
 
 import (
 	"context"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"fleet.vms/internal/fault"
@@ -118,50 +116,6 @@ func notInForce(g guest.Guest, left operation.Leftover) *fault.Fault {
 	}
 	return fault.New(fault.Remote, "Change is not in force", "%s runs, and a restart is owed for %s.",
 		label(g), strings.Join(left.Phrases(), ", ")).Then("%s", next)
-}
-
-// replug has Proxmox try again to plug each card that it could not, unless the update changes that card or the
-// node. A guest does not start with such a card, and a token may not see whether its bridge is there by now.
-func (r *updater) replug(ctx context.Context) error {
-	if r.owed == nil || len(r.owed.Cards) == 0 || !r.before.Started || !r.item.Restarts() {
-		return nil
-	}
-	pending, err := r.pve.Pending(ctx, r.before.Ref())
-	if err != nil {
-		return unanswered(r.before, "read what is pending on", err)
-	}
-	for _, card := range r.owed.Refused(pending) {
-		if r.rewrites(card.Key) || r.before.Node != r.after.Node {
-			continue
-		}
-		err := r.pve.SetConfig(ctx, r.before.Ref(), url.Values{card.Key: {string(*card.Pending)}})
-		if api.IsDeviceHeld(err) { // that is what a restart is for
-			continue
-		}
-		if err != nil {
-			return fault.New(fault.Remote, "VM would not start again",
-				"%s of %s may be on no network, and Proxmox still can't plug it: %w. Its restart stays owed.",
-				card.Key, label(r.before), err).
-				Then("Mend its bridge or VLAN on node %s, or take the edit back. Then run again.", r.before.Node)
-		}
-		r.say(r.before, "%s is plugged in again", card.Key)
-		r.owed.SetLeftover(r.owed.Without(card.Key))
-		if err := r.write(ctx, r.owed, r.address); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// rewrites reports whether the update itself changes or removes a card, such as net0.
-func (r *updater) rewrites(card string) bool {
-	block := "network_device"
-	if r.before.Container {
-		block = "network_interface"
-	}
-	i, _ := strconv.Atoi(strings.TrimPrefix(card, "net"))
-	was, want := blocks(r.step.Prior, block), blocks(r.step.Planned.Value, block)
-	return i < len(was) && (i >= len(want) || !was[i].RawEquals(want[i]))
 }
 
 // unreadWrite returns the update of an earlier run that did not get to read what it left, if there is one.

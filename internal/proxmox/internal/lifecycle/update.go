@@ -125,7 +125,7 @@ func (r *updater) prepare(ctx context.Context) error {
 		if err != nil {
 			return unanswered(r.before, "read what is pending on", err)
 		}
-		detail.Baseline = operation.NewBaseline(pending)
+		detail.Baseline = operation.NewBaseline(pending, r.config)
 	}
 	if it.Restarts() {
 		if err := r.recordRestart(ctx, id); err != nil {

@@ -4,9 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"fleet.vms/internal/proxmox/internal/api"
 )
@@ -16,27 +14,25 @@ import (
 type Leftover struct {
 	// Keys are the options that Proxmox holds as pending.
 	Keys []string `json:"left,omitempty"`
-	// Cards are the network devices whose hot-plug failed, each with its wiring in force. Proxmox unplugs
-	// a card before it plugs it anew, and takes the old value back without plugging anything.
+	// Cards are the network devices whose hot-plug failed, each with the parts in force of which one has to
+	// change. Proxmox unplugs a card before it plugs it anew, and takes the old value back without plugging anything.
 	Cards map[string]string `json:"unplugged,omitempty"`
 }
 
 // Baseline is what was pending before a write, by which the write's own leftover can be told.
 type Baseline struct {
 	Pending map[string]string `json:"pending,omitempty"` // a hash of each value, which may be secret
-	Cards   map[string]string `json:"cards,omitempty"`   // those that waited for another network, as in Leftover
+	Cards   map[string]string `json:"cards,omitempty"`   // those whose hot-plug had failed, as in Leftover
 }
 
-var cardKey = regexp.MustCompile(`^net\d+$`)
-
 // NewBaseline returns the baseline of a guest that has these changes pending.
-func NewBaseline(pending []api.Waiting) *Baseline {
+func NewBaseline(pending []api.Waiting, config api.Config) *Baseline {
 	b := &Baseline{Pending: map[string]string{}, Cards: map[string]string{}}
 	for _, w := range pending {
 		b.Pending[w.Key] = fingerprint(w)
-		// A change of network is in force at once, unless its hot-plug fails.
-		if setsCard(w) && network(string(w.Value)) != network(string(*w.Pending)) {
-			b.Cards[w.Key] = wiring(string(w.Value))
+		// A change of a card is in force at once unless it fails, or needs a hot-plug that the guest has switched off.
+		if setsCard(w) && (!swapsDevice(w) || plugsCards(pending, config)) {
+			b.Cards[w.Key] = unplugged(w)
 		}
 	}
 	return b
@@ -48,8 +44,6 @@ func fingerprint(w api.Waiting) string {
 	}
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(*w.Pending)))
 }
-
-func setsCard(w api.Waiting) bool { return cardKey.MatchString(w.Key) && w.Pending != nil }
 
 // Left returns what a write has left, given what is pending now. Unless it is known to
 // have succeeded, a card that it left pending is one whose hot-plug failed.
@@ -63,7 +57,7 @@ func (b *Baseline) Left(pending []api.Waiting, succeeded bool) Leftover {
 		}
 		l.Keys = append(l.Keys, w.Key)
 		if setsCard(w) && !succeeded {
-			l.Cards[w.Key] = wiring(string(w.Value))
+			l.addCard(w.Key, unplugged(w))
 		}
 	}
 	slices.Sort(l.Keys)
@@ -79,16 +73,17 @@ func (l Leftover) With(later Leftover) Leftover {
 	slices.Sort(both.Keys)
 	both.Keys = slices.Compact(both.Keys)
 	maps.Copy(both.Cards, l.Cards)
-	maps.Copy(both.Cards, later.Cards)
+	for card, was := range later.Cards {
+		both.addCard(card, was)
+	}
 	return both
 }
 
-// Without returns the leftover without an option.
-func (l Leftover) Without(key string) Leftover {
-	rest := Leftover{Cards: maps.Clone(l.Cards)}
-	rest.Keys = slices.DeleteFunc(slices.Clone(l.Keys), func(other string) bool { return other == key })
-	delete(rest.Cards, key)
-	return rest
+// addCard notes a failed hot-plug. A device that is gone stays so, whatever fails on its wiring afterwards.
+func (l Leftover) addCard(card, was string) {
+	if earlier := l.Cards[card]; earlier == "" || earlier != device(was) {
+		l.Cards[card] = was
+	}
 }
 
 // SetLeftover gives a restart its leftover, and names that among its reasons.
@@ -116,7 +111,7 @@ func (l Leftover) Remaining(pending []api.Waiting, config api.Config) Leftover {
 		}
 	}
 	for card, was := range l.Cards {
-		if waits(card) || was != "" && was == wiring(config.Get(card)) {
+		if waits(card) || stillUnplugged(was, config.Get(card)) {
 			rest.Cards[card] = was
 		}
 	}
@@ -147,20 +142,4 @@ func (l Leftover) Phrases() []string {
 		}
 	}
 	return phrases
-}
-
-// network returns the bridge and the VLAN in a card's option, as in `vmbr0 7`.
-func network(card string) string {
-	option := api.Config{"": api.Text(card)}
-	return strings.TrimSpace(option.Part("", "bridge") + " " + option.Part("", "tag"))
-}
-
-// wiring returns a card's option without the parts whose change does not connect it anew.
-func wiring(card string) string {
-	parts := slices.DeleteFunc(strings.Split(card, ","), func(part string) bool {
-		name, _, _ := strings.Cut(part, "=")
-		return slices.Contains([]string{"firewall", "link_down", "rate", "trunks"}, name)
-	})
-	slices.Sort(parts)
-	return strings.Join(parts, ",")
 }

@@ -32,6 +32,7 @@ func (s *subject) existing(ctx context.Context) {
 	if s.Action == plan.Update && !s.before.Container {
 		impact.Revise(s.Item, s.verdict, drives(config))
 		s.unplannedDrives(config)
+		s.pendingRemovals(ctx)
 	}
 	if config.Get("protection") == "1" {
 		s.protected()
