@@ -92,6 +92,7 @@ var noteTexts = map[review.NoteKind]string{
 	review.AlreadyAttached: "{subjects} is attached already ({details}), and keeps its volume",
 	review.OptionLost:      "{subjects} loses its option {details}, which the provider does not know",
 	review.HalfMade:        "an earlier run began to make it, and that guest is finished",
+	review.TakenBack:       "this takes back what is pending, so the restart that is owed for it lapses: {subjects}",
 	review.CheckedLate:     "Proxmox is asked about it only during the apply, once its provider's settings are known",
 }
 

@@ -64,4 +64,5 @@ const (
 	OptionLost                       // the disk in Subjects loses the option in Details
 	CheckedLate                      // Proxmox can be asked about it only during the apply
 	HalfMade                         // an earlier run began its create, and this one finishes that guest
+	TakenBack                        // it undoes what an earlier run left pending, which is in Subjects
 )

@@ -324,3 +324,37 @@ func TestAWriteThatFailsMidwayOwesWhatItSaved(t *testing.T) {
 	f.Apply("a").OK()
 	sound(t, f)
 }
+
+const cached = `
+resource "proxmox_virtual_environment_vm" "a" {
+  name      = "a"
+  node_name = "pve1"
+  disk {
+    interface    = "scsi0"
+    datastore_id = "local-zfs"
+    size         = 1
+    cache        = var.value[0]
+  }
+  smbios { serial = var.value[1] }
+}`
+
+func TestUndoingWhatIsPendingPlansNoRestart(t *testing.T) {
+	f := flatFleet(t, cached, []string{"none", "one"})
+	f.Vars["value"] = []string{"writeback", "two"}
+	says(t, f.Apply("--all").OK(), "a restart is owed for scsi0 (pending), smbios1 (pending)")
+	for _, notAll := range [][]string{{"none", "two"}, {"writethrough", "one"}} {
+		f.Vars["value"] = notAll
+		f.Plan("--all", "--restart=refuse").Refused("restart owed")
+	}
+
+	f.Vars["value"] = []string{"none", "one"}
+	o := f.Apply("--all", "--restart=refuse").OK()
+	says(t, o, "Applied: 1 live.", "the restart that is owed for it lapses")
+	if g := f.Guest("a"); len(g.Pending) > 0 || len(o.Warnings) > 0 {
+		t.Errorf("%v is pending after %v", g.Pending, o)
+	}
+	powered(t, f, "a")
+	if o := f.Plan("--all").Unchanged(); len(o.Warnings) > 0 {
+		t.Errorf("got %q", o.Warnings)
+	}
+}

@@ -195,6 +195,10 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 	own.uptime = now.uptime
 	switch {
 	case it.Destroys() || !after.Started: // its destroy or its stop ends the restart
+	case now.owed && !now.down && undoes(it, op):
+		own.staysOwed = true // if the write leaves something pending after all, the next run restarts it
+		it.Notes = slices.DeleteFunc(it.Notes, func(n review.Note) bool { return n.Kind == review.StaysPending })
+		it.Notes = append(it.Notes, review.Note{Kind: review.TakenBack, Subjects: op.Keys})
 	case now.owed && op.OnlyLeft && !impact.MayRestart(after):
 		own.staysOwed = true
 		warning := notInForce(after, op.Leftover)
@@ -212,4 +216,10 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 			it.Reasons = append(it.Reasons, review.Reason{Kind: review.LeftDown, Details: op.Record.Reasons})
 		}
 	}
+}
+
+// undoes reports whether an update that needs no restart itself takes back all that one is owed for.
+func undoes(it *review.Item, owed *operation.Operation) bool {
+	return it.Action == plan.Update && !it.Restarts() && owed.OnlyLeft && len(owed.Cards) == 0 &&
+		impact.TakesBack(it, owed.InForce)
 }

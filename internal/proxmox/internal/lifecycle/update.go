@@ -126,6 +126,7 @@ func (r *updater) prepare(ctx context.Context) error {
 			return unanswered(r.before, "read what is pending on", err)
 		}
 		detail.Baseline = operation.NewBaseline(pending, r.config)
+		detail.Baseline.InForce = impact.InForce(r.remote.Addr.Resource.Type, r.step.Prior, r.step.Planned.Value)
 	}
 	if it.Restarts() {
 		if err := r.recordRestart(ctx, id); err != nil {
@@ -184,7 +185,8 @@ func (r *updater) restart(g guest.Guest) *restart { return &restart{r.instance, 
 // finish brings the guest back from its restart, or leaves that owed.
 func (r *updater) finish(ctx context.Context, result provider.Object) (provider.Object, error) {
 	g := r.guest(result.Value)
-	if r.owed != nil && r.owed.OnlyLeft && r.owed.Empty() { // nothing calls for a restart any more
+	lapsed := r.owed != nil && r.owed.OnlyLeft && r.owed.Empty() // nothing calls for a restart any more
+	if lapsed {
 		r.deferred = r.deferred && r.item.Down
 		r.staysOwed = false
 	}
@@ -196,6 +198,8 @@ func (r *updater) finish(ctx context.Context, result provider.Object) (provider.
 		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
 		return result, r.leaveOwed(ctx, g)
 	case !r.after.Started:
+	case lapsed && r.before.Started && g.Started && !r.item.Down && !r.item.Restarts():
+		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
 	case r.owed != nil:
 		result.Value, err = r.comeBack(ctx, result.Value)
 	case r.before.Started:

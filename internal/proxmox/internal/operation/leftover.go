@@ -17,12 +17,16 @@ type Leftover struct {
 	// Cards are the network devices whose hot-plug failed, each with the parts in force of which one has to
 	// change. Proxmox unplugs a card before it plugs it anew, and takes the old value back without plugging anything.
 	Cards map[string]string `json:"unplugged,omitempty"`
+	// InForce has a hash of the value that each pending setting had before, by which a plan can tell its undoing.
+	InForce map[string]string `json:"in_force,omitempty"`
 }
 
 // Baseline is what was pending before a write, by which the write's own leftover can be told.
 type Baseline struct {
 	Pending map[string]string `json:"pending,omitempty"` // a hash of each value, which may be secret
 	Cards   map[string]string `json:"cards,omitempty"`   // those whose hot-plug had failed, as in Leftover
+
+	InForce map[string]string `json:"in_force,omitempty"` // of the settings that the write may leave pending, likewise
 }
 
 // NewBaseline returns the baseline of a guest that has these changes pending.
@@ -48,7 +52,7 @@ func fingerprint(w api.Waiting) string {
 // Left returns what a write has left, given what is pending now. Unless it is known to
 // have succeeded, a card that it left pending is one whose hot-plug failed.
 func (b *Baseline) Left(pending []api.Waiting, succeeded bool) Leftover {
-	l := Leftover{Cards: map[string]string{}}
+	l := Leftover{Cards: map[string]string{}, InForce: b.InForce}
 	maps.Copy(l.Cards, b.Cards) // whoever unplugged one, the write that takes its change back hides that
 	for _, w := range pending {
 		if b.Pending[w.Key] == fingerprint(w) {
@@ -76,6 +80,9 @@ func (l Leftover) With(later Leftover) Leftover {
 	for card, was := range later.Cards {
 		both.addCard(card, was)
 	}
+	both.InForce = map[string]string{}
+	maps.Copy(both.InForce, later.InForce)
+	maps.Copy(both.InForce, l.InForce) // what the later write replaced was itself only pending
 	return both
 }
 
@@ -108,6 +115,7 @@ func (l Leftover) Remaining(pending []api.Waiting, config api.Config) Leftover {
 	for _, key := range l.Keys {
 		if waits(key) {
 			rest.Keys = append(rest.Keys, key)
+			rest.InForce = l.InForce
 		}
 	}
 	for card, was := range l.Cards {
