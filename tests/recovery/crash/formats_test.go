@@ -123,3 +123,40 @@ func TestAHalfMadeCloneLeavesItsTemplatesFileStore(t *testing.T) {
 	onStore(t, f, "a", "local-zfs", "scsi0", "ide2")
 	f.TofuPlansNoChange()
 }
+
+const clonesToQcow2 = testkit.OneServer + `
+variable "value" {}
+resource "proxmox_virtual_environment_vm" "a" {
+  for_each  = toset(var.value)
+  name      = each.key
+  node_name = "pve1"
+  clone { vm_id = 900 }
+  disk {
+    interface    = "scsi0"
+    datastore_id = "nfs"
+    file_format  = "qcow2"
+    size         = 5
+  }
+}`
+
+func TestACloneGetsTheFormatThatItAsksFor(t *testing.T) {
+	f := ownFleet(t, clonesToQcow2, pvesim.Options{})
+	f.Sim.AddGuest(pvesim.Guest{VMID: 900, Config: map[string]string{
+		"name": "golden", "template": "1", "scsi0": "local-zfs:4",
+	}})
+	f.Vars["value"] = []string{"killed"}
+	killAfter(t, f, 1, "/move_disk", "--all")
+	f.Vars["value"] = []string{"killed", "whole"}
+	f.Apply("--all").OK()
+	for _, name := range []string{"killed", "whole"} {
+		if g := f.Guest(name); !strings.HasSuffix(g.Volume("scsi0"), ".qcow2") || g.Config["unused0"] != "" {
+			t.Errorf("%s has %v", name, g.Config)
+		}
+	}
+	f.TofuPlansNoChange()
+
+	f.Vars["value"] = []string{"killed", "whole", "raw"}
+	f.Sim.Inject(pvesim.Fault{Path: "/move_disk", Skip: 1, Status: 500, Message: "no space"})
+	says(t, f.Apply("--all").OK(), "Disk keeps its source's format", "no space")
+	onStore(t, f, "raw", "nfs", "scsi0")
+}

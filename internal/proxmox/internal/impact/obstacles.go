@@ -92,7 +92,7 @@ func (o *obstacles) disk(d *difference) {
 		o.refuse(fault.New(fault.Guard, "Boot disk would be detached",
 			"%s of %s is still in its boot_order, and the provider fails on that.", d.slot, o.name).
 			Then("Keep the disk, or take it out of boot_order as well."))
-	case (key == "disk.size" || key == "disk.datastore_id") && !owns(o.before.VMID, was.Volume):
+	case (key == "disk.size" || key == "disk.datastore_id") && !Owns(o.before.VMID, was.Volume):
 		o.refuse(fault.New(fault.Guard, "Disk is not the VM's own",
 			"The volume at %s of %s is not named for its VMID, and the provider will neither grow nor move it.",
 			d.slot, o.name).
@@ -109,8 +109,8 @@ func (o *obstacles) disk(d *difference) {
 	}
 }
 
-// owns follows the provider, which goes by the volume's name.
-func owns(vmid int, volume string) bool {
+// Owns reports whether a volume is a VM's own. It follows the provider, which goes by the volume's name.
+func Owns(vmid int, volume string) bool {
 	id := strconv.Itoa(vmid)
 	return strings.HasPrefix(strings.TrimPrefix(volume, id+"/"), "vm-"+id+"-")
 }

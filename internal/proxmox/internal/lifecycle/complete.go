@@ -46,6 +46,7 @@ func (in *instance) complete(
 	if op.Mark == "" {
 		return made, nil
 	}
+	made.Value = in.convertClone(ctx, made, step.Config, s)
 	return in.unmark(ctx, made, planned, op, s)
 }
 

@@ -177,6 +177,7 @@ func (in *instance) make(ctx context.Context, step engine.Step, op *operation.Op
 	case !cloned && !in.proves(op, s):
 		return in.none(), errTaken
 	case answered && op.Mark != "":
+		made.Value = in.convertClone(ctx, made, step.Config, s)
 		return in.unmark(ctx, made, step.Planned.Value, op, s)
 	}
 	made, err = in.observe(ctx, step.Planned.Value, s)

@@ -1,9 +1,13 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
+	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +15,8 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/impact"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // longestMove bounds the wait for a copy, for which the provider has no limit at all.
@@ -56,7 +62,7 @@ func (r *updater) convert(ctx context.Context, prior, planned cty.Value) (cty.Va
 				}
 				running = false
 			}
-			moved, err := r.moveDisk(ctx, key, guest.Of(want[i]))
+			moved, err := r.moveDisk(ctx, r.before, key, guest.Of(want[i]))
 			if err != nil {
 				return prior, planned, err
 			}
@@ -83,17 +89,48 @@ func conversion(was, want guest.Value) (key string, converts bool) {
 	return key, converts
 }
 
+// convertClone gives the disks of a new clone the formats that its configuration names. The provider leaves
+// each in its source's, which no later update changes. A failure leaves the guest whole, and so only warns.
+func (in *instance) convertClone(ctx context.Context, made provider.Object, config cty.Value, s sighting) cty.Value {
+	g := in.guest(made.Value)
+	if g.Container {
+		return made.Value
+	}
+	g.Node = s.ref.Node
+	disks := blocks(made.Value, "disk")
+	for _, want := range guest.Of(config).Get("disk").List() {
+		key, format := want.Get("interface").Text(), want.Get("file_format").Text()
+		store, volume, _ := strings.Cut(s.config.Part(key, "")+s.config.Part(key, "file"), ":")
+		has := cmp.Or(strings.TrimPrefix(path.Ext(volume), "."), s.config.Part(key, "format"), "raw")
+		i := slices.Index(interfaces(made.Value), key)
+		// A linked clone's volume and a template's are not named as the VM's own. A move would untie them.
+		if format == "" || format == has || i < 0 || store != want.Get("datastore_id").Text() ||
+			!impact.Owns(g.VMID, volume) {
+			continue
+		}
+		moved, err := in.moveDisk(ctx, g, key, want)
+		if err != nil {
+			in.remote.Warn(fault.New(fault.Remote, "Disk keeps its source's format",
+				"%s of %s is still %s: %w.", key, label(g), has, errors.Unwrap(err)).
+				Then("Convert it to %s in Proxmox by moving it, or take file_format out of the configuration.", format))
+			continue
+		}
+		disks[i] = with(disks[i], moved)
+		made.Value = withBlocks(made.Value, "disk", disks...)
+	}
+	return made.Value
+}
+
 // moveDisk moves a disk to where it is wanted, and returns the attributes that it has there.
-func (r *updater) moveDisk(ctx context.Context, key string, want guest.Value) (attributes, error) {
-	g := r.before
+func (in *instance) moveDisk(ctx context.Context, g guest.Guest, key string, want guest.Value) (attributes, error) {
 	store, format := want.Get("datastore_id").Text(), want.Get("file_format").Text()
 	params := url.Values{"disk": {key}, "storage": {store}, "format": {format}, "delete": {"1"}}
-	if err := r.task(ctx, g, http.MethodPost, "/move_disk", params, longestMove); err != nil {
+	if err := in.task(ctx, g, http.MethodPost, "/move_disk", params, longestMove); err != nil {
 		return nil, fault.New(fault.Remote, "Disk was not moved", "%s of %s could not be moved to %s as %s: %w.",
 			key, label(g), store, format, err).
 			Then("Mend the cause and run again.")
 	}
-	config, err := r.pve.Config(ctx, g.Ref())
+	config, err := in.pve.Config(ctx, g.Ref())
 	if err != nil {
 		return nil, unanswered(g, "read", err)
 	}
