@@ -7,12 +7,10 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
-	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
-	"fleet.vms/internal/tofu/engine"
 )
 
 // stored is what the state's store held when it was read.
@@ -27,16 +25,46 @@ func (p examiner) examineEntries(ctx context.Context, read *stored) []Finding {
 		return []Finding{finding("entries", Unchecked, "needs the provider and the state")}
 	}
 	p.Log.Doing("checking the entries")
-	r, err := p.reviewAll(ctx, read)
-	if err != nil { // A run for one host may never meet this fault.
-		return append(found("entries", Doubtful, fault.All(err)), finding("entries", Unchecked, "needs a plan of all"))
+	names, err := fleet.NewTargets(p.Request.Target, nil)
+	if err != nil {
+		return found("entries", Faulty, fault.All(err))
 	}
-	var failures fault.List
+	e := p.NewEngine()
+	defer e.Close()
+	plans := planner{examiner: p, engine: e, stored: read, names: names}
+	session, whole, err := plans.plan(ctx, addr.Target{})
+	if err == nil {
+		return plans.judge(session.Examine(ctx, whole), false)
+	}
+
+	// One fault refuses a whole plan, but a run for another host does not meet it.
+	sound, findings, told := plans.oneByOne(ctx)
+	faulty := len(findings) > 0
+	findings = append(findings, found("entries", Doubtful, without(fault.All(err), told))...)
+	if len(sound) == 0 {
+		return findings
+	}
+	session, rest, again := plans.plan(ctx, sound...)
+	if again != nil {
+		findings = append(findings, found("entries", Doubtful, without(fault.All(again), fault.All(err)))...)
+		return append(findings, finding("entries", Unchecked, "needs a plan of them together"))
+	}
+	return append(findings, plans.judge(session.Examine(ctx, rest), faulty)...)
+}
+
+// judge returns a review's findings. faulty says that some entry did not get as far as the review.
+func (p planner) judge(r *review.Review, faulty bool) []Finding {
+	findings := byEntry(Faulty, r.Refusals)
+	var others fault.List
 	for _, failure := range r.Failures {
-		failures.Add(failure.Err)
+		if name := p.entryAt(failure.Addr.Instance()); name != "" {
+			findings = append(findings, found("entry "+name, Faulty, fault.All(failure.Err).Distinct())...)
+		} else { // an entry that needs it has failed as well
+			others.Add(failure.Err)
+		}
 	}
-	findings := slices.Concat(
-		byEntry(Faulty, r.Refusals), byEntry(Doubtful, failures.Distinct()), byEntry(Doubtful, r.Warnings.Distinct()))
+	faulty = faulty || len(findings) > 0
+	findings = append(findings, byEntry(Doubtful, slices.Concat(others, r.Warnings).Distinct())...)
 	fit := 0
 	for _, it := range r.Items {
 		refused := slices.ContainsFunc(r.Refusals, func(f *fault.Fault) bool { return f.Address == it.Addr.String() })
@@ -44,29 +72,10 @@ func (p examiner) examineEntries(ctx context.Context, read *stored) []Finding {
 			fit++
 		}
 	}
+	if fit == 0 && faulty {
+		return findings
+	}
 	return append(findings, finding("entries", Healthy, "guests with nothing in their way: %d", fit))
-}
-
-// reviewAll plans the whole configuration, with no lock, and has Proxmox asked about every guest.
-func (p examiner) reviewAll(ctx context.Context, read *stored) (*review.Review, error) {
-	names, err := fleet.NewTargets(p.Request.Target, nil)
-	if err != nil {
-		return nil, err
-	}
-	e := p.NewEngine()
-	defer e.Close()
-	session := proxmox.NewSession(ctx, proxmox.Options{
-		Engine: e, Mode: engine.Converge, Check: true, Operations: read.operations, State: read.state,
-		Names: names, Log: p.Log,
-	})
-	work, err := e.Plan(ctx, engine.Goal{
-		State: read.state, Mode: engine.Converge, Targets: []addr.Target{{}}, Adapters: session.Adapters(),
-		Foreign: func(i addr.Instance) bool { return names.VM(i) != "" },
-	})
-	if err != nil {
-		return nil, err
-	}
-	return session.Examine(ctx, work.Plan), nil
 }
 
 func byEntry(status Health, faults fault.List) (findings []Finding) {
@@ -78,4 +87,11 @@ func byEntry(status Health, faults fault.List) (findings []Finding) {
 		findings = append(findings, found(check, status, fault.List{f})...)
 	}
 	return findings
+}
+
+// without returns the faults that say something else than those told.
+func without(faults, told fault.List) fault.List {
+	return slices.DeleteFunc(faults, func(f *fault.Fault) bool {
+		return slices.ContainsFunc(told, func(other *fault.Fault) bool { return other.Error() == f.Error() })
+	})
 }

@@ -3,6 +3,7 @@ package providers
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -72,6 +73,28 @@ func TestDoctorTellsEveryServersFaultAtOnce(t *testing.T) {
 	reader.SetToken(reader.Token(), pvesim.ACL{"/": {"VM.Audit", "Datastore.Audit"}})
 	diagnose(t, f, "server pve warning: pve2", "server dead failed: no answer", "certificate untrusted failed: authority",
 		"token refused failed", "server tokenless failed: no API token", "token blind failed: VM.Audit", "token reader warning: VM.Allocate")
+}
+
+func TestDoctorGoesOnPastAnEntryThatFails(t *testing.T) {
+	t.Parallel()
+	f := testkit.NewFleet(t, testkit.FleetOptions{})
+	f.Sim.SetNode("pve1", pvesim.NodeLayout{Bridges: []pvesim.Bridge{{Name: "vmbr0"}}})
+	f.AddVM("fine")
+	f.Apply("fine").OK()
+	f.Sim.Reset()
+	f.AddVM("cpu", testkit.Values{"cpu_type": "nope"})
+	f.AddVM("typo", testkit.Values{"bridge": "vmbr9"})
+	diagnose(t, f, "entry cpu failed: type", "entry typo failed: vmbr9", "entries ok: in their way: 1")
+
+	delete(f.VMs, "cpu")
+	delete(f.VMs, "typo")
+	f.Sim.SetStoreActive("local-zfs", false)
+	diagnose(t, f, "entry fine failed: local-zfs")
+	f.Sim.SetStoreActive("local-zfs", true)
+
+	// No run for a host meets this fault.
+	f.WriteFile(filepath.Join(f.ConfigDir, "envs/prod/more.tf"), `resource "terraform_data" "x" { input = tonumber("x") }`)
+	diagnose(t, f, "entries warning: more.tf", "entries ok: in their way: 1")
 }
 
 func TestDoctorOnTheControlNode(t *testing.T) {

@@ -30,7 +30,7 @@ var edges = map[string]string{
 	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
 	"doctor": `fleet project proxmox request review storage/journal storage/ledger storage/state storage/store
-		tofu/addr tofu/engine tofu/eval tofu/provider tofu/schema`,
+		tofu/addr tofu/engine tofu/eval tofu/plan tofu/provider tofu/schema`,
 	"project": `checkout fleet proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
