@@ -133,7 +133,9 @@ func TestRestoringOverADamagedStateAndFromAFile(t *testing.T) {
 	refuses(t, f, "Wrong passphrase", "state", "history")
 	f.Env["TF_ENCRYPTION"] = testkit.Encryption
 	f.WriteFile(f.StateFile, "")
-	says(t, f.CLI("doctor").OK().Stdout, "empty, but has a history")
+	doctor := f.CLI("doctor")
+	says(t, doctor.Stdout, "empty, but has a history", "Name is taken")
+	equal(t, doctor.Code, 1) // with the state lost, a run for a would be refused
 	f.WriteFile(f.StateFile, string(good[:100]))
 	says(t, stateResult(t, f, 0, "state", "history").Msg, "1 version", "can't be read")
 	checkThenDo(t, f, "state", "restore", "1")
