@@ -197,7 +197,7 @@ var HopelessVMs = []Row{
 		`initialization = {user_account = null}`, "Change would never converge", Nothing},
 	{"password", `initialization = merge(cloud, {user_account = {password = "hunter2"}})`,
 		`initialization = {user_account = null}`, "Change would never converge", Nothing},
-	{"keys", `initialization = merge(cloud, {user_account = {username = "ops", keys = ["ssh-ed25519 AAAA"]}})`,
+	{"keys", `initialization = merge(cloud, {user_account = {username = "ops", keys = ["` + publicKey + `"]}})`,
 		`initialization = {user_account = {keys = null}}`, "Change would never converge", Nothing},
 	{"ip-config", `initialization = cloud`,
 		`initialization = {ip_config = null}`, "Change would never converge", Nothing},
@@ -217,3 +217,6 @@ var HopelessVMs = []Row{
 var HopelessContainers = []Row{
 	{"ct-shrunk", ``, `disk = {size = 2}`, "Disk would be shrunk", Template},
 }
+
+// publicKey is whole, as Proxmox demands. Its private half was not kept.
+const publicKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIBal27tsvqtpt9PyzIzullEYsk44gblVUMEh6t81q9iv"

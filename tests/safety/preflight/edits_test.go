@@ -34,6 +34,8 @@ const (
 	onSecond = `node_name = "pve2";`
 	stopped  = `started = false;`
 	plain    = `description = "x";`
+
+	publicKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIBal27tsvqtpt9PyzIzullEYsk44gblVUMEh6t81q9iv"
 )
 
 func card(arguments string) string  { return "network_device {;" + arguments + ";};" }
@@ -109,6 +111,7 @@ var refusedEdits = []edit{
 	{"balloon", plain, "memory {;dedicated = 256;floating = 512;};", nil, "Proxmox refuses this value", "balloon"},
 	{"address", "", cloud(`ip_config {;ipv4 {;address = "192.0.2.5";};}`), nil, "Proxmox refuses this value", "prefix length"},
 	{"ssh-key", "", cloud(`user_account {;keys = ["~/.ssh/id_ed25519.pub"];}`), nil, "Proxmox refuses this value", "no public key"},
+	{"short-key", "", cloud(`user_account {;keys = ["` + publicKey[:60] + `"];}`), nil, "Proxmox refuses this value", "cut short"},
 }
 
 // unseenEdits are refused although the simulator takes them: it has no wire, no QEMU, and reads no snippet.
@@ -129,6 +132,7 @@ var goodEdits = []edit{
 	{name: "all-cores", before: plain, after: cores("cores = 2;sockets = 2")},
 	{name: "ssd-on-virtio", after: `disk {;interface = "virtio15";datastore_id = "nfs";ssd = true;file_format = "qcow2";};`},
 	{name: "image", after: disk("local-zfs", `size = 3;import_from = "local:import/cloud.qcow2"`)},
+	{name: "key", after: cloud(`user_account {;keys = ["` + publicKey + ` me@my laptop"];}`)},
 	{name: "snippet", after: cloud(`user_data_file_id = "local:snippets/user.yaml"`)},
 	{name: "migrate-and-card", before: card("") + zfs, after: onSecond + card("vlan_id = 7") + zfs},
 	{name: "migrate-zfs-snapshot", before: zfs + stopped, after: onSecond + zfs + stopped, byHand: snapshot},

@@ -69,14 +69,14 @@ func (in *instance) update(ctx context.Context, step engine.Step) (provider.Obje
 }
 
 func (r *updater) perform(ctx context.Context) (provider.Object, error) {
+	if err := r.checkLate(ctx, r.step); err != nil {
+		return unchanged(r.step), r.failedStillUp(err)
+	}
 	if err := r.replug(ctx); err != nil {
 		return unchanged(r.step), r.failedStillUp(err)
 	}
 	if r.item.Action == plan.Keep {
 		return r.finish(ctx, unchanged(r.step))
-	}
-	if err := r.checkLate(ctx, r.step); err != nil {
-		return unchanged(r.step), r.failedStillUp(err)
 	}
 	if err := r.prepare(ctx); err != nil {
 		return unchanged(r.step), r.failedStillUp(err)

@@ -154,6 +154,7 @@ func (s *subject) fitsNode(ctx context.Context, nodes []api.Node) {
 	s.stores(ctx)
 	s.attachedVolumes(ctx)
 	s.files(ctx)
+	s.damagedKeys(ctx)
 	s.findPool(ctx)
 }
 

@@ -18,7 +18,6 @@ var (
 	tagName    = regexp.MustCompile(`^(?i)[a-z0-9_][a-z0-9_+.-]*$`)
 	driveSlot  = regexp.MustCompile(`^([a-z]+)(0|[1-9]\d*)$`)
 	slotsOfBus = map[string]int{"ide": 4, "sata": 6, "scsi": 31, "virtio": 16}
-	publicKey  = regexp.MustCompile(`(^|\s)(ssh|ecdsa|sk)-\S+\s+\S`)
 )
 
 func isSeparator(r rune) bool { return strings.ContainsRune(",; \t", r) }
@@ -92,18 +91,6 @@ func (s *subject) addresses() {
 			if _, err := netip.ParseAddr(gateway); err != nil && gateway != "" {
 				s.invalid(fmt.Sprintf("the gateway %q for net%d", gateway, i), "Write a bare address, as in 192.0.2.1.")
 			}
-		}
-	}
-}
-
-// sshKeys catches what is no public key at all, such as a file's path. It never shows one, as it may be a private key.
-func (s *subject) sshKeys() {
-	for i, key := range s.after.Value.Get("initialization", "user_account", "keys").List() {
-		if slices.ContainsFunc(strings.Split(key.Text(), "\n"), func(line string) bool {
-			return strings.TrimSpace(line) != "" && !publicKey.MatchString(line)
-		}) {
-			s.invalid(fmt.Sprintf("an ssh key, number %d of its keys, that is no public key", i+1),
-				"Give the content of a .pub file, on one line.")
 		}
 	}
 }
