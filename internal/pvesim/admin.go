@@ -14,7 +14,7 @@ func (m misuse) Error() string { return "pvesim: " + string(m) }
 
 func must(err error) {
 	if err != nil {
-		panic(misuse(fmt.Sprint(err, refusalOf(err).params)))
+		panic(misuse(messageOf(err)))
 	}
 }
 
@@ -54,6 +54,10 @@ func (s *Server) AddGuest(spec Guest) int {
 		g.VMID = s.freeID()
 	}
 	s.mustNode(g.Node)
+	s.replicate(g, spec.ReplicatedTo)
+	if g.Type != VM && g.Type != Container {
+		panic(misuse(fmt.Sprintf("%q is no type of guest. Use %s or %s", g.Type, VM, Container)))
+	}
 	must(s.checkFree(g))
 	s.quietly(g, func(g *Guest) {
 		must(s.fill(nil, g, spec.Config))
@@ -61,6 +65,7 @@ func (s *Server) AddGuest(spec Guest) int {
 			s.boot(g)
 			g.Paused = spec.Paused
 		}
+		g.setBackingUp(spec.BackingUp)
 		maps.Copy(g.Pending, spec.Pending)
 	})
 	s.guests[g.VMID] = g

@@ -1,6 +1,7 @@
 package pvesim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -41,7 +42,8 @@ func (s *Server) agentOf(g *Guest) Agent {
 
 func (s *Server) agentAnswers(g *Guest) bool {
 	agent := s.agentOf(g)
-	return g.Running && !g.Paused && g.hasAgent() && !agent.Silent && time.Since(g.Started) >= agent.BootDelay
+	booted := time.Since(cmp.Or(g.upSince, g.Started)) >= agent.BootDelay
+	return g.Running && !g.Paused && g.hasAgent() && !agent.Silent && booted
 }
 
 //nolint:staticcheck // the errors are in Proxmox's words
@@ -52,7 +54,7 @@ func (s *Server) askAgent(c *call, g *Guest) error {
 	if err := s.checkPresent(g); err != nil {
 		return err
 	}
-	if !g.hasAgent() {
+	if g.Config["agent"] == "" {
 		return errors.New("No QEMU guest agent configured")
 	}
 	s.pause(s.agentOf(g).Delay)

@@ -117,30 +117,36 @@ func (s *Server) authorizeValue(c *call, g *Guest, verb, key, value string) erro
 	}
 	o, _ := lookupOption(g.Type, key)
 	own := s.needOnGuest(c, o.privileges...)
-	p := parseProperties(value, "host")
+	host := s.authorizeHostDevice(c, key, value)
 	switch family(key) {
 	case "net":
 		return s.needBridge(c, value)
-	case "tags":
-		return own
 	case "serial":
 		if value != "socket" {
 			return fmt.Errorf("only root can %s '%s' config for real devices", verb, key)
 		}
 		return own
-	case "usb":
-		if strings.EqualFold(p["host"], "spice") {
-			return own
-		}
-		return firstError(own, s.needMapping(c, key, p, "usb", "real"))
+	case "tags", "usb", "virtiofs":
+		return firstError(own, host)
 	case "hostpci":
-		return firstError(s.needMapping(c, key, p, "pci", "non-mapped"), own)
-	case "virtiofs":
-		return firstError(own, s.need(c, "/mapping/dir/"+parseProperties(value, "dirid")["dirid"], "Mapping.Use"))
-	case "rng":
-		if strings.Contains(value, "/dev/hwrng") {
-			return s.need(c, "/mapping/hwrng", "Mapping.Use")
-		}
+		return firstError(host, own)
+	}
+	return host
+}
+
+// authorizeHostDevice checks the caller's right to what an option takes from the host, if anything.
+func (s *Server) authorizeHostDevice(c *call, key, value string) error {
+	p := parseProperties(value, "host")
+	switch kind := family(key); {
+	case c.account.isRoot():
+	case kind == "usb" && !strings.EqualFold(p["host"], "spice"):
+		return s.needMapping(c, key, p, "usb", "real")
+	case kind == "hostpci":
+		return s.needMapping(c, key, p, "pci", "non-mapped")
+	case kind == "virtiofs":
+		return s.need(c, "/mapping/dir/"+parseProperties(value, "dirid")["dirid"], "Mapping.Use")
+	case kind == "rng" && strings.Contains(value, "/dev/hwrng"):
+		return s.need(c, "/mapping/hwrng", "Mapping.Use")
 	}
 	return nil
 }

@@ -102,6 +102,7 @@ func (s *Server) checkMTU(n *node, key string, card properties) error {
 	case mtu > 1 && mtu < 576:
 		return fmt.Errorf("netdev %s: MTU '%d' is smaller than the IP minimum MTU '576'", key, mtu)
 	case mtu > bridgeMTU && n.layout != nil:
+		//nolint:staticcheck // Proxmox's words
 		return fmt.Errorf("netdev %s: MTU '%d' is bigger than the bridge MTU '%d' - adjust the MTU for the network "+
 			"device in the VM configuration, while ensuring that the bridge is configured as desired.",
 			key, mtu, bridgeMTU)

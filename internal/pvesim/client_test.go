@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
@@ -45,6 +46,10 @@ func (c *client) send(request string) string {
 	if err != nil {
 		c.t.Fatal(err)
 	}
+	return c.do(req)
+}
+
+func (c *client) do(req *http.Request) string {
 	req.Header.Set("Authorization", "PVEAPIToken="+c.token)
 	res, err := c.http.Do(req)
 	if err != nil {
@@ -53,6 +58,17 @@ func (c *client) send(request string) string {
 	defer res.Body.Close()
 	body, _ := io.ReadAll(res.Body)
 	return fmt.Sprintf("%s\n%s", res.Status, body)
+}
+
+// control sends "METHOD /path" to the control API, which has to agree.
+func (c *client) control(request, body string) {
+	c.t.Helper()
+	method, path, _ := strings.Cut(request, " ")
+	w := httptest.NewRecorder()
+	c.sim.Control().ServeHTTP(w, httptest.NewRequest(method, path, strings.NewReader(body)))
+	if w.Code != http.StatusOK {
+		c.t.Fatalf("%s: %d %s", request, w.Code, w.Body)
+	}
 }
 
 // finish turns an answer that is a UPID into "task: " and its exit status.
@@ -80,5 +96,15 @@ func (c *client) play(script string) {
 		if got := c.finish(c.send(request)); strings.Contains(got, want) == absent {
 			c.t.Fatalf("%s\ngot %s", strings.TrimSpace(line), got)
 		}
+	}
+}
+
+// playEach gives each script a cluster of its own.
+func playEach(t *testing.T, scripts map[string]string, start func(*testing.T) *client) {
+	for name, script := range scripts {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			start(t).play(script)
+		})
 	}
 }

@@ -51,7 +51,7 @@ func (s *Server) clone(c *call, source *Guest) (any, error) {
 	}
 	s.guests[id] = g
 	work.do = func() error { return s.fillClone(c, g, plan) }
-	work.undo = func() { s.abandon(g) }
+	work.undo = s.cleanUpOf(g)
 	return s.spawn(c, work)
 }
 
@@ -60,7 +60,7 @@ func (s *Server) readCloning(c *call, source *Guest) (cloning, error) {
 		source: source, snapshot: c.Params["snapname"], store: c.Params["storage"], format: c.Params["format"],
 		full: !source.isTemplate(),
 	}
-	if target := c.Params["target"]; target != source.Node && target != "localhost" {
+	if target := c.Params["target"]; target != source.Node && target != localhost {
 		plan.target = target
 	}
 	if full, sent := c.Params["full"]; sent {
@@ -107,9 +107,9 @@ func (s *Server) checkCloneTarget(plan cloning) error {
 func (s *Server) authorizeClone(c *call, plan cloning) error {
 	var refusals []error
 	for _, key := range driveKeys(plan.options) {
-		switch d := parseDrive(plan.options[key]); {
-		case d.file == "none":
-		case d.file == "cdrom":
+		switch d := parseDrive(plan.options[key]); d.file {
+		case "none":
+		case "cdrom":
 			refusals = append(refusals, s.need(c, "/", "Sys.Console"))
 		default:
 			_, err := s.parseVolume(d.file)
@@ -119,11 +119,13 @@ func (s *Server) authorizeClone(c *call, plan cloning) error {
 			refusals = append(refusals, err)
 		}
 	}
-	for _, key := range sortedKeys(plan.options) {
-		if family(key) == "net" {
-			refusals = append(refusals, s.needBridge(c, plan.options[key]))
-		}
+	if store := plan.options["vmstatestorage"]; store != "" {
+		refusals = append(refusals, s.needSpace(c, store))
 	}
+	for _, key := range sortedKeys(plan.options) {
+		refusals = append(refusals, s.authorizeHostDevice(c, key, plan.options[key]))
+	}
+	refusals = append(refusals, s.authorizeCards(c, plan.options))
 	return firstError(refusals...)
 }
 
@@ -216,7 +218,11 @@ func (s *Server) cloneVolume(c *call, g *Guest, plan cloning, key string, d driv
 		}
 	}
 	if plan.copies(key, d) {
-		return s.copyVolume(c, g, source, allocation{store: cmp.Or(plan.store, d.store()), format: plan.format})
+		store := cmp.Or(plan.store, d.store())
+		if err := s.checkMirror(d, store); err != nil && plan.source.Running && plan.snapshot == "" {
+			return nil, err
+		}
+		return s.copyVolume(c, g, source, allocation{store: store, format: plan.format})
 	}
 	link := allocation{store: d.store(), format: name.store.nearestFormat("qcow2", ""), size: source.Size}
 	if name.isBase && name.store.behaviour().namesBase {

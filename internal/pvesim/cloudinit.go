@@ -1,6 +1,7 @@
 package pvesim
 
 import (
+	"fmt"
 	"slices"
 )
 
@@ -26,6 +27,28 @@ func (g *Guest) buildCloudInit() {
 			g.seed[key] = value
 		}
 	}
+}
+
+// checkSnippets looks for the files that the cloud-init drive is to be built from, if a layout says which there are.
+func (s *Server) checkSnippets(g *Guest) error {
+	if s.options.Layout == nil || !hasCloudInitDrive(g.Config) {
+		return nil
+	}
+	files := parseProperties(g.Config["cicustom"], "")
+	for _, part := range []string{"network", "user", "meta", "vendor"} {
+		id := files[part]
+		if id == "" {
+			continue
+		}
+		name, err := s.parseVolume(id)
+		if err == nil && name.content != "snippets" {
+			return fmt.Errorf("%s is not in the snippets directory", id)
+		}
+		if _, err := s.activate(g.Node, id); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // noteForCloudInit keeps what the drive holds of an option that changed on the running guest.
@@ -68,7 +91,7 @@ func (s *Server) readCloudInit(_ *call, g *Guest) (any, error) {
 
 func (s *Server) rebuildCloudInit(_ *call, g *Guest) (any, error) {
 	return nil, s.withGuestLock(g, func() error {
-		if err := g.checkLock(); err != nil {
+		if err := firstError(g.checkLock(), s.checkSnippets(g)); err != nil {
 			return err
 		}
 		g.buildCloudInit()

@@ -127,7 +127,7 @@ func (s *Server) resourceRows(c *call, kind string) []any {
 func (s *Server) nodeResources(c *call, name string) []object {
 	rows := []object{s.nodeRow(c, name)}
 	for _, id := range sortedKeys(s.stores) {
-		if !s.holds(c, "/storage/"+id, "Datastore.Audit") {
+		if !s.stores[id].isEnabledOn(name) || !s.holds(c, "/storage/"+id, "Datastore.Audit") {
 			continue
 		}
 		store := s.describeStore(s.stores[id], name)

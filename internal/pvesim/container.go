@@ -5,11 +5,15 @@ import (
 	"fmt"
 )
 
-var createContainerParams = takes(each("password ssh-public-keys", nil), each("start unique", boolean),
+var createContainerParams = takes(each("password ssh-public-keys", nil),
+	each("start unique force restore ha-managed ignore-unpack-errors", boolean),
 	rules{"vmid!": vmID, "ostemplate!": nil, "storage": storeID, "pool": poolID, "bwlimit": wholeNumber},
 ).andOptions(Container)
 
 func (s *Server) createContainer(c *call) (any, error) {
+	if isTrue(c.Params["restore"]) {
+		return nil, errNoBackups
+	}
 	template := c.Params["ostemplate"]
 	if err := s.needVolume(c, template); err != nil {
 		return nil, err

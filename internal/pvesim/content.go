@@ -125,7 +125,8 @@ func (s *Server) deleteVolume(c *call) (any, error) {
 		subject = fmt.Sprintf("%d@%s", name.owner, subject)
 	}
 	owner := &Guest{VMID: name.owner, Node: c.vars["node"]}
-	return s.spawn(c, job{kind: "imgdel", id: subject, guest: owner, guestless: true, do: func() error {
+	upid, _ := s.spawn(c, job{kind: "imgdel", id: subject, guest: owner, guestless: true, do: func() error {
 		return s.erase(owner, id)
 	}})
+	return s.await(upid, c.Params["delay"], "")
 }

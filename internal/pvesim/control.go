@@ -8,7 +8,7 @@ import (
 )
 
 // Control returns the Server's methods as a JSON API, for tests that are not
-// written in Go. README.md lists its routes. It has no authentication: serve it on loopback only.
+// written in Go. tests/pvesim/README.md lists its routes. It has no authentication: serve it on loopback only.
 func (s *Server) Control() http.Handler {
 	mux := http.NewServeMux()
 	get := func(pattern string, f func(*http.Request) any) { mux.Handle("GET "+pattern, control(f)) }
@@ -24,21 +24,34 @@ func (s *Server) Control() http.Handler {
 		return s.Events()
 	})
 	get("/counts", func(*http.Request) any { return s.Counts() })
-	get("/guests", func(*http.Request) any { return s.Guests() })
+	get("/guests", func(*http.Request) any {
+		guests := []controlGuest{}
+		for _, g := range s.Guests() {
+			guests = append(guests, controlGuest{g, milliseconds(g.ShutdownTime.Milliseconds())})
+		}
+		return guests
+	})
 	get("/volumes", func(*http.Request) any { return s.Volumes() })
 	get("/faults", func(*http.Request) any { return s.Faults() })
 	do("POST /reset", func(*http.Request) { s.Reset() })
 	do("POST /faults", func(r *http.Request) { s.Inject(body[Fault](r)) })
 	do("DELETE /faults", func(*http.Request) { s.ClearFaults() })
-	mux.Handle("POST /guests", control(func(r *http.Request) any { return object{"vmid": s.AddGuest(body[Guest](r))} }))
+	mux.Handle("POST /guests", control(func(r *http.Request) any {
+		g := body[controlGuest](r)
+		g.ShutdownTime = g.ShutdownMS.duration()
+		return object{"vmid": s.AddGuest(g.Guest)}
+	}))
 	do("PATCH /guests/{vmid}", func(r *http.Request) { s.patchGuest(vmid(r), body[guestPatch](r)) })
 	do("DELETE /guests/{vmid}", func(r *http.Request) { s.Remove(vmid(r)) })
-	do("PUT /nodes/{node}", func(r *http.Request) { s.SetNodeDown(r.PathValue("node"), body[downPatch](r).Down) })
+	do("PUT /nodes/{node}", func(r *http.Request) {
+		p := body[nodePatch](r)
+		s.SetNodeDown(r.PathValue("node"), p.Down)
+		s.SetNodeAPIDown(r.PathValue("node"), p.APIDown)
+	})
 	do("PUT /server", func(r *http.Request) { s.SetDown(body[downPatch](r).Down) })
 	do("PUT /agents/{name}", func(r *http.Request) {
 		p := body[agentPatch](r)
-		delay := time.Duration(p.BootDelayMS) * time.Millisecond
-		s.SetAgent(r.PathValue("name"), Agent{Silent: p.Silent, BootDelay: delay})
+		s.SetAgent(r.PathValue("name"), Agent{Silent: p.Silent, BootDelay: p.BootDelayMS.duration()})
 	})
 	do("PUT /tokens", func(r *http.Request) {
 		p := body[tokenPatch](r)
@@ -46,7 +59,9 @@ func (s *Server) Control() http.Handler {
 	})
 	do("POST /guests/{vmid}/snapshots", func(r *http.Request) { s.TakeSnapshot(vmid(r), body[snapshotPatch](r).Name) })
 	do("DELETE /guests/{vmid}/snapshots/{name}", func(r *http.Request) { s.DeleteSnapshot(vmid(r), r.PathValue("name")) })
-	do("PUT /stores/{store}", func(r *http.Request) { s.SetStoreActive(r.PathValue("store"), !body[storePatch](r).Inactive) })
+	do("PUT /stores/{store}", func(r *http.Request) {
+		s.SetStoreActive(r.PathValue("store"), !body[storePatch](r).Inactive)
+	})
 	do("POST /files", func(r *http.Request) { s.AddFile(body[Volume](r).ID) })
 	return mux
 }
@@ -55,6 +70,14 @@ type (
 	downPatch struct {
 		Down bool `json:"down"`
 	}
+	nodePatch struct {
+		Down    bool `json:"down"`
+		APIDown bool `json:"api_down"`
+	}
+	controlGuest struct {
+		Guest
+		ShutdownMS milliseconds `json:"shutdown_ms,omitempty"`
+	}
 	snapshotPatch struct {
 		Name string `json:"name"`
 	}
@@ -62,8 +85,8 @@ type (
 		Inactive bool `json:"inactive"`
 	}
 	agentPatch struct {
-		Silent      bool `json:"silent"`
-		BootDelayMS int  `json:"boot_delay_ms"`
+		Silent      bool         `json:"silent"`
+		BootDelayMS milliseconds `json:"boot_delay_ms"`
 	}
 	tokenPatch struct {
 		Token string `json:"token"`
@@ -73,16 +96,40 @@ type (
 		Node    string            `json:"node"`
 		Running *bool             `json:"running"`
 		Config  map[string]string `json:"config"`
+
+		KeepsDevices *bool         `json:"keeps_devices"`
+		ShutdownMS   *milliseconds `json:"shutdown_ms"`
+		BackingUp    *bool         `json:"backing_up"`
+		ReplicatedTo *[]string     `json:"replicated_to"`
 	}
 )
 
+// milliseconds is unsigned, so that the decoder refuses a negative time.
+type milliseconds uint32
+
+func (ms milliseconds) duration() time.Duration { return time.Duration(ms) * time.Millisecond }
+
 func (s *Server) patchGuest(vmid int, p guestPatch) {
+	s.Edit(vmid, func(g *Guest) {
+		if p.KeepsDevices != nil {
+			g.KeepsDevices = *p.KeepsDevices
+		}
+		if p.ShutdownMS != nil {
+			g.ShutdownTime = p.ShutdownMS.duration()
+		}
+		if p.BackingUp != nil {
+			g.setBackingUp(*p.BackingUp)
+		}
+	})
 	s.Set(vmid, p.Config)
 	if p.Node != "" {
 		s.Move(vmid, p.Node)
 	}
 	if p.Running != nil {
 		s.SetRunning(vmid, *p.Running)
+	}
+	if p.ReplicatedTo != nil {
+		s.SetReplication(vmid, *p.ReplicatedTo...)
 	}
 }
 

@@ -21,7 +21,9 @@ var cpuModels = strings.Fields(`host max kvm32 kvm64 qemu32 qemu64 x86-64-v2 x86
 	SierraForest SierraForest-v2 SierraForest-v3 ClearwaterForest
 	athlon phenom Opteron_G1 Opteron_G2 Opteron_G3 Opteron_G4 Opteron_G5 EPYC EPYC-IBPB EPYC-v3 EPYC-v4 EPYC-v5
 	EPYC-Rome EPYC-Rome-v2 EPYC-Rome-v3 EPYC-Rome-v4 EPYC-Rome-v5 EPYC-Milan EPYC-Milan-v2 EPYC-Milan-v3
-	EPYC-Genoa EPYC-Genoa-v2 EPYC-Turin`)
+	EPYC-Genoa EPYC-Genoa-v2 EPYC-Turin
+	a64fx cortex-a35 cortex-a53 cortex-a55 cortex-a57 cortex-a710 cortex-a72 cortex-a76
+	neoverse-n1 neoverse-n2 neoverse-v1`)
 
 var cpuFlags = strings.Fields(
 	"nested-virt md-clear pcid spec-ctrl ssbd ibpb virt-ssbd amd-ssbd amd-no-ssb pdpe1gb hv-tlbflush hv-evmcs aes")
@@ -30,7 +32,7 @@ var cpuSchema = schema{
 	main: "cputype", flags: []string{"hidden"}, verify: verifyCPU,
 	fields: rules{
 		"cputype": nil, "reported-model": nil, "hv-vendor-id": matching(`[a-zA-Z0-9]{1,12}`),
-		"flags": matching(`[+-][\w.-]+(;[+-][\w.-]+)*`), "guest-phys-bits": integer(32, 64),
+		"flags": matching(`[+-][\w.-]+(;[+-][\w.-]+)*`), "guest-phys-bits": integer(32, 64), "level": wholeNumber,
 		"phys-bits": format(like(`host|0?[89]|[1-5]\d|6[0-4]`), "value must be an integer between 8 and 64 or 'host'"),
 	},
 }

@@ -23,10 +23,15 @@ func without(params map[string]string, names ...string) map[string]string {
 
 var createParams = takes(
 	each("force unique live-restore start ha-managed", boolean), each("storage import-working-storage", storeID),
-	rules{"vmid!": vmID, "pool": poolID, "bwlimit": wholeNumber},
+	rules{"vmid!": vmID, "pool": poolID, "bwlimit": wholeNumber, "archive": nil},
 ).onlyWith("force", "archive").onlyWith("unique", "archive").andOptions(VM)
 
+var errNoBackups = &refusal{status: http.StatusNotImplemented, reason: "the simulator has no backups to restore"}
+
 func (s *Server) createVM(c *call) (any, error) {
+	if c.Params["archive"] != "" {
+		return nil, errNoBackups
+	}
 	resolveCDAlias(c.options)
 	return s.create(c, VM, c.options, nil)
 }
@@ -38,6 +43,11 @@ func (s *Server) create(c *call, kind Type, options map[string]string, ready fun
 	err := firstError(s.checkCustomCPU(options["cpu"]), s.checkSSHKeys(options), s.checkPool(c.Params["pool"]))
 	if err != nil {
 		return nil, err
+	}
+	if store := c.Params["storage"]; store != "" {
+		if err := s.needSpace(c, store); err != nil {
+			return nil, err
+		}
 	}
 	if s.needOnGuest(c, "VM.Allocate") != nil {
 		return nil, &refusal{status: http.StatusForbidden, reason: "Permission check failed"}
@@ -51,7 +61,7 @@ func (s *Server) create(c *call, kind Type, options map[string]string, ready fun
 		return nil, failed(err)
 	}
 	s.guests[id] = g
-	return s.spawn(c, job{kind: g.taskKind("create"), guest: g, undo: func() { s.abandon(g) }, do: func() error {
+	return s.spawn(c, job{kind: g.taskKind("create"), guest: g, undo: s.cleanUpOf(g), do: func() error {
 		if ready != nil {
 			if err := ready(g); err != nil {
 				return failed(err)
@@ -84,10 +94,18 @@ func (s *Server) checkFree(g *Guest) error {
 	return nil
 }
 
-// abandon cleans up after a create that failed.
-func (s *Server) abandon(g *Guest) {
-	if s.guests[g.VMID] == g && g.Config["lock"] != "" {
-		s.eraseOwn(g, true)
+// cleanUpOf returns what undoes a create or a clone that fails. Volumes that had its VMID before are kept.
+func (s *Server) cleanUpOf(g *Guest) func() {
+	older := slices.Clone(s.volumes[g.VMID])
+	return func() {
+		if s.guests[g.VMID] != g || g.Config["lock"] == "" {
+			return
+		}
+		for _, v := range slices.Clone(s.volumes[g.VMID]) {
+			if !slices.Contains(older, v) {
+				s.eraseOrLeave(g, v.ID)
+			}
+		}
 		delete(s.guests, g.VMID)
 	}
 }
@@ -95,7 +113,8 @@ func (s *Server) abandon(g *Guest) {
 // fill makes a new guest's volumes, and then writes its whole configuration at once.
 func (s *Server) fill(c *call, g *Guest, options map[string]string) error {
 	config := map[string]string{}
-	drives := driveKeys(options)
+	// The disks are numbered in the alphabet's order: efidisk0, sata0, scsi0, scsi10, scsi2.
+	drives := slices.Sorted(slices.Values(driveKeys(options)))
 	// The disks of a template are born as bases, so its flag has to be seen while they are made.
 	draft := *g
 	draft.Config = map[string]string{"name": options["name"], "template": options["template"]}
@@ -114,9 +133,7 @@ func (s *Server) fill(c *call, g *Guest, options map[string]string) error {
 	if g.Type == VM && config["lock"] != "create" {
 		config["smbios1"] = cmp.Or(config["smbios1"], "uuid="+uuid.NewString())
 		config["boot"] = cmp.Or(config["boot"], defaultBoot(config))
-		if cmp.Or(config["vmgenid"], "1") == "1" {
-			config["vmgenid"] = uuid.NewString()
-		}
+		config["vmgenid"] = cmp.Or(config["vmgenid"], uuid.NewString())
 		if machine := pinnedMachine(config["machine"], config["ostype"]); machine != "" {
 			config["machine"] = machine
 		}
@@ -150,7 +167,7 @@ func defaultBoot(config map[string]string) string {
 			firstCard = key
 		}
 	}
-	return printBoot(slices.DeleteFunc([]string{firstDisk, firstCD, firstCard}, func(key string) bool { return key == "" }))
+	return printBoot(strings.Fields(firstDisk + " " + firstCD + " " + firstCard))
 }
 
 func printBoot(order []string) string {

@@ -32,7 +32,10 @@ func (g *Guest) checkDestroy(purge bool) error {
 	case g.HA && !purge:
 		//nolint:staticcheck // Proxmox's words
 		return fmt.Errorf("unable to remove %s %d - used in HA resources and purge parameter not set.", g.noun(), g.VMID)
-	case g.Running:
+	case len(g.ReplicatedTo) > 0 && !purge:
+		//nolint:staticcheck // Proxmox's words
+		return fmt.Errorf("There is a replication job '%d-0' for guest '%[1]d' - Please remove that first.", g.VMID)
+	case g.hasProcess():
 		return fmt.Errorf("%s %d is running - destroy failed", g.noun(), g.VMID)
 	}
 	return nil

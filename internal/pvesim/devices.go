@@ -19,7 +19,8 @@ func modelAliases() map[string]string {
 
 var (
 	cardSchema = schema{
-		main: "model", required: []string{"model"}, aliases: modelAliases(), flags: []string{"firewall", "link_down"},
+		main: "model", required: []string{"model"}, aliases: modelAliases(),
+		flags: []string{"firewall", "link_down", "host-tunnel"},
 		fields: rules{
 			"model": oneOf(strings.Join(cardModels, " ")), "macaddr": macAddress, "bridge": bridgeID,
 			"queues": integer(0, 64), "rate": decimal(0, unbounded), "mtu": integer(1, 65520),
@@ -48,7 +49,8 @@ var (
 
 	agentSchema = schema{
 		main: "enabled", required: []string{"enabled"}, fields: rules{"type": oneOf("virtio isa")},
-		flags: []string{"enabled", "fstrim_cloned_disks", "freeze-fs-on-backup"},
+		flags:   []string{"enabled", "fstrim_cloned_disks", "freeze-fs"},
+		aliases: map[string]string{"freeze-fs-on-backup": "freeze-fs", "guest-fsfreeze": "freeze-fs"},
 	}
 	bootSchema = schema{
 		main: "legacy",

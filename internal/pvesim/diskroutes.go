@@ -36,12 +36,12 @@ var vmDiskRoutes = []guestRoute{
 	{"POST", "/template", "VM.Allocate",
 		takes(rules{"disk": oneOf(driveNames(false))}), false, (*Server).makeTemplate},
 	{"POST", "/clone", "VM.Clone", takes(rules{
-		"newid!": vmID, "name": dnsName, "description": nil, "pool": nil,
+		"newid!": vmID, "name": dnsName, "description": nil, "pool": poolID,
 		"snapname": shortName, "storage": storeID, "format": oneOf("raw qcow2 vmdk"),
-		"full": boolean, "target": nil, "bwlimit": wholeNumber,
+		"full": boolean, "target": nodeName, "bwlimit": wholeNumber,
 	}), true, (*Server).clone},
 	{"POST", "/migrate", "VM.Migrate", takes(rules{
-		"target!": nil, "online": boolean, "force": boolean, "with-local-disks": boolean,
+		"target!": nodeName, "online": boolean, "force": boolean, "with-local-disks": boolean,
 		"targetstorage": nil, "bwlimit": wholeNumber, "with-conntrack-state": boolean,
 		"migration_type": oneOf("secure insecure"), "migration_network": nil,
 	}), true, (*Server).migrate},
@@ -63,8 +63,10 @@ func diskRoutes() []route {
 	return slices.Concat(
 		served(VM, vmDiskRoutes, snapshotRoutes), served(Container, containerDiskRoutes, snapshotRoutes),
 		[]route{
-			on("POST", storePath+"/content", (*Server).createVolume),
-			on("DELETE", storePath+"/content/{volume}", (*Server).deleteVolume),
+			on("POST", storePath+"/content", (*Server).createVolume).taking(takes(rules{
+				"filename!": nil, "vmid!": vmID, "size!": matching(`\d+[MG]?`), "format": oneOf("raw qcow2 subvol vmdk"),
+			})),
+			on("DELETE", storePath+"/content/{volume}", (*Server).deleteVolume).taking(takes(rules{"delay": integer(1, 30)})),
 		})
 }
 

@@ -176,12 +176,7 @@ var diskStories = map[string]string{
 
 func TestDiskStories(t *testing.T) {
 	t.Parallel()
-	for name, script := range diskStories {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			withFileStore(t).play(script)
-		})
-	}
+	playEach(t, diskStories, withFileStore)
 }
 
 func TestPrivilegesOfDiskRoutes(t *testing.T) {

@@ -75,12 +75,21 @@ func (s *Server) checkErase(c *call, g *Guest, key string, d drive) error {
 func (s *Server) release(g *Guest, value string, force bool) {
 	switch d := parseDrive(value); {
 	case d.holdsMedium() || ownerOf(d.file) != g.VMID || g.isAttached(d.file):
-	case d.isCloudInit() || force && !g.usesElsewhere("", d.file):
+	case force && !g.usesElsewhere("", d.file):
 		s.eraseOrLeave(g, d.file)
 	default:
-		g.keepUnused(d.file)
-		s.effect(g, "detach", d.file)
+		s.detach(g, d.file)
 	}
+}
+
+// detach keeps a volume as unusedN. That of a cloud-init drive is erased instead, since it is made anew at need.
+func (s *Server) detach(g *Guest, id string) {
+	if cloudInitPattern.MatchString(id) {
+		s.eraseOrLeave(g, id)
+		return
+	}
+	g.keepUnused(id)
+	s.effect(g, "detach", id)
 }
 
 // keepUnused files a volume under the lowest free unusedN, unless it has one.

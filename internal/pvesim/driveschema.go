@@ -47,7 +47,7 @@ var driveSchemas = map[string]schema{
 		"product": matching(`[\w\s-]{0,16}`), "vendor": matching(`[\w\s-]{0,8}`),
 	}),
 	"efidisk": driveSchema("pre-enrolled-keys", volumeRules,
-		rules{"efitype": oneOf("2m 4m"), "ms-cert": oneOf("2011 2023")}),
+		rules{"efitype": oneOf("2m 4m"), "ms-cert": oneOf("2011 2023 2023w 2023k")}),
 	"tpmstate": driveSchema("", volumeRules, rules{"version": oneOf("v1.2 v2.0"), "format": oneOf("raw qcow2 vmdk")}),
 	"unused":   driveSchema("", rules{"file": volumeID}),
 }

@@ -2,6 +2,7 @@ package pvesim
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -43,6 +44,9 @@ func (s *Server) Inject(f Fault) {
 	defer s.edit()()
 	f.Times = cmp.Or(f.Times, 1)
 	f.When = cmp.Or(f.When, Before)
+	if !slices.Contains([]When{Before, After, InTask, KillTask}, f.When) {
+		panic(misuse(fmt.Sprintf("when: %q is no point of a request. Use before, after, in-task or kill-task", f.When)))
+	}
 	f.Status = cmp.Or(f.Status, http.StatusInternalServerError)
 	f.Message = cmp.Or(f.Message, "simulated fault")
 	s.faults = append(s.faults, &f)

@@ -41,6 +41,8 @@ var (
 		"value does not look like a valid unicast MAC address")
 	startupOrder = format(like(`(?:,*(order=|up=|down=)?\d+(?:,+|$))+`), "unable to parse startup options")
 
+	contentKind = format(like(`images|rootdir|vztmpl|iso|backup|snippets|import|none`), "invalid content type 'VALUE'")
+
 	ipv4       = format(isIPv4, "value does not look like a valid IPv4 address")
 	ipv6       = format(isIPv6, "value does not look like a valid IPv6 address")
 	ipv4Config = format(isNetwork(isIPv4, "dhcp", "manual"),

@@ -39,10 +39,14 @@ type Guest struct {
 	Paused    bool `json:"paused,omitempty"`     // it runs, with its CPUs halted
 	BackingUp bool `json:"backing_up,omitempty"` // see SetBackingUp
 
-	// KeepsDevices makes the running guest refuse to let go of a disk or a network card.
+	// KeepsDevices makes the running guest hold on to its PCI devices: cards, VirtIO disks and SCSI controllers.
 	KeepsDevices bool `json:"keeps_devices,omitempty"`
 	// ShutdownTime is how long the guest needs to shut down. See Options.TimeScale.
-	ShutdownTime time.Duration `json:"shutdown_ns,omitempty"`
+	ShutdownTime time.Duration `json:"-"`
+	// ReplicatedTo names the nodes to which a replication job copies the guest's ZFS disks.
+	ReplicatedTo []string `json:"replicated_to,omitempty"`
+	// Unplugged holds the disks that a failed change took from the running guest, and left in its configuration.
+	Unplugged map[string]bool `json:"unplugged,omitempty"`
 	// CardFaults holds the running cards that a failed change has cut off.
 	CardFaults map[string]CardFault `json:"card_faults,omitempty"`
 
@@ -50,6 +54,7 @@ type Guest struct {
 	PID     int       `json:"pid,omitempty"`
 	Started time.Time `json:"started,omitzero"`
 
+	upSince time.Time // when it booted, if a migration has given it a newer process
 	haltsAt time.Time // set while it shuts down with no task waiting for it
 	sampled sample
 	seed    map[string]string // what the cloud-init drive was built from
@@ -69,6 +74,7 @@ func (g *Guest) snapshot() Guest {
 	c := *g
 	c.Config, c.Pending, c.Deleting = maps.Clone(g.Config), maps.Clone(g.Pending), maps.Clone(g.Deleting)
 	c.CardFaults, c.CloudInitWas = maps.Clone(g.CardFaults), maps.Clone(g.CloudInitWas)
+	c.Unplugged, c.ReplicatedTo = maps.Clone(g.Unplugged), slices.Clone(g.ReplicatedTo)
 	c.Snapshots = cloneSnapshots(g.Snapshots)
 	return c
 }
@@ -119,11 +125,13 @@ func (g *Guest) checkProtection(refused string) error {
 	return nil
 }
 
-// wanted returns the options as they will be once nothing is pending.
+// wanted returns the options as if nothing were pending.
 func (g *Guest) wanted() map[string]string {
 	options := merge(g.Config, g.Pending)
 	for key := range g.Deleting {
-		delete(options, key)
+		if options[key] != "0" { // Proxmox takes that for an option that is not there, and so leaves it in
+			delete(options, key)
+		}
 	}
 	return options
 }

@@ -35,7 +35,7 @@ func (s *Server) checkHardware(g *Guest, name string) error {
 
 func (g *Guest) maxCPUs() int {
 	count := func(key string) int { return min(cmp.Or(number(g.Config[key]), 1), unlimitedCPUs) }
-	return count("cores") * count("sockets")
+	return min(count("cores")*count("sockets"), unlimitedCPUs)
 }
 
 func (g *Guest) checkMemoryLayout() error {

@@ -19,25 +19,24 @@ func waitUnless(allowed bool) error {
 }
 
 // hotplug puts in force what it can of the touched keys. One that fails stays pending, and is named in a 400.
-func (s *Server) hotplug(g *Guest, touched map[string]bool) error {
+func (s *Server) hotplug(c *call, g *Guest, touched map[string]bool) error {
 	failures := map[string]string{}
 	for _, key := range slices.Concat(sortedKeys(g.Deleting), sortedKeys(g.Pending)) {
 		old, value := g.Config[key], g.Pending[key]
 		if !touched[key] && (value == "" || !isPaperwork(key)) {
 			continue
 		}
-		switch err := s.applyLive(g, key); {
-		case errors.Is(err, errWaits):
-			continue
-		case err != nil:
-			failures[key] = "hotplug problem - " + err.Error() + "\n"
-			continue
-		case value == "":
-			s.commitDelete(g, key)
-		default:
+		err := s.applyLive(g, key)
+		if err == nil && value == "" {
+			err = s.commitDelete(c, g, key)
+		} else if err == nil {
 			s.commit(g, key)
 		}
-		g.noteForCloudInit(key, old, value)
+		if err == nil {
+			g.noteForCloudInit(key, old, value)
+		} else if !errors.Is(err, errWaits) {
+			failures[key] = "hotplug problem - " + messageOf(err) + "\n"
+		}
 	}
 	if g.hotplugs("cloudinit") && len(g.CloudInitWas) > 0 {
 		g.buildCloudInit()
@@ -161,6 +160,7 @@ func (s *Server) applyDrive(g *Guest, key string) error {
 		return err
 	}
 	if value != "" {
+		delete(g.Unplugged, key)
 		s.effect(g, "plug", key)
 	}
 	return nil
@@ -179,23 +179,43 @@ func (g *Guest) checkNotBootDisk(key string) error {
 	return nil
 }
 
-// unplug takes out the disk or the card that is in force at a key, if there is one.
+// unplug takes out the disk or the card that is in force at a key, if QEMU has one. Only a PCI device needs the
+// guest's consent. A SCSI disk is none, so it is gone even if its controller then stays, and a second try succeeds.
 func (s *Server) unplug(g *Guest, key string) error {
-	if g.Config[key] == "" {
+	if g.Config[key] == "" || g.Unplugged[key] {
 		return nil
 	}
 	if err := g.checkNotBootDisk(key); err != nil {
 		return err
 	}
-	if g.KeepsDevices || g.Paused {
-		device := key
-		if family(key) == "scsi" && g.Config["scsihw"] == "virtio-scsi-single" {
-			device = "virtio" + key // the disk's own controller
-		}
-		return fmt.Errorf("error on hot-unplugging device '%s'", device)
+	device := g.pciDeviceOf(key)
+	var err error
+	if device != "" && (g.KeepsDevices || g.Paused) {
+		err = fmt.Errorf("error on hot-unplugging device '%s'", device)
+	}
+	if err != nil && device == key {
+		return err
+	}
+	if isDrive(key) {
+		g.Unplugged = editable(g.Unplugged)
+		g.Unplugged[key] = true
 	}
 	s.effect(g, "unplug", key)
-	return nil
+	return err
+}
+
+// pciDeviceOf names what leaves the guest's PCI bus with a disk or a card: nothing, if other disks need the controller.
+func (g *Guest) pciDeviceOf(key string) string {
+	isOtherDisk := func(other string) bool { return family(other) == "scsi" && other != key && !g.Unplugged[other] }
+	switch {
+	case family(key) != "scsi":
+		return key
+	case g.Config["scsihw"] == "virtio-scsi-single":
+		return "virtio" + key
+	case slices.ContainsFunc(driveKeys(g.Config), isOtherDisk):
+		return ""
+	}
+	return "scsihw0"
 }
 
 func (s *Server) applyToContainer(g *Guest, key string) error {

@@ -161,6 +161,9 @@ func (l *Layout) checkFile(id string) error {
 		return fmt.Errorf("files: %q is on the store %q, which is not in the layout. Add it under \"stores\"", id, m[1])
 	case !slices.Contains(store.Content, m[2]):
 		return fmt.Errorf("files: %q is on a store that holds no %s. Add %[2]q to stores.%s.content", id, m[2], m[1])
+	case !uploadPattern.MatchString(strings.TrimPrefix(id, m[1]+":")):
+		return fmt.Errorf("files: %q has a name that Proxmox would not list. "+
+			"End it in .iso or .img for iso, .qcow2, .raw or .vmdk for import, and such as .tar.zst for vztmpl", id)
 	case l.Files[id] < 1 || l.Files[id] > maxLayoutSizeGB<<30:
 		return fmt.Errorf("files: %q has a size of %d. Give its size in bytes", id, l.Files[id])
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"unicode/utf8"
 )
 
 // ReadLayout reads a Layout from a JSON file. An error names the place of the fault in it.
@@ -24,6 +25,12 @@ func ReadLayout(path string) (*Layout, error) {
 }
 
 func parseLayout(text []byte) (*Layout, error) {
+	switch {
+	case len(bytes.TrimSpace(text)) == 0:
+		return nil, errors.New(`the file is empty. Write at least {"nodes": {"pve1": {"bridges": ["vmbr0"]}}}`)
+	case !utf8.Valid(text) || bytes.ContainsRune(text, 0):
+		return nil, errors.New("the file is not in UTF-8. Save it as UTF-8")
+	}
 	layout := &Layout{}
 	err := json.Unmarshal(text, new(json.RawMessage))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -52,6 +52,11 @@ func (s *Server) migrate(c *call, g *Guest) (any, error) {
 	if g.Running && !isTrue(c.Params["online"]) {
 		return nil, errors.New("can't migrate running VM without --online")
 	}
+	if g.Running && len(g.ReplicatedTo) > 0 && !slices.Contains(g.ReplicatedTo, m.target) && !m.force {
+		//nolint:staticcheck // Proxmox's words
+		return nil, fmt.Errorf("Cannot live-migrate replicated VM to node '%s' - not a replication target. "+
+			"Use 'force' to override.", m.target)
+	}
 	var err error
 	if m.stores, err = readStoreMap(c.Params["targetstorage"]); err != nil {
 		return nil, badParam("targetstorage", "failed to parse storage map: %v\n", err)
@@ -151,6 +156,9 @@ func (s *Server) carry(g *Guest, m migration) error {
 	if err := s.checkHardware(g, m.target); err != nil && g.Running {
 		return &loggedError{exit: "migration problems", cause: err}
 	}
+	if g.Running { // the target starts the process that takes the guest in, as a task like any other start
+		s.newTask(m.target, "root@pam", job{kind: "qmstart", guest: g}).end(nil)
+	}
 	s.ship(g, m, cargo)
 	s.arrive(g, m.target)
 	s.effect(g, "migrate", m.target)
@@ -168,7 +176,7 @@ func (g *Guest) checkDevices(m migration) error {
 			local = append(local, key)
 		}
 	}
-	if len(local) > 0 && !m.force {
+	if len(local) > 0 && (g.Running || !m.force) {
 		return fmt.Errorf("can't migrate VM which uses local devices: %s", strings.Join(local, ", "))
 	}
 	return nil
@@ -199,9 +207,18 @@ func (s *Server) relocate(g *Guest, target string) {
 	s.arrive(g, target)
 }
 
+// arrive gives a running guest a new process. Proxmox's uptime is that of the process, so it begins anew.
 func (s *Server) arrive(g *Guest, target string) {
+	if target == g.Node {
+		return
+	}
+	if at := slices.Index(g.ReplicatedTo, target); at >= 0 {
+		g.ReplicatedTo[at] = g.Node
+	}
 	g.Node = target
 	if g.Running {
-		g.PID = 1000 + s.next()
+		g.upSince = cmp.Or(g.upSince, g.Started)
+		g.CardFaults = nil // the target plugs each card as it is configured
+		s.startProcess(g)
 	}
 }

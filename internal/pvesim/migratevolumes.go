@@ -14,6 +14,7 @@ type cargo struct {
 	isCD       bool
 	isMemory   bool
 	inSnapshot bool
+	replicated bool // the target has a copy under the same name
 	mirrored   bool // QEMU copies it while the guest runs, into a new volume
 }
 
@@ -87,12 +88,14 @@ func (s *Server) checkCargo(g *Guest, m migration, id string, item *cargo) error
 	name, _ := s.parseVolume(id) // activate has parsed it
 	target, err := s.activeStore(m.storeFor(name.store), m.target)
 	hasSnapshots := item.inSnapshot && !item.isCD && !item.isMemory
+	item.replicated = slices.Contains(g.ReplicatedTo, m.target) && name.store.isZFS() &&
+		parseDrive(g.Config[item.key]).isReplicated()
 	switch {
 	case err != nil:
 		return err
 	case name.owner != g.VMID:
 		return fmt.Errorf("owned by other VM (owner = VM %d)", name.owner)
-	case hasSnapshots && g.Running:
+	case hasSnapshots && g.Running && !item.replicated:
 		return errors.New("online storage migration not possible if non-replicated snapshot exists")
 	case hasSnapshots && !name.store.isZFS() && name.format != "qcow2":
 		return errors.New("non-migratable snapshot exists")
@@ -152,6 +155,9 @@ func (s *Server) ship(g *Guest, m migration, items []*cargo) {
 
 func (s *Server) nameOnTarget(m migration, item *cargo) volumeName {
 	name, _ := s.parseVolume(item.volume.ID) // the scan has parsed it
+	if item.replicated {
+		return name
+	}
 	target := s.stores[m.storeFor(name.store)]
 	name.leaf = strings.TrimSuffix(name.leaf, "."+name.format)
 	name.store, name.format = target, target.nearestFormat("", name.format)

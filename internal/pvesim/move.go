@@ -73,6 +73,9 @@ func (s *Server) move(c *call, g *Guest) error {
 	if g.Running && key == "tpmstate0" {
 		return errors.New("storage migration failed: cannot move TPM state while VM is running")
 	}
+	if err := s.checkMirror(d, c.Params["storage"]); err != nil && g.Running {
+		return fmt.Errorf("storage migration failed: %w", err)
+	}
 	v, err := s.copyVolume(c, g, old, allocation{store: c.Params["storage"], format: c.Params["format"], data: old.Data})
 	if err != nil {
 		return fmt.Errorf("storage migration failed: %w", err)
@@ -89,8 +92,16 @@ func (s *Server) move(c *call, g *Guest) error {
 	if isTrue(c.Params["delete"]) {
 		s.eraseOrLeave(g, old.ID)
 	} else if !g.isAttached(old.ID) {
-		g.keepUnused(old.ID)
-		s.effect(g, "detach", old.ID)
+		s.detach(g, old.ID)
+	}
+	return nil
+}
+
+// checkMirror is for a disk that QEMU copies while the guest runs, and that so keeps its way of doing I/O.
+func (s *Server) checkMirror(d drive, target string) error {
+	kind := s.stores[target].Type
+	if d.properties["aio"] == "io_uring" && d.store() != target && (kind == "lvm" || kind == "cifs") {
+		return errors.New("target storage is known to cause issues with aio=io_uring (used by current drive)")
 	}
 	return nil
 }

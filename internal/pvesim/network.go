@@ -94,8 +94,8 @@ func (s *Server) seesBridge(c *call, name string) bool {
 	return slices.ContainsFunc(paths, func(path string) bool { return s.holds(c, path, "SDN.Audit", "SDN.Use") })
 }
 
-var interfaceListParams = takes(rules{"type": oneOf(
-	"bridge bond eth alias vlan fabric OVSBridge OVSBond OVSPort OVSIntPort vnet any_bridge any_local_bridge include_sdn")})
+var interfaceListParams = takes(rules{"type": oneOf("bridge bond eth alias vlan fabric " +
+	"OVSBridge OVSBond OVSPort OVSIntPort vnet any_bridge any_local_bridge include_sdn")})
 
 // listInterfaces silently leaves out the bridges that the caller may not see.
 func (s *Server) listInterfaces(c *call) (any, error) {

@@ -14,6 +14,9 @@ const (
 	rootDiskSize      = 100 << 30
 )
 
+// localhost names the node that answers, which is the first.
+const localhost = "localhost"
+
 type node struct {
 	downSince time.Time // zero while it is up
 	apiDown   bool

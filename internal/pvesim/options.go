@@ -121,7 +121,7 @@ var containerOptions = map[string]option{
 	"description": general, "onboot": general.flag(), "ostype": general,
 	"protection": general.flag(), "startup": general,
 	"tags": general.with(tagList), "template": general.flag(), "unprivileged": general.flag(), "features": general,
-	"timezone": general, "env": general, "entrypoint": general, "lock": general,
+	"timezone": general, "env": general, "entrypoint": general, "lock": general, "debug": general.flag(),
 	"hookscript": rootOnly, "dev#": rootOnly.times(256),
 }
 

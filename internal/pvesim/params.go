@@ -39,6 +39,9 @@ func (sc schema) andOptions(kind Type) schema {
 func (c *call) checkParams(sc schema) error {
 	sc.fields = merge(sc.fields)
 	sent := editable(c.Params)
+	if store := c.vars["store"]; store != "" && sent["storage"] == store {
+		delete(sent, "storage") // Proxmox's name for the store in the path, which a client may repeat
+	}
 	for name, value := range c.vars {
 		sent[name] = value
 		if _, described := sc.fields[name]; !described {

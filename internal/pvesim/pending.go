@@ -36,10 +36,9 @@ func (s *Server) write(c *call, g *Guest, u update) error {
 	}
 	maps.DeleteFunc(g.Pending, func(key, value string) bool { return g.Config[key] == value })
 	if g.Running {
-		return s.hotplug(g, e.touched)
+		return s.hotplug(c, g, e.touched)
 	}
-	s.applyPending(g)
-	return nil
+	return s.applyPendingFor(c, g)
 }
 
 func (e *edit) reorder(order []string) {
@@ -84,6 +83,8 @@ func (s *Server) checkRemoval(e *edit, key, value string) error {
 	case isUnused(key):
 		return firstError(e.g.checkProtection(fmt.Sprintf("can't remove unused disk '%s'", d.file)),
 			s.need(e.c, guestPath(e.g.VMID), "VM.Config.Disk"), s.checkErase(e.c, e.g, key, d))
+	case key == "vmstate":
+		return e.g.checkProtection(fmt.Sprintf("can't remove vmstate '%s'", value))
 	case isDrive(key):
 		return firstError(e.g.checkProtection(fmt.Sprintf("can't remove drive '%s'", key)),
 			s.authorizeDrive(e.c, e.g, d))
@@ -166,22 +167,36 @@ func (s *Server) commit(g *Guest, key string) {
 	}
 }
 
-// commitDelete carries out a pending deletion.
-func (s *Server) commitDelete(g *Guest, key string) {
+// commitDelete carries out a pending deletion. One that is to erase a volume, and may not, stays pending.
+func (s *Server) commitDelete(c *call, g *Guest, key string) error {
 	old, force := g.Config[key], g.Deleting[key]
+	if force && isDrive(key) {
+		if err := s.checkErase(c, g, key, parseDrive(old)); err != nil {
+			return err
+		}
+	}
 	delete(g.Config, key)
 	delete(g.Deleting, key)
+	delete(g.Unplugged, key)
 	if isDrive(key) {
 		s.release(g, old, force)
 	}
 	if isDrive(key) && parseDrive(old).isCloudInit() {
 		g.CloudInitWas = nil
 	}
+	return nil
 }
 
-func (s *Server) applyPending(g *Guest) {
+// applyPending is for a start or a stop, which only warn of a change that fails.
+func (s *Server) applyPending(g *Guest) { _ = s.applyPendingFor(nil, g) }
+
+// applyPendingFor puts all that is pending in force on a stopped guest. What fails is named in a 400.
+func (s *Server) applyPendingFor(c *call, g *Guest) error {
+	failures := map[string]string{}
 	for _, key := range sortedKeys(g.Deleting) {
-		s.commitDelete(g, key)
+		if err := s.commitDelete(c, g, key); err != nil {
+			failures[key] = fmt.Sprintf("unable to apply pending change %s : %s\n", key, messageOf(err))
+		}
 	}
 	newDrive := hasCloudInitDrive(g.Pending)
 	for _, key := range sortedKeys(g.Pending) {
@@ -190,6 +205,7 @@ func (s *Server) applyPending(g *Guest) {
 	if newDrive {
 		g.buildCloudInit()
 	}
+	return badParams(failures)
 }
 
 func normalTags(value string) string {

@@ -37,8 +37,8 @@ func (s *Server) startProcess(g *Guest) {
 func (g *Guest) endProcess() {
 	g.Running, g.Paused = false, false
 	g.PID = 0
-	g.Started, g.haltsAt = time.Time{}, time.Time{}
-	g.CardFaults = nil
+	g.Started, g.upSince, g.haltsAt = time.Time{}, time.Time{}, time.Time{}
+	g.CardFaults, g.Unplugged = nil, nil
 }
 
 func (s *Server) halt(g *Guest) {
@@ -74,7 +74,7 @@ func (s *Server) startGuest(c *call, g *Guest) error {
 	}
 	s.applyPending(g)
 	g.buildCloudInit()
-	if err := firstError(s.prepareDrives(g), s.checkHardware(g, g.Node)); err != nil {
+	if err := firstError(s.checkSnippets(g), s.prepareDrives(g), s.checkHardware(g, g.Node)); err != nil {
 		return err
 	}
 	s.boot(g)

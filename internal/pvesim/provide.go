@@ -50,7 +50,7 @@ func (s *Server) makeCloudInit(c *call, g *Guest, d *drive) error {
 	if err != nil {
 		return err
 	}
-	format := cmp.Or(d.properties.take("format"), store.nearestFormat("qcow2", ""))
+	format := cmp.Or(d.take("format"), store.nearestFormat("qcow2", ""))
 	v, err := s.allocate(c, g, allocation{store: store.Name, format: format, purpose: "cloudinit", size: smallVolume})
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func (s *Server) makeDisk(c *call, g *Guest, key string, d *drive) error {
 }
 
 func (s *Server) importDisk(c *call, g *Guest, d *drive) error {
-	from := d.properties.take("import-from")
+	from := d.take("import-from")
 	name, err := s.parseVolume(from)
 	if err != nil {
 		return err

@@ -42,6 +42,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		sendError(w, &refusal{status: http.StatusBadRequest, reason: "unable to parse the request: " + err.Error()})
 		return
 	}
+	delete(c.Params, "_dc") // the web interface's way around caches
 	handle := c.route()
 	c.VMID = number(cmp.Or(c.vars["vmid"], c.Params["vmid"]))
 	data, err := s.answer(c, handle, r)
@@ -92,7 +93,13 @@ func (s *Server) handleWithFault(c *call, handle handler, r *http.Request) (any,
 			return nil, s.unauthenticated(r)
 		}
 	}
-	if err := firstError(c.checkRepeats(), s.reach(c.vars["node"])); err != nil {
+	if err := c.checkRepeats(); err != nil {
+		return nil, err
+	}
+	if c.vars["node"] == localhost {
+		c.vars["node"] = s.options.Nodes[0]
+	}
+	if err := s.reach(c.vars["node"]); err != nil {
 		return nil, err
 	}
 	data, err := handle(s, c)
@@ -134,12 +141,25 @@ func readParams(r *http.Request) (map[string]string, error) {
 		return nil, err
 	}
 	for name, value := range body {
-		if b, ok := value.(bool); ok {
-			value = bit(b)
+		if value != nil {
+			params[name] = paramText(value)
 		}
-		params[name] = fmt.Sprint(value)
 	}
 	return params, nil
+}
+
+func paramText(value any) string {
+	switch value := value.(type) {
+	case bool:
+		return fmt.Sprint(bit(value))
+	case []any:
+		var items []string
+		for _, item := range value {
+			items = append(items, paramText(item))
+		}
+		return strings.Join(items, ",")
+	}
+	return fmt.Sprint(value)
 }
 
 // route finds the handler, and fills in Route and vars.

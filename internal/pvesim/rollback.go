@@ -68,7 +68,7 @@ func (s *Server) revertTo(g *Guest, snapshot GuestSnapshot) {
 	}
 	for _, key := range driveKeys(g.Config) {
 		if d := parseDrive(g.Config[key]); !d.holdsMedium() && !slices.Contains(then, d.file) {
-			g.keepUnused(d.file)
+			s.detach(g, d.file)
 		}
 	}
 	config := travelling(snapshot.Config)

@@ -19,6 +19,7 @@ var routes = slices.Concat([]route{
 	on("GET", "/access/permissions", (*Server).permissions).taking(takes(each("path userid", nil))),
 	on("GET", "/cluster/resources", (*Server).resources).taking(takes(rules{"type": oneOf("vm storage node sdn")})),
 	on("GET", "/cluster/nextid", (*Server).nextID).taking(takes(rules{"vmid": vmID})),
+	on("GET", "/cluster/replication", (*Server).listReplications).taking(takes()),
 	on("GET", "/cluster/ha/resources", (*Server).listHA),
 	on("POST", "/cluster/ha/resources", (*Server).addHA),
 	on("GET", "/cluster/ha/resources/{sid}", (*Server).readHA),
@@ -35,11 +36,13 @@ var routes = slices.Concat([]route{
 	on("GET", "/nodes/{node}/network/{iface}", (*Server).readInterface).taking(takes()),
 	on("GET", "/nodes/{node}/tasks", (*Server).listTasks).taking(taskListParams),
 	on("GET", "/nodes/{node}/tasks/{upid}/status", (*Server).taskStatus).taking(takes()),
-	on("GET", "/nodes/{node}/tasks/{upid}/log", (*Server).taskLog).taking(takes(each("start limit", wholeNumber))),
-	on("GET", "/nodes/{node}/storage", (*Server).listStores),
-	on("GET", storePath+"/status", (*Server).storeStatus),
-	on("GET", storePath+"/content", (*Server).listContent),
-	on("GET", storePath+"/content/{volume}", (*Server).readVolume),
+	on("GET", "/nodes/{node}/tasks/{upid}/log", (*Server).taskLog).
+		taking(takes(each("start limit", wholeNumber), rules{"download": boolean})),
+	on("GET", "/nodes/{node}/storage", (*Server).listStores).taking(storeListParams),
+	on("GET", storePath+"/status", (*Server).storeStatus).taking(takes()),
+	on("GET", storePath+"/content", (*Server).listContent).
+		taking(takes(rules{"content": contentKind, "vmid": vmID})),
+	on("GET", storePath+"/content/{volume}", (*Server).readVolume).taking(takes()),
 
 	on("GET", "/nodes/{node}/qemu", listGuests(VM)).taking(takes(rules{"full": boolean})),
 	on("POST", "/nodes/{node}/qemu", (*Server).createVM).taking(createParams),

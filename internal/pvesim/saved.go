@@ -19,6 +19,7 @@ type Snapshot struct {
 
 type savedGuest struct {
 	Guest
+	ShutdownNS   time.Duration     `json:"shutdown_ns,omitempty"`
 	Seed         map[string]string `json:"seed,omitempty"`
 	SeedAtBootup map[string]string `json:"booted,omitempty"`
 }
@@ -43,7 +44,7 @@ func (s *Server) Snapshot() Snapshot {
 	defer s.mu.Unlock()
 	snapshot.Serial = s.serial
 	for _, g := range s.sortedGuests() {
-		snapshot.Guests = append(snapshot.Guests, savedGuest{g.snapshot(), g.seed, g.booted})
+		snapshot.Guests = append(snapshot.Guests, savedGuest{g.snapshot(), g.ShutdownTime, g.seed, g.booted})
 	}
 	for _, upid := range sortedKeys(s.tasks) {
 		t := s.tasks[upid]
@@ -59,11 +60,10 @@ func (s *Server) Restore(snapshot Snapshot) {
 	defer s.edit()()
 	s.serial = max(s.serial, snapshot.Serial)
 	for _, saved := range snapshot.Guests {
-		g := saved.Guest
+		g := saved.snapshot()
 		must(s.checkFree(&g))
 		g.Config, g.Pending, g.Deleting = editable(g.Config), editable(g.Pending), editable(g.Deleting)
-		g.Snapshots = cloneSnapshots(g.Snapshots)
-		g.seed, g.booted = saved.Seed, saved.SeedAtBootup
+		g.ShutdownTime, g.seed, g.booted = saved.ShutdownNS, saved.Seed, saved.SeedAtBootup
 		if g.Running {
 			g.Started = time.Now().Add(g.Started.Sub(snapshot.Taken))
 		}

@@ -58,7 +58,7 @@ func (s *Server) askToStop(c *call, g *Guest, how shutdown) error {
 	switch {
 	case g.PID != pid:
 		return nil // it went down meanwhile
-	case needs <= wait:
+	case needs < wait:
 		return s.stopGuest(c, g, how.action)
 	case how.force:
 		return s.stopGuest(c, g, "stop")

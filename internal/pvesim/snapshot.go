@@ -137,7 +137,7 @@ func (s *Server) saveSnapshot(c *call, g *Guest, name, description string, withM
 			return err
 		}
 		maps.Copy(snapshot.Config,
-			map[string]string{"vmstate": v.ID, "runningcpu": "kvm64", "runningmachine": "pc-i440fx-10.0"})
+			map[string]string{"vmstate": v.ID, "runningcpu": "kvm64", "runningmachine": "pc-i440fx-" + qemuVersion})
 	}
 	g.Snapshots = append(g.Snapshots, snapshot)
 	g.Config["parent"] = name
@@ -159,7 +159,7 @@ func (s *Server) memoryStore(g *Guest) string {
 	byShared := map[bool]string{}
 	for _, id := range disks {
 		store := s.stores[drive{file: id}.store()]
-		if byShared[store.Shared] == "" || store.holdsFiles() {
+		if store != nil && (byShared[store.Shared] == "" || store.holdsFiles()) {
 			byShared[store.Shared] = store.Name
 		}
 	}

@@ -137,6 +137,9 @@ func (s *Server) describeStore(store *Store, node string) object {
 	}
 }
 
+var storeListParams = takes(each("enabled format", boolean),
+	rules{"storage": storeID, "content": listOf(contentKind), "target": nodeName})
+
 // listStores silently leaves out the stores that the caller may not see.
 func (s *Server) listStores(c *call) (any, error) {
 	node := c.vars["node"]
@@ -153,6 +156,9 @@ func (s *Server) listStores(c *call) (any, error) {
 		names = []string{only}
 	}
 	target := cmp.Or(c.Params["target"], node)
+	if target == localhost {
+		target = node
+	}
 	rows := []object{}
 	for _, name := range names {
 		store := s.stores[name]

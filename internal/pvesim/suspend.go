@@ -3,6 +3,7 @@ package pvesim
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -26,14 +27,16 @@ func (g *Guest) qemuStatus() string {
 
 // SetBackingUp begins or ends a backup, which locks the guest. A stopped VM reads as running meanwhile.
 func (s *Server) SetBackingUp(vmid int, backingUp bool) {
-	s.behindTheBack(vmid, func(g *Guest) {
-		if backingUp {
-			g.Config["lock"] = "backup"
-		} else if g.BackingUp {
-			delete(g.Config, "lock")
-		}
-		g.BackingUp = backingUp
-	})
+	s.behindTheBack(vmid, func(g *Guest) { g.setBackingUp(backingUp) })
+}
+
+func (g *Guest) setBackingUp(backingUp bool) {
+	if backingUp {
+		g.Config["lock"] = "backup"
+	} else if g.BackingUp {
+		delete(g.Config, "lock")
+	}
+	g.BackingUp = backingUp
 }
 
 // checkPausable lets a pause and a resume past the lock of a backup.
@@ -65,6 +68,10 @@ func (s *Server) suspend(c *call, g *Guest) (any, error) {
 func (s *Server) hibernate(c *call, g *Guest) (any, error) {
 	if g.HA {
 		return nil, errors.New("Cannot suspend HA managed VM to disk") //nolint:staticcheck // Proxmox's words
+	}
+	if slices.ContainsFunc(sortedKeys(g.Config), func(key string) bool { return family(key) == "hostpci" }) {
+		return nil, errors.New("cannot suspend VM to disk due to passed-through PCI device(s), " +
+			"which lack the possibility to save/restore their internal state")
 	}
 	store := cmp.Or(c.Params["statestorage"], s.memoryStore(g))
 	if err := firstError(s.need(c, guestPath(g.VMID), "VM.Config.Disk"), s.needSpace(c, store)); err != nil {

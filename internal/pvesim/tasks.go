@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
+	"strings"
 	"time"
 )
 
@@ -47,10 +47,7 @@ func (t *task) end(err error) {
 	if err == nil {
 		return
 	}
-	t.exit = err.Error()
-	if r := refusalOf(err); r.status != http.StatusInternalServerError {
-		t.exit = r.inOneLine()
-	}
+	t.exit = messageOf(err)
 	if logged, ok := errors.AsType[*loggedError](err); ok {
 		t.cause = logged.cause.Error()
 	}
@@ -113,6 +110,22 @@ func (s *Server) spawn(c *call, j job) (any, error) {
 		s.background(run)
 	}
 	return t.upid, nil
+}
+
+// await gives a task so many seconds. If it ends in them, its outcome is the answer, and else its UPID.
+func (s *Server) await(upid any, seconds, failed string) (any, error) {
+	t := s.tasks[fmt.Sprint(upid)]
+	deadline := time.Now().Add(time.Duration(number(seconds)) * time.Second)
+	for open := true; open && t.exit == "" && time.Now().Before(deadline); {
+		open = s.pause(5 * time.Millisecond)
+	}
+	switch {
+	case seconds == "" || t.exit == "":
+		return upid, nil
+	case t.outcome() == "error":
+		return nil, errors.New(failed + strings.TrimSpace(t.exit))
+	}
+	return nil, nil
 }
 
 func (s *Server) work(c *call, j job) error {

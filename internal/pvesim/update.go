@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 )
 
 // update is one write to a guest's configuration.
@@ -42,7 +40,7 @@ func (s *Server) readUpdate(c *call, g *Guest) (update, error) {
 	if at := slices.Index(u.deletes, "cdrom"); at >= 0 {
 		u.deletes[at] = "ide2"
 	}
-	return u, firstError(u.checkNames(g.Type), s.normalizeDrives(g, u.values),
+	return u, firstError(u.checkNames(g.Type), s.normalizeDrives(g, u.values), s.checkReplicable(g, u.values),
 		s.authorizeKeys(c, g, u.deletes), s.authorizeKeys(c, g, sortedKeys(u.values)),
 		s.authorizeStores(c, g, u.values), s.authorizeCards(c, u.values))
 }
@@ -133,17 +131,5 @@ func (s *Server) updateInTask(c *call, g *Guest) (any, error) {
 		return nil, err
 	}
 	upid, _ := s.spawn(c, job{kind: "qmconfig", guest: g, do: func() error { return s.write(c, g, u) }})
-	t := s.tasks[fmt.Sprint(upid)]
-	delay := time.Duration(number(c.Params["background_delay"])) * time.Second
-	deadline := time.Now().Add(delay)
-	for open := true; open && t.exit == "" && time.Now().Before(deadline); {
-		open = s.pause(5 * time.Millisecond)
-	}
-	switch {
-	case delay == 0 || t.exit == "":
-		return upid, nil
-	case t.outcome() == "error":
-		return nil, fmt.Errorf("failed to update VM %d: %s", g.VMID, strings.TrimSpace(t.exit))
-	}
-	return nil, nil
+	return s.await(upid, c.Params["background_delay"], fmt.Sprintf("failed to update VM %d: ", g.VMID))
 }

@@ -1,17 +1,14 @@
 package pvesim
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/google/uuid"
 )
 
 // blank is how an empty value comes back from Proxmox's configuration file.
@@ -29,6 +26,10 @@ func (s *Server) stored(c *call, g *Guest, key, value string) (string, error) {
 		return storedOnContainer(key, value), nil
 	case key == "description":
 		return strings.TrimRight(value, " \t\r\n"), nil
+	case c != nil && strings.ContainsAny(value, "\r\n") && key != "cipassword" && key != "tags":
+		return "", fmt.Errorf("unable to parse value of '%s' - property contains a line feed", key)
+	case key == "vmgenid" && value == "1":
+		return uuid.NewString(), nil
 	case trimmed == "" && o.rule.check(key, blank) == nil:
 		return blank, nil
 	case key == "cpuunits":
@@ -88,32 +89,6 @@ func (s *Server) normalizeDrives(g *Guest, options map[string]string) error {
 		}
 	}
 	return s.checkDriveLines(options)
-}
-
-var sshKeyPattern = regexp.MustCompile(`(?:^|\s)((?:sk-)?(?:ssh|ecdsa)-\S+)\s+(\S+)`)
-
-// checkSSHKeys stands for ssh-keygen. With no layout a key need only look like one, as a test's stand-in does.
-func (s *Server) checkSSHKeys(options map[string]string) error {
-	text, _ := url.PathUnescape(options["sshkeys"])
-	for line := range strings.Lines(text) {
-		m := sshKeyPattern.FindStringSubmatch(line)
-		if strings.TrimSpace(line) != "" && (m == nil || s.options.Layout != nil && !isSSHKey(m[1], m[2])) {
-			return errors.New("SSH public key validation error")
-		}
-	}
-	return nil
-}
-
-// isSSHKey reports whether the text holds whole fields, each after its length: the key's kind, and its numbers.
-func isSSHKey(kind, text string) bool {
-	blob, err := base64.StdEncoding.DecodeString(text)
-	var fields [][]byte
-	for len(blob) >= 4 && int(binary.BigEndian.Uint32(blob)) <= len(blob)-4 {
-		end := 4 + int(binary.BigEndian.Uint32(blob))
-		fields, blob = append(fields, blob[4:end]), blob[end:]
-	}
-	whole := len(blob) == 0 || strings.Contains(kind, "-cert-") // a certificate has other fields too
-	return err == nil && whole && len(fields) > 1 && bytes.Equal(fields[0], []byte(kind))
 }
 
 // checkCombination refuses properties that are each valid, but not together.

@@ -24,8 +24,12 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.reason }
 
-// inOneLine is how a task tells of a refusal.
-func (r *refusal) inOneLine() string {
+// messageOf is how Proxmox quotes an error, in a task's status or in another error.
+func messageOf(err error) string {
+	r := refusalOf(err)
+	if r.status == http.StatusInternalServerError {
+		return err.Error()
+	}
 	words := []string{strconv.Itoa(r.status), r.reason}
 	for _, name := range sortedKeys(r.params) {
 		words = append(words, name+":", strings.TrimSpace(r.params[name]))
