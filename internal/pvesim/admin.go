@@ -154,7 +154,7 @@ func (s *Server) SetRunning(vmid int, running bool) {
 	})
 }
 
-// Move puts a guest and its volumes on another node, as HA does.
+// Move migrates a guest and its volumes to another node, as HA does. It leaves root's tasks, and resets the uptime.
 func (s *Server) Move(vmid int, node string) {
 	s.behindTheBack(vmid, func(g *Guest) {
 		s.mustNode(node)

@@ -83,6 +83,6 @@ func (s *Server) migrateHA(c *call) (any, error) {
 	if err := s.checkTarget(target); err != nil {
 		return nil, err
 	}
-	s.later(g, haDelay, func() error { return s.migrateTo(g, target, true) })
+	s.later(g, haDelay, func() error { return s.migrateTo(g, target) })
 	return object{"sid": c.vars["sid"], "requested-node": target}, nil
 }

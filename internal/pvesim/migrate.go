@@ -66,7 +66,7 @@ func (s *Server) migrate(c *call, g *Guest) (any, error) {
 	}
 	if g.HA {
 		return s.spawn(c, job{kind: "hamigrate", guest: g, do: func() error {
-			s.later(g, haDelay, func() error { return s.migrateTo(g, m.target, true) })
+			s.later(g, haDelay, func() error { return s.migrateTo(g, m.target) })
 			return nil
 		}})
 	}
@@ -143,8 +143,18 @@ func (s *Server) checkArrival(g *Guest, m migration, id string) error {
 }
 
 // migrateTo is a migration that the HA manager starts.
-func (s *Server) migrateTo(g *Guest, target string, withLocalDisks bool) error {
-	return s.carry(g, migration{target: target, withLocalDisks: withLocalDisks})
+func (s *Server) migrateTo(g *Guest, target string) error {
+	source := g.Node
+	err := s.carry(g, migration{target: target, withLocalDisks: true})
+	s.noteTask(source, g, g.migrationTask(), err)
+	return err
+}
+
+func (g *Guest) migrationTask() string {
+	if g.Type == Container {
+		return "vzmigrate"
+	}
+	return "qmigrate"
 }
 
 // carry keeps the guest running, and what is pending stays so. Only the task's log tells why it gave up.
@@ -155,9 +165,6 @@ func (s *Server) carry(g *Guest, m migration) error {
 	}
 	if err := s.checkHardware(g, m.target); err != nil && g.Running {
 		return &loggedError{exit: "migration problems", cause: err}
-	}
-	if g.Running { // the target starts the process that takes the guest in, as a task like any other start
-		s.newTask(m.target, "root@pam", job{kind: "qmstart", guest: g}).end(nil)
 	}
 	s.ship(g, m, cargo)
 	s.arrive(g, m.target)
@@ -199,6 +206,10 @@ func (g *Guest) isTiedBy(key string) bool {
 
 // relocate takes every local volume of the guest along, under its name, and checks nothing.
 func (s *Server) relocate(g *Guest, target string) {
+	if target == g.Node {
+		return
+	}
+	s.noteTask(g.Node, g, g.migrationTask(), nil)
 	for _, v := range s.volumes[g.VMID] {
 		if v.Node == g.Node {
 			v.Node = target
@@ -209,14 +220,12 @@ func (s *Server) relocate(g *Guest, target string) {
 
 // arrive gives a running guest a new process. Proxmox's uptime is that of the process, so it begins anew.
 func (s *Server) arrive(g *Guest, target string) {
-	if target == g.Node {
-		return
-	}
 	if at := slices.Index(g.ReplicatedTo, target); at >= 0 {
 		g.ReplicatedTo[at] = g.Node
 	}
 	g.Node = target
 	if g.Running {
+		s.noteTask(target, g, g.taskKind("start"), nil) // listed like any other start
 		g.upSince = cmp.Or(g.upSince, g.Started)
 		g.CardFaults = nil // the target plugs each card as it is configured
 		s.startProcess(g)

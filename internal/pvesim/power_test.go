@@ -60,6 +60,7 @@ func TestAMoveResetsTheUptimeAndIsNoBoot(t *testing.T) {
 	c.play(`GET VM/status/current => "uptime":10`)
 	c.sim.Move(100, "pve2")
 	c.play(`GET /nodes/pve2/qemu/100/status/current => !"uptime":10
+		GET /nodes/pve1/tasks vmid=100 => "type":"qmigrate"
 		POST /nodes/pve2/qemu/100/agent/ping => 200 OK`)
 	c.sim.Edit(100, age)
 	c.play(`POST /nodes/pve2/qemu/100/migrate target=pve1 online=1 with-local-disks=1 => task: OK

@@ -62,6 +62,11 @@ func (s *Server) newTask(node, user string, j job) *task {
 	return t
 }
 
+// noteTask lists a task of root's that is over already.
+func (s *Server) noteTask(node string, g *Guest, kind string, outcome error) {
+	s.newTask(node, "root@pam", job{kind: kind, guest: g}).end(outcome)
+}
+
 // followUp is a task of root's that the node starts by itself once the calling task is over, such as
 // the start after a reboot. Its failure is not the caller's. If tasks take no time, it is over on return.
 func (s *Server) followUp(g *Guest, kind string, act func() error) {
