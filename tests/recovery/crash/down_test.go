@@ -132,6 +132,9 @@ func TestAnOwedRestartSurvivesRenamesAndMigrations(t *testing.T) {
 	vmid := f.Guest("old").VMID
 	f.Sim.Move(vmid, "pve2")
 	f.Sim.Move(vmid, "pve1")
+	f.Sim.Inject(pvesim.Fault{Method: "GET", Path: "/tasks", Status: 403, Times: pvesim.Always})
+	says(t, f.Plan("old").OK(), "restart owed for") // with no list of tasks it is in doubt
+	f.Sim.ClearFaults()
 	f.RenameServer("pve", "lab")
 	f.Tofu(testkit.TofuVersions[0]).Apply()
 	f.VMs = map[string]values{"new": f.VMs["old"]}

@@ -81,12 +81,9 @@ func (r restart) stillOwed(ctx context.Context, s sighting, status api.Status) (
 		return false, nil
 	}
 	// A change of cloud-init is never pending, so a migration there and back looks like a start.
-	// It was none if the guest has been up for longer than the restart is owed, or has left its node since.
-	if time.Duration(status.Uptime)*time.Second > time.Since(op.Record.Time) {
-		return true, nil
-	}
-	migrated, _ := r.in.pve.LeftSince(ctx, s.ref, op.Record.Time)
-	return migrated, nil
+	// Its uptime begins anew too, and only the node's tasks tell the two apart.
+	migrated, err := r.in.pve.LeftSince(ctx, s.ref, op.Record.Time)
+	return migrated || err != nil, err
 }
 
 // stillLeft reports whether a running guest has any of the leftover that its restart is for.
