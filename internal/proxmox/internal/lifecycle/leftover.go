@@ -69,9 +69,7 @@ func (in *instance) owe(
 	}
 	op.OnlyLeft = op.OnlyLeft || op.Step == operation.Up || op.NotBack && op.StartedAnew(now.status)
 	if op.OnlyLeft && op.Step != operation.Write {
-		op.Node = g.Node
-		op.PID = int(now.status.PID)
-		op.Uptime = int(now.status.Uptime)
+		op.NoteProcess(g.Node, now.status)
 	}
 	op.Digest = ""
 	op.SetLeftover(now.Leftover)

@@ -82,7 +82,7 @@ func (r restart) stillOwed(ctx context.Context, s sighting, status api.Status) (
 	}
 	// A change of cloud-init is never pending, so a migration there and back looks like a start.
 	// Its uptime begins anew too, and only the node's tasks tell the two apart.
-	migrated, err := r.in.pve.LeftSince(ctx, s.ref, op.Record.Time)
+	migrated, err := r.in.pve.LeftSince(ctx, s.ref, op.ProcessNoted())
 	return migrated || err != nil, err
 }
 
@@ -119,9 +119,7 @@ func (r restart) record(ctx context.Context, step operation.Step) error {
 	op.Cluster = in.pve.Endpoint()
 	op.Provider = in.provider.String()
 	op.Step = step
-	op.Node = g.Node
-	op.PID = int(status.PID)
-	op.Uptime = int(status.Uptime)
+	op.NoteProcess(g.Node, status)
 	op.Agent = level
 	return in.write(ctx, op, in.address)
 }

@@ -72,6 +72,8 @@ type Detail struct {
 	Uptime  int        `json:"uptime,omitempty"`
 	Agent   AgentLevel `json:"agent,omitempty"`
 	Pending bool       `json:"pending,omitempty"` // Proxmox listed changes that wait for a start
+	// Noted is when PID and Uptime were read, in Unix seconds. The record's own time moves on with a rename.
+	Noted int64 `json:"noted,omitempty"`
 	// Digest is that of the guest's configuration before the write. It is
 	// empty once something is known to be written. A destroy keeps it too, for a guest with no other proof.
 	Digest string `json:"digest,omitempty"`

@@ -1,6 +1,26 @@
 package operation
 
-import "fleet.vms/internal/proxmox/internal/api"
+import (
+	"time"
+
+	"fleet.vms/internal/proxmox/internal/api"
+)
+
+// NoteProcess keeps how the guest runs now, by which a later start can be told.
+func (d *Detail) NoteProcess(node string, status api.Status) {
+	d.Node = node
+	d.PID = int(status.PID)
+	d.Uptime = int(status.Uptime)
+	d.Noted = time.Now().Unix()
+}
+
+// ProcessNoted returns when that was. A record of release 0.1.0 has only its own time.
+func (op *Operation) ProcessNoted() time.Time {
+	if op.Noted == 0 {
+		return op.Record.Time
+	}
+	return time.Unix(op.Noted, 0)
+}
 
 // MayBeDown reports whether we may have taken a restart's guest down. A record with no step may mean anything.
 func (d Detail) MayBeDown() bool { return d.Step != Owed || d.NotBack }
