@@ -81,6 +81,20 @@ func TestAVMThatIsDownMayBeRepaired(t *testing.T) {
 	sound(t, f)
 }
 
+func TestNoRunWaitsForAShutdownThatWasNeverSent(t *testing.T) {
+	f := restartDue(t, "1s", "a", "b")
+	neverBoot(f)
+	failsAlone(t, f.Apply("a"), "a", "VM did not come back")
+	f.VMs["a"]["cores"] = 6
+	killBefore(t, f, "/shutdown", "a")
+	began := time.Now()
+	failsAlone(t, f.Apply("b"), "b", "Restart skipped")
+	if took := time.Since(began); took > 2*time.Minute {
+		t.Errorf("it waited %s for a VM that nothing takes down", took)
+	}
+	powered(t, f, "b")
+}
+
 func TestTheRerunWaitsForAVMThatStillBoots(t *testing.T) {
 	t.Parallel()
 	for _, hosts := range []string{"--all", "b"} {

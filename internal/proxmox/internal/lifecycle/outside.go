@@ -168,7 +168,7 @@ func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool,
 		if !now.off {
 			lastRan = time.Now()
 		}
-		if time.Since(lastRan) > rebootGap || !now.off && !now.owed && r.leftToBoot(now.uptime) <= 0 {
+		if time.Since(lastRan) > rebootGap || !now.off && !now.going && r.leftToBoot(now.uptime) <= 0 {
 			return false, api.ErrTimeout
 		}
 		return false, nil

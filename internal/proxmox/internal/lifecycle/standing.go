@@ -23,6 +23,7 @@ type standing struct {
 	owed   bool // the guest runs, and still needs the restart
 	off    bool
 	down   bool // we took it down, and it is not back: it is off, going off, or its agent says less than before
+	going  bool // a task is taking it down
 	uptime time.Duration
 }
 
@@ -36,6 +37,10 @@ func (r restart) standing(ctx context.Context) (standing, error) {
 	s, err := in.look(ctx, r.guest)
 	if err != nil || s.free || s.otherKind {
 		return standing{}, err
+	}
+	var tasks []string
+	if op.MayBeDown() { // before its status, or a shutdown that ends between the two would be in neither
+		tasks, _ = in.pve.Running(ctx, s.ref) // with no list, a guest that runs is taken to stay up
 	}
 	status, err := in.pve.Status(ctx, s.ref)
 	if err != nil {
@@ -52,13 +57,12 @@ func (r restart) standing(ctx context.Context) (standing, error) {
 	if now.owed, err = r.stillOwed(ctx, s, status); err != nil || !op.MayBeDown() {
 		return now, err
 	}
-	if anew || op.NotBack {
+	now.going = !anew && slices.ContainsFunc(tasks, goingDown.MatchString)
+	now.down = now.going
+	if !now.going && (anew || op.NotBack) {
 		g := r.guest
 		g.Node = s.ref.Node
 		now.down = in.ask(ctx, g, fullProbe).level < op.Agent
-	} else {
-		tasks, _ := in.pve.Running(ctx, s.ref) // with no list, a guest that runs is taken to stay up
-		now.down = slices.ContainsFunc(tasks, goingDown.MatchString)
 	}
 	return now, nil
 }
