@@ -80,7 +80,8 @@ var sharedRoutes = []guestRoute{
 var vmRoutes = []guestRoute{
 	{"PUT", "/config", configPrivileges, updateParams(VM), true, (*Server).updateGuest},
 	{"POST", "/config", configPrivileges, updateParams(VM, taskUpdateRules), true, (*Server).updateInTask},
-	{"PUT", "/unlink", "VM.Config.Disk", takes(rules{"idlist!": configIDs, "force": boolean}), true, (*Server).unlink},
+	{"PUT", "/unlink", "VM.Config.Disk", takes(rules{"idlist!": configIDs, "force": boolean}),
+		true, (*Server).updateGuest},
 	{"GET", "/cloudinit", "VM.Audit", takes(), false, (*Server).readCloudInit},
 	{"PUT", "/cloudinit", "VM.Config.Cloudinit", takes(), false, (*Server).rebuildCloudInit},
 	{"POST", "/status/reset", powerPrivilege, takes(rules{"skiplock": boolean}), true, (*Server).reset},

@@ -82,9 +82,9 @@ func oneOf(words string) rule {
 }
 
 func matching(pattern string) rule {
-	whole := regexp.MustCompile(`^(?:` + pattern + `)$`)
+	matches := like(pattern)
 	return func(_, value string) error {
-		if !whole.MatchString(value) {
+		if !matches(value) {
 			return errors.New("value does not match the regex pattern")
 		}
 		return nil

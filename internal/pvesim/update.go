@@ -118,9 +118,6 @@ func (s *Server) updateGuest(c *call, g *Guest) (any, error) {
 	})
 }
 
-// unlink is an update that only deletes.
-func (s *Server) unlink(c *call, g *Guest) (any, error) { return s.updateGuest(c, g) }
-
 // updateInTask answers like updateGuest if its task ends within background_delay.
 func (s *Server) updateInTask(c *call, g *Guest) (any, error) {
 	u, err := s.readUpdate(c, g)

@@ -18,7 +18,7 @@ func TestEveryKindHasItsOwnSentence(t *testing.T) {
 	for kind := review.Changed; kind <= review.More; kind++ {
 		said(kind, Reason(review.Reason{Kind: kind, Subject: "s", Before: "b", After: "a", Cause: plan.Tainted}))
 	}
-	for kind := review.NoRule; kind <= review.CheckedLate; kind++ {
+	for kind := review.NoRule; kind <= review.TakenBack; kind++ {
 		said(kind, noteTexts[kind])
 	}
 }

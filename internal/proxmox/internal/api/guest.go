@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -45,6 +46,11 @@ func (c Config) Part(key, name string) string {
 		}
 	}
 	return ""
+}
+
+// Volume returns what a drive's option refers to, as in local-zfs:vm-100-disk-0.
+func (c Config) Volume(key string) string {
+	return cmp.Or(c.Part(key, ""), c.Part(key, "file"), c.Part(key, "volume"))
 }
 
 // Waiting is an option whose change waits for the guest's next start.

@@ -86,7 +86,7 @@ func Read(typ string, v cty.Value) Guest {
 	if g.Container {
 		g.Name = value.Get("initialization", "hostname").Text()
 		g.Disks = containerDisks(value)
-		g.NICs = nics(value, "network_interface")
+		g.NICs = nics(value, g.CardBlock())
 		if len(g.Nameservers) == 0 {
 			g.Nameservers = strings.Fields(value.Get("initialization", "dns", "server").Text())
 		}
@@ -98,7 +98,7 @@ func Read(typ string, v cty.Value) Guest {
 			g.Disks = append(g.Disks, readDisk(iface.Text(), d))
 		}
 	}
-	g.NICs = nics(value, "network_device")
+	g.NICs = nics(value, g.CardBlock())
 	return g
 }
 
@@ -250,3 +250,14 @@ func orNil[T comparable](v T) any {
 	}
 	return v
 }
+
+// CardBlock returns the name of the blocks that hold g's network devices.
+func (g Guest) CardBlock() string {
+	if g.Container {
+		return "network_interface"
+	}
+	return "network_device"
+}
+
+// IsCard reports whether an option of Proxmox's is a network device, as net0 is.
+func IsCard(key string) bool { return nicOption.MatchString(key) }

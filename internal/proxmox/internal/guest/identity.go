@@ -71,7 +71,7 @@ func Configured(ref api.Ref, config api.Config) Guest {
 		Name: config.Get("name") + config.Get("hostname"),
 	}
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if !nicOption.MatchString(key) {
+		if !IsCard(key) {
 			continue
 		}
 		nic := NIC{

@@ -100,7 +100,7 @@ func (in *instance) convertClone(ctx context.Context, made provider.Object, conf
 	disks := blocks(made.Value, "disk")
 	for _, want := range guest.Of(config).Get("disk").List() {
 		key, format := want.Get("interface").Text(), want.Get("file_format").Text()
-		store, volume, _ := strings.Cut(s.config.Part(key, "")+s.config.Part(key, "file"), ":")
+		store, volume, _ := strings.Cut(s.config.Volume(key), ":")
 		has := cmp.Or(strings.TrimPrefix(path.Ext(volume), "."), s.config.Part(key, "format"), "raw")
 		i := slices.Index(interfaces(made.Value), key)
 		// A linked clone's volume and a template's are not named as the VM's own. A move would untie them.
@@ -134,7 +134,7 @@ func (in *instance) moveDisk(ctx context.Context, g guest.Guest, key string, wan
 	if err != nil {
 		return nil, unanswered(g, "read", err)
 	}
-	_, volume, _ := strings.Cut(config.Part(key, "")+config.Part(key, "file"), ":")
+	_, volume, _ := strings.Cut(config.Volume(key), ":")
 	return attributes{
 		"datastore_id": cty.StringVal(store), "file_format": cty.StringVal(format),
 		"path_in_datastore": cty.StringVal(volume),

@@ -66,10 +66,7 @@ func (r *updater) notePlugged(ctx context.Context, card string) error {
 // plannedCard returns a pending card with those of the update's changes that a plug can fail on,
 // or false if the update removes it.
 func (r *updater) plannedCard(card api.Waiting) (option string, stays bool) {
-	block := "network_device"
-	if r.before.Container {
-		block = "network_interface"
-	}
+	block := r.before.CardBlock()
 	i, _ := strconv.Atoi(strings.TrimPrefix(card.Key, "net"))
 	was, want := blocks(r.step.Prior, block), blocks(r.step.Planned.Value, block)
 	switch {

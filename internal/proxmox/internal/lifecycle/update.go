@@ -190,6 +190,7 @@ func (r *updater) finish(ctx context.Context, result provider.Object) (provider.
 		r.deferred = r.deferred && r.item.Down
 		r.staysOwed = false
 	}
+	stayedUp := lapsed && r.before.Started && g.Started && !r.item.Down && !r.item.Restarts()
 	var err error
 	switch {
 	case r.staysOwed && g.Started:
@@ -198,9 +199,7 @@ func (r *updater) finish(ctx context.Context, result provider.Object) (provider.
 		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
 		return result, r.leaveOwed(ctx, g)
 	case !r.after.Started:
-	case lapsed && r.before.Started && g.Started && !r.item.Down && !r.item.Restarts():
-		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
-	case r.owed != nil:
+	case r.owed != nil && !stayedUp:
 		result.Value, err = r.comeBack(ctx, result.Value)
 	case r.before.Started:
 		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))

@@ -2,20 +2,18 @@ package operation
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
 )
 
 // Proxmox changes a running card in one of two ways. For another model, MAC, MTU or count of queues it takes the
 // device out of the guest and adds a new one. For another bridge or VLAN it only moves the host's end. So a device
 // that it failed to add does not come back with a change of bridge.
 
-var cardKey = regexp.MustCompile(`^net\d+$`)
-
-func setsCard(w api.Waiting) bool { return cardKey.MatchString(w.Key) && w.Pending != nil }
+func setsCard(w api.Waiting) bool { return guest.IsCard(w.Key) && w.Pending != nil }
 
 func swapsDevice(w api.Waiting) bool { return device(string(w.Value)) != device(string(*w.Pending)) }
 

@@ -21,7 +21,7 @@ func (s *subject) attachedVolumes(ctx context.Context) {
 				"%s is to have %s at %s, but the plan destroys VMID %d, and that volume with it.",
 				s.name(), v.id, v.key, v.owner()).
 				Then("Keep that guest, or reassign the disk to another in Proxmox first."))
-		} else if !s.awaits(guestSupply(v.owner())) && !s.awaits(supply{kind: store, name: v.store}) {
+		} else if !s.awaits(guestSupply(v.owner())) {
 			s.findVolume(ctx, v)
 		}
 	}

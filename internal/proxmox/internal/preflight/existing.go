@@ -104,7 +104,7 @@ func (s *subject) managedByHA(ctx context.Context) {
 }
 
 func (s *subject) notePending(ctx context.Context) {
-	waiting, err := s.server.Pending(ctx, s.before.Ref())
+	waiting, err := s.server.pending(ctx, s.before.Ref())
 	if !s.answered("what is pending", err) || len(waiting) == 0 {
 		return
 	}

@@ -34,9 +34,12 @@ func unplaced(c *plan.Change) bool {
 	return slices.ContainsFunc(placing, func(name string) bool { return !config.Get(name).Cty().IsWhollyKnown() })
 }
 
+// isPutOff reports whether some of what a change needs can only be checked during the apply.
+func isPutOff(it *review.Item) bool { return it.AwaitsSupply || unplaced(it.Change) }
+
 // unchecked warns of a replace whose destroy may come before its create can be checked.
 func (s *subject) unchecked() {
-	if s.Action == plan.Replace && !s.CreateFirst && (unplaced(s.Change) || s.AwaitsSupply) {
+	if s.Action == plan.Replace && !s.CreateFirst && isPutOff(s.Item) {
 		s.warn(fault.New(fault.Guard, "Replacement was not all checked",
 			"Some of what the new %s needs is only known during the apply, when the old one may be gone.", s.name()).
 			Then("To have it checked first, apply what it depends on by itself."))
@@ -46,8 +49,7 @@ func (s *subject) unchecked() {
 // IsLate reports whether Check had to put off some of its questions about a change.
 // A create that is only unplaced needs no second look: if it fails, it has harmed no guest.
 func IsLate(it *review.Item) bool {
-	putOff := unplaced(it.Change) || it.AwaitsSupply
-	return waits(it.Change) || nameless(it.Change) || it.Action == plan.Update && putOff
+	return waits(it.Change) || nameless(it.Change) || it.Action == plan.Update && isPutOff(it)
 }
 
 // CheckLate asks those questions just before the change, whose planned value is known by then.

@@ -29,7 +29,7 @@ func (s *subject) migration(ctx context.Context, snaps snapshots) {
 	}
 	var blocking []string
 	for _, v := range all {
-		attached := volumeAt(s.config, v.key) == v.id
+		attached := s.config.Volume(v.key) == v.id
 		if v.store == "" {
 			s.hostDrive(v)
 			continue

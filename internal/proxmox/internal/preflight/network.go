@@ -15,10 +15,7 @@ import (
 	"fleet.vms/internal/proxmox/internal/guest"
 )
 
-var (
-	cardKey  = regexp.MustCompile(`^net\d+$`)
-	vnetName = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9]{1,7}$`)
-)
+var vnetName = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9]{1,7}$`)
 
 // card is what a network card asks of its node.
 type card struct {
@@ -34,7 +31,7 @@ func (c card) String() string { return fmt.Sprintf("%s on %q", c.slot, c.bridge)
 
 func cardsIn(config api.Config) (cards []card) {
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if cardKey.MatchString(key) {
+		if guest.IsCard(key) {
 			vlan, _ := strconv.Atoi(config.Part(key, "tag"))
 			mtu, _ := strconv.Atoi(config.Part(key, "mtu"))
 			model := cmp.Or(config.Part(key, "model"), config.Part(key, ""))
@@ -47,15 +44,8 @@ func cardsIn(config api.Config) (cards []card) {
 	return cards
 }
 
-func cardBlock(g guest.Guest) string {
-	if g.Container {
-		return "network_interface"
-	}
-	return "network_device"
-}
-
 func cardsOf(g guest.Guest) (cards []card) {
-	for i, d := range g.Value.Get(cardBlock(g)).List() {
+	for i, d := range g.Value.Get(g.CardBlock()).List() {
 		if d.Get("enabled").BoolOr(true) {
 			cards = append(cards, card{
 				slot: "net" + strconv.Itoa(i), bridge: d.Get("bridge").Text(), vlan: d.Get("vlan_id").Int(),
@@ -69,7 +59,7 @@ func cardsOf(g guest.Guest) (cards []card) {
 // network checks the cards that the change plugs in: those that it alters or, at a start, all.
 func (s *subject) network(ctx context.Context) {
 	present, planned := cardsIn(s.config), cardsOf(s.after)
-	if !s.sets(cardBlock(s.after)) {
+	if !s.sets(s.after.CardBlock()) {
 		planned = present
 	}
 	for _, c := range planned {

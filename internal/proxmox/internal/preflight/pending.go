@@ -16,7 +16,7 @@ func (s *subject) pendingRemovals(ctx context.Context) {
 	if len(added) == 0 {
 		return
 	}
-	waiting, err := s.server.Pending(ctx, s.before.Ref())
+	waiting, err := s.server.pending(ctx, s.before.Ref())
 	if !s.answered("what is pending", err) {
 		return
 	}
@@ -37,15 +37,19 @@ func (s *subject) pendingRemovals(ctx context.Context) {
 // addedDrives lists the options of the disks that a VM is to have, and that its configuration lacks.
 func (s *subject) addedDrives() []string {
 	var keys []string
-	for _, d := range s.after.Disks {
-		if s.verdict.Touches("disk") {
+	if s.verdict.Touches("disk") {
+		for _, d := range s.after.Disks {
 			keys = append(keys, d.Interface)
 		}
 	}
-	for block, key := range map[string]string{"efi_disk": "efidisk0", "tpm_state": "tpmstate0"} {
-		if s.verdict.Touches(block) && len(s.after.Value.Get(block).List()) > 0 {
-			keys = append(keys, key)
+	for _, d := range systemDrives {
+		if d.key != "" && s.verdict.Touches(d.block) && len(s.after.Value.Get(d.block).List()) > 0 {
+			keys = append(keys, d.key)
 		}
 	}
 	return slices.DeleteFunc(keys, func(key string) bool { return s.config.Get(key) != "" })
+}
+
+func (v *server) pending(ctx context.Context, ref api.Ref) ([]api.Waiting, error) {
+	return once(v, "pending "+ref.Path(), func() ([]api.Waiting, error) { return v.Pending(ctx, ref) })
 }

@@ -40,19 +40,21 @@ func fileSupply(file volume) supply {
 	return supply{kind: fileInStore, place: file.store, content: content, name: name}
 }
 
+// covers compares two supplies of one kind.
 func (have supply) covers(want supply) bool {
 	fits := func(have, want string) bool { return have == "" || have == want }
-	return have.kind == want.kind && fits(have.place, want.place) && fits(have.content, want.content) &&
-		fits(have.name, want.name)
+	return fits(have.place, want.place) && fits(have.content, want.content) && fits(have.name, want.name)
 }
 
 // providedBy returns what a plan supplies itself, and so can't be looked for beforehand.
-func providedBy(r *review.Review) (provided []supply) {
+// It goes by kind, or each guest's bridge and stores would be held against every other guest.
+func providedBy(r *review.Review) map[supplyKind][]supply {
+	provided := map[supplyKind][]supply{}
 	for _, it := range r.Items {
 		writes := it.Action == plan.Create || it.Action == plan.Replace || it.Action == plan.Update
 		if it.Addr.Resource.Mode == addr.Managed && writes && strings.HasPrefix(it.Addr.Resource.Type, "proxmox_") {
 			if made, ok := madeBy(it.Change); ok {
-				provided = append(provided, made)
+				provided[made.kind] = append(provided[made.kind], made)
 			}
 		}
 	}
@@ -97,7 +99,7 @@ func altersCopies(c *plan.Change) bool {
 
 // awaits reports whether the plan itself provides something that the guest needs. Its check must then wait.
 func (s *subject) awaits(want supply) bool {
-	provided := slices.ContainsFunc(s.provided, func(have supply) bool { return have.covers(want) })
+	provided := slices.ContainsFunc(s.provided[want.kind], func(have supply) bool { return have.covers(want) })
 	s.AwaitsSupply = s.AwaitsSupply || provided
 	return provided
 }

@@ -18,7 +18,7 @@ type subject struct {
 	before, after guest.Guest
 	verdict       impact.Verdict // of an update
 	server        *server
-	provided      []supply
+	provided      map[supplyKind][]supply
 	idle          bool // it is checked as if it were to be started, whatever the plan does
 
 	node   api.Node   // the one that it is to be on; with no numbers if those are not known

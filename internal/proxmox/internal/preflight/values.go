@@ -27,7 +27,7 @@ func (s *subject) values() {
 	if s.sets("tags") {
 		s.tags()
 	}
-	if s.sets(cardBlock(s.after)) {
+	if s.sets(s.after.CardBlock()) {
 		for _, c := range cardsOf(s.after) {
 			if c.vlan < 0 || c.vlan > lastVLAN {
 				s.invalid(fmt.Sprintf("the VLAN %d for %s", c.vlan, c.slot),

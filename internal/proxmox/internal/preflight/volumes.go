@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -25,10 +24,6 @@ type volume struct {
 	cd          bool   // the cloud-init drive is one too
 }
 
-func volumeAt(config api.Config, key string) string {
-	return cmp.Or(config.Part(key, ""), config.Part(key, "file"), config.Part(key, "volume"))
-}
-
 func parseVolume(key, id string) volume {
 	v := volume{key: key, id: id}
 	if store, name, ok := strings.Cut(id, ":"); ok && !strings.HasPrefix(id, "/") {
@@ -41,7 +36,7 @@ func parseVolume(key, id string) volume {
 func volumesIn(config api.Config) (list []volume) {
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if volumeKey.MatchString(key) {
-			v := parseVolume(key, volumeAt(config, key))
+			v := parseVolume(key, config.Volume(key))
 			v.size = config.Part(key, "size")
 			v.cd = config.Part(key, "media") == "cdrom" || v.isCloudInit()
 			list = append(list, v)
