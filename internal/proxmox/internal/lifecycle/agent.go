@@ -106,6 +106,9 @@ func (in *instance) agentLevel(ctx context.Context, g guest.Guest) (operation.Ag
 		a, err := in.probe(ctx, g, fullProbe)
 		lost := api.IsUnreachable(err) && !errors.Is(err, context.DeadlineExceeded)
 		switch {
+		case api.IsDenied(err) && (try > 1 || !answeredOnce):
+			in.opts.Log.Warn(agentDenied(g, "counts as back from its restart as soon as it runs", err))
+			return a.level, nil
 		case lost && try == readTries:
 			return a.level, unanswered(g, "ask the guest agent of", err)
 		case !lost && (err == nil || !answeredOnce || try > 1):
@@ -230,7 +233,7 @@ func agentTimeout(g guest.Guest) time.Duration {
 }
 
 // awaitAgent returns v with its addresses once the guest's agent says at
-// least this much, or api.ErrTimeout after bound.
+// least this much, or api.ErrTimeout after bound, or the 403 that ended the wait.
 func (in *instance) awaitAgent(
 	ctx context.Context, v cty.Value, least operation.AgentLevel, bound time.Duration,
 ) (cty.Value, error) {
@@ -244,7 +247,7 @@ func (in *instance) awaitAgent(
 		if a, silence = in.probe(ctx, g, fullProbe); api.IsMissing(silence) {
 			g = in.follow(ctx, g)
 		}
-		return a.level >= least, nil
+		return a.level >= least, denialBefore(least, silence)
 	})
 	if !g.Agent && a.level == operation.Silent { // a clone that has none
 		return v, err
@@ -262,6 +265,10 @@ func (in *instance) awaitAddresses(ctx context.Context, v cty.Value) (cty.Value,
 		least = operation.Addressed
 	}
 	v, err := in.awaitAgent(ctx, v, least, agentTimeout(g))
+	if api.IsDenied(err) {
+		in.remote.Warn(agentDenied(g, "runs, but its addresses are not known", err))
+		return v, nil
+	}
 	if errors.Is(err, api.ErrTimeout) {
 		in.remote.Warn(fault.New(fault.Remote, "Guest agent is silent",
 			"%s runs, but reported no address within %s.", label(g), agentTimeout(g)).

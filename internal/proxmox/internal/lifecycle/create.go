@@ -71,6 +71,9 @@ func (in *instance) allocate(ctx context.Context, step engine.Step) (provider.Ob
 				return in.none(), err
 			}
 		}
+		if err := in.checkReadable(ctx, want, claim.VMID); err != nil {
+			return in.none(), err
+		}
 		op, err := in.begin(ctx, operation.Create, claim)
 		if err != nil {
 			return in.none(), err

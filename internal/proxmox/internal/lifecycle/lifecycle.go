@@ -235,6 +235,9 @@ func label(g guest.Guest) string {
 
 // unanswered explains a call of our own that failed.
 func unanswered(g guest.Guest, purpose string, err error) error {
-	return fault.New(fault.Remote, "Proxmox did not answer as needed", "Could not %s %s: %w.", purpose, label(g), err).
-		Then("Check the server, the node and the token, then run again.")
+	f := fault.New(fault.Remote, "Proxmox did not answer as needed", "Could not %s %s: %w.", purpose, label(g), err)
+	if api.IsDenied(err) {
+		return f.Then("Give the token that privilege, then run again.")
+	}
+	return f.Then("Check the server, the node and the token, then run again.")
 }

@@ -134,6 +134,9 @@ func (a *Adapter) surveyOutsider(
 	if err != nil { // a guest that can't be seen is not seen back
 		now = standing{owed: true, down: op.MayBeDown()}
 	}
+	if now.down && api.IsDenied(err) && !policy.Excuses(o.Addr, o.VM) {
+		a.opts.Log.Warn(notSeenBack(r.guest, o.Name(), err))
+	}
 	if now.down && policy.Excuses(o.Addr, o.VM) {
 		o.Excused = true
 		a.excuse(op, &now)
@@ -165,6 +168,9 @@ func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool,
 		if now, err = r.standing(ctx); err != nil || !now.down {
 			return true, err
 		}
+		if now.denial != nil {
+			return false, now.denial
+		}
 		if !now.off {
 			lastRan = time.Now()
 		}
@@ -173,6 +179,9 @@ func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool,
 		}
 		return false, nil
 	})
+	if api.IsDenied(waited) {
+		a.opts.Log.Warn(notSeenBack(r.guest, o.Name(), waited))
+	}
 	if waited == nil && now.ended() {
 		err = a.close(ctx, r.op)
 	}

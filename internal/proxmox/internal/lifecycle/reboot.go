@@ -89,7 +89,12 @@ func (a *Adapter) Reboot(ctx context.Context, at addr.Instance) error {
 
 func (a *Adapter) sendReboot(ctx context.Context, r *restart) error {
 	if first := a.rebooted; first != nil {
-		if err := first.awaitBack(ctx); err != nil {
+		err := first.awaitBack(ctx)
+		if api.IsDenied(err) {
+			return notRebooted(r.guest,
+				fmt.Errorf("the token may not look whether %s, which went first, is back: %w", label(first.guest), err))
+		}
+		if err != nil {
 			return notRebooted(r.guest, fmt.Errorf("%s, which went first, is not back", label(first.guest)))
 		}
 	}
@@ -146,7 +151,8 @@ func (r *reboot) awaitBack(ctx context.Context) error {
 	in, g := r.in, r.guest
 	if r.failure = r.awaitStart(ctx); r.failure == nil {
 		r.failure = in.await(ctx, g, "its guest agent", agentTimeout(g), func() (bool, error) {
-			return in.ask(ctx, g, fullProbe).level >= r.op.Agent, nil
+			a, silence := in.probe(ctx, g, fullProbe)
+			return a.level >= r.op.Agent, denialBefore(r.op.Agent, silence)
 		})
 	}
 	return r.failure

@@ -93,6 +93,9 @@ func (in *instance) read(ctx context.Context, prior provider.Object) (provider.O
 		if err == nil {
 			return now, nil
 		}
+		if try > 1 && saysDenied(err) { // no fault of the node's
+			return now, err
+		}
 		_, failing := in.pve.failing.Load(g.Node)
 		if took := time.Since(began); failing || try == readTries || took > hungRead || try > 1 && took > retryReadFor {
 			in.pve.failing.Store(g.Node, true)

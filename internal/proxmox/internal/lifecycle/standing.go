@@ -25,6 +25,7 @@ type standing struct {
 	down   bool // we took it down, and it is not back: it is off, going off, or its agent says less than before
 	going  bool // a task is taking it down
 	uptime time.Duration
+	denial error // it counts as down only because the token may not ask its agent
 }
 
 func (s standing) ended() bool { return !s.owed && !s.off && !s.down }
@@ -62,7 +63,9 @@ func (r restart) standing(ctx context.Context) (standing, error) {
 	if !now.going && (anew || op.NotBack) {
 		g := r.guest
 		g.Node = s.ref.Node
-		now.down = in.ask(ctx, g, fullProbe).level < op.Agent
+		a, silence := in.probe(ctx, g, fullProbe)
+		now.down = a.level < op.Agent
+		now.denial = denialBefore(op.Agent, silence)
 	}
 	return now, nil
 }

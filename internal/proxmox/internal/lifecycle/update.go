@@ -267,14 +267,18 @@ func (r *updater) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) 
 		return v, err
 	}
 	v, err = r.awaitAgent(ctx, with(v, attributes{"started": cty.True}), r.owed.Agent, bound)
-	if !errors.Is(err, api.ErrTimeout) {
+	switch {
+	case api.IsDenied(err):
+		err = notSeenBack(g, r.item.Handle(), err)
+	case errors.Is(err, api.ErrTimeout):
+		err = fault.New(fault.Remote, "VM did not come back",
+			"%s was restarted and runs, but its guest agent, which answered before, did not within %s.",
+			label(g), agentTimeout(g)).
+			Then("Look at its console. If it only boots slowly, raise its agent_timeout. "+
+				"To go on without it, consent with vms_allow=%s:down.", r.item.Handle())
+	default:
 		return v, err
 	}
-	err = fault.New(fault.Remote, "VM did not come back",
-		"%s was restarted and runs, but its guest agent, which answered before, did not within %s.",
-		label(g), agentTimeout(g)).
-		Then("Look at its console. If it only boots slowly, raise its agent_timeout. "+
-			"To go on without it, consent with vms_allow=%s:down.", r.item.Handle())
 	r.owed.Step = operation.Up
 	r.owed.NotBack = true
 	// The update itself is done, and the restart's record carries the rest.

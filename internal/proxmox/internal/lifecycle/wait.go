@@ -22,19 +22,30 @@ const (
 )
 
 // await polls until done says so or fails, and says in the log what it waits for.
+// A 403 fails it only once that has lasted for a few polls, which takes a fraction of a second.
 func (in *instance) await(
 	ctx context.Context, g guest.Guest, what string, bound time.Duration, done func() (bool, error),
 ) error {
 	began := time.Now()
 	announce := patience
-	return api.Poll(ctx, bound, func() (bool, error) {
+	var denials []error
+	err := api.Poll(ctx, bound, func() (bool, error) {
 		ok, err := done()
+		if api.IsDenied(err) && len(denials)+1 < lastingDenials {
+			denials = append(denials, err)
+			return false, nil
+		}
+		denials = nil
 		if waited := time.Since(began); !ok && err == nil && waited >= announce {
 			in.say(g, "waiting for %s (%s of at most %s)", what, waited.Round(time.Second), bound.Round(time.Second))
 			announce = waited + reminder
 		}
 		return ok, err
 	})
+	if errors.Is(err, api.ErrTimeout) && len(denials) > 0 {
+		return denials[0]
+	}
+	return err
 }
 
 // persist repeats a call while it fails in passing. It is for when giving up would leave a guest off, or half made.
