@@ -63,6 +63,9 @@ func (a *arguments) reader(o request.Option) func(any) error {
 		}
 		return into(field, text)
 	case *bool:
+		if o.Negated {
+			return into(field, opposite)
+		}
 		return into(field, boolean)
 	case *int:
 		return into(field, count)
@@ -72,6 +75,8 @@ func (a *arguments) reader(o request.Option) func(any) error {
 		return into(field, list)
 	case *map[string]string:
 		return into(field, textMapping)
+	case *map[string][]string:
+		return into(field, listMapping)
 	case *map[string]any:
 		return into(field, mapping)
 	case *[]fleet.Host:

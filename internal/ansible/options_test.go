@@ -46,11 +46,17 @@ func TestValuesAsTyped(t *testing.T) {
 		"comma in a key":        {`"extra_targets":"a.b[\"x\\\",y\"],c.d"`, func(r *asked) { r.ExtraTargets = []string{`a.b["x\",y"]`, "c.d"} }},
 		"no outputs":            {`"outputs":[]`, func(r *asked) { r.Outputs = []string{} }},
 		"providers":             {`"providers":{"bpg/proxmox":"~> 0.111","hashicorp/local":null}`, func(r *asked) { r.Providers = map[string]string{"bpg/proxmox": "~> 0.111", "hashicorp/local": ""} }},
-		"marked unsafe":         {`"env":{"__ansible_unsafe":"test"}`, func(r *asked) { r.Env = "test" }},
-		"tofu_binary":           {`"tofu_binary":"/usr/bin/tofu"`, func(*asked) {}},
-		"variables as JSON":     {`"variables":"{\"n\":9007199254740993}"`, func(r *asked) { r.Variables = map[string]any{"n": json.Number("9007199254740993")} }},
-		"variables stay text":   {`"variables":{"a":[{"__ansible_unsafe":" {{ v1.name }}"}]}`, func(r *asked) { r.Variables = map[string]any{"a": []any{" {{ v1.name }}"}} }},
-		"no hosts":              {`"hosts":""`, func(*asked) {}},
+		"enforced":              {`"enforce":"yes"`, func(*asked) {}},
+		"not enforced":          {`"enforce":"False"`, func(r *asked) { r.WarnOnly = true }},
+		"closed environment":    {`"provider_env":[]`, func(r *asked) { r.ProviderEnv = []string{} }},
+		"fingerprints": {`"fingerprints":{"a":"AB:CD\n","b:8006":["01","02"],"c":null}`, func(r *asked) {
+			r.Fingerprints = map[string][]string{"a": {"AB:CD"}, "b:8006": {"01", "02"}, "c": {}}
+		}},
+		"marked unsafe":       {`"env":{"__ansible_unsafe":"test"}`, func(r *asked) { r.Env = "test" }},
+		"tofu_binary":         {`"tofu_binary":"/usr/bin/tofu"`, func(*asked) {}},
+		"variables as JSON":   {`"variables":"{\"n\":9007199254740993}"`, func(r *asked) { r.Variables = map[string]any{"n": json.Number("9007199254740993")} }},
+		"variables stay text": {`"variables":{"a":[{"__ansible_unsafe":" {{ v1.name }}"}]}`, func(r *asked) { r.Variables = map[string]any{"a": []any{" {{ v1.name }}"}} }},
+		"no hosts":            {`"hosts":""`, func(*asked) {}},
 		"bare names": {`"hosts":"Web01,db01,Web01"`, func(r *asked) {
 			r.NoInventory = true
 			r.Hosts = []fleet.Host{{Name: "Web01", VM: "web01", Address: "Web01"}, {Name: "db01", VM: "db01", Address: "db01"}}
@@ -89,6 +95,8 @@ func TestRefusedValues(t *testing.T) {
 		"negative time":      {`"lock_timeout":"-5"`, "must be a number of seconds"},
 		"endless time":       {`"lock_timeout":"1e99"`, "must be a number of seconds"},
 		"tag read as number": {`"repo_version":1.1`, "put it in quotes"},
+		"digits as a number": {`"fingerprints":{"pve":[1234]}`, `has a value for "pve" that was read by YAML as a number`},
+		"fingerprint alone":  {`"fingerprints":"AB:CD"`, "vms_fingerprints must be a mapping"},
 		"list for one":       {`"env":["a"]`, "must be one value"},
 		"space after colon":  {`"allow":[{"a":"destroy"}]`, "as a mapping"},
 		"Python's list":      {`"last":"['a']"`, "is not JSON"},

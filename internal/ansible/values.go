@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -97,6 +98,11 @@ func boolean(v any) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("must be true or false")
+}
+
+func opposite(v any) (bool, error) {
+	value, err := boolean(v)
+	return err == nil && !value, err
 }
 
 func count(v any) (int, error) {
@@ -246,4 +252,34 @@ func textMapping(v any) (map[string]string, error) {
 		}
 	}
 	return texts, nil
+}
+
+// listMapping reads a mapping whose values are each one word or a list of them.
+func listMapping(v any) (map[string][]string, error) {
+	m, err := mapping(v)
+	if err != nil {
+		return nil, err
+	}
+	lists := make(map[string][]string, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		lists[key], err = quotedList(m[key])
+		if err != nil {
+			return nil, fmt.Errorf("has a value for %q that %w", key, err)
+		}
+	}
+	return lists, nil
+}
+
+// quotedList is list for words that must not have been numbers: YAML reads 0012 as octal, and 12:34 in base 60.
+func quotedList(v any) ([]string, error) {
+	entries, err := items(v)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if _, isNumber := entry.(json.Number); isNumber {
+			return nil, errors.New("was read by YAML as a number: put it in quotes")
+		}
+	}
+	return list(entries)
 }

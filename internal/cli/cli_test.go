@@ -47,7 +47,8 @@ func TestFlagsReachTheRequest(t *testing.T) {
 	got := typeLine(t, `apply ID01,id01, id01 --repo-url u --repo-version v --config-dir c --starter --env e --project-dir p --local-checkout l
 		--var-file f --inventory-dir i --var a=["x","y=z"] --required-env A,B --backend pg --local-state-dir s --target t --extra-target a.b["x,y"]
 		--state adopted --check --allow a.b["x,y"]:forget --restart defer --max-down 2 --last x,y --approve d --require-approval --plan-max-age 2h
-		--provider bpg/proxmox=>=1,<2 --provider local --output o --lock-timeout 3s --parallelism 4 --who me --values --json`, report.Result{})
+		--provider bpg/proxmox=>=1,<2 --provider local --output o --lock-timeout 3s --parallelism 4 --who me
+		--enforce=false --fingerprint a=1,2,b:8006=3, --fingerprint a=4 --provider-env A_*,B --values --json`, report.Result{})
 	want := request.Request{
 		RepoURL: "u", RepoVersion: "v", ConfigDir: "c", Starter: true, Env: "e", ProjectDir: "p", LocalCheckout: "l",
 		VarFile: "f", InventoryDir: "i", RawVariables: map[string]string{"a": `["x","y=z"]`}, RequiredEnv: []string{"A", "B"},
@@ -55,7 +56,8 @@ func TestFlagsReachTheRequest(t *testing.T) {
 		ExtraTargets: []string{`a.b["x,y"]`}, State: "adopted", Check: true, Allow: []string{`a.b["x,y"]:forget`}, Restart: "defer",
 		MaxDown: 2, Last: []string{"x", "y"}, Approve: "d", RequireApproval: true, PlanMaxAge: 2 * time.Hour,
 		Providers: map[string]string{"bpg/proxmox": ">=1,<2", "local": ""}, Outputs: []string{"o"},
-		LockTimeout: 3 * time.Second, Parallelism: 4, Who: "me", Values: true,
+		LockTimeout: 3 * time.Second, Parallelism: 4, Who: "me", Values: true, WarnOnly: true,
+		Fingerprints: map[string][]string{"a": {"1", "2", "4"}, "b:8006": {"3"}}, ProviderEnv: []string{"A_*", "B"},
 	}
 	// An option that the line leaves out keeps its default, so a new one needs no edit here.
 	defaults := reflect.ValueOf(request.Defaults())

@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -58,7 +59,11 @@ func addFlag(cmd *cobra.Command, o request.Option) {
 			f.StringVar(field, name, *field, o.Help)
 		}
 	case *bool:
-		f.BoolVar(field, name, *field, o.Help)
+		if o.Negated {
+			f.VarPF(negated{field}, name, "", o.Help).NoOptDefVal = "true"
+		} else {
+			f.BoolVar(field, name, *field, o.Help)
+		}
 	case *int:
 		f.IntVar(field, name, *field, o.Help)
 	case *time.Duration:
@@ -71,6 +76,8 @@ func addFlag(cmd *cobra.Command, o request.Option) {
 		}
 	case *map[string]string:
 		f.Var(pairs{field, o.ValueOptional}, name, o.Help)
+	case *map[string][]string:
+		f.Var(pairLists{field}, name, o.Help)
 	default:
 		panic(fmt.Sprintf("the option %s is a %T, which has no kind of flag", o.Name, o.Field))
 	}
@@ -173,5 +180,46 @@ func (p pairs) Set(text string) error {
 		*p.into = map[string]string{}
 	}
 	(*p.into)[name] = value
+	return nil
+}
+
+// pairLists is a repeatable NAME=VALUE in which a name gathers its values. Since a variable can't be repeated, commas
+// and line ends separate pairs, and a value with no name belongs to the name before it.
+type pairLists struct{ into *map[string][]string }
+
+func (p pairLists) String() string { return "" }
+func (p pairLists) Type() string   { return "pair" }
+
+func (p pairLists) Set(text string) error {
+	if *p.into == nil {
+		*p.into = map[string][]string{}
+	}
+	name := ""
+	for entry := range strings.SplitSeq(strings.ReplaceAll(text, "\n", ","), ",") {
+		if before, value, found := strings.Cut(entry, "="); found {
+			name, entry = strings.TrimSpace(before), value
+		} else if name != "" && strings.TrimSpace(entry) == "" {
+			continue
+		}
+		if name == "" {
+			return errors.New("write HOST=SHA256")
+		}
+		(*p.into)[name] = append((*p.into)[name], entry)
+	}
+	return nil
+}
+
+// negated is a boolean flag whose field holds the opposite.
+type negated struct{ into *bool }
+
+func (n negated) String() string { return strconv.FormatBool(!*n.into) }
+func (n negated) Type() string   { return "bool" }
+
+func (n negated) Set(text string) error {
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return errors.New("use true or false")
+	}
+	*n.into = !value
 	return nil
 }

@@ -34,7 +34,7 @@ func (p *Project) plugin(ctx context.Context, source addr.Provider) (provider.Pl
 	if err != nil {
 		return nil, err
 	}
-	return provider.New(pkg.Executable, pkg.Hash, p.Config.Root.Dir), nil
+	return provider.New(pkg.Executable, pkg.Hash, p.Config.Root.Dir, p.Request.ProviderEnv), nil
 }
 
 // FindProvider returns a provider's checked package, installing it if need be and if the request allows it.

@@ -45,13 +45,15 @@ type Option struct {
 	For  Way    // the ways in that take it
 
 	// Field points into the request, and its type decides how a value is read and documented: string, bool,
-	// int (1 or more), time.Duration, []string, map[string]string or map[string]any. With nil, a value is ignored.
+	// int (1 or more), time.Duration, []string, map[string]string, map[string][]string or map[string]any.
+	// With nil, a value is ignored.
 	Field       any
 	Default     any // of the field's type; nil means its zero value
 	Choices     []string
 	Path        PathKind
 	Required    bool // for the docs only: the way in that needs it words its own refusal
 	NilMeansAll bool // an empty list or map means none, so the role's default is null
+	Negated     bool // a bool whose field holds the opposite, so that its zero value is the default, true
 
 	Doc    []string // paragraphs for ansible-doc, in its markup, with O(name) for another option
 	Manual string   // Markdown that docs/role.md adds to Doc

@@ -29,6 +29,8 @@ func (req *Request) Resolve() error {
 			Then("Use a plain name, such as prod."))
 	}
 	faults.Add(resolveProjectDir(req))
+	faults.Add(resolveFingerprints(req))
+	faults.Add(resolveProviderEnv(req))
 	for _, o := range req.table() {
 		if o.Path != NoPath {
 			faults.Add(Absolute(o.Field.(*string)))

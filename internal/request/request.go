@@ -59,6 +59,13 @@ type Request struct {
 	Values          bool              // return each change's whole values
 	Outputs         []string          // if not nil, the only outputs returned
 
+	// WarnOnly is the option enforce, negated, so that a request enforces unless it is told not to.
+	WarnOnly bool
+	// Fingerprints are the certificates that each server may show. After Resolve, a key is a host or host:port in
+	// lower case, with brackets around an IPv6 address only before a port, and a value is 64 lower-case hex digits.
+	Fingerprints map[string][]string
+	ProviderEnv  []string // if not nil, the only variables that providers see, by name or glob
+
 	LockTimeout time.Duration
 	Parallelism int
 	Who         string // names this run to others, such as a Semaphore task and its user; "" means user@host

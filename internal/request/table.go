@@ -115,6 +115,24 @@ func (req *Request) table() []Option {
 			Manual: "For example, `{bpg/proxmox: \"~> 0.111\"}`.",
 		},
 		{
+			Name: "provider_env", For: everywhere, Field: &req.ProviderEnv, NilMeansAll: true, FromEnv: true,
+			Help: "the only `VARIABLES` that providers see, by name or glob",
+			Doc: []string{
+				"The only environment variables that providers see besides C(PATH), C(HOME) and C(TMPDIR), " +
+					"by name or glob. The default is all but the secrets of the state and of the run.",
+			},
+			Manual: "See [providers](providers.md#the-providers-process).",
+		},
+		{
+			Name: "fingerprints", For: runs | OtherCommand, Field: &req.Fingerprints,
+			Flag: "fingerprint", FromEnv: true,
+			Help: "trust a Proxmox server by its certificate, as `HOST=SHA256`; repeatable",
+			Doc: []string{
+				"Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.",
+				"Such a server is trusted by that alone, and is sent nothing if it shows another certificate.",
+			},
+		},
+		{
 			Name: "who", For: Commands, Field: &req.Who, FromEnv: true,
 			Help: "the `NAME` that others see as the lock's holder; user@host if not set",
 		},
@@ -204,6 +222,14 @@ func (req *Request) table() []Option {
 			Name: "plan_max_age", For: runs, Field: &req.PlanMaxAge, Default: time.Hour, FromEnv: true,
 			Help: "how old an approved plan may be",
 			Doc:  []string{"How long a digest is good, in seconds or as in V(30m)."},
+		},
+		{
+			Name: "enforce", For: runs, Field: &req.WarnOnly, Negated: true, FromEnv: true,
+			Help: "block a write to Proxmox that the plan did not announce; --enforce=false only warns",
+			Doc: []string{
+				"Block a provider's write to Proxmox that the plan did not announce. With V(false) the run only warns.",
+			},
+			Manual: "See [plans](plans.md).",
 		},
 		{
 			Name: "parallelism", For: runs, Field: &req.Parallelism, Default: 10, FromEnv: true,

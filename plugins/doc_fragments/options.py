@@ -81,6 +81,12 @@ options:
       - The address of a host's VM, with C({name}) for the VM's name.
     type: str
     default: module.vm["{name}"]
+  provider_env:
+    description:
+      - The only environment variables that providers see besides C(PATH), C(HOME) and C(TMPDIR), by name or glob. The
+        default is all but the secrets of the state and of the run.
+    type: list
+    elements: str
 """
 
     VMS = r"""
@@ -93,6 +99,11 @@ options:
   providers:
     description:
       - The only providers allowed, each source with its version constraint. The default allows any.
+    type: dict
+  fingerprints:
+    description:
+      - Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.
+      - Such a server is trusted by that alone, and is sent nothing if it shows another certificate.
     type: dict
   hosts:
     description:
@@ -152,6 +163,11 @@ options:
       - How long a digest is good, in seconds or as in V(30m).
     type: str
     default: 1h
+  enforce:
+    description:
+      - Block a provider's write to Proxmox that the plan did not announce. With V(false) the run only warns.
+    type: bool
+    default: true
   parallelism:
     description:
       - How many provider calls may run at once.

@@ -103,7 +103,7 @@ func ansibleType(o request.Option) (kind, elements string) {
 		return "list", "str"
 	case *[]fleet.Host:
 		return "list", "raw"
-	case *map[string]string, *map[string]any:
+	case *map[string]string, *map[string][]string, *map[string]any:
 		return "dict", ""
 	}
 	panic(fmt.Sprintf("the option %s is a %T, which has no type in Ansible's docs", o.Name, o.Field))
@@ -112,7 +112,7 @@ func ansibleType(o request.Option) (kind, elements string) {
 // documentedDefault returns an option's default as YAML, or "" if it has none to show.
 func documentedDefault(o request.Option) string {
 	if _, isBool := o.Field.(*bool); isBool {
-		return scalar(o.Default == true)
+		return scalar(o.Default == true || o.Negated)
 	}
 	switch value := o.Default.(type) {
 	case nil:

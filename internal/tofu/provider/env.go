@@ -14,20 +14,46 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// withheld are the starts of the variables that no provider gets: the secrets
-// of the state and of the run, and what would turn its trace on or steer its handshake.
-var withheld = []string{"TF_ENCRYPTION", "TF_VAR_", "PG", "FLEET_VMS_", "TF_LOG", "PLUGIN_"}
+var (
+	// ourSecrets are the starts of the variables that hold the secrets of the state and of the run.
+	ourSecrets = []string{"TF_ENCRYPTION", "TF_VAR_", "PG", "FLEET_VMS_"}
+	// steering are the starts of those that would turn a provider's trace on, or steer its handshake.
+	steering = []string{"TF_LOG", "PLUGIN_"}
+	// essential variables pass a closed environment unasked. A provider's TMPDIR is its own in any case.
+	essential = []string{"PATH", "HOME"}
+)
 
-// childEnvironment returns ours as the executable of that name may see it.
-func childEnvironment(ours []string, executable string) []string {
+// Environment returns the entries of ours, as from os.Environ, that a provider sees. If allowed is not nil, those are
+// only the essential ones and the ones that it names or matches as a glob. A secret of ours passes only if it is named.
+func Environment(ours, allowed []string) []string {
+	return slices.DeleteFunc(slices.Clone(ours), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !isVisible(name, allowed)
+	})
+}
+
+func isVisible(name string, allowed []string) bool {
+	starts := func(start string) bool { return strings.HasPrefix(name, start) }
+	matches := func(pattern string) bool {
+		matched, _ := filepath.Match(pattern, name) // A bad pattern matches nothing.
+		return matched
+	}
+	switch {
+	case slices.ContainsFunc(steering, starts):
+		return false
+	case slices.Contains(essential, name) || slices.Contains(allowed, name):
+		return true
+	case slices.ContainsFunc(ourSecrets, starts):
+		return false
+	}
+	return allowed == nil || slices.ContainsFunc(allowed, matches)
+}
+
+// childEnvironment adds to what the executable of that name may see the settings that make it quick and quiet.
+func childEnvironment(visible []string, executable string) []string {
 	// Of two entries the later wins, so the user's GOGC does. A provider makes
 	// much short-lived garbage on a small heap, and is quicker if it collects less often.
-	env := []string{"GOGC=400"}
-	for _, entry := range ours {
-		if !slices.ContainsFunc(withheld, func(start string) bool { return strings.HasPrefix(entry, start) }) {
-			env = append(env, entry)
-		}
-	}
+	env := append([]string{"GOGC=400"}, visible...)
 	typ := strings.TrimPrefix(executable, "terraform-provider-")
 	if end := strings.IndexAny(typ, "_."); end >= 0 {
 		typ = typ[:end]

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"os"
 	"sync"
 
 	"fleet.vms/internal/fault"
@@ -10,13 +11,17 @@ import (
 
 // New returns the plugin whose executable is at path, to be run in dir. hash
 // identifies the package's content, and keys the schema's cache; with no hash
-// nothing is cached. Nothing is started yet.
-func New(path, hash, dir string) Plugin {
-	return &plugin{path: path, dir: dir, cache: cachePath(hash), describing: make(chan struct{}, 1)}
+// nothing is cached. allowed is as for Environment. Nothing is started yet.
+func New(path, hash, dir string, allowed []string) Plugin {
+	return &plugin{
+		path: path, dir: dir, cache: cachePath(hash), env: Environment(os.Environ(), allowed),
+		describing: make(chan struct{}, 1),
+	}
 }
 
 type plugin struct {
 	path, dir, cache string
+	env              []string // what its processes see of ours
 
 	describing chan struct{} // held while catalog is read or set; unlike a mutex, a wait for it can be cancelled
 	catalog    *catalog
@@ -75,7 +80,7 @@ func (p *plugin) Close() {
 
 // launch needs mu to be held.
 func (p *plugin) launch() *process {
-	proc := startProcess(p.path, p.dir)
+	proc := startProcess(p.path, p.dir, p.env)
 	p.all = append(p.all, proc)
 	return proc
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -43,7 +42,7 @@ type process struct {
 	described bool // it was asked for its schema
 }
 
-func startProcess(path, dir string) *process {
+func startProcess(path, dir string, env []string) *process {
 	life, kill := context.WithCancel(context.Background())
 	p := &process{
 		name: filepath.Base(path), kill: kill,
@@ -54,7 +53,7 @@ func startProcess(path, dir string) *process {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		defer close(p.gone)
-		if err := p.run(life, path, dir); err != nil {
+		if err := p.run(life, path, dir, env); err != nil {
 			p.err = fault.New(fault.Environment, "Provider did not start", "%s: %w.%s", path, err, p.stderr.quote()).
 				Then(
 					"Check that it is a provider for %s_%s, on a file system that lets programs run.", runtime.GOOS,
@@ -66,7 +65,7 @@ func startProcess(path, dir string) *process {
 }
 
 // run returns when the process has ended. It returns an error only if the process never became ready.
-func (p *process) run(life context.Context, path, dir string) error {
+func (p *process) run(life context.Context, path, dir string, env []string) error {
 	tempDir, err := newTempDir()
 	if err != nil {
 		return err
@@ -81,7 +80,7 @@ func (p *process) run(life context.Context, path, dir string) error {
 	}
 	cmd := exec.CommandContext(life, path)
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, &p.stderr, time.Second
-	cmd.Env = append(childEnvironment(os.Environ(), p.name), handshakeEnvironment(id, tempDir.path)...)
+	cmd.Env = append(childEnvironment(env, p.name), handshakeEnvironment(id, tempDir.path)...)
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -24,7 +25,7 @@ import (
 func TestMain(m *testing.M) {
 	mockprovider.ServeIfPlugin()
 	if path := os.Getenv("BE_THE_PARENT_OF"); path != "" {
-		fmt.Println(pid(must(provider.New(path, "", "").Start(context.Background()))))
+		fmt.Println(pid(must(provider.New(path, "", "", nil).Start(context.Background()))))
 		time.Sleep(time.Minute)
 		return
 	}
@@ -34,7 +35,7 @@ func TestMain(m *testing.M) {
 func mock(t *testing.T, v mockprovider.Variant, hash string) provider.Plugin {
 	t.Helper()
 	dir := t.TempDir()
-	plugin := provider.New(mockprovider.Install(t, dir, v), hash, dir)
+	plugin := provider.New(mockprovider.Install(t, dir, v), hash, dir, nil)
 	t.Cleanup(plugin.Close)
 	return plugin
 }
@@ -93,6 +94,39 @@ func TestChildSeesNoSecretOfOurs(t *testing.T) {
 	}
 }
 
+func TestChildSeesOnlyWhatIsAllowed(t *testing.T) {
+	ours := []string{
+		"AWS_SECRET_ACCESS_KEY", "HOME", "PATH", "PGHOST", "PGPASSWORD", "PROXMOX_VE_API_TOKEN", "PROXMOX_VE_ENDPOINT",
+		"TF_ENCRYPTION", "TF_LOG",
+	}
+	dir := t.TempDir()
+	path := mockprovider.Install(t, dir, mockprovider.Modern)
+	for _, name := range ours {
+		t.Setenv(name, dir)
+	}
+	for _, tc := range []struct {
+		allowed []string
+		want    string
+	}{
+		{[]string{}, "HOME PATH"},
+		{[]string{"PROXMOX_VE_*"}, "HOME PATH PROXMOX_VE_API_TOKEN PROXMOX_VE_ENDPOINT"},
+		{[]string{"PROXMOX_VE_ENDPOINT", "PROXMOX", "aws_*"}, "HOME PATH PROXMOX_VE_ENDPOINT"},
+		{[]string{"*"}, "AWS_SECRET_ACCESS_KEY HOME PATH PROXMOX_VE_API_TOKEN PROXMOX_VE_ENDPOINT"},
+		{[]string{"PG*", "TF_*", "PGHOST", "TF_LOG"}, "HOME PATH PGHOST"},
+	} {
+		plugin := provider.New(path, "", dir, tc.allowed)
+		t.Cleanup(plugin.Close)
+		env := about(must(plugin.Start(t.Context())), "environment").AsValueMap()
+		seen := slices.DeleteFunc(slices.Clone(ours), func(name string) bool { return env[name] != cty.StringVal(dir) })
+		if got := strings.Join(seen, " "); got != tc.want {
+			t.Errorf("with %q the provider sees %s, want %s", tc.allowed, got, tc.want)
+		}
+		if _, has := env["TMPDIR"]; !has {
+			t.Errorf("with %q the provider has no TMPDIR", tc.allowed)
+		}
+	}
+}
+
 func TestCloseLeavesNothing(t *testing.T) {
 	long := filepath.Join(t.TempDir(), strings.Repeat("long", 30))
 	if err := os.Mkdir(long, 0o700); err != nil {
@@ -135,7 +169,7 @@ func TestChildDiesWithAKilledParentAndALaterRunCleansUp(t *testing.T) {
 		if err := os.Chtimes(tempDir, time.Time{}, time.Now().Add(-time.Hour)); err != nil {
 			t.Fatal(err)
 		}
-		plugin := provider.New(path, "", "")
+		plugin := provider.New(path, "", "", nil)
 		must(plugin.Start(t.Context()))
 		plugin.Close()
 		return len(must(os.ReadDir(tmp))) == 0
@@ -216,7 +250,7 @@ func TestProgramThatIsNoProvider(t *testing.T) {
 			if err := os.WriteFile(path, []byte("#!/bin/sh\n"+c.script+"\n"), 0o700); err != nil {
 				t.Fatal(err)
 			}
-			plugin := provider.New(path, "", "")
+			plugin := provider.New(path, "", "", nil)
 			defer plugin.Close()
 			_, err := plugin.Schema(t.Context())
 			if f := onlyFault(t, err, fault.Environment); !strings.Contains(f.Detail, c.want) {
@@ -245,7 +279,7 @@ func TestSchemaCache(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", cache)
 	t.Setenv("HOME", cache)
 	cached := func(hash string) bool {
-		plugin := provider.New(filepath.Join(cache, "no such program"), hash, "")
+		plugin := provider.New(filepath.Join(cache, "no such program"), hash, "", nil)
 		defer plugin.Close()
 		s, err := plugin.Schema(t.Context())
 		return err == nil &&

@@ -45,7 +45,7 @@ func realPlugin(t *testing.T, source, dir string) provider.Plugin {
 	if len(found) != 1 {
 		t.Fatalf("the mirror holds %v for %s", found, source)
 	}
-	plugin := provider.New(found[0], "", dir)
+	plugin := provider.New(found[0], "", dir, nil)
 	t.Cleanup(plugin.Close)
 	return plugin
 }

@@ -47,6 +47,13 @@ vms_lock_timeout: 10m
 # The only providers allowed, each source with its version constraint. The default allows any.
 vms_providers:
 
+# The only environment variables that providers see besides PATH, HOME and TMPDIR, by name or glob. The default is all
+# but the secrets of the state and of the run.
+vms_provider_env:
+
+# Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.
+vms_fingerprints: {}
+
 # More addresses to plan and apply.
 vms_extra_targets: []
 
@@ -73,6 +80,9 @@ vms_require_approval: false
 
 # How long a digest is good, in seconds or as in 30m.
 vms_plan_max_age: 1h
+
+# Block a provider's write to Proxmox that the plan did not announce. With false the run only warns.
+vms_enforce: true
 
 # How many provider calls may run at once.
 vms_parallelism: 10

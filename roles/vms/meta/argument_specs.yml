@@ -86,6 +86,17 @@ argument_specs:
         description:
           - The only providers allowed, each source with its version constraint. The default allows any.
         type: dict
+      vms_provider_env:
+        description:
+          - The only environment variables that providers see besides C(PATH), C(HOME) and C(TMPDIR), by name or glob.
+            The default is all but the secrets of the state and of the run.
+        type: list
+        elements: str
+      vms_fingerprints:
+        description:
+          - Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.
+          - Such a server is trusted by that alone, and is sent nothing if it shows another certificate.
+        type: dict
       vms_extra_targets:
         description:
           - More addresses to plan and apply.
@@ -138,6 +149,11 @@ argument_specs:
           - How long a digest is good, in seconds or as in V(30m).
         type: str
         default: 1h
+      vms_enforce:
+        description:
+          - Block a provider's write to Proxmox that the plan did not announce. With V(false) the run only warns.
+        type: bool
+        default: true
       vms_parallelism:
         description:
           - How many provider calls may run at once.

@@ -156,7 +156,7 @@ func TestTablesHaveTheProvidersAttributes(t *testing.T) {
 		if len(found) != 1 {
 			t.Fatalf("release %s counts as checked, but the mirror has %q", version, found)
 		}
-		plugin := provider.New(found[0], "", t.TempDir())
+		plugin := provider.New(found[0], "", t.TempDir(), nil)
 		t.Cleanup(plugin.Close)
 		schema, err := plugin.Schema(t.Context())
 		if err != nil {
