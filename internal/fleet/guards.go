@@ -206,10 +206,24 @@ func whyReplaced(it *review.Item) string {
 }
 
 func (j *judge) detached(it *review.Item) {
-	if it.Action == plan.Update && len(it.Detaches) > 0 && !j.allows(it, detach) {
+	if it.Action != plan.Update {
+		j.displaced(it)
+	} else if len(it.Detaches) > 0 && !j.allows(it, detach) {
 		j.refuse(it, fault.New(fault.Guard, "Disk would be detached",
 			"%s would lose %s.", subject(it), and(it.Detaches)).
 			Then("To keep it, have the entry or the configuration name it. Otherwise consent with vms_allow=%s.",
+				narrowest(it, detach)))
+	}
+}
+
+// displaced refuses a clone whose own drives land on the disks that it gets from its source.
+// One that its configuration deletes by name needs no consent: it is a copy, and nobody's data.
+func (j *judge) displaced(it *review.Item) {
+	lost := slices.DeleteFunc(slices.Clone(it.Reasons), func(r review.Reason) bool { return r.Kind != review.Displaced })
+	if len(lost) > 0 && !j.allows(it, detach) {
+		j.refuse(it, fault.New(fault.Guard, "Disk would be detached",
+			"%s would be made without some of its source's disks: %s.", subject(it), and(report.Reasons(lost))).
+			Then("To keep them, give what takes their place a free slot. Otherwise consent with vms_allow=%s.",
 				narrowest(it, detach)))
 	}
 }

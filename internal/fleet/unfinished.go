@@ -37,7 +37,7 @@ func (g Goal) unsettled(r *review.Review) (v Verdict) {
 				"and then remove it."))
 		case it == nil || g.Check:
 			v.Warnings.Add(f.Then("A run that targets it, with its entry in the configuration, settles it."))
-		case !it.Guest && it.Action == plan.Create:
+		case !it.Supported && it.Action == plan.Create:
 			v.Warnings.Add(f.Then("It is made anew. Look for what the first attempt may have left."))
 		}
 	}

@@ -30,7 +30,7 @@ func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Polic
 	r.Endpoints = s.endpoints(r)
 	r.Occupants = s.occupants(r)
 	for _, o := range s.options.State.Objects() {
-		r.Stored = append(r.Stored, review.Stored{Addr: o.Addr, Guest: guest.Is(o.Addr.Resource)})
+		r.Stored = append(r.Stored, review.Stored{Addr: o.Addr, Guest: guest.IsAny(o.Addr.Resource)})
 	}
 	return r
 }
@@ -119,7 +119,8 @@ func networkOf(c *plan.Change) review.Network {
 func (s *Session) endpoints(r *review.Review) map[addr.ProviderConfig]string {
 	endpoints := map[addr.ProviderConfig]string{}
 	for _, it := range r.Items {
-		if _, known := endpoints[it.Provider]; !known && it.Supported && it.Changes() && it.Action != plan.Forget {
+		_, known := endpoints[it.Provider]
+		if !known && guest.IsAny(it.Addr.Resource) && it.Changes() && it.Action != plan.Forget {
 			endpoints[it.Provider] = api.Origin(s.options.Engine.Settings(it.Provider))
 		}
 	}

@@ -53,7 +53,11 @@ func NewSession(ctx context.Context, o Options) *Session {
 
 // Adapters returns what stands between the engine and the provider, by resource type.
 func (s *Session) Adapters() map[string]engine.Adapter {
-	return map[string]engine.Adapter{guest.VMType: s.guests, guest.ContainerType: s.guests}
+	adapters := map[string]engine.Adapter{guest.VMType: s.guests, guest.ContainerType: s.guests}
+	for _, typ := range guest.KeyedTypes() {
+		adapters[typ] = s.guests.Keyed()
+	}
+	return adapters
 }
 
 // Supervisor keeps the records of an apply. A Session has no other way to the journal.

@@ -48,7 +48,7 @@ func (s *Session) heldTwice(ctx context.Context, r *review.Review) error {
 // touches reports whether an item writes to a guest that exists, or takes one into the state.
 func touches(it *review.Item) bool {
 	writes := it.Action == plan.Update || it.Destroys() || it.Owed
-	return it.Supported && (writes || it.ImportID != "") && !it.Before.IsNull()
+	return guest.IsAny(it.Addr.Resource) && (writes || it.ImportID != "") && !it.Before.IsNull()
 }
 
 func leavesWith(other, own *review.Item) bool {
@@ -60,7 +60,7 @@ func (s *Session) sharedVMIDs(ctx context.Context, r *review.Review) map[int][]h
 	groups := map[int][]holding{}
 	planned := map[string]*review.Item{}
 	for _, it := range r.Items {
-		if !it.Supported {
+		if !guest.IsAny(it.Addr.Resource) {
 			continue
 		}
 		planned[plan.KeyOf(*cmp.Or(it.MovedFrom, &it.Addr), it.Deposed)] = it

@@ -91,9 +91,12 @@ var noteTexts = map[review.NoteKind]string{
 		"to keep the old one, attach it again first",
 	review.AlreadyAttached: "{subjects} is attached already ({details}), and keeps its volume",
 	review.OptionLost:      "{subjects} loses its option {details}, which the provider does not know",
-	review.HalfMade:        "an earlier run began to make it, and that guest is finished",
-	review.TakenBack:       "this takes back what is pending, so the restart that is owed for it lapses: {subjects}",
-	review.CheckedLate:     "Proxmox is asked about it only during the apply, once its provider's settings are known",
+	review.NeverRestarted: "the provider never restarts a VM of this type, " +
+		"so this may be pending in Proxmox until you do: {subjects}",
+	review.NewMAC:      "{subjects} has no mac_address, so this update gives it a new one; set the present one to keep it",
+	review.HalfMade:    "an earlier run began to make it, and that guest is finished",
+	review.TakenBack:   "this takes back what is pending, so the restart that is owed for it lapses: {subjects}",
+	review.CheckedLate: "Proxmox is asked about it only during the apply, once its provider's settings are known",
 }
 
 // Notes returns all else that there is to know of an item: its notes, the volumes that it loses, and when it restarts.

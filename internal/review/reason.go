@@ -64,5 +64,7 @@ const (
 	OptionLost                       // the disk in Subjects loses the option in Details
 	CheckedLate                      // Proxmox can be asked about it only during the apply
 	HalfMade                         // an earlier run began its create, and this one finishes that guest
+	NeverRestarted                   // Subjects may wait for a restart, which the provider does not do for this type
+	NewMAC                           // the network devices in Subjects name none, and are written again
 	TakenBack                        // it undoes what an earlier run left pending, which is in Subjects
 )

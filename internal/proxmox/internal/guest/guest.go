@@ -16,8 +16,7 @@ import (
 	"fleet.vms/internal/tofu/addr"
 )
 
-// The provider's names for the guests that we know, and for its list of VMs.
-// Its proxmox_vm and proxmox_cloned_vm have other schemas, and are not among them.
+// The provider's names for its classic types of guest, and for its list of VMs. types.go has the others.
 const (
 	VMType        = "proxmox_virtual_environment_vm"
 	ContainerType = "proxmox_virtual_environment_container"
@@ -27,7 +26,7 @@ const (
 // IsVM reports whether r is a managed VM.
 func IsVM(r addr.Resource) bool { return r.Mode == addr.Managed && r.Type == VMType }
 
-// Is reports whether r is a managed VM or container.
+// Is reports whether r is a managed VM or container of a classic type.
 func Is(r addr.Resource) bool {
 	return r.Mode == addr.Managed && (r.Type == VMType || r.Type == ContainerType)
 }
@@ -72,6 +71,9 @@ type NIC struct {
 // Read returns the guest that v, a value of the resource type typ, describes.
 func Read(typ string, v cty.Value) Guest {
 	value := Of(v)
+	if IsKeyed(typ) {
+		value = asClassic(typ, value)
+	}
 	g := Guest{
 		Value: value, Exists: !value.Cty().IsNull(), Container: typ == ContainerType,
 		Name: value.Get("name").Text(), Node: value.Get("node_name").Text(), VMID: max(0, value.Get("vm_id").Int()),

@@ -119,7 +119,10 @@ func ByVMID(s *state.State) map[int][]*state.Object {
 		var attributes struct {
 			VMID int `json:"vm_id"`
 		}
-		if Is(o.Addr.Resource) && json.Unmarshal(o.Attributes, &attributes) == nil {
+		if IsKeyed(o.Addr.Resource.Type) && IsAny(o.Addr.Resource) {
+			vmid := HeldBy(o).VMID
+			all[vmid] = append(all[vmid], o)
+		} else if Is(o.Addr.Resource) && json.Unmarshal(o.Attributes, &attributes) == nil {
 			all[attributes.VMID] = append(all[attributes.VMID], o)
 		}
 	}

@@ -16,6 +16,9 @@ var (
 	bareTypes   = []string{"proxmox_vm", "proxmox_virtual_environment_vm2"}
 )
 
+// KeyedTypes returns the names of the newer types of VM.
+func KeyedTypes() []string { return slices.Concat(clonedTypes, bareTypes) }
+
 // IsCloned reports whether typ is proxmox_cloned_vm, under either name.
 func IsCloned(typ string) bool { return slices.Contains(clonedTypes, typ) }
 

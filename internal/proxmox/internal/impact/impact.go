@@ -19,7 +19,7 @@ func Assess(c *plan.Change) review.Effect {
 	before, after := guest.Read(typ, c.Before), guest.Read(typ, c.After)
 	ruled := guest.Is(c.Addr.Resource)
 	e := review.Effect{Impact: review.ImpactNone, Supported: ruled}
-	e.Guest = ruled || c.Addr.Resource.Mode == addr.Managed && slices.Contains(otherGuests, typ)
+	e.Guest = guest.IsAny(c.Addr.Resource) || c.Addr.Resource.Mode == addr.Managed && slices.Contains(foreignGuests, typ)
 	if e.Guest {
 		e.Running = before.Started
 		e.Addresses = before.Addresses()
@@ -55,6 +55,8 @@ func Assess(c *plan.Change) review.Effect {
 		if ruled {
 			newUpdate(typ, c.Before, c.After, secret).assess(&e)
 			e.Notes = append(e.Notes, blanks(guest.Read(typ, c.Stored), before, after)...)
+		} else if guest.IsKeyed(typ) {
+			assessKeyed(c, secret, &e)
 		} else {
 			assessUnruled(c, secret, &e)
 		}

@@ -62,7 +62,7 @@ func TestUpdates(t *testing.T) {
 		"detached by hand":     {before: `disk = [{interface = ""}]`, after: disks("scsi0 20"), want: "live: scsi0 added (20G, z)"},
 		"long text is not cut": {after: `description = "` + strings.Repeat("x", 99) + `"`, want: "live: description none -> (text of 99 bytes)"},
 		"container":            {typ: guest.ContainerType, after: `memory = [{swap = 1}]`, want: "restart restarts off: memory.swap none -> 1"},
-		"guest with no table":  {typ: "proxmox_cloned_vm", after: `vm_id = 1`, want: "unknown restarts off: vm_id 100 -> 1"},
+		"guest with no table":  {typ: "proxmox_vm_qemu", after: `vm_id = 1`, want: "unknown restarts off: vm_id 100 -> 1"},
 		"any other resource":   {typ: "other", before: `id = "1", on = true`, after: `id = unknown, on = false`, want: "unknown: on true -> false"},
 	} {
 		if got := told(Assess(change(t, test.typ, test.before, test.after))); got != test.want {

@@ -23,10 +23,13 @@ var neverCleared = []string{
 // Obstacles returns why a guest's change would fail halfway, damage a disk or
 // never converge. No consent lifts these. name is what to call the guest.
 func Obstacles(c *plan.Change, name string) fault.List {
-	if !guest.Is(c.Addr.Resource) {
-		return nil
-	}
 	typ := c.Addr.Resource.Type
+	switch {
+	case !guest.IsAny(c.Addr.Resource):
+		return nil
+	case guest.IsKeyed(typ):
+		return keyedObstacles(c, name)
+	}
 	if crowded := sharedInterfaces(guest.Read(typ, c.Config), name); len(crowded) > 0 || c.Action != plan.Update {
 		return crowded
 	}

@@ -11,7 +11,8 @@ import (
 // Drive is a VM's disk as Proxmox has it.
 type Drive struct {
 	Interface, Store, Size string
-	HasAIO                 bool // its line names an aio mode, as that of a disk made by hand does not
+	Volume                 string // as in local-zfs:vm-100-disk-0
+	HasAIO                 bool   // its line names an aio mode, as that of a disk made by hand does not
 }
 
 // Revise corrects the Effect of a VM's update by the disks that Proxmox has.
@@ -21,23 +22,15 @@ type Drive struct {
 // restarts the VM for any that names no aio mode.
 func Revise(it *review.Item, v Verdict, drives []Drive) {
 	before, after := guest.Read(guest.VMType, it.Before), guest.Read(guest.VMType, it.After)
-	detach := func(d Drive, why review.Reason) {
-		if !slices.Contains(it.Detaches, d.Interface) {
-			it.Detaches = append(it.Detaches, d.Interface)
-			why.Subject = d.Interface
-			it.Reasons = slices.Insert(it.Reasons, 0, why)
-			it.Impact = it.Impact.Worse(review.ImpactDetach)
-		}
-	}
 	for _, d := range drives {
 		_, kept := after.Disk(d.Interface)
 		_, tracked := before.Disk(d.Interface)
 		switch other, taken := otherDrives(after)[d.Interface]; {
 		case taken && v.Touches(other.block):
-			detach(d, review.Reason{Kind: review.Displaced, After: other.name})
+			lose(it, d, review.Reason{Kind: review.Displaced, After: other.name})
 		case !v.Touches("disk"):
 		case !kept:
-			detach(d, review.Reason{Kind: review.Unconfigured})
+			lose(it, d, review.Reason{Kind: review.Unconfigured})
 		default:
 			if !tracked {
 				it.Notes = append(it.Notes, review.Note{
@@ -48,6 +41,16 @@ func Revise(it *review.Item, v Verdict, drives []Drive) {
 				restartFor(it, after, review.Reason{Kind: review.FirstAIO, Subject: d.Interface})
 			}
 		}
+	}
+}
+
+// lose adds a drive to those that a guest loses.
+func lose(it *review.Item, d Drive, why review.Reason) {
+	if !slices.Contains(it.Detaches, d.Interface) {
+		it.Detaches = append(it.Detaches, d.Interface)
+		why.Subject = d.Interface
+		it.Reasons = slices.Insert(it.Reasons, 0, why)
+		it.Impact = it.Impact.Worse(review.ImpactDetach)
 	}
 }
 

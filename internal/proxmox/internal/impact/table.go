@@ -204,8 +204,5 @@ var slots = map[string]string{
 	"hostpci": "hostpci", "usb": "usb", "numa": "numa", "serial_device": "serial", "virtiofs": "virtiofs",
 }
 
-// otherGuests are resource types that manage a guest, but have no table.
-var otherGuests = []string{
-	"proxmox_vm", "proxmox_virtual_environment_vm2", "proxmox_cloned_vm", "proxmox_virtual_environment_cloned_vm",
-	"proxmox_vm_qemu", "proxmox_lxc",
-}
+// foreignGuests are the guests of another provider, Telmate's, for which there are no rules.
+var foreignGuests = []string{"proxmox_vm_qemu", "proxmox_lxc"}

@@ -75,6 +75,9 @@ type Verdict struct {
 
 // Judge returns the verdict on an update of a VM or a container.
 func Judge(typ string, before, after cty.Value) Verdict {
+	if guest.IsKeyed(typ) {
+		return judgeKeyed(guest.Read(typ, before), guest.Read(typ, after))
+	}
 	return newUpdate(typ, before, after, nil).verdict()
 }
 

@@ -169,6 +169,14 @@ func TestTablesHaveTheProvidersAttributes(t *testing.T) {
 				t.Errorf("%s (- has no rule, + is not in the schema):\n%s", typ, diff)
 			}
 		}
+		// Only a guest has a processor or a source to clone, and each guest has one of the two.
+		for _, typ := range schema.Types(addr.Managed) {
+			object := schema.Resource(addr.Managed, typ).Block.Type()
+			isGuest := slices.ContainsFunc([]string{"cpu", "clone", "purge_on_destroy"}, object.HasAttribute)
+			if known := guest.IsAny(addr.Resource{Mode: addr.Managed, Type: typ}); known != isGuest {
+				t.Errorf("%s: it looks like a guest: %v; it has the guards: %v", typ, isGuest, known)
+			}
+		}
 	}
 }
 

@@ -94,7 +94,7 @@ func (op *Operation) likest(candidates []*state.Object, serverInUse bool, server
 		if likeness == 0 && mayInherit && op.Container == g.Container && !op.isElsewhere(o.Provider, servers) {
 			likeness = onlyHeir
 		}
-		if likeness > best {
+		if likeness > best && guest.Is(o.Addr.Resource) {
 			best = likeness
 			holder = o
 		}

@@ -6,12 +6,11 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
-	"fleet.vms/internal/proxmox/internal/guest"
 )
 
 // attachedVolumes looks for each volume that the configuration names, and that the guest is to be given as it is.
 func (s *subject) attachedVolumes(ctx context.Context) {
-	for _, d := range guest.Read(s.Addr.Resource.Type, s.Config).Disks {
+	for _, d := range s.configured.Disks {
 		v := parseVolume(d.Interface, d.Store+":"+d.Volume)
 		if d.Store == "" || v.owner() == 0 || s.config.Get(v.key) != "" || s.Finishes != 0 {
 			continue

@@ -43,6 +43,9 @@ func (s *subject) clone(ctx context.Context, nodes []api.Node) {
 	if lock := s.config.Get("lock"); lock != "" {
 		s.cantClone(fmt.Sprintf("that has the lock %q", lock), "Wait for its task to end.")
 	}
+	if name := block.Get("snapshot_name").Text(); name != "" && !s.cloneSnapshot(ctx, from, name) {
+		return
+	}
 	volumes := slices.DeleteFunc(volumesIn(s.config), volume.isUnused)
 	hasDisk := slices.ContainsFunc(volumes, func(v volume) bool { return !v.cd })
 	if linked && hasDisk && s.config.Get("template") != "1" {
@@ -125,7 +128,10 @@ func (s *subject) cloneAcrossNodes(ctx context.Context, from api.Ref, volumes []
 			from.Node, target), "Drop the clone's datastore_id, and set that of each disk instead. "+ownNode)
 	}
 	for _, v := range local {
-		if v.kind() == "iso" {
+		if s.isKeyed() { // it is always cloned straight to its node
+			s.cantClone(fmt.Sprintf("%s is in a store that only node %s has", v.id, from.Node),
+				"Move the template to a shared store. "+ownNode)
+		} else if v.kind() == "iso" {
 			s.cantClone(fmt.Sprintf("the copy could not leave node %s with %s in its drive", from.Node, v.id),
 				"Eject that ISO from the template. "+ownNode)
 		} else if linked && !v.cd {

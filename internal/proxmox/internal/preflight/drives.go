@@ -24,7 +24,8 @@ func drives(config api.Config) []impact.Drive {
 	for _, v := range volumesIn(config) {
 		if driveKey.MatchString(v.key) && !v.cd {
 			list = append(list, impact.Drive{
-				Interface: v.key, Store: cmp.Or(v.store, v.id), Size: v.size, HasAIO: config.Part(v.key, "aio") != "",
+				Interface: v.key, Store: cmp.Or(v.store, v.id), Size: v.size, Volume: v.id,
+				HasAIO: config.Part(v.key, "aio") != "",
 			})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/plan"
@@ -29,7 +30,15 @@ func (s *subject) existing(ctx context.Context) {
 			Then("Wait for that task to end. If none runs, root can lift the lock on node %s with `%s unlock %d`.",
 				s.before.Node, s.tool(), s.before.VMID))
 	}
-	if s.Action == plan.Update && !s.before.Container {
+	classicVM := s.Action == plan.Update && guest.IsVM(s.Addr.Resource)
+	if s.Action == plan.Update && s.isKeyed() {
+		s.keyedDrives(ctx)
+		s.pendingRemovals(ctx)
+		if len(s.Detaches) > 0 && s.isOtherGuest() { // only now is it known how much is at stake
+			return
+		}
+	}
+	if classicVM {
 		impact.Revise(s.Item, s.verdict, drives(config))
 		s.unplannedDrives(config)
 		s.pendingRemovals(ctx)
@@ -38,7 +47,7 @@ func (s *subject) existing(ctx context.Context) {
 		s.protected()
 	}
 	s.managedByHA(ctx)
-	if s.Action == plan.Update && !s.before.Container {
+	if classicVM {
 		snapshots := s.blockedBySnapshots(ctx)
 		if s.migrates() {
 			s.migration(ctx, snapshots)

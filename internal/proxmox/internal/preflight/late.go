@@ -18,7 +18,7 @@ func waits(c *plan.Change) bool { return c.LateProvider && c.Action == plan.Crea
 
 // nameless reports whether c creates a guest whose name or VMID is only known during the apply.
 func nameless(c *plan.Change) bool {
-	config := guest.Of(c.Config)
+	config := guest.Read(c.Addr.Resource.Type, c.Config).Value
 	unknown := func(names ...string) bool { return config.Get(names...).Unknown() }
 	return c.Action == plan.Create && (unknown("name") || unknown("vm_id") || unknown("initialization", "hostname"))
 }
@@ -28,7 +28,7 @@ func unplaced(c *plan.Change) bool {
 	placing := []string{
 		"node_name", "cpu", "network_device", "network_interface", "disk", "cdrom", "efi_disk", "tpm_state", "clone",
 		"vm_id", "initialization", "operating_system", "mount_point", "pool_id", "memory", "tags",
-		"hook_script_file_id",
+		"hook_script_file_id", "network",
 	}
 	config := guest.Of(c.Config)
 	return slices.ContainsFunc(placing, func(name string) bool { return !config.Get(name).Cty().IsWhollyKnown() })

@@ -10,6 +10,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
@@ -40,7 +41,7 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo 
 	provided := providedBy(r)
 	for _, it := range r.Items {
 		// With the wrong server or the wrong guest, all else that the plan says is noise.
-		if !it.Supported || it.Action == plan.Forget || it.Server == review.OtherServer {
+		if !guest.IsAny(it.Addr.Resource) || it.Action == plan.Forget || it.Server == review.OtherServer {
 			continue
 		}
 		s := newSubject(it)
@@ -123,7 +124,11 @@ func (s *subject) ask(ctx context.Context) {
 		!s.nodeIsThere(nodes, s.after.Node, "is to be on") {
 		return
 	}
+	if s.leftItsNode(ctx) {
+		return
+	}
 	if s.before.Exists {
+		s.readPower(ctx)
 		s.existing(ctx)
 	}
 	if s.creates() {
@@ -148,6 +153,9 @@ func (s *subject) fitsNode(ctx context.Context, nodes []api.Node) {
 	}
 	if s.clones() {
 		s.clone(ctx, nodes)
+	}
+	if s.isKeyed() && s.creates() {
+		s.keyedDrives(ctx)
 	}
 	s.cpus()
 	s.network(ctx)

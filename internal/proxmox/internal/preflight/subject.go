@@ -16,6 +16,7 @@ import (
 type subject struct {
 	*review.Item
 	before, after guest.Guest
+	configured    guest.Guest
 	verdict       impact.Verdict // of an update
 	server        *server
 	provided      map[supplyKind][]supply
@@ -32,6 +33,7 @@ type subject struct {
 func newSubject(it *review.Item) *subject {
 	typ := it.Addr.Resource.Type
 	s := &subject{Item: it, before: guest.Read(typ, it.Before), after: guest.Read(typ, it.After)}
+	s.configured = guest.Read(typ, it.Config)
 	if it.Action == plan.Update {
 		s.verdict = impact.Judge(typ, it.Before, it.After)
 	}
@@ -43,7 +45,7 @@ func (s *subject) creates() bool { return s.Action == plan.Create || s.Action ==
 // sets reports whether the change writes an attribute or a block. A clone keeps what its configuration leaves out.
 func (s *subject) sets(name string) bool {
 	if s.clones() {
-		v := guest.Of(s.Config).Get(name)
+		v := s.configured.Value.Get(name)
 		return v.Unknown() || v.Text() != "" || len(v.List()) > 0
 	}
 	return s.creates() || s.verdict.Touches(name)
@@ -59,7 +61,9 @@ func (s *subject) needsToStart() bool {
 	return s.idle || s.runs() && (s.creates() || !s.before.Started || s.Restarts() || s.Owed)
 }
 
-func (s *subject) migrates() bool { return s.verdict.Touches("node_name") && s.after.Node != "" }
+func (s *subject) migrates() bool {
+	return s.verdict.Touches("node_name") && s.after.Node != "" && !s.isKeyed()
+}
 
 // migratesLive reports whether the guest runs while it moves. To take devices off, the provider stops it first.
 func (s *subject) migratesLive() bool { return s.migrates() && s.Running && !s.verdict.LeavesDevices }
@@ -73,7 +77,7 @@ func (s *subject) name() string {
 
 func (s *subject) about(f *fault.Fault) *fault.Fault {
 	f.VM, f.Address = s.VM, s.Addr.String()
-	if s.VM == "" {
+	if s.VM == "" || s.isKeyed() {
 		f.Place = s.Place
 	}
 	return f
