@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -32,7 +33,7 @@ func block(arguments map[string]any) cty.Value {
 
 func connect(t *testing.T, arguments map[string]any) *Client {
 	t.Helper()
-	c, err := New(block(arguments))
+	c, err := new(Connector).Connect(block(arguments))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,11 +53,11 @@ func TestSettingsRankAsInTheProvider(t *testing.T) {
 	t.Setenv("PM_VE_API_TOKEN", "old@pve!t=from-the-old-name")
 	t.Setenv("PROXMOX_VE_INSECURE", "1")
 
-	s := readSettings(block(map[string]any{"endpoint": "", "insecure": false, "api_token": cty.NullVal(cty.String)}))
+	s := readSettings(block(map[string]any{"endpoint": "", "insecure": false, "api_token": cty.NullVal(cty.String)}), os.Getenv)
 	if s.endpoint != "https://old.example.com" || !s.insecure || s.token != "new@pve!t=from-the-environment" {
 		t.Errorf("the environment should fill all three: %+v", s)
 	}
-	if s := readSettings(block(map[string]any{"api_token": ""})); s.token != "" {
+	if s := readSettings(block(map[string]any{"api_token": ""}), os.Getenv); s.token != "" {
 		t.Errorf("an empty token should hide the variable, got %q", s.token)
 	}
 	ssh := cty.ListVal([]cty.Value{block(map[string]any{"password": "ssh-word"})})
@@ -78,7 +79,7 @@ func TestUselessSettingsAreNamedWithoutTheirSecrets(t *testing.T) {
 		"min_tls":         {"endpoint": endpoint, "min_tls": "2"},
 		"not known":       {"endpoint": cty.UnknownVal(cty.String)},
 	} {
-		if _, err := New(block(arguments)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := new(Connector).Connect(block(arguments)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("want an error with %q, got %v", want, err)
 		}
 	}

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,14 +43,13 @@ func (e *Error) Unwrap() error { return e.cause }
 
 // refusal reads an answer that is not a success. The reason is in the status
 // line; newer servers repeat it, whole, in the body.
-func refusal(method, path string, resp *http.Response, body []byte) *Error {
-	e := &Error{Method: method, Path: path, Code: resp.StatusCode}
-	_, e.Reason, _ = strings.Cut(resp.Status, " ")
+func refusal(r *Request, answer *Answer) *Error {
+	e := &Error{Method: r.Method, Path: r.Path, Code: answer.Code, Reason: answer.Reason}
 	var details struct {
 		Message string            `json:"message"`
 		Errors  map[string]string `json:"errors"`
 	}
-	if json.Unmarshal(body, &details) == nil {
+	if json.Unmarshal(answer.Body, &details) == nil {
 		e.Fields = details.Errors
 		if message := strings.TrimSpace(details.Message); message != "" {
 			e.Reason = message
@@ -99,7 +97,7 @@ func IsUnreachable(err error) bool {
 
 // IsPassing reports whether the same read could succeed a moment later.
 func IsPassing(err error) bool {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || errors.Is(err, context.Canceled) {
+	if _, ok := errors.AsType[*Untrusted](err); ok || errors.Is(err, context.Canceled) || errors.Is(err, ErrGivenUp) {
 		return false
 	}
 	return IsUnreachable(err) || Code(err) == http.StatusTooManyRequests ||

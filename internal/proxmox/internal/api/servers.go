@@ -16,15 +16,16 @@ type Blocks interface {
 
 // Servers keeps one client for each provider instance of a run. It is safe for concurrent use.
 type Servers struct {
-	blocks Blocks
+	blocks    Blocks
+	connector *Connector
 
 	mu      sync.Mutex
 	clients map[addr.ProviderConfig]*Client
 }
 
 // NewServers returns the servers that blocks point at. It makes no call.
-func NewServers(blocks Blocks) *Servers {
-	return &Servers{blocks: blocks, clients: map[addr.ProviderConfig]*Client{}}
+func NewServers(blocks Blocks, connector *Connector) *Servers {
+	return &Servers{blocks: blocks, connector: connector, clients: map[addr.ProviderConfig]*Client{}}
 }
 
 // Client returns a provider instance's client.
@@ -38,7 +39,7 @@ func (s *Servers) Client(ctx context.Context, key addr.ProviderConfig) (*Client,
 	if err != nil {
 		return nil, err
 	}
-	c, err := New(block)
+	c, err := s.connector.Connect(block)
 	if err != nil {
 		return nil, err
 	}

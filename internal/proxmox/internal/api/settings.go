@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -21,6 +22,14 @@ type settings struct {
 	insecure                bool
 	token, ticket, csrf     string
 	username, password, otp string
+	headers                 map[string]string
+	headersErr              error
+}
+
+// connecting names the arguments that settings are read from.
+var connecting = []string{
+	"endpoint", "min_tls", "insecure", "api_token", "auth_ticket", "csrf_prevention_token",
+	"username", "password", "otp", "api_headers",
 }
 
 var tokenPattern = regexp.MustCompile(`^\S+@\S+!\S+=[a-zA-Z0-9-]+$`)
@@ -30,7 +39,11 @@ var tlsVersions = map[string]uint16{
 	"1.1": tls.VersionTLS11, "1.0": tls.VersionTLS10,
 }
 
-func readSettings(block cty.Value) settings {
+func readSettings(block cty.Value, getenv func(string) string) settings {
+	variable := func(name string) string {
+		name = strings.ToUpper(name)
+		return cmp.Or(getenv("PROXMOX_VE_"+name), getenv("PM_VE_"+name))
+	}
 	// An empty string hides the variable for some arguments, and counts as unset for the rest.
 	hiding := func(name string) string {
 		if s, ok := text(block, name); ok {
@@ -45,13 +58,26 @@ func readSettings(block cty.Value) settings {
 		return variable(name)
 	}
 	insecure := func(s string) bool { return s == "true" || s == "1" }
-	return settings{
+	s := settings{
 		endpoint: plain("endpoint"), minTLS: plain("min_tls"),
 		insecure: attribute(block, "insecure").RawEquals(cty.True) ||
-			insecure(os.Getenv("PROXMOX_VE_INSECURE")) || insecure(os.Getenv("PM_VE_INSECURE")),
+			insecure(getenv("PROXMOX_VE_INSECURE")) || insecure(getenv("PM_VE_INSECURE")),
 		token: hiding("api_token"), ticket: plain("auth_ticket"), csrf: plain("csrf_prevention_token"),
 		username: hiding("username"), password: hiding("password"), otp: plain("otp"),
 	}
+	s.headers, s.headersErr = readHeaders(block, getenv(headersVariable))
+	return s
+}
+
+// isKnown reports whether a block's value has all that it takes to connect.
+func isKnown(block cty.Value) bool {
+	if block == cty.NilVal || block.IsNull() {
+		return true
+	}
+	block, _ = block.Unmark()
+	return block.IsKnown() && !slices.ContainsFunc(connecting, func(name string) bool {
+		return block.Type().HasAttribute(name) && !block.GetAttr(name).IsWhollyKnown()
+	})
 }
 
 // attribute returns a known argument of a block, or null.
@@ -72,20 +98,6 @@ func text(block cty.Value, name string) (string, bool) {
 		return v.AsString(), true
 	}
 	return "", false
-}
-
-func variable(name string) string {
-	name = strings.ToUpper(name)
-	if s := os.Getenv("PROXMOX_VE_" + name); s != "" {
-		return s
-	}
-	return os.Getenv("PM_VE_" + name)
-}
-
-// Origin returns the server that a provider block and the environment point at, or "" if they name none.
-func Origin(block cty.Value) string {
-	origin, _ := readSettings(block).origin()
-	return origin
 }
 
 // origin returns the endpoint's scheme and host; the provider drops the rest.
@@ -110,7 +122,7 @@ func (s settings) check() error {
 	case s.token == "" && (s.ticket == "" || s.csrf == "") && (s.username == "" || s.password == ""):
 		return errors.New("it has no API token, ticket or password, and PROXMOX_VE_API_TOKEN is not set")
 	}
-	return nil
+	return s.headersErr
 }
 
 // Secrets returns every credential that a provider block or the environment
@@ -131,6 +143,7 @@ func Secrets(block cty.Value) []string {
 		}
 	}
 	collect(block, "", "password", "auth_ticket", "csrf_prevention_token")
+	all = append(all, headerSecrets(block)...)
 	ssh := attribute(block, "ssh")
 	if !ssh.IsNull() && ssh.Type().IsListType() && ssh.LengthInt() > 0 {
 		ssh = ssh.Index(cty.Zero)

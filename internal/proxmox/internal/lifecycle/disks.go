@@ -116,8 +116,6 @@ var drivePattern = regexp.MustCompile(`^(ide|sata|scsi|virtio)\d+$`)
 // shows only those that it was told of, yet detaches the others in any change to a disk.
 func attached(config api.Config) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(config)), func(key string) bool {
-		volume := config.Volume(key)
-		return !drivePattern.MatchString(key) || config.Part(key, "media") == "cdrom" ||
-			volume == "none" || strings.Contains(volume, "-cloudinit")
+		return !drivePattern.MatchString(key) || !config.HasDisk(key)
 	})
 }

@@ -1,0 +1,121 @@
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/fault"
+)
+
+const (
+	connectTimeout  = 10 * time.Second
+	idleConnections = 64
+	// Proxmox drops an idle connection soon after this, and a write sent into that is lost.
+	idleFor = 4 * time.Second
+)
+
+// Connector makes the clients of one run: one for each login to each server, which the provider's
+// calls and ours then share. It is safe for concurrent use, once its fields are set.
+type Connector struct {
+	Getenv       func(string) string // the environment as providers see it; ours if nil
+	Fingerprints map[string][]string // by host or host:port, both in lower case, in hex with no colons
+	Limits       Limits              // the usual ones if zero
+	// Gate, if set, gets each of our own calls in place of Client.Send.
+	Gate func(context.Context, *Client, *Request) (*Answer, error)
+
+	mu      sync.Mutex
+	clients map[string]*Client
+	watches map[string]*watch // by endpoint
+}
+
+// Origin returns the server that a provider block and the environment point at, or "" if they name none.
+func (c *Connector) Origin(block cty.Value) string {
+	origin, _ := c.read(block).origin()
+	return origin
+}
+
+func (c *Connector) read(block cty.Value) settings {
+	if c.Getenv == nil {
+		return readSettings(block, os.Getenv)
+	}
+	return readSettings(block, c.Getenv)
+}
+
+// Connect returns the client for a provider block's value and the environment. It makes no call.
+func (c *Connector) Connect(block cty.Value) (*Client, error) {
+	if !isKnown(block) {
+		return nil, fault.New(fault.Configuration, "Can't connect to Proxmox",
+			"The provider's arguments are not known before the apply.").
+			Then("First apply what the provider block depends on, with vms_extra_targets and no host.")
+	}
+	return c.ConnectAsKnown(block)
+}
+
+// ConnectAsKnown is Connect, but takes an argument that is not known yet for unset, as the provider does.
+func (c *Connector) ConnectAsKnown(block cty.Value) (*Client, error) {
+	s := c.read(block)
+	origin, err := s.origin()
+	if err == nil {
+		err = s.check()
+	}
+	if err != nil {
+		return nil, fault.New(fault.Configuration, "Can't connect to Proxmox",
+			"The provider's settings are of no use: %w.", err).
+			Then("Correct the provider block, or the PROXMOX_VE_ variables.")
+	}
+	s.endpoint = origin
+	key := fmt.Sprintf("%#v", s)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.clients == nil {
+		c.clients = map[string]*Client{}
+		c.watches = map[string]*watch{}
+	}
+	if c.watches[origin] == nil {
+		c.watches[origin] = newWatch(origin, c.Limits)
+	}
+	if c.clients[key] == nil {
+		client := &Client{settings: s, gate: c.Gate, watch: c.watches[origin], trust: newTrust(s, c.Fingerprints)}
+		client.transport = newTransport(origin, client.trust)
+		c.clients[key] = client
+	}
+	return c.clients[key], nil
+}
+
+// Close ends the connections that were kept open.
+func (c *Connector) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, client := range c.clients {
+		client.transport.CloseIdleConnections()
+	}
+}
+
+func newTransport(origin string, t *trust) *http.Transport {
+	dialer := &net.Dialer{Timeout: connectTimeout}
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         dialer.DialContext,
+		TLSHandshakeTimeout: connectTimeout,
+		TLSClientConfig:     t.config(),
+		MaxIdleConnsPerHost: idleConnections,
+		IdleConnTimeout:     idleFor,
+	}
+	// A proxy that speaks TLS itself would else be held to Proxmox's fingerprint.
+	target, _ := url.Parse(origin)
+	proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: target})
+	if proxy != nil && proxy.Scheme == "https" && len(t.pins) > 0 {
+		transport.DialTLSContext = (&tls.Dialer{NetDialer: dialer}).DialContext
+	}
+	return transport
+}

@@ -1,0 +1,159 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"sync"
+	"time"
+)
+
+// Limits bounds how long a server is waited for.
+type Limits struct {
+	Answer  time.Duration // for one request, and for each piece of an upload to be taken
+	Upload  time.Duration // for the answer to an upload, which a proxy may first have to pass on
+	Repeat  time.Duration // for a read of a kind that has just run out of time
+	Silence time.Duration // for any answer from a server or a node that is being asked
+}
+
+var usualLimits = Limits{
+	Answer:  40 * time.Second, // beyond the 30 s after which Proxmox's proxy gives up, and says why
+	Upload:  2 * time.Minute,
+	Repeat:  5 * time.Second,
+	Silence: 90 * time.Second,
+}
+
+// ErrGivenUp is in the error of a call that was not made, since its server or node has been silent for too long.
+var ErrGivenUp = errors.New("it is not waited for any longer")
+
+// watch keeps track of what one server leaves unanswered. A limit for each request would not do alone:
+// a run of many guests, or a wait that asks again and again, would meet that limit many times over.
+type watch struct {
+	origin string
+	limits Limits
+
+	mu      sync.Mutex
+	parties map[string]*party // by node, and the server itself under ""
+	slow    map[string]bool   // the kinds of read whose latest ran out of time
+}
+
+// party is the server, or a node behind it.
+type party struct {
+	answered time.Time
+	since    time.Time // when its silence began; zero if it answers
+	lastHope time.Time // when the latest request to it failed
+	first    string    // the request that began the silence
+}
+
+func newWatch(origin string, limits Limits) *watch {
+	if limits == (Limits{}) {
+		limits = usualLimits
+	}
+	return &watch{origin: origin, limits: limits, parties: map[string]*party{}, slow: map[string]bool{}}
+}
+
+var (
+	nodePart = regexp.MustCompile(`^/nodes/([^/]+)/`)
+	// particular matches what tells one guest's read from the same read of another.
+	particular = regexp.MustCompile(`/\d+|/UPID.*|/content/.*`)
+)
+
+func nodeOf(r *Request) string {
+	if m := nodePart.FindStringSubmatch(r.Path); m != nil {
+		return m[1]
+	}
+	return ""
+}
+
+func kindOf(r *Request) string { return particular.ReplaceAllString(r.Path, "/*") }
+
+func (w *watch) party(node string) *party {
+	if w.parties[node] == nil {
+		w.parties[node] = &party{}
+	}
+	p := w.parties[node]
+	// A silence counts only while it is being tested. After a pause, the party gets a fresh hearing.
+	if !p.since.IsZero() && time.Since(p.lastHope) > w.limits.Answer+2*w.limits.Repeat {
+		p.since = time.Time{}
+	}
+	return p
+}
+
+// left returns how much longer a node may stay silent, or an error if that time is up.
+func (w *watch) left(node string) (time.Duration, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	left := w.limits.Silence
+	for _, name := range []string{"", node} {
+		p := w.party(name)
+		if p.since.IsZero() {
+			continue
+		}
+		silent := time.Since(p.since)
+		if left = min(left, w.limits.Silence-silent); left <= 0 {
+			who := w.origin
+			if name != "" {
+				who = "node " + name + " of " + w.origin
+			}
+			return 0, fmt.Errorf("no answer from %s for %s, starting with %s, so %w",
+				who, w.limits.Silence, p.first, ErrGivenUp)
+		}
+	}
+	return left, nil
+}
+
+// limit returns how long a request may take, or an error if it is not to be made.
+func (w *watch) limit(r *Request) (time.Duration, error) {
+	left, err := w.left(nodeOf(r))
+	if err != nil {
+		return 0, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.slow) > 0 && r.Method == http.MethodGet && w.slow[kindOf(r)] {
+		return w.limits.Repeat, nil
+	}
+	return min(w.limits.Answer, max(left, w.limits.Repeat)), nil
+}
+
+// note takes in how a request ended, unless its caller gave up on it. answer is nil if there was none.
+func (w *watch) note(r *Request, began time.Time, limit time.Duration, answer *Answer) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	nodeLost := answer != nil && (answer.Code == statusNoRoute || answer.Code == statusBroken)
+	w.hear(w.party(""), answer != nil, r, began)
+	if node := nodeOf(r); node != "" {
+		w.hear(w.party(node), answer != nil && !nodeLost, r, began)
+	}
+	switch {
+	case r.Method != http.MethodGet:
+	case (answer == nil || nodeLost) && time.Since(began) >= limit/2:
+		w.slow[kindOf(r)] = true
+	case answer != nil && len(w.slow) > 0:
+		delete(w.slow, kindOf(r))
+	}
+}
+
+func (w *watch) hear(p *party, answered bool, r *Request, began time.Time) {
+	now := time.Now()
+	if answered {
+		*p = party{answered: now}
+		return
+	}
+	p.lastHope = now
+	if !p.since.IsZero() {
+		return
+	}
+	p.first = r.Method + " " + r.Path
+	p.since = began
+	if p.answered.After(began) {
+		p.since = p.answered
+	}
+}
+
+// GivenUp returns an error if the server, or that node of it, has been silent for too long to be waited for.
+func (c *Client) GivenUp(node string) error {
+	_, err := c.watch.left(node)
+	return err
+}
