@@ -27,14 +27,14 @@ type planner struct {
 
 func (p planner) plan(ctx context.Context, targets ...addr.Target) (*proxmox.Session, *plan.Plan, error) {
 	session := proxmox.NewSession(ctx, proxmox.Options{
-		Engine: p.engine, Mode: engine.Converge, Check: true, Operations: p.operations, State: p.state,
-		Names: p.names, Log: p.Log,
+		Engine: p.engine, Gateway: p.Gateway, Mode: engine.Converge, Check: true,
+		Operations: p.operations, State: p.state, Names: p.names, Log: p.Log,
 	})
 	work, err := p.engine.Plan(ctx, engine.Goal{
 		State: p.state, Mode: engine.Converge, Targets: targets, Adapters: session.Adapters(),
 		Foreign: func(i addr.Instance) bool { return p.names.VM(i) != "" },
 	})
-	if err != nil {
+	if err := p.Gateway.Blocked(err); err != nil {
 		return nil, nil, err
 	}
 	return session, work.Plan, nil

@@ -2,8 +2,8 @@ package doctor
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -101,22 +101,16 @@ func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, bl
 	if !settings.IsWhollyKnown() {
 		return []Finding{finding(server, Unchecked, "its settings come from a resource")}
 	}
-	client, err := proxmox.Connect(settings)
+	client, err := p.Gateway.Connect(settings)
 	if err != nil {
 		return found(server, Faulty, fault.All(err))
 	}
 	version, err := client.Version(ctx)
 	findings := []Finding{
-		finding(server, Healthy, "%s answers", client.Endpoint()), finding(certificate, Healthy, "trusted"),
+		finding(server, Healthy, "%s answers", client.Endpoint()), examineCertificate(certificate, client, err),
 	}
-	if client.Insecure() {
-		findings[1] = finding(certificate, Doubtful, "not checked, since insecure is set").
-			then("Trust the server's CA on this machine, and unset insecure.")
-	}
-	switch untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); {
-	case ok:
-		findings[1] = finding(certificate, Faulty, "%v", untrusted.Err).
-			then("Trust the server's CA on this machine, and use a name that the certificate has as the endpoint.")
+	switch {
+	case findings[1].Status == Faulty:
 		return append(findings, finding(token, Unchecked, "needs the certificate"))
 	case proxmox.IsBadLogin(err):
 		return append(findings, finding(token, Faulty, "Proxmox refuses it").
@@ -129,6 +123,24 @@ func (p examiner) examineServer(ctx context.Context, instance *eval.Provider, bl
 	}
 	findings[0].Detail += " as Proxmox VE " + version
 	return slices.Concat(findings, []Finding{examineToken(ctx, token, client)}, examineNodes(ctx, server, client))
+}
+
+// examineCertificate judges the certificate that a call has met, which ended with err. It always gives the fingerprint.
+func examineCertificate(check string, client *proxmox.Client, err error) Finding {
+	const pin = "Compare that fingerprint with the one that Proxmox shows under the node's System > Certificates, " +
+		"and put it in vms_fingerprints, or give --fingerprint %s=%s."
+	fingerprint, host := client.Fingerprint(), strings.TrimPrefix(client.Endpoint(), "https://")
+	if untrusted, ok := errors.AsType[*proxmox.Untrusted](err); ok {
+		return finding(check, Faulty, "%v", untrusted).then(fmt.Sprintf(pin, host, fingerprint))
+	}
+	switch client.Trust() {
+	case proxmox.Unverified:
+		return finding(check, Doubtful, "not checked, since insecure is set; it has the fingerprint %s", fingerprint).
+			then(fmt.Sprintf(pin, host, fingerprint))
+	case proxmox.ByFingerprint:
+		return finding(check, Healthy, "trusted by its fingerprint %s", fingerprint)
+	}
+	return finding(check, Healthy, "trusted; it has the fingerprint %s", fingerprint)
 }
 
 func examineToken(ctx context.Context, check string, client *proxmox.Client) Finding {

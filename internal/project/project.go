@@ -35,6 +35,7 @@ type Project struct {
 	Masker   *report.Masker // for text
 	Secrets  *secrets.Known // for data
 	Log      *report.Log
+	Gateway  *proxmox.Gateway
 	Static   *eval.Scope // evaluates what needs no resource
 
 	top       string // the folder that holds the whole configuration
@@ -50,7 +51,7 @@ func New(req request.Request, progress func(string)) *Project {
 	return &Project{Request: req, Masker: masker, Secrets: secrets.New(masker), Log: report.NewLog(masker, progress)}
 }
 
-// Close frees the checkout.
+// Close frees the checkout, and closes the gateway.
 func (p *Project) Close() {
 	for _, cleanup := range slices.Backward(p.cleanups) {
 		cleanup()
@@ -83,6 +84,8 @@ func (p *Project) Open(ctx context.Context) error {
 	if err := p.Request.Resolve(); err != nil {
 		return err
 	}
+	p.Gateway = p.newGateway()
+	p.cleanups = append(p.cleanups, p.Gateway.Close)
 	early := p.startKeyDerivation()
 	missing := missingEnv(p.Request.RequiredEnv)
 	if err := p.load(ctx); err != nil {

@@ -2,6 +2,7 @@ package project
 
 import (
 	"context"
+	"os"
 	"sync"
 
 	"fleet.vms/internal/fleet"
@@ -26,6 +27,15 @@ func (p *Project) NewEngine() *engine.Engine {
 	return engine.New(engine.Options{
 		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Secrets.LearnObject,
 		Explain: proxmox.Explain, Plugin: p.plugin, RemoteState: p.remoteState,
+		Redirect: p.Gateway.Redirect,
+	})
+}
+
+// newGateway returns the run's one way to Proxmox. It takes the provider's settings from what a provider may see.
+func (p *Project) newGateway() *proxmox.Gateway {
+	return proxmox.NewGateway(proxmox.GatewayOptions{
+		Environment:  provider.Environment(os.Environ(), p.Request.ProviderEnv),
+		Fingerprints: p.Request.Fingerprints, WarnOnly: p.Request.WarnOnly, Warn: p.Warn,
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/proxmox/internal/preflight"
@@ -121,7 +120,7 @@ func (s *Session) endpoints(r *review.Review) map[addr.ProviderConfig]string {
 	for _, it := range r.Items {
 		_, known := endpoints[it.Provider]
 		if !known && guest.IsAny(it.Addr.Resource) && it.Changes() && it.Action != plan.Forget {
-			endpoints[it.Provider] = api.Origin(s.options.Engine.Settings(it.Provider))
+			endpoints[it.Provider] = s.gateway.Connector().Origin(s.options.Engine.Settings(it.Provider))
 		}
 	}
 	return endpoints

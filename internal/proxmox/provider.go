@@ -1,8 +1,6 @@
 package proxmox
 
 import (
-	"net/http"
-
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
@@ -19,12 +17,3 @@ func Unchecked(p addr.Provider, version string) *fault.Fault { return impact.Unc
 
 // Secrets returns every credential that a provider block or the environment holds. The block may be null.
 func Secrets(block cty.Value) []string { return api.Secrets(block) }
-
-// Client makes our own calls to one server.
-type Client = api.Client
-
-// Connect returns a client that connects as the provider would with this block. It makes no call.
-func Connect(block cty.Value) (*Client, error) { return api.New(block) }
-
-// IsBadLogin reports whether Proxmox refused a call's token, ticket or password.
-func IsBadLogin(err error) bool { return api.Code(err) == http.StatusUnauthorized }

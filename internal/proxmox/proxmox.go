@@ -9,6 +9,7 @@ import (
 	"context"
 
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/gateway"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/lifecycle"
 	"fleet.vms/internal/report"
@@ -17,11 +18,13 @@ import (
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // Options is what a Session needs of its run.
 type Options struct {
 	Engine     *engine.Engine
+	Gateway    *Gateway // the one that the engine's providers are pointed at
 	Mode       engine.Mode
 	Check      bool                // the plan will not be applied
 	Operations []journal.Operation // as the run found them
@@ -37,17 +40,21 @@ type Names = lifecycle.Names
 // Session is the dealings with Proxmox of one plan, and its apply. It is safe for concurrent use.
 type Session struct {
 	options Options
+	gateway *gateway.Gateway
 	servers *api.Servers
 	guests  *lifecycle.Adapter
+	items   map[*plan.Change]*review.Item // set by Prepare
 }
 
 // NewSession returns a session for a run that holds the state's lock. It makes no call.
 func NewSession(ctx context.Context, o Options) *Session {
 	configuration := o.Engine.Lookup(o.State)
-	servers := api.NewServers(configuration)
-	return &Session{options: o, servers: servers, guests: lifecycle.New(ctx, lifecycle.Options{
+	gate := o.Gateway.inner
+	gate.BeginPlan()
+	servers := api.NewServers(configuration, gate.Connector())
+	return &Session{options: o, gateway: gate, servers: servers, guests: lifecycle.New(ctx, lifecycle.Options{
 		Operations: o.Operations, State: o.State, Configuration: configuration, Servers: servers, Log: o.Log,
-		Names: o.Names, Pinned: o.Pinned, Mode: o.Mode, Check: o.Check,
+		Names: o.Names, Pinned: o.Pinned, Mode: o.Mode, Check: o.Check, Gateway: gate,
 	})}
 }
 
@@ -63,9 +70,14 @@ func (s *Session) Adapters() map[string]engine.Adapter {
 // Supervisor keeps the records of an apply. A Session has no other way to the journal.
 type Supervisor = lifecycle.Supervisor
 
-// Prepare readies the adapters to carry out a review that has passed the guards.
+// Prepare readies the adapters to carry out a review that has passed the guards, and lets writes through.
 // It closes the operations that the review found to have ended.
 func (s *Session) Prepare(ctx context.Context, r *review.Review, supervisor Supervisor) error {
+	s.items = map[*plan.Change]*review.Item{}
+	for _, it := range r.Items {
+		s.items[it.Change] = it
+	}
+	s.gateway.BeginApply()
 	return s.guests.Prepare(ctx, r, supervisor)
 }
 

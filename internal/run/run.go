@@ -99,7 +99,7 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	if err := r.RefuseFork(ctx, r.ledger); err != nil {
 		return err
 	}
-	if err := r.plan(ctx); err != nil {
+	if err := r.Gateway.Blocked(r.plan(ctx)); err != nil {
 		return err
 	}
 	if err := r.judge(ctx); err != nil {
@@ -107,7 +107,7 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	}
 	r.supervisor = newSupervisor(r)
 	if !r.goal.Check {
-		err = r.supervisor.apply(ctx)
+		err = r.Gateway.Blocked(r.supervisor.apply(ctx))
 	}
 	outputs, outputsErr := r.work.Outputs()
 	r.outputs = outputs
@@ -144,11 +144,12 @@ func (r *run) plan(ctx context.Context) error {
 func (r *run) planOnce(ctx context.Context) (err error) {
 	stored := r.ledger.State()
 	r.proxmox = proxmox.NewSession(ctx, proxmox.Options{
-		Engine: r.engine, Mode: r.mode, Check: r.goal.Check, Operations: r.ledger.Journal().Operations(), State: stored,
+		Engine: r.engine, Gateway: r.Gateway, Mode: r.mode, Check: r.goal.Check,
+		Operations: r.ledger.Journal().Operations(), State: stored,
 		Names: r.goal.Targets, Pinned: r.entries.PinnedIDs(), Log: r.Log,
 	})
 	r.work, err = r.engine.Plan(ctx, engine.Goal{
-		State: stored, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(),
+		State: stored, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(), Watch: r.proxmox.Watch,
 		Foreign: func(i addr.Instance) bool { return r.goal.Targets.VM(i) != "" }, Narrow: len(r.goal.Hosts) > 0,
 	})
 	return err

@@ -43,6 +43,9 @@ type Options struct {
 	Secret func(addr.Instance, cty.Value, []cty.Path)
 	// Explain may rewrite a fault of a provider instance with those settings.
 	Explain func(*fault.Fault, addr.ProviderConfig, cty.Value)
+	// Redirect, if set, returns what a provider instance is configured with in place of its settings.
+	// Nothing else sees the result.
+	Redirect func(addr.ProviderConfig, cty.Value) (cty.Value, error)
 }
 
 // Engine owns the provider processes of one run.
@@ -212,7 +215,13 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 		if err != nil {
 			return nil, err
 		}
-		warnings, err := instance.Configure(ctx, settings)
+		sent := settings
+		if e.Redirect != nil {
+			if sent, err = e.Redirect(from.Addr, settings); err != nil {
+				return nil, err
+			}
+		}
+		warnings, err := instance.Configure(ctx, sent)
 		l := &link{Provider: instance, addr: from.Addr, schema: p.schema, settings: settings}
 		l.explain = func(f *fault.Fault) { e.Explain(f, l.addr, settings) }
 		where := origin{address: from.Addr.String(), at: from.Block.Range, body: from.Block.Body, link: l}

@@ -31,6 +31,8 @@ type Goal struct {
 	// on. It may be another host's, such as that host's cloud-init file.
 	Narrow   bool
 	Adapters map[string]Adapter // by resource type
+	// Watch, if set, is put around the adapter of every object, Direct included.
+	Watch func(Adapter) Adapter
 }
 
 // targetSet finds an instance's targets without looking at all of them.

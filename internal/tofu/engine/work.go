@@ -242,6 +242,9 @@ func (w *Work) attach(ctx context.Context, it *item, from *eval.Provider) (err e
 	if it.adapter == nil {
 		it.adapter = Direct{}
 	}
+	if w.goal.Watch != nil {
+		it.adapter = w.goal.Watch(it.adapter)
+	}
 	it.Provider = from.Addr
 	if it.schema == nil {
 		it.LateProvider = !it.link.settings.IsWhollyKnown()

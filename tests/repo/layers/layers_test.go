@@ -47,15 +47,16 @@ var edges = map[string]string{
 	"review":   `tofu/addr tofu/plan`,
 
 	// All that knows Proxmox. The compiler keeps others to its one public face.
-	"proxmox": `proxmox/internal/api proxmox/internal/guest proxmox/internal/impact
+	"proxmox": `proxmox/internal/api proxmox/internal/gateway proxmox/internal/guest proxmox/internal/impact
 		proxmox/internal/lifecycle proxmox/internal/operation proxmox/internal/preflight
-		report review storage/journal storage/state tofu/addr tofu/engine tofu/plan`,
+		report review storage/journal storage/state tofu/addr tofu/engine tofu/plan tofu/provider`,
 	"proxmox/internal/api":             `tofu/addr`,
+	"proxmox/internal/gateway":         `proxmox/internal/api`,
 	"proxmox/internal/guest":           `proxmox/internal/api storage/state tofu/addr`,
 	"proxmox/internal/guest/guesttest": ``,
 	"proxmox/internal/impact":          `proxmox/internal/guest report review tofu/addr tofu/plan`,
-	"proxmox/internal/lifecycle": `proxmox/internal/api proxmox/internal/guest proxmox/internal/impact
-		proxmox/internal/operation proxmox/internal/preflight report review storage/journal
+	"proxmox/internal/lifecycle": `proxmox/internal/api proxmox/internal/gateway proxmox/internal/guest
+		proxmox/internal/impact proxmox/internal/operation proxmox/internal/preflight report review storage/journal
 		storage/state tofu/addr tofu/engine tofu/plan tofu/provider`,
 	"proxmox/internal/operation": `proxmox/internal/api proxmox/internal/guest storage/journal storage/state tofu/addr
 		tofu/plan`,

@@ -21,7 +21,7 @@ type Trust int
 const (
 	ByAuthority Trust = iota
 	ByFingerprint
-	Unchecked
+	Unverified
 )
 
 // Untrusted is a certificate that failed its check. Nothing was sent to its server.
@@ -93,7 +93,7 @@ func (c *Client) Trust() Trust {
 	case len(c.trust.pins) > 0:
 		return ByFingerprint
 	case c.settings.insecure:
-		return Unchecked
+		return Unverified
 	}
 	return ByAuthority
 }

@@ -108,7 +108,7 @@ func (g *Gateway) Redirect(block cty.Value) (cty.Value, error) {
 
 // warnUnpinned catches a misspelt host among the fingerprints, which insecure would else hide.
 func (g *Gateway) warnUnpinned(client *api.Client) {
-	if client != nil && len(g.options.Fingerprints) > 0 && client.Trust() == api.Unchecked {
+	if client != nil && len(g.options.Fingerprints) > 0 && client.Trust() == api.Unverified {
 		g.options.Warn(fault.New(fault.Request, "Certificate is not checked",
 			"%s has insecure set, and vms_fingerprints has no entry for that host.", client.Endpoint()).
 			Then("Add its fingerprint, which `fleet-vms doctor` prints."))

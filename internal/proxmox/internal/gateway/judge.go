@@ -39,7 +39,8 @@ func (g *Gateway) write(ctx context.Context, client *api.Client, r *api.Request,
 	unannounced, err := g.unannounced(ctx, client, deeds)
 	if err != nil && !g.options.WarnOnly {
 		// Without its status, or the caller would take the read's refusal for the write's.
-		return nil, &api.Error{Method: r.Method, Path: r.Path, Reason: "it was not sent, as its check failed: " + err.Error()}
+		reason := "it was not sent, as its check failed: " + err.Error()
+		return nil, &api.Error{Method: r.Method, Path: r.Path, Reason: reason}
 	}
 	if len(unannounced) > 0 {
 		if b := g.object(client.Endpoint(), c, unannounced, who); b != nil {
@@ -142,6 +143,7 @@ func (g *Gateway) witness(endpoint string, deeds []deed, answer *api.Answer) {
 			if d.kind == start || d.kind == stop || d.kind == reboot {
 				p.seen.WentDown = p.seen.WentDown || d.kind != start
 				p.seen.LeftOff = d.kind == stop
+				p.started = p.started || d.kind == start
 			}
 		}
 	}

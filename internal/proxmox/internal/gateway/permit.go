@@ -13,6 +13,7 @@ type Permit struct {
 	VMID     int    // 0 if the step is no guest's, or if its create has yet to choose one
 	Name     string // what to call the guest
 
+	Off                 bool // it does not run now, so whatever this step starts, it may restart
 	Start, Stop, Reboot bool
 	Destroy             bool
 	MigrateTo           string   // a node
@@ -22,7 +23,7 @@ type Permit struct {
 	Create bool
 }
 
-func (p Permit) allows(d deed, born bool) bool {
+func (p *Pass) allows(d deed, born bool) bool {
 	switch {
 	case d.kind == erase && d.subject == p.Volume:
 		return true
@@ -32,14 +33,15 @@ func (p Permit) allows(d deed, born bool) bool {
 		return false
 	}
 	// To migrate a guest that is off, the provider takes it out of HA and then puts it back as it was.
-	returnsToHA := d.byHA && p.MigrateTo != "" && !p.Start
+	returnsToHA := d.byHA && p.MigrateTo != "" && p.Off
+	ownStart := p.Off && p.started
 	switch d.kind {
 	case start:
 		return p.Start || returnsToHA
 	case stop:
-		return p.Stop || returnsToHA
+		return p.Stop || ownStart || returnsToHA
 	case reboot:
-		return p.Reboot
+		return p.Reboot || ownStart
 	case destroy, erase:
 		return p.Destroy
 	case migrate:
@@ -55,6 +57,7 @@ type Pass struct {
 	Permit
 	gateway *Gateway
 	seen    Seen
+	started bool
 }
 
 // Seen is what the gateway saw of a guest while its Pass was open.

@@ -67,6 +67,7 @@ func (u *update) loses(block string) bool {
 type Verdict struct {
 	Inert    bool     // nothing in Proxmox changes
 	Restart  bool     // it takes a restart, or may: no rule covers it
+	Surely   bool     // a rule says that it does
 	NeedsOff bool     // it can't be written while the guest runs
 	Keys     []string // the attributes and blocks that change in Proxmox, as in cpu.cores, sorted
 
@@ -87,7 +88,7 @@ func (v Verdict) Touches(key string) bool {
 }
 
 func (u *update) verdict() Verdict {
-	v := Verdict{Restart: u.goes(reboot, cycle, offline, unruled)}
+	v := Verdict{Restart: u.goes(reboot, cycle, offline, unruled), Surely: u.goes(reboot, cycle, offline)}
 	for _, d := range u.differences {
 		if d.way != local {
 			v.Keys = append(v.Keys, d.key())

@@ -148,6 +148,16 @@ func (in *instance) probe(ctx context.Context, g guest.Guest, within time.Durati
 	return a, nil
 }
 
+// probeAgain is probe within a wait. A probe that runs out of time can't tell a silent agent
+// from a silent Proxmox, so it is followed by a call that can. The wait ends if that stays unanswered.
+func (in *instance) probeAgain(ctx context.Context, g guest.Guest) (answer, error) {
+	a, silence := in.probe(ctx, g, fullProbe)
+	if errors.Is(silence, context.DeadlineExceeded) {
+		_, _ = in.pve.Status(ctx, g.Ref()) // The client keeps count.
+	}
+	return a, silence
+}
+
 // into returns v with the answer in it, as the provider stores one. An answer without addresses empties the lists.
 func (a answer) into(v cty.Value) cty.Value {
 	if a.level != operation.Addressed || skipsAddresses(guest.Read(guest.VMType, v)) {
@@ -244,7 +254,7 @@ func (in *instance) awaitAgent(
 	var a answer
 	err := in.await(ctx, g, "its guest agent", bound, func() (bool, error) {
 		var silence error
-		if a, silence = in.probe(ctx, g, fullProbe); api.IsMissing(silence) {
+		if a, silence = in.probeAgain(ctx, g); api.IsMissing(silence) {
 			g = in.follow(ctx, g)
 		}
 		return a.level >= least, denialBefore(least, silence)

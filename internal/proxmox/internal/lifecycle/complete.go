@@ -31,6 +31,7 @@ func (in *instance) isHalfMade(
 func (in *instance) complete(
 	ctx context.Context, step engine.Step, op *operation.Operation, s sighting,
 ) (provider.Object, error) {
+	in.own(op.VMID)
 	planned := step.Planned.Value
 	var made provider.Object
 	var err error

@@ -46,6 +46,7 @@ func (in *instance) create(ctx context.Context, step engine.Step) (provider.Obje
 	if !want.Started {
 		return made, nil
 	}
+	in.own(in.guest(made.Value).VMID)
 	if made, err = in.firstStart(ctx, made); err != nil {
 		return made, whole{err}
 	}

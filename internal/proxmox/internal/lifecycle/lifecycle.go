@@ -21,6 +21,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/gateway"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/proxmox/internal/preflight"
@@ -41,6 +42,7 @@ type Options struct {
 	Configuration Configuration
 	Names         Names
 	Servers       *api.Servers
+	Gateway       *gateway.Gateway
 	Log           *report.Log
 	Pinned        []int // the VMIDs that entries ask for, targeted or not
 	Mode          engine.Mode

@@ -98,6 +98,7 @@ func (a *Adapter) sendReboot(ctx context.Context, r *restart) error {
 			return notRebooted(r.guest, fmt.Errorf("%s, which went first, is not back", label(first.guest)))
 		}
 	}
+	r.permitReboot()
 	task, err := r.in.pve.Reboot(ctx, r.guest.Ref(), shutdownTimeout(r.guest))
 	if err == nil || api.IsUnreachable(err) { // a call that got no answer may have been heard
 		a.rebooted = &reboot{restart: r, task: task}
@@ -151,7 +152,7 @@ func (r *reboot) awaitBack(ctx context.Context) error {
 	in, g := r.in, r.guest
 	if r.failure = r.awaitStart(ctx); r.failure == nil {
 		r.failure = in.await(ctx, g, "its guest agent", agentTimeout(g), func() (bool, error) {
-			a, silence := in.probe(ctx, g, fullProbe)
+			a, silence := in.probeAgain(ctx, g)
 			return a.level >= r.op.Agent, denialBefore(r.op.Agent, silence)
 		})
 	}

@@ -57,6 +57,9 @@ func (in *instance) update(ctx context.Context, step engine.Step) (provider.Obje
 		r.after.Started = r.after.Started || it.Owed // the review knows better than ignore_changes
 	}
 	result, err := r.perform(ctx)
+	if r.seen().Blocked {
+		result, err = r.keepWritten(ctx, result, err)
+	}
 	switch {
 	case err == nil:
 	case r.unsure:
@@ -87,6 +90,7 @@ func (r *updater) perform(ctx context.Context) (provider.Object, error) {
 		result, err = r.recoverWrite(ctx, err)
 	} else {
 		r.unsure = false
+		result.Value = r.heldToPlan(result.Value)
 		_, err = r.account(ctx, r.guest(result.Value), true)
 	}
 	if err != nil {

@@ -31,6 +31,9 @@ func (in *instance) await(
 	var denials []error
 	err := api.Poll(ctx, bound, func() (bool, error) {
 		ok, err := done()
+		if !ok && err == nil { // many a wait takes any failure for "not yet"
+			err = in.pve.GivenUp(g.Node)
+		}
 		if api.IsDenied(err) && len(denials)+1 < lastingDenials {
 			denials = append(denials, err)
 			return false, nil

@@ -121,8 +121,10 @@ func (r *updater) recoverWrite(ctx context.Context, failure error) (provider.Obj
 	inForce := left.Empty() || r.item.Restarts() && !left.refused
 	if now, ok := r.written(ctx, s); ok && inForce {
 		r.mustRestart = true
-		r.say(g, "its settings are written, so the change goes on after this fault: %s",
-			strings.ReplaceAll(failure.Error(), "\n", " "))
+		if !r.seen().Blocked { // which fails its host all the same
+			r.say(g, "its settings are written, so the change goes on after this fault: %s",
+				strings.ReplaceAll(failure.Error(), "\n", " "))
+		}
 		if r.after.Started && !r.guest(now.Value).Started {
 			if err := r.start(ctx, g); err != nil {
 				return now, err

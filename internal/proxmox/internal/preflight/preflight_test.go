@@ -40,7 +40,7 @@ func vm(t *testing.T, name, before, after string) *review.Item {
 func check(t *testing.T, sim *pvesim.Server, p *review.Review) (refusals, warnings string) {
 	t.Helper()
 	settings := guesttest.Value(t, fmt.Sprintf(`endpoint = %q, api_token = %q, insecure = true`, sim.Endpoint(), sim.Token()))
-	client, err := api.New(settings)
+	client, err := new(api.Connector).Connect(settings)
 	if err != nil {
 		t.Fatal(err)
 	}
