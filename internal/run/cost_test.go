@@ -62,8 +62,9 @@ func TestARunWithNothingToDoCostsTheLeast(t *testing.T) {
 		if len(res.Errors) > 0 || res.Changed {
 			t.Fatalf("want nothing to do: %s", res.Msg)
 		}
-		// The VM list asks for the nodes, and each of them. The provider's refresh of a VM with two disks takes seven.
-		if got, want := f.Sim.Requests(), 1+len(f.Sim.Nodes())+7*hosts; got != want {
+		// The VM list asks for the nodes, and each of them. The provider's refresh of a VM with two disks takes five,
+		// besides the cluster's list and its pools, which all share.
+		if got, want := f.Sim.Requests(), 1+len(f.Sim.Nodes())+2+5*hosts; got != want {
 			t.Errorf("%d hosts: %d requests, want %d: %v", hosts, got, want, f.Sim.Counts())
 		}
 		if derived, started := r.Seal.Derivations(), starts()-startsBefore; derived != 1 || started != 1 {

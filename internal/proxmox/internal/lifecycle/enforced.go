@@ -32,7 +32,7 @@ func (r *updater) seen() gateway.Seen { return r.opts.Gateway.Seen(r.pve.Endpoin
 // restart, or the second half of one, the update is to make up for that.
 func (r *updater) heldToPlan(result cty.Value) cty.Value {
 	seen := r.seen()
-	if seen.LeftOff {
+	if seen.LeftOff && r.after.Started {
 		return with(result, attributes{"started": cty.False})
 	}
 	// Where no rule covers the change, or a value turned out to stay, the restart was only feared.
