@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // ACL gives privileges by path, such as /, /vms/100, /storage/local or
@@ -107,7 +108,8 @@ func (s *Server) login(c *call) (any, error) {
 		return nil, errAuthentication
 	}
 	session := &account{id: user.id, acl: user.acl, csrf: rand.Text()}
-	ticket := "PVE:" + user.id + ":" + rand.Text()
+	// A client finds the user between the colons. The signature is base64, so a ticket has characters to escape.
+	ticket := fmt.Sprintf("PVE:%s:%08X::%s+/==", user.id, time.Now().Unix(), rand.Text())
 	s.accounts["ticket\n"+ticket] = session
 	return object{"username": user.id, "ticket": ticket, "CSRFPreventionToken": session.csrf, "cap": object{}}, nil
 }

@@ -32,6 +32,7 @@ func (s *Server) Control() http.Handler {
 		return guests
 	})
 	get("/volumes", func(*http.Request) any { return s.Volumes() })
+	get("/files", func(*http.Request) any { return s.Files() })
 	get("/faults", func(*http.Request) any { return s.Faults() })
 	do("POST /reset", func(*http.Request) { s.Reset() })
 	do("POST /faults", func(r *http.Request) { s.Inject(body[Fault](r)) })
@@ -56,6 +57,10 @@ func (s *Server) Control() http.Handler {
 	do("PUT /tokens", func(r *http.Request) {
 		p := body[tokenPatch](r)
 		s.SetToken(p.Token, p.ACL)
+	})
+	do("PUT /users", func(r *http.Request) {
+		p := body[userPatch](r)
+		s.SetUser(p.User, p.Password, p.ACL)
 	})
 	do("POST /guests/{vmid}/snapshots", func(r *http.Request) { s.TakeSnapshot(vmid(r), body[snapshotPatch](r).Name) })
 	do("DELETE /guests/{vmid}/snapshots/{name}", func(r *http.Request) { s.DeleteSnapshot(vmid(r), r.PathValue("name")) })
@@ -91,6 +96,11 @@ type (
 	tokenPatch struct {
 		Token string `json:"token"`
 		ACL   ACL    `json:"acl"`
+	}
+	userPatch struct {
+		User     string `json:"user"`
+		Password string `json:"password"`
+		ACL      ACL    `json:"acl"`
 	}
 	guestPatch struct {
 		Node    string            `json:"node"`

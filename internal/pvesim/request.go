@@ -28,6 +28,7 @@ type call struct {
 	Request
 	vars    map[string]string // the route's {names}
 	options map[string]string // the parameters that are options of a guest
+	file    *received         // of an upload
 	account *account
 	fault   *Fault
 }
@@ -37,13 +38,12 @@ type handler func(*Server, *call) (any, error)
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	path := strings.TrimRight(strings.TrimPrefix(r.URL.Path, "/api2/json"), "/")
 	c := &call{Request: Request{Method: r.Method, Path: path}}
-	var err error
-	if c.Params, err = readParams(r); err != nil {
-		sendError(w, &refusal{status: http.StatusBadRequest, reason: "unable to parse the request: " + err.Error()})
+	handle := c.route()
+	if err := c.read(r); err != nil {
+		sendError(w, err)
 		return
 	}
 	delete(c.Params, "_dc") // the web interface's way around caches
-	handle := c.route()
 	c.VMID = number(cmp.Or(c.vars["vmid"], c.Params["vmid"]))
 	data, err := s.answer(c, handle, r)
 	if err != nil {
@@ -120,6 +120,20 @@ func (c *call) checkRepeats() error {
 }
 
 var pathParams = []string{"node", "vmid"}
+
+// read fills in Params, and the file of an upload.
+func (c *call) read(r *http.Request) (err error) {
+	switch {
+	case len(r.TransferEncoding) > 0:
+		return &refusal{status: http.StatusNotImplemented, reason: "chunked transfer encoding not supported"}
+	case c.Route == uploadRoute && r.ContentLength > 0:
+		return c.readUpload(r)
+	}
+	if c.Params, err = readParams(r); err != nil {
+		return &refusal{status: http.StatusBadRequest, reason: "unable to parse the request: " + err.Error()}
+	}
+	return nil
+}
 
 // readParams merges the query with a form or JSON body. A repeated name becomes a list.
 func readParams(r *http.Request) (map[string]string, error) {

@@ -43,6 +43,10 @@ var routes = slices.Concat([]route{
 	on("GET", storePath+"/content", (*Server).listContent).
 		taking(takes(rules{"content": contentKind, "vmid": vmID})),
 	on("GET", storePath+"/content/{volume}", (*Server).readVolume).taking(takes()),
+	on("POST", storePath+"/upload", (*Server).upload),
+	on("POST", storePath+"/download-url", (*Server).download),
+	on("GET", "/nodes/{node}/query-url-metadata", (*Server).describeURL),
+	on("GET", "/storage/{store}", (*Server).readStore).taking(takes()),
 
 	on("GET", "/nodes/{node}/qemu", listGuests(VM)).taking(takes(rules{"full": boolean})),
 	on("POST", "/nodes/{node}/qemu", (*Server).createVM).taking(createParams),

@@ -186,3 +186,30 @@ func (s *Server) storeStatus(c *call) (any, error) {
 	}
 	return s.describeStore(store, c.vars["node"]), nil
 }
+
+// folder is where a node with the installer's defaults has a store that holds files.
+func (st *Store) folder() string {
+	if st.Name == "local" {
+		return "/var/lib/vz"
+	}
+	return "/mnt/pve/" + st.Name
+}
+
+// readStore answers with the store's settings, from which a client learns where to put a snippet by ssh.
+func (s *Server) readStore(c *call) (any, error) {
+	store, err := s.findStore(c.vars["store"])
+	if err := firstError(s.need(c, "/storage/"+c.vars["store"], "Datastore.Allocate"), err); err != nil {
+		return nil, err
+	}
+	settings := object{"storage": store.Name, "type": store.Type, "content": strings.Join(store.Content, ",")}
+	if store.holdsFiles() {
+		settings["path"] = store.folder()
+	}
+	if store.Shared {
+		settings["shared"] = 1
+	}
+	if len(store.Nodes) > 0 {
+		settings["nodes"] = strings.Join(store.Nodes, ",")
+	}
+	return settings, nil
+}

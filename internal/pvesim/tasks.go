@@ -24,6 +24,7 @@ type job struct {
 	undo  func() // if set, called when the task fails, but not when it is killed
 
 	id        string // what the task is listed under; the guest's VMID unless set
+	nameless  bool   // it is listed under no id
 	guestless bool   // the work does not need the guest to exist
 }
 
@@ -55,6 +56,9 @@ func (t *task) end(err error) {
 
 func (s *Server) newTask(node, user string, j job) *task {
 	id := cmp.Or(j.id, fmt.Sprint(j.guest.VMID))
+	if j.nameless {
+		id = ""
+	}
 	t := &task{node: node, kind: j.kind, user: user, id: id, vmid: number(id), pid: 1000 + s.next(), began: time.Now()}
 	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:",
 		t.node, t.pid, t.pid, t.began.Unix(), t.kind, t.id, t.user)

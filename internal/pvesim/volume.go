@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 )
@@ -20,28 +19,8 @@ type Volume struct {
 	Size    int64  `json:"size"`
 	// Data stands for what the disk holds. A new volume, a clone or an import gets a new
 	// number. A move, a reassign, a migration, a resize or becoming a template's keeps it.
-	Data int `json:"data"`
-}
-
-// AddFile uploads a file of 1 GiB, such as local:iso/debian.iso, to the given nodes or to all.
-func (s *Server) AddFile(id string, nodes ...string) {
-	defer s.edit()()
-	name, rest, _ := strings.Cut(id, ":")
-	content, _, _ := strings.Cut(rest, "/")
-	store, err := s.findStore(name)
-	must(err)
-	extension := strings.TrimPrefix(path.Ext(rest), ".")
-	format := cmp.Or(map[string]string{"iso": "iso", "snippets": "snippet", "vztmpl": "t" + extension}[content], extension)
-	if len(nodes) == 0 {
-		nodes = s.options.Nodes
-	}
-	for _, node := range nodes {
-		if s.volume(node, id) == nil {
-			s.volumes[0] = append(s.volumes[0], &Volume{
-				ID: id, Store: name, Node: store.home(node), Content: content, Format: format, Size: 1 << 30,
-			})
-		}
-	}
+	Data   int    `json:"data"`
+	SHA256 string `json:"sha256,omitempty"` // of a file that was uploaded through the API
 }
 
 // RemoveVolume deletes a file or a disk from every node, whatever refers to it.

@@ -131,13 +131,9 @@ func (n volumeName) hostPath() string {
 	case !n.store.holdsFiles():
 		return path.Join("/dev", n.store.Name, n.leaf)
 	}
-	root := "/mnt/pve/" + n.store.Name
-	if n.store.Name == "local" {
-		root = "/var/lib/vz"
-	}
 	folders := map[string]string{
 		"images": fmt.Sprint("images/", n.owner), "iso": "template/iso", "vztmpl": "template/cache",
 		"snippets": "snippets", "import": "import", "backup": "dump",
 	}
-	return path.Join(root, folders[n.content], n.leaf)
+	return path.Join(n.store.folder(), folders[n.content], n.leaf)
 }
