@@ -79,6 +79,7 @@ func BenchmarkFleet(b *testing.B) {
 		}
 	}
 	r.print(len(fleets[0].names))
+	r.printBars()
 }
 
 // create times the making of a whole fleet, and returns one that exists.
