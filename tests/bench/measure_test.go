@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -45,7 +44,7 @@ func measure(b *testing.B, f *testkit.Fleet, want string, command ...string) sam
 		select {
 		case <-tick:
 			if working == cmd.Process.Pid { // it stays the worker after that has ended
-				working = worker(working)
+				working = testkit.Worker(working)
 			}
 			s.poll(working)
 		case err := <-done:
@@ -59,31 +58,9 @@ func measure(b *testing.B, f *testkit.Fleet, want string, command ...string) sam
 	}
 }
 
-// worker returns the child that runs the same program as pid, as fleet-vms has one, or else pid.
-func worker(pid int) int {
-	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-	var children []byte
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
-	for _, thread := range threads {
-		own, _ := os.ReadFile(thread)
-		children = append(children, own...)
-	}
-	for child := range strings.FieldsSeq(string(children)) {
-		if its, _ := os.Readlink("/proc/" + child + "/exe"); its == program && strings.Contains(program, "fleet-vms") {
-			pid, _ = strconv.Atoi(child)
-		}
-	}
-	return pid
-}
-
-var peakPattern = regexp.MustCompile(`VmHWM:\s*(\d+)`)
-
 // poll reads Linux's /proc, since the kernel's own totals mix in the children.
 func (s *sample) poll(pid int) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if found := peakPattern.FindSubmatch(status); found != nil {
-		s.ownPeak, _ = strconv.Atoi(string(found[1]))
-	}
+	s.ownPeak = max(s.ownPeak, testkit.PeakKB(pid))
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 12 {
 		user, _ := strconv.Atoi(fields[11])
