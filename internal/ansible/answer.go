@@ -53,6 +53,7 @@ func filled(r *report.Result) report.Result {
 	out.Changes = append([]report.Change{}, r.Changes...)
 	for i := range out.Changes {
 		out.Changes[i].Reasons = append([]string{}, out.Changes[i].Reasons...)
+		out.Changes[i].Details = append([]report.Detail{}, out.Changes[i].Details...)
 	}
 	out.Errors = append(fault.List{}, r.Errors...)
 	out.Table, out.Warnings = append([]string{}, r.Table...), append([]string{}, r.Warnings...)

@@ -25,6 +25,7 @@ func planCommand(a *app) *cobra.Command {
 Every guard is checked as in an apply. The exit code is 0 with nothing to change,
 and 2 with changes. No inventory is checked: only the role does that.`,
 		Example: `  fleet-vms plan id01 km01 --starter --var-file opentofu/prod.tfvars
+  fleet-vms plan id01 --diff
   fleet-vms plan --all --config-dir ../fleet-opentofu --json`,
 	}
 	runFlags(a, cmd).Check = true
@@ -50,6 +51,7 @@ digest to --approve to apply exactly that. No inventory is checked: only the rol
 // runFlags makes cmd a command that plans or applies.
 func runFlags(a *app, cmd *cobra.Command) *request.Request {
 	req := requestFlags(cmd, request.PlanCommand)
+	diff := cmd.Flags().Bool("diff", false, "show every difference on a line of its own, with its source and impact")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		req.Hosts = hostsNamed(names)
@@ -67,7 +69,7 @@ func runFlags(a *app, cmd *cobra.Command) *request.Request {
 		case req.Values && !a.json:
 			return usagef("--values needs --json")
 		}
-		return a.planOrApply(cmd.Context(), *req)
+		return a.planOrApply(cmd.Context(), *req, *diff)
 	}
 	return req
 }
@@ -86,7 +88,7 @@ func hostsNamed(names []string) []fleet.Host {
 	return hosts
 }
 
-func (a *app) planOrApply(ctx context.Context, req request.Request) error {
+func (a *app) planOrApply(ctx context.Context, req request.Request, diff bool) error {
 	a.progress("No inventory was checked: the command line does not compare the VMs' networks with one.")
 	result := a.Run(ctx, req, func(line string) { a.progress(paintImpact(a.Stderr, line)) })
 	if a.json {
@@ -94,7 +96,7 @@ func (a *app) planOrApply(ctx context.Context, req request.Request) error {
 			return err
 		}
 	} else {
-		a.printResult(result, req.Check)
+		a.printResult(result, req.Check, diff)
 	}
 	hostFailed := false
 	for _, h := range result.Hosts {
@@ -111,17 +113,14 @@ func (a *app) planOrApply(ctx context.Context, req request.Request) error {
 	return nil
 }
 
-func (a *app) printResult(r *report.Result, check bool) {
+func (a *app) printResult(r *report.Result, check, diff bool) {
 	a.warn(r.Warnings...)
-	changes := r.Changes
-	if !check && sameFile(a.Stdout, a.Stderr) {
-		// The reader saw the plan among the progress lines, so only what went otherwise is news.
-		changes = slices.DeleteFunc(slices.Clone(changes), func(c report.Change) bool {
-			return c.Status == report.Applied
-		})
-	}
-	for _, line := range report.Table(changes) {
-		a.say(paintImpact(a.Stdout, line))
+	if diff {
+		for line := range strings.Lines(r.Diff) {
+			a.say(strings.TrimSuffix(line, "\n"))
+		}
+	} else {
+		a.printTable(r.Changes, check)
 	}
 	if r.Failed {
 		a.printErrors(r.Msg)
@@ -133,6 +132,18 @@ func (a *app) printResult(r *report.Result, check bool) {
 	a.say(r.Msg)
 	if check && r.Digest != "" {
 		a.say("Digest: " + r.Digest)
+	}
+}
+
+func (a *app) printTable(changes []report.Change, check bool) {
+	if !check && sameFile(a.Stdout, a.Stderr) {
+		// The reader saw the plan among the progress lines, so only what went otherwise is news.
+		changes = slices.DeleteFunc(slices.Clone(changes), func(c report.Change) bool {
+			return c.Status == report.Applied
+		})
+	}
+	for _, line := range report.Table(changes) {
+		a.say(paintImpact(a.Stdout, line))
 	}
 }
 

@@ -58,14 +58,19 @@ func subject(it *review.Item) string {
 	return it.Key()
 }
 
-// and joins words as a sentence would, and cuts a long list short.
+// and joins words as a sentence would.
 func and(words []string) string {
-	const most = 8
-	switch n := len(words); {
-	case n > most:
-		return strings.Join(words[:most-1], ", ") + " and " + strconv.Itoa(n-most+1) + " more"
-	case n > 1:
+	if n := len(words); n > 1 {
 		return strings.Join(words[:n-1], ", ") + " and " + words[n-1]
 	}
 	return strings.Join(words, "")
+}
+
+// few is and for a remark on many VMs: it cuts a long list short. It is not for a refusal.
+func few(words []string) string {
+	const most = 8
+	if n := len(words); n > most {
+		return strings.Join(words[:most-1], ", ") + " and " + strconv.Itoa(n-most+1) + " more"
+	}
+	return and(words)
 }

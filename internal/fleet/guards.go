@@ -8,14 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/zclconf/go-cty/cty"
-
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
-	"fleet.vms/internal/tofu/change"
-	"fleet.vms/internal/tofu/plain"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -29,6 +25,7 @@ type Guards struct {
 	Consent       Consent
 	RefuseRestart bool // vms_restart is refuse
 	DeferRestart  bool // vms_restart is defer
+	BuiltIn       bool // the configuration is the starter in the program, which nobody can edit
 
 	Forgetting []*review.Unsettled // the creates that the run gives up on
 }
@@ -123,9 +120,7 @@ func (j *judge) loss(it *review.Item) {
 	case it.Action == plan.Delete:
 		j.deleted(it)
 	case it.Action == plan.Replace && !j.allows(it, replace):
-		j.refuse(it, fault.New(fault.Guard, aborting,
-			"%s would be replaced%s: %s.", subject(it), withDisks(it), whyReplaced(it)).
-			Then("Undo that to keep it, or consent with vms_allow=%s.", narrowest(it, replace)))
+		j.replaced(it)
 	case it.Action == plan.Forget && !j.allows(it, forget):
 		j.refuse(it, fault.New(fault.Guard, "Forgetting needs consent",
 			"%s would leave the state, and live on unmanaged.", subject(it)).
@@ -189,22 +184,6 @@ func withDisks(it *review.Item) string {
 	return ""
 }
 
-func whyReplaced(it *review.Item) string {
-	switch {
-	case it.Cause == plan.Tainted:
-		return "it is tainted, as after a create that failed halfway"
-	case len(it.ForcedBy) > 0:
-		names := make([]string, len(it.ForcedBy))
-		for i, path := range it.ForcedBy {
-			names[i] = forcing(it, path)
-		}
-		return "the change of " + and(names) + " forces it"
-	case it.Cause == plan.Triggered:
-		return "its replace_triggered_by has fired"
-	}
-	return "its provider can't change it in place"
-}
-
 func (j *judge) detached(it *review.Item) {
 	if it.Action != plan.Update {
 		j.displaced(it)
@@ -263,7 +242,7 @@ func (j *judge) orphans(orphans []plan.Orphan) {
 	for _, name := range slices.Sorted(maps.Keys(serverless)) {
 		j.file(fault.New(fault.Configuration, "Server has left the configuration",
 			"The state still has %s on %s. This run leaves them alone.",
-			and(serverless[name]), name).
+			few(serverless[name]), name).
 			Then("Put the server back, or forget each with vms_state=forgotten and vms_allow=NAME:forget."), false)
 	}
 }
@@ -281,39 +260,4 @@ func (j *judge) left(s plan.Orphan, vm string) *fault.Fault {
 		Then("%s", restoreAdvice(vm))
 	f.VM = vm
 	return f
-}
-
-// forcing names one attribute that forces a replace, with both values if they are short and may be shown.
-func forcing(it *review.Item, path cty.Path) string {
-	before, after := plain.Value(it.Before, it.Sensitive...), plain.Value(it.After, it.Sensitive...)
-	for _, step := range path {
-		name, _ := plain.StepName(step)
-		before, after = descend(before, name), descend(after, name)
-	}
-	values := fmt.Sprintf(" (%s -> %s)", brief(before), brief(after))
-	if len(values) > 80 {
-		values = ""
-	}
-	return change.Format(path) + values
-}
-
-// descend takes one step into a plain value. What stands in for a value stands in for its parts too.
-func descend(v any, name string) any {
-	switch v := v.(type) {
-	case map[string]any:
-		return v[name]
-	case []any:
-		if i, err := strconv.Atoi(name); err == nil && i >= 0 && i < len(v) {
-			return v[i]
-		}
-		return nil
-	}
-	return v
-}
-
-func brief(v any) string {
-	if v == plain.Sensitive || v == plain.Unknown {
-		return fmt.Sprint(v)
-	}
-	return string(encode(v))
 }

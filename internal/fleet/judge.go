@@ -53,6 +53,7 @@ type Evidence struct {
 	Entries    Entries
 	Declared   map[string]Network // the networks that were compared before the plan
 	Undeclared []Field
+	BuiltIn    bool // see Guards
 
 	Configuration string // see Parts
 	Providers     []ProviderPackage
@@ -66,7 +67,7 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	v.Add(g.CompareNetworks(plannedNetworks(r, e.Declared)))
 	v.Add(Guards{
 		Targets: g.Targets, Entries: e.Entries, Consent: g.Consent, Forgetting: g.Forgets(r),
-		RefuseRestart: e.Policy.Restart == "refuse", DeferRestart: e.Policy.Restart == "defer",
+		RefuseRestart: e.Policy.Restart == "refuse", DeferRestart: e.Policy.Restart == "defer", BuiltIn: e.BuiltIn,
 	}.Check(r))
 	v.Add(e.Entries.Duplicates(r))
 	v.Add(e.Entries.Twins(r))

@@ -66,10 +66,10 @@ func CheckNetwork(hosts []Host, networks map[string]Network) (notes []string, er
 		}
 	}
 	if len(named) > 0 {
-		notes = append(notes, "The address of "+and(named)+" was not compared, since ansible_host is a name.")
+		notes = append(notes, "The address of "+few(named)+" was not compared, since ansible_host is a name.")
 	}
 	if len(gateless) > 0 {
-		notes = append(notes, "The gateway of "+and(gateless)+" was not compared, since network_gateway is not set.")
+		notes = append(notes, "The gateway of "+few(gateless)+" was not compared, since network_gateway is not set.")
 	}
 	if len(lines) > 0 {
 		err = fault.New(fault.Configuration, "The inventory and the VM's settings disagree on the network",

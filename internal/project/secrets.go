@@ -3,10 +3,12 @@ package project
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/report"
 	"fleet.vms/internal/secrets"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/config"
@@ -15,11 +17,25 @@ import (
 
 // Shown returns a resource's value as it may be shown. Each part is either true or plain.Sensitive.
 func (p *Project) Shown(at addr.Instance, value cty.Value, sensitive []cty.Path) any {
-	from := anyResource
-	if block := p.Config.Resource(at); block != nil {
-		from = p.sourcesOf(&block.Node)
+	return p.Secrets.Hide(at, plain.Value(value, sensitive...), p.resourceSources(at))
+}
+
+// HideSecrets does to the values in a resource's details what Shown does to its whole value.
+func (p *Project) HideSecrets(at addr.Instance, details []report.Detail) {
+	from := p.resourceSources(at)
+	for i := range details {
+		d := &details[i]
+		name := d.Attribute[strings.LastIndexByte(d.Attribute, '.')+1:]
+		d.Before = p.Secrets.HideAttribute(at, name, d.Before, from)
+		d.After = p.Secrets.HideAttribute(at, name, d.After, from)
 	}
-	return p.Secrets.Hide(at, plain.Value(value, sensitive...), from)
+}
+
+func (p *Project) resourceSources(at addr.Instance) secrets.Sources {
+	if block := p.Config.Resource(at); block != nil {
+		return p.sourcesOf(&block.Node)
+	}
+	return anyResource
 }
 
 // OutputHoldsSecret reports whether the plain value of an output that is not sensitive must be withheld all the same.

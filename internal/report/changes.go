@@ -12,14 +12,17 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// mostInLine is how many reasons a line of the plan holds. The diff has them all.
+// mostInLine is how many reasons a line of the plan holds before it leaves out the harmless ones.
 const mostInLine = 4
 
 // ChangeOf returns what the result says of an item.
 func ChangeOf(it *review.Item, status Status) Change {
 	out := Change{
 		VM: it.VM, Address: it.Key(), Action: string(it.Action), Impact: cmp.Or(it.Impact, review.ImpactNone),
-		Reasons: Reasons(it.Reasons), Notes: Notes(it), Status: status, NeededBy: it.NeededBy, reasons: it.Reasons,
+		Reasons: Reasons(it.Reasons), Details: details(it), Notes: Notes(it), Status: status, NeededBy: it.NeededBy,
+	}
+	for _, r := range it.Reasons {
+		out.harmless = append(out.harmless, r.Harmless)
 	}
 	switch {
 	case it.Action != plan.Keep:
@@ -43,7 +46,6 @@ func Line(c Change) string {
 }
 
 // Table returns a line for each change, in columns, with its notes below it.
-// A status is shown where it is neither planned nor applied.
 func Table(changes []Change) []string {
 	rowNames := rowNames(changes)
 	nameWidth, labelWidth := 0, 0
@@ -56,10 +58,7 @@ func Table(changes []Change) []string {
 	}
 	var lines []string
 	for i, c := range changes {
-		text := why(c)
-		if c.Status != Planned && c.Status != Applied && c.Status != "" {
-			text = strings.TrimSpace(text + " [" + string(c.Status) + "]")
-		}
+		text := withStatus(why(c), c.Status)
 		line := fmt.Sprintf("%-*s  %-*s  %s", nameWidth, rowNames[i], labelWidth, label(c), text)
 		lines = append(lines, strings.TrimSpace(line))
 		for _, note := range c.Notes {
@@ -69,30 +68,12 @@ func Table(changes []Change) []string {
 	return lines
 }
 
-// Diff returns a few lines for each change, as in `cores: 4 -> 8`.
-func Diff(changes []Change) string {
-	var out strings.Builder
-	for i, name := range rowNames(changes) {
-		c := changes[i]
-		what := strings.ToLower(label(c))
-		if c.Action == string(plan.Update) {
-			what = "update (" + what + ")"
-		}
-		fmt.Fprintf(&out, "%s: %s\n", name, what)
-		for _, reason := range c.reasons {
-			if reason.Kind == review.Changed && reason.Before != reason.After {
-				reason.Subject += ":"
-			}
-			fmt.Fprintf(&out, "  %s\n", Reason(reason))
-		}
-		if c.NeededBy != "" {
-			fmt.Fprintf(&out, "  needed by %s\n", c.NeededBy)
-		}
-		for _, note := range c.Notes {
-			fmt.Fprintf(&out, "  note: %s\n", note)
-		}
+// withStatus adds a status that is neither planned nor applied.
+func withStatus(text string, status Status) string {
+	if status == Planned || status == Applied || status == "" {
+		return text
 	}
-	return out.String()
+	return strings.TrimSpace(text + " [" + string(status) + "]")
 }
 
 // Summary sums changes up in one line, as in `Planned: 2 create, 1 restart.`
@@ -142,10 +123,18 @@ func label(c Change) string {
 	return strings.ToUpper(string(c.Impact))
 }
 
+// why returns a change's reasons. Of a long list it counts the last harmless ones, and shows all others.
 func why(c Change) string {
 	parts := slices.Clone(c.Reasons)
-	if len(parts) > mostInLine+1 {
-		parts = append(parts[:mostInLine], fmt.Sprintf("and %d more", len(parts)-mostInLine))
+	for i, harmless := range slices.Backward(c.harmless) {
+		if harmless && len(parts) > mostInLine {
+			parts = slices.Delete(parts, i, i+1)
+		}
+	}
+	if folded := len(c.Reasons) - len(parts); folded > 1 {
+		parts = append(parts, fmt.Sprintf("and %d harmless changes (see --diff)", folded))
+	} else {
+		parts = slices.Clone(c.Reasons)
 	}
 	if c.NeededBy != "" {
 		parts = append(parts, "needed by "+c.NeededBy)

@@ -36,10 +36,12 @@ func Warnings(faults fault.List) []string { return fold(faults) }
 type folded struct {
 	fault.Fault
 	subjects []string
+	refusal  bool
 }
 
 // fold lays out faults in their order. Those that differ only in what they
-// concern are told once, and a long run of one kind is cut short.
+// concern are told once, and a long run of one kind is cut short. A guard's
+// refusals never are: each names a loss, and has its own way on.
 func fold(faults fault.List) []string {
 	var summaries []string
 	kinds := map[string][]*folded{}
@@ -50,7 +52,7 @@ func fold(faults fault.List) []string {
 			if kinds[f.Summary] == nil {
 				summaries = append(summaries, f.Summary)
 			}
-			seen[key] = &folded{Fault: key}
+			seen[key] = &folded{Fault: key, refusal: f.Blame == fault.Guard}
 			kinds[f.Summary] = append(kinds[f.Summary], seen[key])
 		}
 		if subject := cmp.Or(f.VM, f.Address); subject != "" {
@@ -59,12 +61,16 @@ func fold(faults fault.List) []string {
 	}
 	texts := []string{}
 	for _, summary := range summaries {
-		kind := kinds[summary]
-		for _, t := range kind[:min(len(kind), mostInFull)] {
-			texts = append(texts, t.text())
+		var rest []*folded
+		for i, t := range kinds[summary] {
+			if i < mostInFull || t.refusal {
+				texts = append(texts, t.text())
+			} else {
+				rest = append(rest, t)
+			}
 		}
-		if len(kind) > mostInFull {
-			texts = append(texts, countOfRest(summary, kind[mostInFull:]))
+		if len(rest) > 0 {
+			texts = append(texts, countOfRest(summary, rest))
 		}
 	}
 	return texts
@@ -74,7 +80,11 @@ func (t *folded) text() string {
 	f := t.Fault
 	subjects := slices.Compact(t.subjects)
 	if len(subjects) > 1 || (len(subjects) == 1 && !strings.Contains(f.Summary+f.Detail, subjects[0])) {
-		f.Detail = strings.TrimSpace("For " + listNames(subjects, mostNames) + ".\n" + f.Detail)
+		limit := mostNames
+		if t.refusal {
+			limit = len(subjects)
+		}
+		f.Detail = strings.TrimSpace("For " + listNames(subjects, limit) + ".\n" + f.Detail)
 	}
 	return f.Error()
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/json"
+	"fmt"
 	"iter"
 	"net"
 	"net/url"
@@ -161,7 +162,7 @@ func (m *Masker) Text(s string) string {
 }
 
 // Result masks the sentences in r, and leaves its data as it is: names, addresses,
-// facts, outputs and values. Faults are copied, never changed in place.
+// facts, outputs and values. Details count as sentences. Faults are copied, never changed in place.
 func (m *Masker) Result(r *Result) {
 	r.Msg = m.Text(r.Msg)
 	r.Diff = m.Text(r.Diff)
@@ -174,6 +175,7 @@ func (m *Masker) Result(r *Result) {
 	for i := range r.Changes {
 		c := &r.Changes[i]
 		c.Reasons = m.texts(c.Reasons)
+		c.Details = m.details(c.Details)
 		c.Notes = m.texts(c.Notes)
 	}
 	r.Errors = slices.Clone(r.Errors)
@@ -191,4 +193,40 @@ func (m *Masker) texts(list []string) []string {
 		out[i] = m.Text(out[i])
 	}
 	return out
+}
+
+func (m *Masker) details(list []Detail) []Detail {
+	out := slices.Clone(list)
+	for i := range out {
+		d := &out[i]
+		d.Attribute, d.Note = m.Text(d.Attribute), m.Text(d.Note)
+		d.Before, d.After = m.value(d.Before), m.value(d.After)
+	}
+	return out
+}
+
+// value returns a copy of a plain value, masked wherever its text would be.
+func (m *Masker) value(value any) any {
+	switch v := value.(type) {
+	case nil, bool:
+		return v
+	case string:
+		return m.Text(v)
+	case []any:
+		elements := make([]any, len(v))
+		for i, element := range v {
+			elements[i] = m.value(element)
+		}
+		return elements
+	case map[string]any:
+		members := make(map[string]any, len(v))
+		for key, member := range v {
+			members[m.Text(key)] = m.value(member)
+		}
+		return members
+	}
+	if len(m.Find(fmt.Sprint(value))) > 0 {
+		return plain.Sensitive
+	}
+	return value
 }

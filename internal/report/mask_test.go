@@ -70,11 +70,12 @@ func TestAResultsTextKeepsNoSecret(t *testing.T) {
 		Msg: s, Diff: s, Table: []string{s}, Warnings: []string{s}, Errors: fault.List{original},
 		Hosts: map[string]Host{"a": {Msg: s}}, Changes: []Change{{Reasons: []string{s}, Notes: []string{s}}},
 	}
+	r.Changes[0].Details = []Detail{{Attribute: s, Note: s, Before: []any{s, int64(48151623)}, After: map[string]any{s: s}}}
 	var m Masker
-	m.Add(s)
+	m.Add(s, "48151623")
 	m.Result(&r)
 	text, err := json.Marshal(r)
-	if err != nil || strings.Contains(string(text)+r.Diff, s) || original.Summary != s {
+	if err != nil || strings.Contains(string(text)+r.Diff, s) || strings.Contains(string(text), "48151623") || original.Summary != s {
 		t.Errorf("got %s, %v", text, err)
 	}
 }

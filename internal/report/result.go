@@ -24,7 +24,7 @@ type Result struct {
 
 	Errors   fault.List `json:"errors"`   // the run's and the hosts'
 	Warnings []string   `json:"warnings"` // as text
-	Diff     string     `json:"-"`        // a few lines for each change
+	Diff     string     `json:"-"`        // a line for each detail of each change
 }
 
 // Host is how the run went for one host.
@@ -56,6 +56,7 @@ type Change struct {
 	Action  string        `json:"action"`
 	Impact  review.Impact `json:"impact"`
 	Reasons []string      `json:"reasons"`
+	Details []Detail      `json:"details"`
 	Notes   []string      `json:"notes,omitempty"`
 	Status  Status        `json:"status"`
 
@@ -65,5 +66,15 @@ type Change struct {
 	Before any `json:"before,omitempty"`
 	After  any `json:"after,omitempty"`
 
-	reasons []review.Reason // for the diff, which is made before the result is masked
+	harmless []bool // for each of Reasons, whether a line of the table may leave it out
+}
+
+// Detail is one difference, uncut.
+type Detail struct {
+	Attribute string        `json:"attribute"`
+	Before    any           `json:"before"`
+	After     any           `json:"after"`
+	Impact    review.Impact `json:"impact"` // of this difference alone
+	Source    review.Source `json:"source"`
+	Note      string        `json:"note,omitempty"` // what the values do not say
 }

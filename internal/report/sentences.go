@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	"fleet.vms/internal/review"
@@ -49,9 +48,9 @@ func Reason(r review.Reason) string {
 	case review.Detached:
 		return r.Subject + " detached" + aside
 	case review.Unconfigured:
-		return r.Subject + " detached (it is not in the configuration)"
+		return r.Subject + " detached" + aside + ", as it is not in the configuration"
 	case review.Displaced:
-		return r.Subject + " detached (" + r.After + " takes its place)"
+		return r.Subject + " detached" + aside + ", as " + r.After + " takes its place"
 	case review.FirstAIO:
 		return r.Subject + ".aio is written for the first time, as with any change of disks"
 	case review.Caused:
@@ -67,7 +66,7 @@ func Reason(r review.Reason) string {
 	case review.LeftDown:
 		return "an earlier run left it down in its restart for " + details
 	}
-	return fmt.Sprintf("and %d more", r.Count)
+	return r.Subject
 }
 
 // noteTexts has a sentence for each kind of note, with places for its subjects and its details.
@@ -93,17 +92,20 @@ var noteTexts = map[review.NoteKind]string{
 	review.OptionLost:      "{subjects} loses its option {details}, which the provider does not know",
 	review.NeverRestarted: "the provider never restarts a VM of this type, " +
 		"so this may be pending in Proxmox until you do: {subjects}",
-	review.NewMAC:      "{subjects} has no mac_address, so this update gives it a new one; set the present one to keep it",
-	review.HalfMade:    "an earlier run began to make it, and that guest is finished",
-	review.TakenBack:   "this takes back what is pending, so the restart that is owed for it lapses: {subjects}",
-	review.CheckedLate: "Proxmox is asked about it only during the apply, once its provider's settings are known",
+	review.NewMAC:       "{subjects} has no mac_address, so this update gives it a new one; set the present one to keep it",
+	review.Unmanaged:    "{subjects} only leaves the configuration, and stays on the VM unless delete names it",
+	review.CouldMigrate: "with migrate = true, a change of node_name moves it instead of replacing it",
+	review.HalfMade:     "an earlier run began to make it, and that guest is finished",
+	review.TakenBack:    "this takes back what is pending, so the restart that is owed for it lapses: {subjects}",
+	review.CheckedLate:  "Proxmox is asked about it only during the apply, once its provider's settings are known",
 }
 
 // Notes returns all else that there is to know of an item: its notes, the volumes that it loses, and when it restarts.
 func Notes(it *review.Item) []string {
 	var lines []string
 	for _, n := range it.Notes {
-		fill := strings.NewReplacer("{subjects}", Few(n.Subjects), "{details}", strings.Join(n.Details, ", "))
+		fill := strings.NewReplacer(
+			"{subjects}", strings.Join(n.Subjects, ", "), "{details}", strings.Join(n.Details, ", "))
 		lines = append(lines, fill.Replace(noteTexts[n.Kind]))
 	}
 	for _, v := range it.Erases {
@@ -126,7 +128,9 @@ func Notes(it *review.Item) []string {
 }
 
 // NotInForce returns the note of a change that has left these things waiting for a restart.
-func NotInForce(left []string) string { return "not in force until it restarts: " + Few(left) }
+func NotInForce(left []string) string {
+	return "not in force until it restarts: " + strings.Join(left, ", ")
+}
 
 // Home says what of the run lives on a guest, to follow the guest's name.
 func Home(h review.Home) string {

@@ -15,7 +15,7 @@ func TestEveryKindHasItsOwnSentence(t *testing.T) {
 		}
 		seen[text] = true
 	}
-	for kind := review.Changed; kind <= review.More; kind++ {
+	for kind := review.Changed; kind <= review.LeftDown; kind++ {
 		said(kind, Reason(review.Reason{Kind: kind, Subject: "s", Before: "b", After: "a", Cause: plan.Tainted}))
 	}
 	for kind := review.NoRule; kind <= review.TakenBack; kind++ {

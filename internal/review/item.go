@@ -33,6 +33,8 @@ type Effect struct {
 	Reasons []Reason
 	Notes   []Note
 
+	Differences []Difference // all that the plan changes, uncut
+
 	Guest     bool     // it is a VM or a container
 	Supported bool     // it is a guest of a type that has rules, checks and operations
 	Running   bool     // it runs now

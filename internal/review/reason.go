@@ -9,7 +9,10 @@ type Reason struct {
 	Before, After string
 	Details       []string
 	Cause         plan.Cause
-	Count         int
+
+	Planned  bool // it sums up some of the item's Differences; any other reason is a detail by itself
+	Harmless bool // a short table may leave it out
+	Drift    bool // it is in no plan, and comes from what was done behind the state's back
 }
 
 // ReasonKind says what a Reason is, and so which of its fields are set.
@@ -22,7 +25,7 @@ const (
 	Added                          // the device Subject, which Details describe
 	Removed                        // likewise
 	Detached                       // likewise
-	Unconfigured                   // the disk Subject is detached, since the configuration lacks it
+	Unconfigured                   // the disk Subject is detached, since the configuration lacks it; Details describe it
 	Displaced                      // the disk Subject is detached, to make room for the drive After
 	FirstAIO                       // the disk Subject gets an aio mode, which takes a restart
 	Caused                         // by Cause
@@ -31,7 +34,6 @@ const (
 	Forgotten                      // the object leaves the state
 	RestartOwed                    // for the reasons in Details, as the journal has them
 	LeftDown                       // in a restart for the reasons in Details
-	More                           // Count further reasons are left out
 )
 
 // Note is something else to know about a change.
@@ -66,5 +68,7 @@ const (
 	HalfMade                         // an earlier run began its create, and this one finishes that guest
 	NeverRestarted                   // Subjects may wait for a restart, which the provider does not do for this type
 	NewMAC                           // the network devices in Subjects name none, and are written again
+	Unmanaged                        // the devices in Subjects leave the configuration, and Proxmox keeps them
+	CouldMigrate                     // its change of node replaces it only because migrate is not set
 	TakenBack                        // it undoes what an earlier run left pending, which is in Subjects
 )

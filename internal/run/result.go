@@ -63,7 +63,6 @@ func (r *run) result(err error) *report.Result {
 	res.Errors = append(fault.List{}, res.Errors.Distinct()...)
 	res.Digest = r.digest
 	res.Msg = report.Summary(res.Changes)
-	res.Diff = report.Diff(res.Changes)
 	if n := len(r.review.Failures); n > 0 {
 		res.Msg = fmt.Sprintf("Could not be planned: %d. Of the rest: %s", n, res.Msg)
 	}
@@ -72,7 +71,9 @@ func (r *run) result(err error) *report.Result {
 		res.Changed = res.Changed || len(r.supervisor.takenOver) > 0
 		r.addFacts(res)
 	}
-	return r.Finish(res, faults)
+	res = r.Finish(res, faults)
+	res.Diff = r.Masker.Text(report.Diff(res.Changes))
+	return res
 }
 
 // label names the VM in each fault that has an address.
@@ -112,6 +113,7 @@ func (r *run) describe(it *review.Item, status report.Status) report.Change {
 	if left := r.proxmox.Leftover(it); len(left) > 0 && !rebooted {
 		line.Notes = append(line.Notes, report.NotInForce(left))
 	}
+	r.HideSecrets(it.Addr, line.Details)
 	if r.Request.Values {
 		line.Before = r.Shown(it.Addr, it.Before, it.Sensitive)
 		line.After = r.Shown(it.Addr, it.After, it.Sensitive)

@@ -49,6 +49,11 @@ func (k *Known) In(name string, value any, from Sources) bool {
 // Hide returns a copy of a resource's plain value in which each string or number that holds a secret is
 // plain.Sensitive. So is a whole map with a secret in a key.
 func (k *Known) Hide(at addr.Instance, value any, from Sources) any {
+	return k.HideAttribute(at, "", value, from)
+}
+
+// HideAttribute is Hide for the value of one attribute.
+func (k *Known) HideAttribute(at addr.Instance, name string, value any, from Sources) any {
 	s := k.screen(from)
 	s.wary = true
 	k.mu.Lock()
@@ -57,7 +62,7 @@ func (k *Known) Hide(at addr.Instance, value any, from Sources) any {
 		s.own = c.secrets
 		s.sources = append(s.sources, &c.passedOn)
 	}
-	shown, _ := s.hide(leaf{}, value)
+	shown, _ := s.hide(leaf{}.below(name), value)
 	return shown
 }
 

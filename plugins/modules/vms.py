@@ -21,7 +21,7 @@ attributes:
     description: Plans, runs every guard, and writes nothing.
     support: full
   diff_mode:
-    description: Shows a few lines for each change.
+    description: Shows every difference on a line of its own, with its source and its impact.
     support: full
 seealso:
   - module: fleet.vms.vms_info
@@ -64,9 +64,35 @@ changes:
       type: str
       choices: [none, live, start, migrate, restart, stop, detach, create, replace, destroy, unknown]
     reasons:
-      description: Why it has that impact.
+      description: Why it has that impact, a phrase for each reason. None is left out.
       type: list
       elements: str
+    details:
+      description: Every difference, uncut. A secret is hidden as in RV(changes[].reasons).
+      type: list
+      elements: dict
+      contains:
+        attribute:
+          description: A setting such as V(cores) or V(scsi1.size), or a whole device such as V(net1).
+          type: str
+        before:
+          description: Its value now, or null.
+          type: raw
+        after:
+          description: Its value after the change, or null.
+          type: raw
+        impact:
+          description: What this difference alone does to the running VM.
+          type: str
+          choices: [none, live, start, migrate, restart, stop, detach, create, replace, destroy, unknown]
+        source:
+          description: V(drift) if Proxmox differs from the state and the change puts that back, else V(edit).
+          type: str
+          choices: [edit, drift]
+        note:
+          description: What the values do not say, such as the reasons of a restart that is owed.
+          returned: if there is any
+          type: str
     status:
       description: How far it got.
       type: str

@@ -15,7 +15,7 @@ attributes:
     description: Plans, runs every guard, and writes nothing.
     support: full
   diff_mode:
-    description: Shows a few lines for each change.
+    description: Shows every difference on a line of its own, with its source and its impact.
     support: full
 """
 

@@ -1,6 +1,8 @@
 package change
 
 import (
+	"slices"
+
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/tofu/schema"
@@ -102,4 +104,40 @@ func restoreKey(prior, config, key cty.Value) cty.Value {
 		return config
 	}
 	return cty.MapVal(entries)
+}
+
+// Widen returns what to ignore next, given the paths that still force a replacement when those in ignored are.
+// A path is first tried as it is, and then by the block above it.
+func Widen(ignored, forcing []cty.Path) []cty.Path {
+	next := slices.Clone(ignored)
+	for _, path := range forcing {
+		path = writable(path)
+		if i := slices.IndexFunc(ignored, path.HasPrefix); i >= 0 {
+			path = above(ignored[i])
+		}
+		if len(path) > 0 && !slices.ContainsFunc(next, path.HasPrefix) {
+			next = append(slices.DeleteFunc(next, func(p cty.Path) bool { return p.HasPrefix(path) }), path)
+		}
+	}
+	return next
+}
+
+// writable returns as much of a path as a configuration can spell. It can't name an element of a set of blocks.
+func writable(path cty.Path) cty.Path {
+	for i, step := range path {
+		if index, ok := step.(cty.IndexStep); ok && formatKey(index.Key) == "..." {
+			return path[:i]
+		}
+	}
+	return path
+}
+
+// above returns the attribute or the list of blocks that holds a path: a[0].b for a[0].b[0].c.
+func above(path cty.Path) cty.Path {
+	for end := len(path) - 1; end > 0; end-- {
+		if _, named := path[end-1].(cty.GetAttrStep); named {
+			return path[:end]
+		}
+	}
+	return path
 }

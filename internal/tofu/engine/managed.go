@@ -137,7 +137,7 @@ func (w *Work) decide(ctx context.Context, it *item, config cty.Value, marks []c
 	if it.tainted {
 		prior = provider.Object{Value: it.null()}
 	}
-	planned, sent, err := w.propose(ctx, it, prior, config)
+	planned, sent, err := it.propose(ctx, w.remote(it), prior, config)
 	if err != nil {
 		return err
 	}
@@ -158,9 +158,11 @@ func (w *Work) decide(ctx context.Context, it *item, config cty.Value, marks []c
 		it.Action = plan.Replace
 		if triggered {
 			it.Cause = plan.Triggered
+		} else {
+			it.KeptBy = w.keptBy(ctx, it, prior, config)
 		}
 		absent := provider.Object{Value: it.null(), Private: planned.Private}
-		if planned, sent, err = w.propose(ctx, it, absent, config); err != nil {
+		if planned, sent, err = it.propose(ctx, w.remote(it), absent, config); err != nil {
 			return err
 		}
 	case !same(prior.Value, planned.Value):
@@ -187,15 +189,15 @@ func (it *item) ignoreMarks(marks []cty.Path) []cty.Path {
 }
 
 // propose returns the provider's plan, and the configuration that it was sent after ignore_changes was applied.
-func (w *Work) propose(
-	ctx context.Context, it *item, prior provider.Object, config cty.Value,
+func (it *item) propose(
+	ctx context.Context, r *Remote, prior provider.Object, config cty.Value,
 ) (provider.Planned, cty.Value, error) {
 	b := it.block
 	ignores := !prior.Value.IsNull() && (b.IgnoreAll || len(b.Ignore) > 0)
 	if ignores {
 		config = change.Ignore(it.schema.Block, prior.Value, config, b.Ignore, b.IgnoreAll)
 	}
-	planned, err := it.adapter.Plan(ctx, w.remote(it), prior, config)
+	planned, err := it.adapter.Plan(ctx, r, prior, config)
 	switch {
 	case err != nil:
 	case !planned.Legacy:

@@ -130,7 +130,7 @@ func (a *applier) replan(ctx context.Context, it *item, s *Step) ([]cty.Path, er
 	if s.Prior.IsNull() {
 		prior = provider.Object{Value: s.Prior}
 	}
-	planned, sent, err := a.propose(ctx, it, prior, config)
+	planned, sent, err := it.propose(ctx, a.remote(it), prior, config)
 	if err != nil {
 		return nil, err
 	}

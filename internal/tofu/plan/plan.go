@@ -49,6 +49,7 @@ type Change struct {
 	CreateFirst bool           // create_before_destroy
 	Protected   bool           // prevent_destroy
 	ForcedBy    []cty.Path     // the attributes that force a Replace
+	KeptBy      []cty.Path     // a whole ignore_changes under which the provider plans no Replace; nil if none is known
 	MovedFrom   *addr.Instance // set if a moved block gives it a new address
 	ImportID    string         // set if it enters the state by import or adoption; Before is what was found
 

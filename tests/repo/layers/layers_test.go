@@ -54,7 +54,7 @@ var edges = map[string]string{
 	"proxmox/internal/gateway":         `proxmox/internal/api`,
 	"proxmox/internal/guest":           `proxmox/internal/api storage/state tofu/addr`,
 	"proxmox/internal/guest/guesttest": ``,
-	"proxmox/internal/impact":          `proxmox/internal/guest report review tofu/addr tofu/plan`,
+	"proxmox/internal/impact":          `proxmox/internal/guest report review tofu/addr tofu/plain tofu/plan`,
 	"proxmox/internal/lifecycle": `proxmox/internal/api proxmox/internal/gateway proxmox/internal/guest
 		proxmox/internal/impact proxmox/internal/operation proxmox/internal/preflight report review storage/journal
 		storage/state tofu/addr tofu/engine tofu/plan tofu/provider`,

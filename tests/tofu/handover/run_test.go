@@ -41,7 +41,7 @@ func TestFactsChangesAndCheckMode(t *testing.T) {
 	var shown struct{ Diff struct{ Prepared string } }
 	must(t, json.Unmarshal([]byte(checked.Stdout), &shown))
 	wantIn(t, shown.Diff.Prepared, "cores: 2 -> 8", "scsi1")
-	if lines := strings.Count(shown.Diff.Prepared, "\n"); lines > 20 {
+	if lines := strings.Count(shown.Diff.Prepared, "\n"); lines > 40 {
 		t.Errorf("the diff has %d lines:\n%s", lines, shown.Diff.Prepared)
 	}
 

@@ -6,6 +6,8 @@ package impact
 import (
 	"slices"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
@@ -35,25 +37,34 @@ func Assess(c *plan.Change) review.Effect {
 		e.Reasons = []review.Reason{{Kind: review.Forgotten}}
 	case plan.Create:
 		e.Impact = review.ImpactCreate
-		e.Reasons = secret.arguments(c.Config)
+		e.Reasons, e.Differences = secret.arguments(c.Config), made(c)
 		if ruled {
 			e.Reasons = secret.outline(after)
 			e.Pools = pools(c.Provider, after)
 		}
 	case plan.Delete:
 		e.Impact = review.ImpactDestroy
+		e.Differences = lost(c)
 		if ruled {
 			e.Reasons = secret.outline(before)
 		}
 	case plan.Replace:
 		e.Impact = review.ImpactReplace
-		e.Reasons = forcing(c, secret)
+		e.Reasons, e.Differences = replaced(c)
+		if typ == guest.VMType && slices.ContainsFunc(c.ForcedBy, cty.GetAttrPath("node_name").Equals) {
+			e.Notes = append(e.Notes, note(review.CouldMigrate))
+		}
 		if ruled {
 			e.Pools = pools(c.Provider, after)
 		}
 	case plan.Update:
 		if ruled {
-			newUpdate(typ, c.Before, c.After, secret).assess(&e)
+			u := newUpdate(typ, c.Before, c.After, secret)
+			u.differences = lossesFirst(u.differences)
+			u.assess(&e)
+			e.Differences = details(c, u.differences, func(d *difference) review.Impact {
+				return u.impactOf(d, e.Detaches)
+			})
 			e.Notes = append(e.Notes, blanks(guest.Read(typ, c.Stored), before, after)...)
 		} else if guest.IsKeyed(typ) {
 			assessKeyed(c, secret, &e)
@@ -82,10 +93,7 @@ func blanks(stored, before, after guest.Guest) (notes []review.Note) {
 }
 
 func assessUnruled(c *plan.Change, secret secrets, e *review.Effect) {
-	// What the provider will report afresh is a consequence, and no reason.
-	list := slices.DeleteFunc(differences(c.Addr.Resource.Type, c.Before, c.After, secret), func(d *difference) bool {
-		return d.after.Unknown() && guest.Of(c.Config).Get(d.names...).Cty().IsNull()
-	})
+	list := lossesFirst(wanted(c, c.Before, c.After))
 	e.Reasons = orRecordOnly(secret.reasons(list))
 	if c.Provider.Provider != addr.Builtin && !c.Before.RawEquals(c.After) {
 		e.Impact = review.ImpactUnknown
@@ -94,15 +102,7 @@ func assessUnruled(c *plan.Change, secret secrets, e *review.Effect) {
 			e.Restart = review.Now
 		}
 	}
-}
-
-// forcing returns the differences for which the provider demands a replacement.
-func forcing(c *plan.Change, secret secrets) []review.Reason {
-	forced := secretsOf(c.ForcedBy)
-	list := slices.DeleteFunc(differences(c.Addr.Resource.Type, c.Before, c.After, secret), func(d *difference) bool {
-		return !forced.touches(d.names...)
-	})
-	return secret.reasons(list)
+	e.Differences = details(c, list, always(e.Impact))
 }
 
 // pools names the stores whose lock the guest's create takes.

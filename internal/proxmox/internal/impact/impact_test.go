@@ -60,7 +60,7 @@ func TestUpdates(t *testing.T) {
 		"detach hides no restart": {before: disks("scsi0 20 a", "scsi2 9 b", "scsi3 5 c"), after: `cpu = [{cores = 8}], ` + disks("scsi0 30 a", "scsi3 5 b"),
 			want: "detach restarts: scsi2 detached (9G, z); cores 4 -> 8; scsi0 20G -> 30G | Proxmox keeps the volume of scsi2 as an unused disk"},
 		"detached by hand":     {before: `disk = [{interface = ""}]`, after: disks("scsi0 20"), want: "live: scsi0 added (20G, z)"},
-		"long text is not cut": {after: `description = "` + strings.Repeat("x", 99) + `"`, want: "live: description none -> (text of 99 bytes)"},
+		"long text is not cut": {after: `description = "` + strings.Repeat("x", 199) + `"`, want: "live: description none -> (text of 199 bytes)"},
 		"container":            {typ: guest.ContainerType, after: `memory = [{swap = 1}]`, want: "restart restarts off: memory.swap none -> 1"},
 		"guest with no table":  {typ: "proxmox_vm_qemu", after: `vm_id = 1`, want: "unknown restarts off: vm_id 100 -> 1"},
 		"any other resource":   {typ: "other", before: `id = "1", on = true`, after: `id = unknown, on = false`, want: "unknown: on true -> false"},
@@ -106,7 +106,7 @@ func TestSecretsStayOutOfEveryAction(t *testing.T) {
 				c.Action, c.Config, c.ForcedBy = action, c.After, []cty.Path{nil}
 				c.Sensitive = []cty.Path{init.GetAttr("ip_config"), init.GetAttr("user_account").IndexInt(0).GetAttr("password"),
 					cty.GetAttrPath("network_device").IndexInt(3).GetAttr("bridge"), cty.GetAttrPath("input"), cty.GetAttrPath("tags").IndexInt(1)}
-				if got := told(Assess(c)); strings.Contains(got, "hunter") || action == plan.Update && !strings.Contains(got, hidden) {
+				if got := told(Assess(c)) + diffOf(c); strings.Contains(got, "hunter") || action == plan.Update && !strings.Contains(got, hidden) {
 					t.Errorf("%s of %s: %s", action, typ, got)
 				}
 			}

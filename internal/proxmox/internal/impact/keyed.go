@@ -54,6 +54,34 @@ func assessKeyed(c *plan.Change, secret secrets, e *review.Effect) {
 		e.Impact, e.Stops = review.ImpactStop, true
 	}
 	e.NeedsOff = e.Stops
+	for i, d := range e.Differences {
+		switch name, _, _ := strings.Cut(d.Attribute, "."); {
+		case name == "started":
+			e.Differences[i].Impact = e.Impact
+		case written(name):
+			e.Differences[i].Impact = review.ImpactLive
+		default:
+			e.Differences[i].Impact = review.ImpactNone
+		}
+	}
+	if left := unmanaged(before, after); len(left) > 0 {
+		e.Notes = append(e.Notes, note(review.Unmanaged, left...))
+	}
+}
+
+// unmanaged returns the slots that leave a cloned VM's configuration, and that its delete does not name.
+func unmanaged(before, after guest.Value) (left []string) {
+	for _, kind := range []string{"disk", "network"} {
+		deleted := after.Get("delete", kind)
+		for _, slot := range slices.Sorted(maps.Keys(before.Get(kind).Slots())) {
+			_, kept := after.Get(kind).Slots()[slot]
+			known := !after.Get(kind).Unknown() && deleted.Cty().IsWhollyKnown()
+			if known && !kept && !slices.Contains(deleted.Texts(), slot) {
+				left = append(left, slot)
+			}
+		}
+	}
+	return left
 }
 
 // ReviseKeyed corrects the Effect of a keyed VM's change by the disks that it has in Proxmox or, in a create, gets

@@ -48,7 +48,8 @@ func Revise(it *review.Item, v Verdict, drives []Drive) {
 func lose(it *review.Item, d Drive, why review.Reason) {
 	if !slices.Contains(it.Detaches, d.Interface) {
 		it.Detaches = append(it.Detaches, d.Interface)
-		why.Subject = d.Interface
+		why.Subject, why.Details = d.Interface, []string{d.Size, d.Store}
+		why.Drift = untracked(it.Change, d.Interface)
 		it.Reasons = slices.Insert(it.Reasons, 0, why)
 		it.Impact = it.Impact.Worse(review.ImpactDetach)
 	}

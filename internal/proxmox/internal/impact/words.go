@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	maxReasons = 12
-	maxValue   = 80 // a longer value is described and never cut, since a secret that was cut can't be masked
-	hidden     = "(sensitive)"
-	notKnown   = "(known after apply)"
+	// A reason describes a longer text and never cuts it, since a secret that was cut can't be masked.
+	maxValue = 160
+	hidden   = "(sensitive)"
+	notKnown = "(known after apply)"
 )
 
 // secrets are paths without their positions. Blocks shift between a state and
@@ -90,14 +90,10 @@ func spell(v guest.Value) string {
 			parts = append(parts, spell(guest.Of(key))+"="+part)
 		}
 	}
-	switch list := strings.Join(parts, ", "); {
-	case len(list) > 2*maxValue:
-		return fmt.Sprintf("(%d elements)", len(parts))
-	case keyed:
-		return "{" + list + "}"
-	default:
-		return "[" + list + "]"
+	if keyed {
+		return "{" + strings.Join(parts, ", ") + "}"
 	}
+	return "[" + strings.Join(parts, ", ") + "]"
 }
 
 func spellText(s string) string {
@@ -119,8 +115,6 @@ func (s secrets) reason(d *difference) review.Reason {
 		return review.Reason{Kind: review.Detached, Subject: d.label, Details: s.summary(d, d.before)}
 	case d.removed():
 		return review.Reason{Kind: review.Removed, Subject: d.label, Details: s.summary(d, d.before)}
-	case isBlocks(d.before.Cty()) && d.before.Set():
-		return setting(d.label, notKnown)
 	}
 	r := review.Reason{Subject: d.label, Before: s.show(d.before, d.names...), After: s.show(d.after, d.names...)}
 	if r.Before != r.After && d.key() == "disk.size" && d.before.Set() && d.after.Set() {
@@ -131,7 +125,7 @@ func (s secrets) reason(d *difference) review.Reason {
 }
 
 func setting(subject, value string) review.Reason {
-	return review.Reason{Kind: review.Setting, Subject: subject, After: value}
+	return review.Reason{Kind: review.Setting, Subject: subject, After: value, Planned: true}
 }
 
 // summary names a device by what tells it from others.
@@ -156,15 +150,9 @@ func (s secrets) reasons(list []*difference) []review.Reason {
 	lines := make([]review.Reason, len(list))
 	for i, d := range list {
 		lines[i] = s.reason(d)
+		lines[i].Planned, lines[i].Harmless = true, d.harmless()
 	}
-	return few(lines)
-}
-
-func few(lines []review.Reason) []review.Reason {
-	if len(lines) <= maxReasons {
-		return lines
-	}
-	return append(lines[:maxReasons-1], review.Reason{Kind: review.More, Count: len(lines) - maxReasons + 1})
+	return lines
 }
 
 // outline describes a whole guest in a few lines.
@@ -189,7 +177,7 @@ func (s secrets) outline(g guest.Guest) []review.Reason {
 			lines = append(lines, setting(d.Interface, strconv.Itoa(d.SizeGB)+"G"))
 		}
 	}
-	return few(lines)
+	return lines
 }
 
 // arguments describes any other resource by what its configuration sets.
@@ -201,5 +189,5 @@ func (s secrets) arguments(config cty.Value) []review.Reason {
 			lines = append(lines, setting(name, s.show(argument, name)))
 		}
 	}
-	return few(lines)
+	return lines
 }
