@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"os"
@@ -85,7 +86,10 @@ func TestALargeUploadIsStreamed(t *testing.T) {
 			before.CompareAndSwap(0, after.Load())
 		}
 	}})
-	run = f.StartApply("--all")
+	// Since the provider knows no fingerprints, this upload can only get there through us.
+	f.Servers["pve"]["insecure"] = false
+	certificate, _ := pem.Decode(f.Sim.CertificatePEM())
+	run = f.StartApply("--all", "--fingerprint", fmt.Sprintf("%s=% X", f.Sim.Endpoint(), sha256.Sum256(certificate.Bytes)))
 	close(started)
 	run.Wait().OK()
 
