@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -8,10 +9,12 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
+	"golang.org/x/net/http/httpproxy"
 
 	"fleet.vms/internal/fault"
 )
@@ -43,11 +46,22 @@ func (c *Connector) Origin(block cty.Value) string {
 	return origin
 }
 
-func (c *Connector) read(block cty.Value) settings {
+func (c *Connector) read(block cty.Value) settings { return readSettings(block, c.getenv) }
+
+func (c *Connector) getenv(name string) string {
 	if c.Getenv == nil {
-		return readSettings(block, os.Getenv)
+		return os.Getenv(name)
 	}
-	return readSettings(block, c.Getenv)
+	return c.Getenv(name)
+}
+
+// proxyFor returns the proxy that the provider would take to a server, or nil.
+func (c *Connector) proxyFor(origin string) *url.URL {
+	either := func(name string) string { return cmp.Or(c.getenv(name), c.getenv(strings.ToLower(name))) }
+	proxies := httpproxy.Config{HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY")}
+	target, _ := url.Parse(origin)          // It was made from a URL.
+	proxy, _ := proxies.ProxyFunc()(target) // Only plain HTTP can be refused.
+	return proxy
 }
 
 // Connect returns the client for a provider block's value and the environment. It makes no call.
@@ -86,7 +100,7 @@ func (c *Connector) ConnectAsKnown(block cty.Value) (*Client, error) {
 	}
 	if c.clients[key] == nil {
 		client := &Client{settings: s, gate: c.Gate, watch: c.watches[origin], trust: newTrust(s, c.Fingerprints)}
-		client.transport = newTransport(origin, client.trust)
+		client.transport = newTransport(c.proxyFor(origin), client.trust)
 		c.clients[key] = client
 	}
 	return c.clients[key], nil
@@ -101,10 +115,10 @@ func (c *Connector) Close() {
 	}
 }
 
-func newTransport(origin string, t *trust) *http.Transport {
+func newTransport(proxy *url.URL, t *trust) *http.Transport {
 	dialer := &net.Dialer{Timeout: connectTimeout}
 	transport := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
+		Proxy:               http.ProxyURL(proxy),
 		DialContext:         dialer.DialContext,
 		TLSHandshakeTimeout: connectTimeout,
 		TLSClientConfig:     t.config(),
@@ -112,8 +126,6 @@ func newTransport(origin string, t *trust) *http.Transport {
 		IdleConnTimeout:     idleFor,
 	}
 	// A proxy that speaks TLS itself would else be held to Proxmox's fingerprint.
-	target, _ := url.Parse(origin)
-	proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: target})
 	if proxy != nil && proxy.Scheme == "https" && len(t.pins) > 0 {
 		transport.DialTLSContext = (&tls.Dialer{NetDialer: dialer}).DialContext
 	}
