@@ -85,7 +85,8 @@ func (s *Server) needBridge(c *call, card string) error {
 
 // authorizeNew makes a create's checks. Unlike an update, it asks nothing for tags, and for a drive only its store.
 func (s *Server) authorizeNew(c *call, g *Guest, options map[string]string) error {
-	err := firstError(s.authorizeStores(c, g, options), s.authorizeKeys(c, g, sortedKeys(options)))
+	err := firstError(s.authorizeContainer(c, g, options, nil), s.authorizeStores(c, g, options),
+		s.authorizeKeys(c, g, sortedKeys(options)))
 	for _, key := range sortedKeys(without(options, "tags")) {
 		err = firstError(err, s.authorizeValue(c, g, "set", key, options[key]))
 	}

@@ -41,6 +41,7 @@ func (s *Server) readUpdate(c *call, g *Guest) (update, error) {
 		u.deletes[at] = "ide2"
 	}
 	return u, firstError(u.checkNames(g.Type), s.normalizeDrives(g, u.values), s.checkReplicable(g, u.values),
+		s.authorizeContainer(c, g, u.values, u.deletes),
 		s.authorizeKeys(c, g, u.deletes), s.authorizeKeys(c, g, sortedKeys(u.values)),
 		s.authorizeStores(c, g, u.values), s.authorizeCards(c, u.values))
 }
