@@ -26,6 +26,7 @@ func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Polic
 	}
 	s.guests.SurveyOutside(ctx, r, policy)
 	r.Refusals.Add(s.heldTwice(ctx, r))
+	r.Refusals.Add(s.borrowed(ctx, r))
 	r.Endpoints = s.endpoints(r)
 	r.Occupants = s.occupants(r)
 	for _, o := range s.options.State.Objects() {

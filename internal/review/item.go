@@ -23,6 +23,9 @@ type Item struct {
 
 	AwaitsSupply bool // it needs something that the plan itself makes, and that could not be checked yet
 
+	Vetted   bool           // it is a replace whose create is checked once more, just before its destroy
+	Supplies []*plan.Change // the changes that go before that check
+
 	Finishes int // the VMID of the half-made guest that its create goes on with; 0 for none
 }
 

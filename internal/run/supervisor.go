@@ -73,6 +73,7 @@ func (s *supervisor) apply(ctx context.Context) error {
 		s.items[it.Change] = it
 		// A guest that is down may hold up the others, so its repair can't wait for them.
 		directive := engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast() && !it.Down}
+		directive.Vet, directive.After = it.Vetted, it.Supplies
 		directives = append(directives, directive)
 	}
 	if err := s.proxmox.Prepare(ctx, s.review, s); err != nil {

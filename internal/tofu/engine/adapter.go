@@ -27,7 +27,11 @@ type Adapter interface {
 	// it or has it tainted. An id of "" means that there is none. An id with a null
 	// object means one that is half made: it is planned as a create, which the adapter resumes.
 	Find(ctx context.Context, r *Remote, config cty.Value) (found provider.Object, id string, err error)
+	// Extend returns an object that exists, with whatever more can be read of it once its arguments are known.
+	Extend(ctx context.Context, r *Remote, prior provider.Object, config cty.Value) (provider.Object, error)
 	Plan(ctx context.Context, r *Remote, prior provider.Object, config cty.Value) (provider.Planned, error)
+	// Vet is asked about the create of a replace before its destroy, if the directive says so. An error stops both.
+	Vet(ctx context.Context, r *Remote, create Step) error
 	// Apply is also called for a change that keeps the object but is to be
 	// resumed. A value that comes with an error is stored; a null one is not.
 	Apply(ctx context.Context, r *Remote, s Step) (provider.Object, error)
@@ -57,10 +61,18 @@ func (Direct) Find(context.Context, *Remote, cty.Value) (provider.Object, string
 	return provider.Object{}, "", nil
 }
 
+// Extend adds nothing.
+func (Direct) Extend(_ context.Context, _ *Remote, prior provider.Object, _ cty.Value) (provider.Object, error) {
+	return prior, nil
+}
+
 // Plan asks the provider.
 func (Direct) Plan(ctx context.Context, r *Remote, prior provider.Object, config cty.Value) (provider.Planned, error) {
 	return r.Plan(ctx, prior, config)
 }
+
+// Vet passes everything.
+func (Direct) Vet(context.Context, *Remote, Step) error { return nil }
 
 // Apply asks the provider, unless nothing differs.
 func (Direct) Apply(ctx context.Context, r *Remote, s Step) (provider.Object, error) {

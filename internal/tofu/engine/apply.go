@@ -25,6 +25,10 @@ type Directive struct {
 	Resume bool
 	// Last has it wait for all others, go alone, and be skipped if anything failed.
 	Last bool
+	// Vet has a replace's destroy wait for the changes in After, and then for the adapter to pass its create.
+	// After must hold all that the change needs. OpenTofu would destroy first, and before any of those.
+	Vet   bool
+	After []*plan.Change
 }
 
 // Supervisor decides when each step of an apply may start, and hears how each change ends.

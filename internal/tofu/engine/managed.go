@@ -38,6 +38,13 @@ func (w *Work) planManaged(ctx context.Context, it *item, i *eval.Instance, conf
 			it.Config, it.planned, it.marks = config, it.prior, it.priorMarks
 			return nil
 		}
+		if !it.prior.Value.IsNull() && !it.tainted {
+			extended, err := it.adapter.Extend(ctx, w.remote(it), it.prior, config)
+			if err != nil {
+				return unavailable(it.origin().place(err))
+			}
+			it.prior, it.Before = extended, extended.Value
+		}
 		return it.origin().place(w.decide(ctx, it, config, marks, triggered))
 	})
 }

@@ -24,6 +24,7 @@ type operation struct {
 type changeOperations struct {
 	item           *item
 	write, destroy *operation
+	vetted         bool // its destroy waits for what it needs, and so nothing of that can wait for its destroy
 }
 
 func (op *operation) follow(other *operation) {
@@ -39,7 +40,7 @@ func (w *Work) operations(directives []Directive) ([]*operation, error) {
 	of := map[*plan.Change]*changeOperations{}
 	for _, d := range directives {
 		c := d.Change
-		h := &changeOperations{item: w.items[c.Key()]}
+		h := &changeOperations{item: w.items[c.Key()], vetted: d.Vet}
 		add := func(destroys bool) *operation {
 			all = append(all, &operation{item: h.item, destroys: destroys, late: d.Last, done: make(chan struct{})})
 			return all[len(all)-1]
@@ -60,6 +61,13 @@ func (w *Work) operations(directives []Directive) ([]*operation, error) {
 				h.write.follow(other.write)
 			} else if other != nil {
 				h.destroy.follow(other.write)
+			}
+		}
+	}
+	for _, d := range directives {
+		for _, earlier := range d.After {
+			if other := of[earlier]; other != nil {
+				of[d.Change].destroy.follow(other.write)
 			}
 		}
 	}
@@ -126,7 +134,7 @@ func orderDestroys(changes []*changeOperations) {
 			for _, used := range candidates[block] {
 				if used != user && !inDifferentInstances(user.item.Addr.Module, used.item.Addr.Module) {
 					used.orderAround(user.write)
-					if user.item.stored != nil && slices.Contains(user.item.stored.Dependencies, block) {
+					if !user.vetted && user.item.stored != nil && slices.Contains(user.item.stored.Dependencies, block) {
 						used.destroy.follow(user.destroy)
 						user.orderAround(used.write)
 					}

@@ -53,6 +53,11 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 			return err
 		}
 	}
+	if a.directives[it.Change].Vet {
+		if err := a.vet(ctx, it); err != nil {
+			return err
+		}
+	}
 	planned := provider.Object{Value: it.null(), Private: it.planned.Private}
 	if it.Action == plan.Replace {
 		planned.Private = it.prior.Private
@@ -67,6 +72,17 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 		return providerFault("Provider did not destroy the object", errors.New("it still returns a value"))
 	}
 	return a.remove(ctx, it, deposed)
+}
+
+// vet has the adapter check the create of a replace, with the values that it will have.
+func (a *applier) vet(ctx context.Context, it *item) error {
+	create := Step{Change: it.Change, Prior: it.null(), Planned: it.planned, Config: it.Config}
+	if it.stale() {
+		if _, err := a.replan(ctx, it, &create); err != nil {
+			return err
+		}
+	}
+	return it.adapter.Vet(ctx, a.remote(it), create)
 }
 
 // stale reports whether the item was planned on values that the apply has since settled or changed.

@@ -1,6 +1,10 @@
 package preflight
 
-import "fleet.vms/internal/pvesim"
+import (
+	"fmt"
+
+	"fleet.vms/internal/pvesim"
+)
 
 // edit is one VM of a configuration with flat blocks, and a change to it.
 type edit struct {
@@ -25,6 +29,7 @@ func addTemplates(sim *pvesim.Server) {
 		9001: {"template": "1", "scsi0": "nfs:4"},
 		9002: {"template": "1", "scsi0": "nfs:4", "ide2": pvesim.InstallerISO + ",media=cdrom", "cores": "4", "net0": "virtio,bridge=vmbr1"},
 		9003: {"scsi0": "local-zfs:4"},
+		9009: {"template": "1", "hugepages": "2"},
 	} {
 		sim.AddGuest(pvesim.Guest{VMID: vmid, Config: config})
 	}
@@ -51,6 +56,10 @@ func cloud(arguments string) string {
 }
 
 func snapshot(sim *pvesim.Server, vmid int) { sim.TakeSnapshot(vmid, "keep") }
+
+func pluggable(mb int) string {
+	return fmt.Sprintf(`hotplug = "memory";memory {;dedicated = %d;};`, mb) + cores("numa = true")
+}
 
 var (
 	zfs = disk("local-zfs", "size = 1")
@@ -109,6 +118,11 @@ var refusedEdits = []edit{
 	{"slot", "", `disk {;interface = "sata6";datastore_id = "local-zfs";};`, nil, "Proxmox refuses this value", `"sata6"`},
 	{"tag", plain, `tags = ["b/c"];`, nil, "Proxmox refuses this value", `"b/c"`},
 	{"balloon", plain, "memory {;dedicated = 256;floating = 512;};", nil, "Proxmox refuses this value", "balloon"},
+	{"plugs-little", plain, pluggable(512), nil, "VM would not start again", "1024 MB or more"},
+	{"plugs-unevenly", "", pluggable(1800), nil, "VM would not start again", "1536 or 2048 MB"},
+	{"plugs-large-modules", "", pluggable(17920), nil, "VM would not start again", "17408 or 18432 MB"},
+	{"plugs-without-numa", "", `hotplug = "memory";memory {;dedicated = 1024;};`, nil, "VM would not start again", "without NUMA"},
+	{"hugepages", "", clone("vm_id = 9009"), nil, "VM would not start again", "hugepages without NUMA"},
 	{"address", "", cloud(`ip_config {;ipv4 {;address = "192.0.2.5";};}`), nil, "Proxmox refuses this value", "prefix length"},
 	{"ssh-key", "", cloud(`user_account {;keys = ["~/.ssh/id_ed25519.pub"];}`), nil, "Proxmox refuses this value", "no public key"},
 	{"short-key", "", cloud(`user_account {;keys = ["` + publicKey[:60] + `"];}`), nil, "Proxmox refuses this value", "cut short"},
@@ -140,6 +154,7 @@ var goodEdits = []edit{
 		name: "migrate-shared-snapshot", before: disk("nfs", `file_format = "qcow2"`),
 		after: onSecond + disk("nfs", `file_format = "qcow2"`), byHand: snapshot,
 	},
+	{name: "plugs-evenly", before: plain, after: pluggable(1536)},
 	{name: "linked", after: clone(localTemplate + ";full = false")},
 	{name: "full-across", after: onSecond + clone(localTemplate+`;datastore_id = "local-lvm"`)},
 	{name: "linked-shared", after: onSecond + clone(sharedTemplate+";full = false")},

@@ -113,9 +113,6 @@ func TestWhatOnlyTheApplyKnowsIsCheckedBeforeItsWrite(t *testing.T) {
 	configure(f, block("app", card("")+cloud("ip_config {;ipv4 {;address = terraform_data.v.output.address;};}")),
 		with("vmbr0", "192.0.2.6"))
 	failsBeforeItsWrite(t, f, "no prefix length")
-
-	configure(f, block("app", "vm_id = 700;"+wired), with("vmbr1", "192.0.2.5/24"))
-	warns(t, f.Plan(allowing("app:replace")...).OK(), "Replacement was not all checked")
 }
 
 func TestAStoreThatTurnsOutTheSameIsNoMove(t *testing.T) {

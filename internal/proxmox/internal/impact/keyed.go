@@ -94,7 +94,7 @@ func ReviseKeyed(it *review.Item, drives []Drive) {
 		file := after.Get("disk").Slots()[d.Interface].Get("file")
 		switch {
 		case slices.Contains(deleted, d.Interface):
-			lose(it, d, review.Reason{Kind: review.Detached, Details: []string{d.Size, d.Store}})
+			lose(it, d, review.Reason{Kind: review.Detached, Details: strings.Fields(d.Size + " " + d.Store)})
 		case hasCD:
 			lose(it, d, review.Reason{Kind: review.Displaced, After: "a CD drive"})
 		case file.Unknown() || file.Set() && file.Text() != d.Volume:

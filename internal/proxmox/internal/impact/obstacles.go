@@ -58,7 +58,7 @@ func Obstacles(c *plan.Change, name string) fault.List {
 // at one interface, the provider grows the one that is there; given one at a CD's, it restarts the VM on every run.
 func sharedInterfaces(config guest.Guest, name string) (found fault.List) {
 	holders := map[string]string{}
-	for iface, drive := range otherDrives(config) {
+	for iface, drive := range otherDrives(config, "") {
 		holders[iface] = drive.name
 	}
 	for _, d := range config.Disks {

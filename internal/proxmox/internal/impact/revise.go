@@ -16,8 +16,7 @@ type Drive struct {
 }
 
 // Revise corrects the Effect of a VM's update by the disks that Proxmox has.
-// Three things that the provider does to them are in no plan. It puts a CD or
-// the cloud-init drive in the place of a disk. And with any change of disks it
+// Two things that the provider does to them are in no plan. With any change of disks it
 // detaches those that the state does not track, as a clone's may be, and
 // restarts the VM for any that names no aio mode.
 func Revise(it *review.Item, v Verdict, drives []Drive) {
@@ -25,10 +24,8 @@ func Revise(it *review.Item, v Verdict, drives []Drive) {
 	for _, d := range drives {
 		_, kept := after.Disk(d.Interface)
 		_, tracked := before.Disk(d.Interface)
-		switch other, taken := otherDrives(after)[d.Interface]; {
-		case taken && v.Touches(other.block):
-			lose(it, d, review.Reason{Kind: review.Displaced, After: other.name})
-		case !v.Touches("disk"):
+		switch {
+		case !v.Touches("disk") || slices.Contains(it.Detaches, d.Interface):
 		case !kept:
 			lose(it, d, review.Reason{Kind: review.Unconfigured})
 		default:
@@ -69,10 +66,12 @@ func restartFor(it *review.Item, after guest.Guest, reason review.Reason) {
 type otherDrive struct{ block, name, usual string }
 
 // otherDrives returns a VM's CD drive and cloud-init drive by interface,
-// which is the provider's default where none is set.
-func otherDrives(g guest.Guest) map[string]otherDrive {
+// which is the provider's default where none is set. A cloud-init drive that exists, at cloudInit, stays there.
+func otherDrives(g guest.Guest, cloudInit string) map[string]otherDrive {
 	drives := map[string]otherDrive{}
-	kinds := []otherDrive{{"cdrom", "the CD drive", "ide3"}, {"initialization", "the cloud-init drive", "ide2"}}
+	kinds := []otherDrive{
+		{"cdrom", "the CD drive", "ide3"}, {"initialization", "the cloud-init drive", cmp.Or(cloudInit, "ide2")},
+	}
 	for _, drive := range kinds {
 		if block := g.Value.Get(drive.block); len(block.List()) > 0 && !block.Get("interface").Unknown() {
 			drives[cmp.Or(block.Get("interface").Text(), drive.usual)] = drive

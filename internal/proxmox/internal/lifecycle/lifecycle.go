@@ -163,7 +163,11 @@ func (in *instance) checkLate(ctx context.Context, step engine.Step) error {
 	if !preflight.IsLate(in.items[step.Change]) {
 		return nil
 	}
-	warnings, err := preflight.CheckLate(ctx, in.items[step.Change], step.Planned.Value, in.opts.Servers)
+	return in.checkNow(ctx, step)
+}
+
+func (in *instance) checkNow(ctx context.Context, step engine.Step) error {
+	warnings, err := preflight.CheckLate(ctx, in.items[step.Change], step.Planned.Value, step.Config, in.opts.Servers)
 	for _, f := range warnings {
 		in.remote.Warn(f)
 	}

@@ -38,6 +38,9 @@ func (s *subject) existing(ctx context.Context) {
 			return
 		}
 	}
+	if s.Action == plan.Update && !s.isKeyed() {
+		s.filledSlots()
+	}
 	if classicVM {
 		impact.Revise(s.Item, s.verdict, drives(config))
 		s.unplannedDrives(config)
@@ -58,6 +61,7 @@ func (s *subject) existing(ctx context.Context) {
 	}
 	if s.Destroys() {
 		s.listErased(ctx, config)
+		s.noteFooting(config)
 	} else if s.Running && (s.TakesDown() || s.Owed) {
 		s.notePending(ctx)
 	}

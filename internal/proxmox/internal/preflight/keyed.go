@@ -35,8 +35,14 @@ func (s *subject) readPower(ctx context.Context) {
 // keyedDrives holds a VM's entries against the drives that it has or inherits, which are in s.config.
 // It leaves there only those that the VM keeps.
 func (s *subject) keyedDrives(ctx context.Context) {
-	impact.ReviseKeyed(s.Item, drives(s.config))
 	after := guest.Of(s.After)
+	filled := drives(s.config)
+	if s.config == nil { // its source is yet to be made, and may have any of these
+		for _, slot := range after.Get("delete", "disk").Texts() {
+			filled = append(filled, impact.Drive{Interface: slot})
+		}
+	}
+	impact.ReviseKeyed(s.Item, filled)
 	kept := maps.Clone(s.config)
 	for _, slot := range slices.Concat(s.Detaches, after.Get("delete").Get("disk").Texts(),
 		after.Get("delete").Get("network").Texts()) {

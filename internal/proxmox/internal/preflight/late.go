@@ -28,7 +28,7 @@ func unplaced(c *plan.Change) bool {
 	placing := []string{
 		"node_name", "cpu", "network_device", "network_interface", "disk", "cdrom", "efi_disk", "tpm_state", "clone",
 		"vm_id", "initialization", "operating_system", "mount_point", "pool_id", "memory", "tags",
-		"hook_script_file_id", "network",
+		"hook_script_file_id", "network", "hotplug", "hostpci", "usb", "serial_device", "kvm_arguments", "features",
 	}
 	config := guest.Of(c.Config)
 	return slices.ContainsFunc(placing, func(name string) bool { return !config.Get(name).Cty().IsWhollyKnown() })
@@ -37,34 +37,32 @@ func unplaced(c *plan.Change) bool {
 // isPutOff reports whether some of what a change needs can only be checked during the apply.
 func isPutOff(it *review.Item) bool { return it.AwaitsSupply || unplaced(it.Change) }
 
-// unchecked warns of a replace whose destroy may come before its create can be checked.
-func (s *subject) unchecked() {
-	if s.Action == plan.Replace && !s.CreateFirst && isPutOff(s.Item) {
-		s.warn(fault.New(fault.Guard, "Replacement was not all checked",
-			"Some of what the new %s needs is only known during the apply, when the old one may be gone.", s.name()).
-			Then("To have it checked first, apply what it depends on by itself."))
-	}
-}
-
 // IsLate reports whether Check had to put off some of its questions about a change.
 // A create that is only unplaced needs no second look: if it fails, it has harmed no guest.
 func IsLate(it *review.Item) bool {
 	return waits(it.Change) || nameless(it.Change) || it.Action == plan.Update && isPutOff(it)
 }
 
-// CheckLate asks those questions just before the change, whose planned value is known by then.
+// CheckLate asks those questions just before the change, or before the destroy of a replace.
+// The values are all known by then.
 // What it refuses fails that guest alone.
 func CheckLate(
-	ctx context.Context, it *review.Item, planned cty.Value, clients Servers,
+	ctx context.Context, it *review.Item, planned, config cty.Value, clients Servers,
 ) (warnings fault.List, err error) {
 	change := *it.Change
 	change.LateProvider = false
-	change.After = planned
+	change.After, change.Config, change.Needs = planned, config, nil
 	late := &review.Item{Change: &change, VM: it.VM, Finishes: it.Finishes, Effect: impact.Assess(&change)}
 	r := &review.Review{Items: []*review.Item{late}}
 	Check(ctx, r, clients)
 	for _, failure := range r.Failures {
 		r.Refusals.Add(failure.Err)
+	}
+	unannounced := slices.DeleteFunc(late.Detaches, func(slot string) bool { return slices.Contains(it.Detaches, slot) })
+	if len(unannounced) > 0 && it.Action != plan.Create {
+		r.Refusals.Add(fault.New(fault.Guard, "Disk would be detached",
+			"With the values that are known now, %s would lose %s.", it.Name(), some(unannounced)).
+			Then("Run again: the plan will then show that, and ask for consent."))
 	}
 	return r.Warnings, r.Refusals.Err()
 }

@@ -69,7 +69,7 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo 
 	sharedIDs(asking)
 	var refusals, warnings fault.List
 	for _, s := range all {
-		s.unchecked()
+		s.orderReplace(r)
 		refusals = append(refusals, s.refusals.Distinct()...)
 		warnings = append(warnings, s.warnings.Distinct()...)
 	}
@@ -156,8 +156,13 @@ func (s *subject) fitsNode(ctx context.Context, nodes []api.Node) {
 	}
 	if s.isKeyed() && s.creates() {
 		s.keyedDrives(ctx)
+	} else if s.clones() {
+		s.filledSlots()
+		s.inheritedKinds()
 	}
+	s.rootOnly()
 	s.cpus()
+	s.memoryLayout()
 	s.network(ctx)
 	s.stores(ctx)
 	s.attachedVolumes(ctx)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
@@ -28,9 +30,10 @@ const (
 // It has no server, since two provider blocks may lead to one cluster.
 type supply struct {
 	kind    supplyKind
-	place   string // a bridge's node, or a file's store
-	content string // a file's, as in iso
-	name    string // a guest's is its VMID
+	place   string       // a bridge's node, or a file's store
+	content string       // a file's, as in iso
+	name    string       // a guest's is its VMID
+	by      *plan.Change // the change that makes it; nil where it is only wanted
 }
 
 func guestSupply(vmid int) supply { return supply{kind: source, name: strconv.Itoa(vmid)} }
@@ -52,20 +55,25 @@ func providedBy(r *review.Review) map[supplyKind][]supply {
 	provided := map[supplyKind][]supply{}
 	for _, it := range r.Items {
 		writes := it.Action == plan.Create || it.Action == plan.Replace || it.Action == plan.Update
-		if it.Addr.Resource.Mode == addr.Managed && writes && strings.HasPrefix(it.Addr.Resource.Type, "proxmox_") {
-			if made, ok := madeBy(it.Change); ok {
-				provided[made.kind] = append(provided[made.kind], made)
-			}
+		if !writes {
+			continue
+		}
+		made, ok := supplyOf(it.Change, it.After)
+		if ok && (made.kind != source || it.Action != plan.Update || altersCopies(it.Change)) {
+			made.by = it.Change
+			provided[made.kind] = append(provided[made.kind], made)
 		}
 	}
 	return provided
 }
 
-func madeBy(c *plan.Change) (supply, bool) {
-	after := guest.Of(c.After)
-	text := func(names ...string) string { return after.Get(names...).Text() }
+// supplyOf returns what an object is to a guest, going by one of its change's values.
+func supplyOf(c *plan.Change, v cty.Value) (supply, bool) {
+	value := guest.Of(v)
+	text := func(names ...string) string { return value.Get(names...).Text() }
 	is := func(suffix string) bool { return strings.HasSuffix(c.Addr.Resource.Type, suffix) }
 	switch {
+	case c.Addr.Resource.Mode != addr.Managed || !strings.HasPrefix(c.Addr.Resource.Type, "proxmox_"):
 	case is("_file"), is("_oci_image"):
 		name := cmp.Or(text("file_name"), text("source_raw", "file_name"), text("source_file", "file_name"))
 		return supply{kind: fileInStore, place: text("datastore_id"), content: text("content_type"), name: name}, true
@@ -81,8 +89,8 @@ func madeBy(c *plan.Change) (supply, bool) {
 		return supply{kind: pool, name: text("pool_id")}, true
 	case is("_vm"), is("_container"), is("_vm2"):
 		// A guest whose VMID is still to be chosen is nobody's source by a VMID that is known.
-		vmid := cmp.Or(after.Get("vm_id").Int(), after.Get("id").Int())
-		return guestSupply(vmid), vmid > 0 && (c.Action != plan.Update || altersCopies(c))
+		vmid := cmp.Or(value.Get("vm_id").Int(), value.Get("id").Int())
+		return guestSupply(vmid), vmid > 0
 	}
 	return supply{}, false
 }
@@ -99,7 +107,13 @@ func altersCopies(c *plan.Change) bool {
 
 // awaits reports whether the plan itself provides something that the guest needs. Its check must then wait.
 func (s *subject) awaits(want supply) bool {
-	provided := slices.ContainsFunc(s.provided[want.kind], func(have supply) bool { return have.covers(want) })
+	provided := false
+	for _, have := range s.provided[want.kind] {
+		if have.covers(want) {
+			provided = true
+			s.suppliers = append(s.suppliers, have.by)
+		}
+	}
 	s.AwaitsSupply = s.AwaitsSupply || provided
 	return provided
 }

@@ -1,0 +1,59 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/plan"
+)
+
+// borrowed refuses to destroy a guest whose volume another guest of the state has attached, and is to keep.
+// Proxmox erases a volume with the VMID that it is named for, whoever uses it.
+func (s *Session) borrowed(ctx context.Context, r *review.Review) error {
+	owners := map[string][]*review.Item{}
+	planned := map[string]*review.Item{}
+	for _, it := range r.Items {
+		planned[plan.KeyOf(*cmp.Or(it.MovedFrom, &it.Addr), it.Deposed)] = it
+		for _, v := range it.Erases {
+			owners[v.ID] = append(owners[v.ID], it)
+		}
+	}
+	if len(owners) == 0 {
+		return nil
+	}
+	var faults fault.List
+	for _, o := range s.options.State.Objects() {
+		key := plan.KeyOf(o.Addr, o.Deposed)
+		it := planned[key]
+		if !guest.IsAny(o.Addr.Resource) || it != nil && (it.Destroys() || it.Action == plan.Create) {
+			continue
+		}
+		user := guest.HeldBy(o)
+		if it != nil && !it.After.IsNull() {
+			user = guest.Read(it.Addr.Resource.Type, it.After)
+		}
+		for _, d := range user.Disks {
+			id := d.Store + ":" + d.Volume
+			i := slices.IndexFunc(owners[id], func(owner *review.Item) bool {
+				isOther := guest.Read(owner.Addr.Resource.Type, owner.Before).VMID != user.VMID
+				return isOther && s.servers.MayBeOne(ctx, owner.Provider, s.guests.ServerOf(ctx, o))
+			})
+			if i >= 0 {
+				faults.Add(inUse(owners[id][i], id, key, d.Interface))
+			}
+		}
+	}
+	return faults.Sorted().Err()
+}
+
+func inUse(owner *review.Item, volume, user, iface string) error {
+	f := fault.New(fault.Guard, "Volume would be erased",
+		"Destroying %s erases %s, which %s has attached at %s.", owner.Name(), volume, user, iface).
+		Then("Reassign the disk to that guest in Proxmox first, or take it out of that guest's configuration.")
+	f.VM, f.Address = owner.VM, owner.Addr.String()
+	return f
+}
