@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -36,11 +37,15 @@ var causes = []struct {
 		"Give it one in TF_VAR_server_api_tokens or PROXMOX_VE_API_TOKEN, as USER@REALM!NAME=SECRET."},
 }
 
+// ownStatus matches the provider's words for an answer that the gateway gave, where Proxmox gave none.
+var ownStatus = regexp.MustCompile(fmt.Sprintf(`received an HTTP %d response - Reason: `, gateway.StatusNoAnswer))
+
 // Explain rewrites a provider instance's fault, if it has no next step and its cause is a known one.
 func Explain(f *fault.Fault, provider addr.ProviderConfig, settings cty.Value) {
 	if !IsProvider(provider.Provider) || f.Next != "" || strings.Contains(f.Error(), gateway.BlockedMark) {
 		return
 	}
+	f.Summary, f.Detail = ownStatus.ReplaceAllString(f.Summary, ""), ownStatus.ReplaceAllString(f.Detail, "")
 	for _, c := range causes {
 		if c.wording.MatchString(f.Summary + f.Detail) {
 			key, _ := provider.Key.AsString()

@@ -40,10 +40,10 @@ type watch struct {
 
 // party is the server, or a node behind it.
 type party struct {
-	answered time.Time
-	since    time.Time // when its silence began; zero if it answers
-	lastHope time.Time // when the latest request to it failed
-	first    string    // the request that began the silence
+	answered  time.Time
+	since     time.Time // when its silence began; zero if it answers
+	lastAsked time.Time // in that silence
+	first     string    // the request that began the silence
 }
 
 func newWatch(origin string, limits Limits) *watch {
@@ -74,7 +74,7 @@ func (w *watch) party(node string) *party {
 	}
 	p := w.parties[node]
 	// A silence counts only while it is being tested. After a pause, the party gets a fresh hearing.
-	if !p.since.IsZero() && time.Since(p.lastHope) > w.limits.Answer+2*w.limits.Repeat {
+	if !p.since.IsZero() && time.Since(p.lastAsked) > w.limits.Answer+2*w.limits.Repeat {
 		p.since = time.Time{}
 	}
 	return p
@@ -92,6 +92,7 @@ func (w *watch) left(node string) (time.Duration, error) {
 		}
 		silent := time.Since(p.since)
 		if left = min(left, w.limits.Silence-silent); left <= 0 {
+			p.lastAsked = time.Now()
 			who := w.origin
 			if name != "" {
 				who = "node " + name + " of " + w.origin
@@ -141,7 +142,7 @@ func (w *watch) hear(p *party, answered bool, r *Request, began time.Time) {
 		*p = party{answered: now}
 		return
 	}
-	p.lastHope = now
+	p.lastAsked = now
 	if !p.since.IsZero() {
 		return
 	}

@@ -22,8 +22,8 @@ import (
 const (
 	maxBody    = 8 << 20 // of a request that is no upload; Proxmox takes far less
 	headerTime = 30 * time.Second
-	// statusNoAnswer tells the provider that Proxmox gave none. It would repeat a create or a destroy on any 5xx.
-	statusNoAnswer = http.StatusFailedDependency
+	// StatusNoAnswer tells the provider that Proxmox gave none. It would repeat a create or a destroy on any 5xx.
+	StatusNoAnswer = http.StatusFailedDependency
 )
 
 // door is the listener for the provider instances that share one client.
@@ -95,7 +95,7 @@ func (d *door) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if failure, ok := errors.AsType[*api.Error](err); ok && failure.Code != 0 {
 		answer = refusal(failure.Code, failure.Reason)
 	} else if err != nil {
-		answer = refusal(statusNoAnswer, err.Error())
+		answer = refusal(StatusNoAnswer, err.Error())
 	}
 	if !answer.OK() {
 		sendRefusal(w, answer)

@@ -78,8 +78,8 @@ var (
 	volumeRoute = regexp.MustCompile(`^/nodes/[^/]+/storage/([^/]+)/content/(.+)$`)
 	bulkRoute   = regexp.MustCompile(`^/(nodes/[^/]+/(status|(start|stop|suspend|migrate)all)|cluster/bulk-action/.+)$`)
 	rollback    = regexp.MustCompile(`^snapshot/[^/]+/rollback$`)
-	// guestVolume matches the name of a guest's volume. A linked clone's has its base's before it.
-	guestVolume = regexp.MustCompile(`(?:^|[:/])(?:vm|subvol|base|basevol)-(\d+)-([^/]+)$`)
+	// guestVolume matches the name of a guest's volume. Before it may come its folder, and a linked clone's base.
+	guestVolume = regexp.MustCompile(`(?:^|:)(?:\d+/|base[^/]+/)*(?:vm|subvol|base|basevol)-(\d+)-([^/]+)$`)
 )
 
 func isAgentQuery(r *api.Request) bool { return agentQuery.MatchString(r.Path) }
