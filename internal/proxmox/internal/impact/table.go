@@ -20,7 +20,7 @@ func Unchecked(p addr.Provider, version string) *fault.Fault {
 	return fault.New(fault.Environment, "Impacts may be inexact",
 		"The rules that predict restarts were checked against bpg/proxmox %s, and this run uses %s.",
 		strings.Join(Checked, ", "), version).
-		Then("Read the provider's release notes before you rely on a change being live.")
+		Then("Read its release notes. A restart that the plan lacks is blocked, unless vms_enforce is false.")
 }
 
 // way is how the provider brings one difference about on a running guest, mildest first.
