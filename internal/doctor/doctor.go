@@ -204,7 +204,7 @@ func (p examiner) examineState(ctx context.Context, opened bool) ([]Finding, *st
 				then("Apply that VM when it may go down."))
 		}
 	}
-	read := &stored{l.State(), l.Journal().Operations()}
+	read := &stored{l.State(), l.Journal().Operations(), l.Memos(ctx)}
 	return slices.Concat(findings, found("state", Faulty, fault.All(l.Close(ctx))), p.examineLock(ctx)), read
 }
 

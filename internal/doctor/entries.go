@@ -7,6 +7,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/state"
@@ -17,6 +18,7 @@ import (
 type stored struct {
 	state      *state.State
 	operations []journal.Operation
+	memos      proxmox.Memos
 }
 
 // examineEntries asks of every guest in the configuration what a run asks before it changes one.

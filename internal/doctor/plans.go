@@ -28,7 +28,7 @@ type planner struct {
 func (p planner) plan(ctx context.Context, targets ...addr.Target) (*proxmox.Session, *plan.Plan, error) {
 	session := proxmox.NewSession(ctx, proxmox.Options{
 		Engine: p.engine, Gateway: p.Gateway, Mode: engine.Converge, Check: true,
-		Operations: p.operations, State: p.state, Names: p.names, Log: p.Log,
+		Operations: p.operations, State: p.state, Names: p.names, Log: p.Log, Memos: p.memos,
 	})
 	work, err := p.engine.Plan(ctx, engine.Goal{
 		State: p.state, Mode: engine.Converge, Targets: targets, Adapters: session.Adapters(),

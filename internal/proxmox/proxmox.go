@@ -29,6 +29,7 @@ type Options struct {
 	Check      bool                // the plan will not be applied
 	Operations []journal.Operation // as the run found them
 	State      *state.State        // likewise
+	Memos      Memos               // may be nil
 	Names      Names
 	Pinned     []int // the VMIDs that entries ask for, targeted or not
 	Log        *report.Log
@@ -36,6 +37,9 @@ type Options struct {
 
 // Names tells which VM an address belongs to.
 type Names = lifecycle.Names
+
+// Memos keeps what runs have learnt of guests.
+type Memos = lifecycle.Memos
 
 // Session is the dealings with Proxmox of one plan, and its apply. It is safe for concurrent use.
 type Session struct {
@@ -54,7 +58,7 @@ func NewSession(ctx context.Context, o Options) *Session {
 	servers := api.NewServers(configuration, gate.Connector())
 	return &Session{options: o, gateway: gate, servers: servers, guests: lifecycle.New(ctx, lifecycle.Options{
 		Operations: o.Operations, State: o.State, Configuration: configuration, Servers: servers, Log: o.Log,
-		Names: o.Names, Pinned: o.Pinned, Mode: o.Mode, Check: o.Check, Gateway: gate,
+		Names: o.Names, Pinned: o.Pinned, Mode: o.Mode, Check: o.Check, Gateway: gate, Memos: o.Memos,
 	})}
 }
 

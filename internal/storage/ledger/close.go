@@ -89,6 +89,11 @@ func (l *Ledger) tidy(ctx context.Context) error {
 	if err := compact(ctx); err != nil {
 		return err
 	}
+	if l.stored.current {
+		if err := l.memos.reseal(ctx); err != nil {
+			return err
+		}
+	}
 	return l.use(ctx, l.clearRescues)
 }
 

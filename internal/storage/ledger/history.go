@@ -231,24 +231,31 @@ func (l *Ledger) putRecord(ctx context.Context, name string, value any) (err err
 
 // getRecord reads what putRecord wrote.
 func (l *Ledger) getRecord(ctx context.Context, name string, into any) error {
+	_, err := l.openRecord(ctx, name, into)
+	return err
+}
+
+// openRecord also reports whether the record is sealed with the key that we seal with.
+func (l *Ledger) openRecord(ctx context.Context, name string, into any) (current bool, err error) {
 	entries, err := l.records.load(ctx, name)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if len(entries) == 0 {
-		return fault.New(fault.State, "Unreadable record", "The record %s is empty, or was just removed.", name)
+		return false, fault.New(fault.State, "Unreadable record",
+			"The record %s is empty, or was just removed.", name)
 	}
 	e := entries[len(entries)-1]
 	opened, err := l.Seal.Open(e.data, "The record in "+e.where)
 	if err != nil {
-		return err
+		return false, err
 	}
 	var head recordHead
 	known := json.Unmarshal(opened.Plain, &head) == nil && head.Format == recordFormat
 	if !known || json.Unmarshal(opened.Plain, into) != nil {
-		return fault.New(fault.State, "Unreadable record",
+		return false, fault.New(fault.State, "Unreadable record",
 			"The record in %s is not in format %d.", e.where, recordFormat).
 			Then("If a newer fleet.vms wrote it, use that.")
 	}
-	return nil
+	return opened.Current, nil
 }

@@ -90,6 +90,9 @@ type Ledger struct {
 	conflictErr    error           // set for good once another wrote while our lock was lost
 	changed        chan struct{}   // closed and replaced whenever saveErr or conflictErr changes
 
+	readingMemos sync.Once
+	memos        Memos
+
 	wake     chan struct{}
 	stop     context.CancelFunc // ends saveLoop
 	stopped  chan struct{}

@@ -80,7 +80,7 @@ func (l *Ledger) Rekey(ctx context.Context) (unreadable []string, err error) {
 	if err := l.journal.Rewrite(ctx); err != nil {
 		return nil, err
 	}
-	for _, prefix := range []string{historyPrefix, damagedPrefix} {
+	for _, prefix := range []string{historyPrefix, damagedPrefix, memosName} {
 		skipped, err := l.copyRecords(ctx, l, prefix)
 		if err != nil {
 			return nil, err
@@ -143,6 +143,9 @@ func (l *Ledger) Migrate(ctx context.Context, to *Ledger) error {
 		return err
 	}
 	if err := to.takeHistory(ctx, l); err != nil {
+		return err
+	}
+	if _, err := to.copyRecords(ctx, l, memosName); err != nil {
 		return err
 	}
 	moved := l.State()

@@ -150,7 +150,8 @@ func TestAttainable(t *testing.T) {
 		"options that a bus lacks":    {drives(false, false), drives(true, true), drives(false, false)},
 		"new disks":                   {`disk = []`, drives(true, true), drives(true, true)},
 	} {
-		if got := Attainable(guesttest.Value(t, test.prior), guesttest.Value(t, test.config)); !got.RawEquals(guesttest.Value(t, test.want)) {
+		config := guesttest.Value(t, test.config)
+		if got := Attainable(guest.VMType, guesttest.Value(t, test.prior), config, config); !got.RawEquals(guesttest.Value(t, test.want)) {
 			t.Errorf("%s: got %#v", name, got)
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
-	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/provider"
 )
@@ -20,11 +19,10 @@ import (
 // So the provider only ever sees lists in which no disk moves: those that stay
 // come first, in one order on both sides.
 
-// Plan plans a change with each disk paired to the one at the same interface, and none that Proxmox would not keep.
-func (a *Adapter) Plan(
+// planPaired plans a change with each disk paired to the one at the same interface.
+func planPaired(
 	ctx context.Context, r *engine.Remote, prior provider.Object, config cty.Value,
 ) (provider.Planned, error) {
-	config = impact.Attainable(prior.Value, config)
 	was, want := interfaces(prior.Value), interfaces(config)
 	pairable := len(was) > 0 && len(want) > 0 && !slices.Contains(want, "")
 	if !guest.IsVM(r.Addr.Resource) || !pairable || slices.Equal(was, want) {

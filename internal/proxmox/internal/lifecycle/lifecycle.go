@@ -39,6 +39,7 @@ import (
 type Options struct {
 	Operations    []journal.Operation // as the run found them
 	State         *state.State        // likewise
+	Memos         Memos               // may be nil
 	Configuration Configuration
 	Names         Names
 	Servers       *api.Servers
@@ -125,6 +126,9 @@ func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 	a.supervisor = supervisor
 	for _, it := range r.Items {
 		a.items[it.Change] = it
+		if own := a.recordsOf(it.Key()); own.outdated {
+			a.remember(ctx, own.memo)
+		}
 		if own := a.recordsOf(it.Key()); own.unrecorded && own.owed != nil {
 			if err := a.write(ctx, own.owed, it.Key()); err != nil {
 				return err
@@ -144,9 +148,18 @@ func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 // Apply carries out one step. It returns when a restarted guest is back.
 func (a *Adapter) Apply(ctx context.Context, r *engine.Remote, step engine.Step) (provider.Object, error) {
 	in, err := a.instance(ctx, r)
-	switch {
-	case err != nil:
+	if err != nil {
 		return unchanged(step), err
+	}
+	result, err := in.apply(ctx, step)
+	if err == nil && step.Change.Action != plan.Keep {
+		in.noteEchoes(ctx, step, result)
+	}
+	return result, err
+}
+
+func (in *instance) apply(ctx context.Context, step engine.Step) (provider.Object, error) {
+	switch {
 	case step.Prior.IsNull():
 		if err := in.checkLate(ctx, step); err != nil {
 			return in.none(), err

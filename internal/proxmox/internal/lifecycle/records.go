@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/journal"
@@ -55,6 +58,11 @@ type records struct {
 	left       operation.Leftover // what the change has left out of force
 	staysOwed  bool               // the restart is for a leftover, and this run does not do it
 	unrecorded bool               // the journal does not have that leftover yet
+
+	firstConfig *cty.Value   // as the plan saw it, if it had unknown values
+	echoing     impact.Parts // what the plan leaves out as echoes, with the values that were written
+	memo        *memo        // the echoes that still hold
+	outdated    bool         // the stored memo has more
 }
 
 func (a *Adapter) recordsOf(key string) *records {

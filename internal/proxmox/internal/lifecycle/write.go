@@ -21,7 +21,7 @@ import (
 // send has the provider apply the update, and does first what it can't.
 func (r *updater) send(ctx context.Context) (provider.Object, error) {
 	if r.before.Container {
-		return r.remote.Apply(ctx, r.step.Prior, r.step.Planned, r.step.Config)
+		return r.applyAsWritten(ctx, r.remote, r.step.Prior, r.step.Planned)
 	}
 	if err := r.clearDNS(ctx); err != nil {
 		return r.none(), err
@@ -47,7 +47,7 @@ func (r *updater) send(ctx context.Context) (provider.Object, error) {
 		planned = with(planned, attributes{"reboot_after_update": cty.False})
 	}
 	sent.Value = withoutAgentWait(planned)
-	result, err := remote.Apply(ctx, withoutAgentWait(prior), sent, r.step.Config)
+	result, err := r.applyAsWritten(ctx, remote, withoutAgentWait(prior), sent)
 	if err == nil && result.Value.IsNull() {
 		err = hidden(r.before)
 	}
