@@ -27,8 +27,8 @@ var mends = map[string]map[string]mend{
 		"tags":          keepIf(sameTags),
 		"kvm_arguments": keepIf(sameTrimmed),
 		"boot_order":    unsetIfBlank,
-		"startup":       dropTrailing(isNoStartup),
-		"audio_device":  dropDisabled,
+		"startup":       unlessClone(dropTrailing(isNoStartup)),
+		"audio_device":  unlessClone(dropTrailing(isDisabled)),
 		"hostpci":       inSlotOrder,
 		"watchdog":      keepIf(bothDisabled),
 
@@ -51,10 +51,10 @@ var mends = map[string]map[string]mend{
 	},
 	guest.ContainerType: {
 		"tags":                          keepIf(sameTags),
-		"startup":                       dropTrailing(isNoStartup),
+		"startup":                       unlessClone(dropTrailing(isNoStartup)),
 		"mount_point.size":              keepIf(sameSize),
 		"network_interface.mac_address": mendMAC,
-		"initialization.ip_config":      dropTrailing(saysNothing),
+		"initialization.ip_config":      unlessClone(dropTrailing(saysNothing)),
 		"initialization.ip_config.ipv4": dropTrailing(saysNothing),
 		"initialization.ip_config.ipv6": dropTrailing(saysNothing),
 	},
@@ -183,12 +183,14 @@ func dropTrailing(unwritten func(guest.Value) bool) mend {
 	}
 }
 
-// dropDisabled spares a clone, whose value lacks a device that it has inherited. There the block removes that.
-func dropDisabled(p place) cty.Value {
-	if len(p.guest.Get("clone").List()) > 0 {
-		return p.want.Cty()
+// unlessClone spares a clone, whose value may lack a block that it has inherited. There an empty one removes that.
+func unlessClone(inner mend) mend {
+	return func(p place) cty.Value {
+		if len(p.guest.Get("clone").List()) > 0 {
+			return p.want.Cty()
+		}
+		return inner(p)
 	}
-	return dropTrailing(isDisabled)(p)
 }
 
 func isDisabled(block guest.Value) bool { return !block.Get("enabled").BoolOr(true) }
