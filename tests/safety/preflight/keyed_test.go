@@ -202,3 +202,11 @@ func TestABareVMHasTheGuards(t *testing.T) {
 		t.Errorf("it is left: %v; the notes are %q", left, notes)
 	}
 }
+
+func TestAGuestIsNotTakenInUnderASecondType(t *testing.T) {
+	t.Parallel()
+	classic := block("app", "vm_id = 300;"+stopped)
+	f := edited(t, classic, classic+";"+keyed(bareType, "twin", "")+`;import {;to = proxmox_vm.twin;id = "pve1/300";}`)
+	f.Apply(everything...).Refused("One VM is at two addresses")
+	f.NoWrites()
+}

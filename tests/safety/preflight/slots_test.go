@@ -112,3 +112,20 @@ func TestANewCloneLosesNoInheritedDiskWithoutConsent(t *testing.T) {
 		t.Errorf("it has %v", g.Config)
 	}
 }
+
+// The provider numbers mount points by their place in its list, whatever their numbers in Proxmox.
+func TestAMountPointIsNotWrittenOverAnother(t *testing.T) {
+	t.Parallel()
+	mounts := func(more string) string {
+		one := `mount_point {;volume = "local-lvm";size = "1G";path = "/%s";` + more + "};"
+		return container("box", alone+fmt.Sprintf(one, "a")+fmt.Sprintf(one, "b"))
+	}
+	f := edited(t, mounts(""), mounts("backup = true;"))
+	f.Plan(everything...).OK()
+	f.Sim.Edit(f.Guest("box").VMID, func(g *pvesim.Guest) {
+		g.Config["mp1"], g.Config["mp2"] = g.Config["mp0"], g.Config["mp1"]
+		delete(g.Config, "mp0")
+	})
+	f.Apply(everything...).Refused("would lose mp1")
+	f.NoWrites()
+}
