@@ -129,3 +129,15 @@ func TestAMountPointIsNotWrittenOverAnother(t *testing.T) {
 	f.Apply(everything...).Refused("would lose mp1")
 	f.NoWrites()
 }
+
+func TestACloneOfThePlansOwnTemplateIsCheckedWhenThatIsThere(t *testing.T) {
+	t.Parallel()
+	f := flat(t, cluster())
+	configure(f, block("base", "vm_id = 500;template = true;"+stopped+strings.Replace(zfs, "scsi0", "ide2", 1)),
+		block("copy", clone("vm_id = "+vmType+".base.vm_id")+stopped+cloud("")))
+	if o := f.Apply(everything...); !strings.Contains(o.String(), "would lose ide2") || len(f.Sim.Named("copy")) > 0 {
+		t.Error(o)
+	}
+	f.Apply(everything...).Refused("ide2 detached", "copy:detach")
+	f.Apply(allowing("copy:detach")...).OK()
+}

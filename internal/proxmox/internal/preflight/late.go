@@ -39,8 +39,25 @@ func isPutOff(it *review.Item) bool { return it.AwaitsSupply || unplaced(it.Chan
 
 // IsLate reports whether Check had to put off some of its questions about a change.
 // A create that is only unplaced needs no second look: if it fails, it has harmed no guest.
+// But a clone may succeed, and lack a disk of its source.
 func IsLate(it *review.Item) bool {
-	return waits(it.Change) || nameless(it.Change) || it.Action == plan.Update && isPutOff(it)
+	mayLoseDisk := it.Action == plan.Update || it.Action == plan.Create && coversSlots(it.Change)
+	return waits(it.Change) || nameless(it.Change) || mayLoseDisk && isPutOff(it)
+}
+
+// coversSlots reports whether c makes a clone with drives of its own, which may land on those that it inherits.
+func coversSlots(c *plan.Change) bool {
+	has := func(name string) bool { return len(guest.Of(c.After).Get(name).List()) > 0 }
+	drives := []string{"cdrom", "initialization", "mount_point"}
+	return has("clone") && (slices.ContainsFunc(drives, has) || guest.IsKeyed(c.Addr.Resource.Type))
+}
+
+// unannounced returns the slots that the late look finds lost, and for which the review asked no consent.
+func unannounced(it, late *review.Item) []string {
+	return slices.DeleteFunc(late.Detaches, func(slot string) bool {
+		byName := it.Action != plan.Update && slices.Contains(guest.Of(late.After).Get("delete", "disk").Texts(), slot)
+		return byName || slices.Contains(it.Detaches, slot)
+	})
 }
 
 // CheckLate asks those questions just before the change, or before the destroy of a replace.
@@ -58,10 +75,9 @@ func CheckLate(
 	for _, failure := range r.Failures {
 		r.Refusals.Add(failure.Err)
 	}
-	unannounced := slices.DeleteFunc(late.Detaches, func(slot string) bool { return slices.Contains(it.Detaches, slot) })
-	if len(unannounced) > 0 && it.Action != plan.Create {
+	if lost := unannounced(it, late); len(lost) > 0 {
 		r.Refusals.Add(fault.New(fault.Guard, "Disk would be detached",
-			"With the values that are known now, %s would lose %s.", it.Name(), some(unannounced)).
+			"With the values that are known now, %s would lose %s.", it.Name(), some(lost)).
 			Then("Run again: the plan will then show that, and ask for consent."))
 	}
 	return r.Warnings, r.Refusals.Err()
