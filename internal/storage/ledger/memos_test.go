@@ -22,7 +22,7 @@ func wantMemo(t *testing.T, n *node, want string) int {
 		t.Errorf("got the memo %q, want %q", got, want)
 	}
 	must(t, r.Close(t.Context()))
-	return int(r.Seal.Derivations())
+	return r.Seal.Derivations()
 }
 
 func TestAMemoLastsUntilItIsRemoved(t *testing.T) {
