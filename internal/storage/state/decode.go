@@ -173,7 +173,7 @@ func (d *decoder) field(o *Object, m member) (known bool, err error) {
 	case "schema_version":
 		err = json.Unmarshal(m.value, &o.SchemaVersion)
 	case "attributes":
-		o.Attributes = m.value
+		o.Attributes, o.asRead = m.value, m.value
 	case "attributes_flat":
 		err = json.Unmarshal(m.value, &o.AttributesFlat)
 	case "sensitive_attributes":

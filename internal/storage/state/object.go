@@ -31,7 +31,25 @@ type Object struct {
 	Dependencies        []string
 	CreateBeforeDestroy bool
 
-	extra []member // fields that we do not understand; a copy of the struct keeps them
+	extra  []member // fields that we do not understand; a copy of the struct keeps them
+	asRead []byte   // Attributes as Decode found them, which is valid and compact
+}
+
+// AttributesByName returns the JSON of each attribute, which the caller must not change.
+func (o *Object) AttributesByName() (map[string]json.RawMessage, error) {
+	text := o.asRead
+	if text == nil || !bytes.Equal(text, o.Attributes) {
+		var err error
+		if text, err = compact(o.Attributes); err != nil {
+			return nil, err
+		}
+	}
+	list, err := members(text)
+	byName := make(map[string]json.RawMessage, len(list))
+	for _, m := range list {
+		byName[m.name] = m.value
+	}
+	return byName, err
 }
 
 // SameProvider reports whether a state means the same provider instance by both.

@@ -81,6 +81,7 @@ func (w *Work) refresh(ctx context.Context, it *item) error {
 	if it.prior, err = it.adapter.Refresh(ctx, w.remote(it), stored); err != nil {
 		return err
 	}
+	it.Stored = sharing(it.Stored, it.prior.Value)
 	it.Before, it.priorMarks = it.prior.Value, w.engine.sensitive(it, it.prior.Value, it.stored.Sensitive)
 	return nil
 }
@@ -172,6 +173,8 @@ func (w *Work) decide(ctx context.Context, it *item, config cty.Value, marks []c
 		if planned, sent, err = it.propose(ctx, w.remote(it), absent, config); err != nil {
 			return err
 		}
+	case prior.Value.RawEquals(planned.Value):
+		planned.Value = prior.Value // one copy will do
 	case !same(prior.Value, planned.Value):
 		it.Action = plan.Update
 	}

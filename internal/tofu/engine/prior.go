@@ -90,12 +90,30 @@ func equalButForEmpty(a, b cty.Value) bool {
 	t := a.Type()
 	empty := func(v cty.Value) bool { return v.IsNull() || v.LengthInt() == 0 }
 	switch {
+	case a.RawEquals(b): // as most parts are, and much quicker than taking them apart
+		return true
 	case !t.Equals(b.Type()):
 		return false
 	case t.IsCollectionType() && empty(a) && empty(b):
 		return true
 	case a.IsNull() || b.IsNull() || (!t.IsObjectType() && !t.IsListType()):
-		return a.RawEquals(b)
+		return false
 	}
 	return slices.EqualFunc(a.AsValueSlice(), b.AsValueSlice(), equalButForEmpty)
+}
+
+// sharing returns the object v, made of like's attributes wherever those are the same. A run keeps several values of
+// each object, which seldom differ, and they are most of a large run's memory.
+func sharing(v, like cty.Value) cty.Value {
+	plain := func(v cty.Value) bool { return v.IsKnown() && !v.IsNull() && !v.IsMarked() && v.Type().IsObjectType() }
+	if !plain(v) || !plain(like) {
+		return v
+	}
+	attributes := v.AsValueMap()
+	for name, own := range attributes {
+		if like.Type().HasAttribute(name) && own.RawEquals(like.GetAttr(name)) {
+			attributes[name] = like.GetAttr(name)
+		}
+	}
+	return cty.ObjectVal(attributes)
 }

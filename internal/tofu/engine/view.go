@@ -96,8 +96,8 @@ func Decode(o *state.Object, attributes map[string]bool) cty.Value { return deco
 // attribute as it comes: by the schema where that fits, else by its JSON. If
 // used is not nil, only those attributes are read, which is much of a large fleet's time saved.
 func decode(o *state.Object, resource *schema.Resource, used map[string]bool) cty.Value {
-	var raw map[string]json.RawMessage
-	if err := json.Unmarshal(o.Attributes, &raw); err != nil {
+	raw, err := o.AttributesByName()
+	if err != nil {
 		return cty.DynamicVal
 	}
 	types := map[string]cty.Type{}
