@@ -235,3 +235,24 @@ func BenchmarkEncode2000AfterAnEdit(b *testing.B) {
 		encode(b, s.Clone())
 	}
 }
+
+func TestAttributesByNameFollowsAnEdit(t *testing.T) {
+	t.Parallel()
+	s, err := state.Decode([]byte(`{"version": 4, "resources": [{"mode": "managed", "type": "a", "name": "b",
+		"provider": "provider[\"registry.opentofu.org/x/a\"]", "instances": [{"attributes": {"k": ["a,\"b", {"c": 1}]}}]}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	o := *s.Objects()[0]
+	if got, err := o.AttributesByName(); err != nil || len(got) != 1 || string(got["k"]) != `["a,\"b",{"c":1}]` {
+		t.Errorf("as read: %s, %v", got, err)
+	}
+	o.Attributes = []byte(`{ "k" : 2 }`)
+	if got, err := o.AttributesByName(); err != nil || string(got["k"]) != "2" {
+		t.Errorf("as edited: %s, %v", got, err)
+	}
+	o.Attributes = []byte(`{"k": "`)
+	if got, err := o.AttributesByName(); err == nil {
+		t.Errorf("broken JSON gave %s", got)
+	}
+}
