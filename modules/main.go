@@ -35,6 +35,7 @@ func crashed(args []string, f *fault.Fault) {
 }
 
 func start(args []string) int {
+	paceCollector()
 	// Every one of these means "start nothing new, save and unlock", and so does
 	// a second one: none may end the process halfway through a save. SIGPIPE is
 	// not among them, as a dropped socket raises it too; see output.

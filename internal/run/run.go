@@ -123,7 +123,6 @@ const readings = 4
 // plan plans until the plan rests on one consistent reading of Proxmox. That is nearly always the first.
 func (r *run) plan(ctx context.Context) error {
 	r.Log.Doing("planning")
-	r.limitHeapGrowth()
 	var earlier []string
 	for range readings {
 		if err := r.planOnce(ctx); err != nil {

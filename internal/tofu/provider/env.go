@@ -53,7 +53,8 @@ func isVisible(name string, allowed []string) bool {
 func childEnvironment(visible []string, executable string) []string {
 	// Of two entries the later wins, so the user's GOGC does. A provider makes
 	// much short-lived garbage on a small heap, and is quicker if it collects less often.
-	env := append([]string{"GOGC=400"}, visible...)
+	// One with a large heap is held back by the limit, which is soft.
+	env := append([]string{"GOGC=800", "GOMEMLIMIT=1GiB"}, visible...)
 	typ := strings.TrimPrefix(executable, "terraform-provider-")
 	if end := strings.IndexAny(typ, "_."); end >= 0 {
 		typ = typ[:end]
