@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ func Unchecked(p addr.Provider, version string) *fault.Fault {
 	}
 	return fault.New(fault.Environment, "Impacts may be inexact",
 		"The rules that predict restarts were checked against bpg/proxmox %s, and this run uses %s.",
-		strings.Join(Checked, ", "), version).
+		strings.Join(Checked, ", "), cmp.Or(version, "a build from dev_overrides")).
 		Then("Read its release notes. A restart that the plan lacks is blocked, unless vms_enforce is false.")
 }
 
