@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/gateway"
 	"fleet.vms/internal/proxmox/internal/guest"
@@ -30,7 +32,11 @@ func (w watched) Apply(ctx context.Context, r *engine.Remote, step engine.Step) 
 	permit := permitFor(w.session.items[step.Change], step)
 	permit.Endpoint = gate.Connector().Origin(r.Settings)
 	pass := gate.Open(permit)
-	result, failure := w.Adapter.Apply(ctx, r, step)
+	followed := r.Followed(func(planned cty.Value, abandon func(error)) {
+		sent, _ := guest.Locate(r.Addr.Resource.Type, planned)
+		pass.Follow(sent.VMID, abandon)
+	})
+	result, failure := w.Adapter.Apply(ctx, followed, step)
 	err := pass.Close(failure)
 	if failure == nil { // The provider has made light of a block. Its host fails, but what it made is sound.
 		for _, f := range fault.All(err) {

@@ -89,8 +89,20 @@ type Remote struct {
 	Settings cty.Value // the provider block's arguments
 	Schema   *schema.Block
 
-	link *link
-	warn func(*fault.Fault)
+	link   *link
+	warn   func(*fault.Fault)
+	follow Follower // may be nil
+}
+
+// Follower is told of each Apply as it begins. It may call abandon at any time, which
+// fails that call at once if it still runs, and leaves the provider's other calls alone.
+type Follower func(planned cty.Value, abandon func(why error))
+
+// Followed returns a Remote that tells follow of each Apply.
+func (r *Remote) Followed(follow Follower) *Remote {
+	followed := *r
+	followed.follow = follow
+	return &followed
 }
 
 // Warn tells the operator of something about this instance.
@@ -137,6 +149,11 @@ func (r *Remote) Plan(ctx context.Context, prior provider.Object, config cty.Val
 func (r *Remote) Apply(
 	ctx context.Context, prior cty.Value, planned provider.Object, config cty.Value,
 ) (provider.Object, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if r.follow != nil {
+		r.follow(planned.Value, func(why error) { cancel(provider.Abandoned{Why: why}) })
+	}
 	got, warnings, err := r.link.Apply(ctx, r.Addr.Resource.Type, prior, planned, config)
 	r.warnAll(warnings)
 	return got, err

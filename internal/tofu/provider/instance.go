@@ -197,15 +197,20 @@ func (i *instance) Apply(
 	}, warnings, errors.Join(err, unfit)
 }
 
+// Abandoned, as the cause of a cancel, ends the wait for that one call, which fails with Why.
+type Abandoned struct{ Why error }
+
+func (a Abandoned) Error() string { return a.Why.Error() }
+
 // withStopGrace returns the context for a call that ctx's cancel stops gently. A stop
-// reaches every call on the instance, so a deadline only abandons its own.
+// reaches every call on the instance, so a deadline or Abandoned only abandons its own.
 func (i *instance) withStopGrace(ctx context.Context) (call context.Context, done func()) {
 	call, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
 	unwatch := context.AfterFunc(ctx, func() {
 		defer close(stopped)
 		defer abandon()
-		if errors.Is(ctx.Err(), context.Canceled) {
+		if _, alone := errors.AsType[Abandoned](context.Cause(ctx)); !alone && errors.Is(ctx.Err(), context.Canceled) {
 			grace, cancel := context.WithTimeout(call, stopGrace)
 			defer cancel()
 			// The call's own result tells how it went.

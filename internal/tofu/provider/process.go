@@ -166,6 +166,9 @@ func (p *process) explain(ctx context.Context, err error) error {
 
 // interrupted is the error of a wait that ctx ended. It wraps ctx's error and cause.
 func interrupted(ctx context.Context) error {
+	if abandoned, ok := errors.AsType[Abandoned](context.Cause(ctx)); ok {
+		return abandoned.Why
+	}
 	f := fault.New(fault.Remote, "Provider call was interrupted",
 		"The provider had not answered yet: %v.", context.Cause(ctx))
 	f.Cause = errors.Join(ctx.Err(), context.Cause(ctx))

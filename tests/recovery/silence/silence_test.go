@@ -59,6 +59,10 @@ func TestASilentProxmoxEndsARun(t *testing.T) {
 	for name, s := range scenes {
 		all.Go(func() { t.Run(name, s.play) })
 	}
+	all.Go(func() { t.Run("a clone's lock", lockScene("", clone, "/clone")) })
+	all.Go(func() {
+		t.Run("a container's lock", lockScene(container, strings.Replace(container, "first", "next", 1), "/config"))
+	})
 	all.Wait()
 }
 
@@ -82,7 +86,20 @@ func (s scene) play(t *testing.T) {
 			entry[name] = value
 		}
 	}
-	silent := s.silent()
+	result := applyInSilence(t, f, s.silent())
+	if s.says == nil {
+		if result.OK(); !f.Guest("vm0").Running {
+			t.Error("the VM is off")
+		}
+	}
+	for _, words := range s.says {
+		if !strings.Contains(fmt.Sprint(result.Errors.Err()), words) || result.Code == 0 {
+			t.Errorf("want a failure with %q from %v", words, result)
+		}
+	}
+}
+
+func applyInSilence(t *testing.T, f *testkit.Fleet, silent func(pvesim.Request) bool) *testkit.Outcome {
 	f.Sim.SetHooks(pvesim.Hooks{After: func(r pvesim.Request) {
 		if silent(r) {
 			<-t.Context().Done()
@@ -95,14 +112,5 @@ func (s scene) play(t *testing.T) {
 	} else {
 		t.Logf("it took %s: %v", took.Round(time.Second), result.Errors[:min(2, len(result.Errors))].Err())
 	}
-	if s.says == nil {
-		if result.OK(); !f.Guest("vm0").Running {
-			t.Error("the VM is off")
-		}
-	}
-	for _, words := range s.says {
-		if !strings.Contains(fmt.Sprint(result.Errors.Err()), words) || result.Code == 0 {
-			t.Errorf("want a failure with %q from %v", words, result)
-		}
-	}
+	return result
 }

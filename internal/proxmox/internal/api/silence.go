@@ -153,6 +153,9 @@ func (w *watch) hear(p *party, answered bool, r *Request, began time.Time) {
 	}
 }
 
+// Limits returns how long the client's server is waited for.
+func (c *Client) Limits() Limits { return c.watch.limits }
+
 // GivenUp returns an error if the server, or that node of it, has been silent for too long to be waited for.
 func (c *Client) GivenUp(node string) error {
 	_, err := c.watch.left(node)

@@ -11,6 +11,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 
@@ -135,6 +136,9 @@ func (g *Gateway) providerCall(ctx context.Context, client *api.Client, r *api.R
 		return g.write(ctx, client, r, "The provider")
 	}
 	answer, err := g.shared.read(ctx, client, r)
+	if errors.Is(err, api.ErrGivenUp) {
+		g.endFutile(client, r, err)
+	}
 	// A guest that is not where a list put it has moved since, and the next try needs a new list.
 	if (err != nil || !answer.OK() && answer.Code != http.StatusForbidden) && !isAgentQuery(r) {
 		g.shared.drop()

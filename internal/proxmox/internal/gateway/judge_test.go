@@ -176,6 +176,16 @@ func TestACreateMayDoAnythingButOnlyToWhatItMade(t *testing.T) {
 	r.want(r.call("POST /nodes/pve1/qemu/101/status/start"), "200")
 }
 
+func TestACreateMayNotHarmWhatAnotherHasMade(t *testing.T) {
+	t.Parallel()
+	r := standing(t)
+	r.Born(r.server, 100)
+	r.Born(r.server, 101)
+	r.Open(Permit{Endpoint: r.server, Create: true}).Follow(101, func(error) {})
+	r.want(r.call("DELETE /nodes/pve1/qemu/100"), "403")
+	r.want(r.call("DELETE /nodes/pve1/qemu/101"), "200")
+}
+
 func TestAGuestThatIsOff(t *testing.T) {
 	t.Parallel()
 	r, sim := simulated(t)

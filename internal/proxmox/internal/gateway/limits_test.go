@@ -60,6 +60,28 @@ func TestASilentNodeIsGivenUpAlone(t *testing.T) {
 	}
 }
 
+func TestOnlyTheCallThatKeepsAskingASilentNodeIsAbandoned(t *testing.T) {
+	t.Parallel()
+	r, _ := deaf(t, "/pve2/")
+	var abandoned [2]atomic.Bool
+	for i := range abandoned {
+		pass := r.Open(Permit{Endpoint: r.server, Create: true})
+		pass.Follow(100+i, func(why error) { abandoned[i].Store(errors.Is(why, api.ErrGivenUp)) })
+	}
+	ask := func() {
+		r.want(r.call("GET /nodes/pve1/qemu/101/status/current"), "200")
+		r.want(r.call("GET /nodes/pve2/qemu/100/status/current"), "424")
+	}
+	for r.own().GivenUp("pve2") == nil {
+		ask()
+	}
+	ask()
+	time.Sleep(3 * brief.Limits.Repeat)
+	if ask(); !abandoned[0].Load() || abandoned[1].Load() {
+		t.Errorf("want the first alone abandoned: %v, %v", abandoned[0].Load(), abandoned[1].Load())
+	}
+}
+
 func TestOneKindOfReadThatHangsIsNotWaitedForInFullAgain(t *testing.T) {
 	t.Parallel()
 	r, _ := deaf(t, "/content/")

@@ -58,6 +58,7 @@ type Pass struct {
 	gateway *Gateway
 	seen    Seen
 	started bool
+	call    followedCall
 }
 
 // Seen is what the gateway saw of a guest while its Pass was open.
