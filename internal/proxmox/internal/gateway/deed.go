@@ -25,6 +25,7 @@ const (
 	destroy
 	migrate
 	detach
+	wipe // a detach that erases the volume too
 	swap
 	shrink
 	erase
@@ -49,6 +50,8 @@ func (d deed) phrase(name string) string {
 		return fmt.Sprintf("migrate %s to %s", name, d.subject)
 	case detach:
 		return fmt.Sprintf("remove the disk %s of %s", d.subject, name)
+	case wipe:
+		return fmt.Sprintf("remove and erase the disk %s of %s", d.subject, name)
 	case swap:
 		return fmt.Sprintf("replace the disk %s of %s", d.subject, name)
 	case shrink:

@@ -25,10 +25,14 @@ func (c call) diskDeeds(guest api.Ref, route string) (deeds []deed) {
 		}
 	}
 	disk := cmp.Or(c.params.Get("disk"), c.params.Get("volume"))
+	removal := detach
+	if c.flag("force") {
+		removal = wipe
+	}
 	switch route {
 	case "config":
 		for _, name := range c.list("delete") {
-			add(detach, name, "")
+			add(removal, name, "")
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.params)) {
 			for _, value := range c.params[name] {
@@ -37,7 +41,7 @@ func (c call) diskDeeds(guest api.Ref, route string) (deeds []deed) {
 		}
 	case "unlink":
 		for _, name := range c.list("idlist") {
-			add(detach, name, "")
+			add(removal, name, "")
 		}
 	case "resize":
 		add(shrink, disk, c.params.Get("size"))

@@ -60,7 +60,7 @@ func (g *Gateway) unannounced(ctx context.Context, client *api.Client, deeds []d
 			continue
 		}
 		switch {
-		case d.kind == detach || d.kind == swap || d.kind == shrink:
+		case d.kind == detach || d.kind == wipe || d.kind == swap || d.kind == shrink:
 			has, err := config()
 			if err != nil {
 				return found, err

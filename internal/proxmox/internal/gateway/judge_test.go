@@ -78,6 +78,9 @@ func TestEachWriteNeedsItsOwnPermit(t *testing.T) {
 		"PUT " + vm + "/config delete=tpmstate0":                             never,
 		"PUT " + vm + "/config delete=unused0":                               never,
 		"PUT " + vm + "/config delete=ide3,ide0,scsi5":                       free,
+		"PUT " + vm + "/config delete=scsi1&force=1":                         never, // a detached volume is kept
+		"PUT " + vm + "/config delete=net1,ide0&force=1":                     free,
+		"PUT " + vm + "/unlink idlist=scsi1&force=1":                         never,
 		"PUT " + vm + "/unlink idlist=scsi1":                                 "scsi1",
 		"POST " + vm + "/config scsi1=fast:10":                               "scsi1",
 		"PUT " + vm + "/config scsi1=none,media%3Dcdrom":                     "scsi1",
