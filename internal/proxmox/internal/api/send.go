@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -64,11 +65,14 @@ func (c *Client) exchange(ctx context.Context, r *Request, credentials http.Head
 	defer clock.Stop()
 
 	body, size := io.Reader(bytes.NewReader(r.Body)), int64(len(r.Body))
+	upload := &progress{Reader: r.Upload, clock: clock, limits: c.watch.limits}
 	if r.Upload != nil {
-		body = &progress{Reader: r.Upload, clock: clock, limits: c.watch.limits}
-		size = r.UploadSize
+		body, size = upload, r.UploadSize
 	}
 	answer, err := c.roundTrip(bounded, r, credentials, body, size)
+	if moved := upload.moved.Load(); moved != nil { // until then the server was not silent
+		began = *moved
+	}
 	err = c.trust.explain(err)
 	if _, untrusted := errors.AsType[*Untrusted](err); untrusted {
 		reason := fmt.Sprintf("nothing was sent to %s: %v", c.Endpoint(), err)
@@ -125,10 +129,12 @@ type progress struct {
 	io.Reader
 	clock  *time.Timer
 	limits Limits
+	moved  atomic.Pointer[time.Time] // when the latest piece was taken
 }
 
 func (p *progress) Read(piece []byte) (int, error) {
 	n, err := p.Reader.Read(piece)
+	p.moved.Store(new(time.Now()))
 	if errors.Is(err, io.EOF) {
 		p.clock.Reset(p.limits.Upload)
 	} else {

@@ -44,6 +44,7 @@ type party struct {
 	since     time.Time // when its silence began; zero if it answers
 	lastAsked time.Time // in that silence
 	first     string    // the request that began the silence
+	only      string    // the node that all of its unanswered requests were for, if there is one
 }
 
 func newWatch(origin string, limits Limits) *watch {
@@ -90,8 +91,10 @@ func (w *watch) left(node string) (time.Duration, error) {
 		if p.since.IsZero() {
 			continue
 		}
-		silent := time.Since(p.since)
-		if left = min(left, w.limits.Silence-silent); left <= 0 {
+		left = min(left, w.limits.Silence-time.Since(p.since))
+		// One node that hangs may be all that is wrong, so the server is asked for something else first.
+		untried := name == "" && p.only != "" && p.only != node
+		if time.Since(p.since) >= w.limits.Silence && !untried {
 			p.lastAsked = time.Now()
 			who := w.origin
 			if name != "" {
@@ -144,8 +147,12 @@ func (w *watch) hear(p *party, answered bool, r *Request, began time.Time) {
 	}
 	p.lastAsked = now
 	if !p.since.IsZero() {
+		if p.only != nodeOf(r) {
+			p.only = ""
+		}
 		return
 	}
+	p.only = nodeOf(r)
 	p.first = r.Method + " " + r.Path
 	p.since = began
 	if p.answered.After(began) {

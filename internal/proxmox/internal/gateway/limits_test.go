@@ -60,6 +60,16 @@ func TestASilentNodeIsGivenUpAlone(t *testing.T) {
 	}
 }
 
+func TestANodeThatAloneWasAskedDoesNotTakeItsServerWithIt(t *testing.T) {
+	t.Parallel()
+	r, _ := deaf(t, "/pve2/")
+	for r.own().GivenUp("pve2") == nil {
+		r.want(r.call("GET /nodes/pve2/qemu/100/status/current"), "424")
+	}
+	r.want(r.call("GET /nodes/pve1/qemu/101/config"), "200")
+	r.want(r.call("GET /nodes/pve2/qemu/100/config"), "no answer from node pve2 of")
+}
+
 func TestOnlyTheCallThatKeepsAskingASilentNodeIsAbandoned(t *testing.T) {
 	t.Parallel()
 	r, _ := deaf(t, "/pve2/")
@@ -124,4 +134,18 @@ func TestAnUploadIsStreamedAndMayTakeAsLongAsItMoves(t *testing.T) {
 	header := http.Header{"Authorization": {"PVEAPIToken=" + r.given.GetAttr("api_token").AsString()}}
 	got := r.send("POST", "/nodes/pve1/storage/local/upload", header, &drip{pieces}, pieces*piece)
 	r.want(got, fmt.Sprint(pieces*piece, pieces*piece, nil, true))
+}
+
+func TestALongUploadThatBreaksIsNoLongSilence(t *testing.T) {
+	t.Parallel()
+	const pieces = 24
+	r := served(t, brief, nil, func(w http.ResponseWriter, req *http.Request) {
+		if size, _ := io.Copy(io.Discard, req.Body); size > 0 {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	r.BeginApply()
+	header := http.Header{"Authorization": {"PVEAPIToken=" + r.given.GetAttr("api_token").AsString()}}
+	r.want(r.send("POST", "/nodes/pve1/storage/local/upload", header, &drip{pieces}, pieces*piece), "424")
+	r.want(r.call("GET /nodes/pve1/qemu/100/config"), "200")
 }
