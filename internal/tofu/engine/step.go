@@ -205,6 +205,7 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 
 func (a *applier) store(ctx context.Context, it *item, got provider.Object, marks []cty.Path, tainted bool) error {
 	got.Value = change.Normalize(it.schema.Block, cty.UnknownAsNull(got.Value))
+	got.Value = sharing(got.Value, it.planned.Value)
 	marks = a.engine.sensitive(it, got.Value, marks)
 	o, err := it.encode(got, marks, tainted)
 	if err != nil {
