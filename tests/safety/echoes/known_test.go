@@ -145,3 +145,13 @@ func TestKeysThatOnlyTheApplyKnowsKeepThePlannedShape(t *testing.T) {
 	f.Apply("--all", "--allow=terraform_data.keys:replace").OK()
 	f.Apply("--all").Unchanged()
 }
+
+// The provider would take the VM's UUID away for it, and a restart would be owed.
+func TestAnEmptySMBIOSBlockIsNoChange(t *testing.T) {
+	f := newFleet(t)
+	configure(f, vm("a", ""))
+	f.Apply("--all").OK()
+	configure(f, vm("a", "smbios {}"))
+	f.Apply("--all").Unchanged()
+	f.NoWrites()
+}

@@ -123,6 +123,7 @@ var refusedEdits = []edit{
 	{"plugs-large-modules", "", pluggable(17920), nil, "VM would not start again", "17408 or 18432 MB"},
 	{"plugs-without-numa", "", `hotplug = "memory";memory {;dedicated = 1024;};`, nil, "VM would not start again", "without NUMA"},
 	{"hugepages", "", clone("vm_id = 9009"), nil, "VM would not start again", "hugepages without NUMA"},
+	{"usb-unnamed", plain, "usb {;usb3 = true;};", nil, "Proxmox refuses this value", "usb0 that names no device"},
 	{"address", "", cloud(`ip_config {;ipv4 {;address = "192.0.2.5";};}`), nil, "Proxmox refuses this value", "prefix length"},
 	{"ssh-key", "", cloud(`user_account {;keys = ["~/.ssh/id_ed25519.pub"];}`), nil, "Proxmox refuses this value", "no public key"},
 	{"short-key", "", cloud(`user_account {;keys = ["` + publicKey[:60] + `"];}`), nil, "Proxmox refuses this value", "cut short"},

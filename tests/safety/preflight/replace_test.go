@@ -84,3 +84,11 @@ func TestNoVolumeIsErasedThatAnotherGuestHas(t *testing.T) {
 	configure(f)
 	f.Apply(allowing("owner:destroy,user:destroy")...).OK()
 }
+
+// The provider would crash on it, and only after the destroy.
+func TestAnEmptyUSBBlockKeepsTheVM(t *testing.T) {
+	t.Parallel()
+	f := edited(t, block("app", "vm_id = 300"), block("app", "vm_id = 301;usb {;}"))
+	keeps(t, f, "app:replace", "names no device")
+	f.NoWrites()
+}

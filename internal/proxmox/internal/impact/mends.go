@@ -28,6 +28,7 @@ var mends = map[string]map[string]mend{
 		"kvm_arguments": keepIf(sameTrimmed),
 		"boot_order":    unsetIfBlank,
 		"startup":       unlessClone(dropTrailing(isNoStartup)),
+		"smbios":        unlessClone(dropTrailing(saysNothing)),
 		"audio_device":  unlessClone(dropTrailing(isDisabled)),
 		"hostpci":       inSlotOrder,
 		"watchdog":      keepIf(bothDisabled),

@@ -53,6 +53,9 @@ func (s *subject) values() {
 			s.diskOptions(d)
 		}
 	}
+	if s.sets("usb") {
+		s.usbDevices()
+	}
 	// Proxmox lets a new VM have this, and then refuses every later change of its memory.
 	memory, balloon := s.after.Value.Get("memory", "dedicated").Int(), s.after.Value.Get("memory", "floating").Int()
 	if s.sets("memory") && memory != 0 && balloon > memory && (s.clones() || !s.creates()) {
@@ -75,6 +78,17 @@ func (s *subject) tags() {
 		if !tagName.MatchString(tag) {
 			s.invalid(fmt.Sprintf("the tag %q", tag),
 				"Use ASCII letters, digits and _ in a tag, and after the first also - + and a dot.")
+		}
+	}
+}
+
+// usbDevices refuses a block that names no device. An empty one crashes the provider, and with it every other change.
+func (s *subject) usbDevices() {
+	for i, block := range s.configured.Value.Get("usb").List() {
+		host, mapping := block.Get("host"), block.Get("mapping")
+		if !host.Unknown() && !mapping.Unknown() && host.Text()+mapping.Text() == "" {
+			s.invalid(fmt.Sprintf("a usb block for usb%d that names no device", i),
+				"Give it a mapping or a host, or remove the block.")
 		}
 	}
 }
