@@ -29,6 +29,7 @@ func (p planner) plan(ctx context.Context, targets ...addr.Target) (*proxmox.Ses
 	session := proxmox.NewSession(ctx, proxmox.Options{
 		Engine: p.engine, Gateway: p.Gateway, Mode: engine.Converge, Check: true,
 		Operations: p.operations, State: p.state, Names: p.names, Log: p.Log, Memos: p.memos,
+		Release: p.ProviderRelease,
 	})
 	work, err := p.engine.Plan(ctx, engine.Goal{
 		State: p.state, Mode: engine.Converge, Targets: targets, Adapters: session.Adapters(),

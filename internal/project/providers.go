@@ -91,3 +91,13 @@ func (p *Project) ProviderPackages() []fleet.ProviderPackage {
 	}
 	return found
 }
+
+// ProviderRelease returns the version of a provider that was found, or "".
+func (p *Project) ProviderRelease(source addr.Provider) string {
+	for _, pkg := range p.ProviderPackages() {
+		if pkg.Provider == source {
+			return pkg.Version
+		}
+	}
+	return ""
+}

@@ -68,6 +68,7 @@ func (s *Session) named(faults fault.List) fault.List {
 func (s *Session) assess(c *plan.Change) *review.Item {
 	it := &review.Item{Change: c, VM: s.options.Names.VM(c.Addr), Cause: c.Cause, Effect: impact.Assess(c)}
 	if it.Guest {
+		it.Release = s.options.Release(c.Provider.Provider)
 		it.Server = serverOf(c)
 		it.Entry = s.entryOf(c)
 	}

@@ -33,6 +33,7 @@ type Options struct {
 	Names      Names
 	Pinned     []int // the VMIDs that entries ask for, targeted or not
 	Log        *report.Log
+	Release    func(addr.Provider) string // which release of a provider the engine runs
 }
 
 // Names tells which VM an address belongs to.

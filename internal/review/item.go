@@ -13,6 +13,7 @@ type Item struct {
 	Cause plan.Cause // the plan's, unless the journal knows better
 	Effect
 
+	Release string // of its provider, as in 0.111.1; "" if that is not known
 	Entry   Entry
 	Server  Server
 	Network Network // what the configuration gives its first network device

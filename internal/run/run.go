@@ -146,6 +146,7 @@ func (r *run) planOnce(ctx context.Context) (err error) {
 		Engine: r.engine, Gateway: r.Gateway, Mode: r.mode, Check: r.goal.Check,
 		Operations: r.ledger.Journal().Operations(), State: stored,
 		Names: r.goal.Targets, Pinned: r.entries.PinnedIDs(), Log: r.Log, Memos: r.ledger.Memos(ctx),
+		Release: r.ProviderRelease,
 	})
 	r.work, err = r.engine.Plan(ctx, engine.Goal{
 		State: stored, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(), Watch: r.proxmox.Watch,

@@ -69,7 +69,9 @@ func CheckLate(
 	change := *it.Change
 	change.LateProvider = false
 	change.After, change.Config, change.Needs = planned, config, nil
-	late := &review.Item{Change: &change, VM: it.VM, Finishes: it.Finishes, Effect: impact.Assess(&change)}
+	late := &review.Item{
+		Change: &change, VM: it.VM, Release: it.Release, Finishes: it.Finishes, Effect: impact.Assess(&change),
+	}
 	r := &review.Review{Items: []*review.Item{late}}
 	Check(ctx, r, clients)
 	for _, failure := range r.Failures {

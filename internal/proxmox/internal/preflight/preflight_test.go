@@ -223,3 +223,22 @@ func TestADeviceOfItsNodeKeepsAVMThere(t *testing.T) {
 		}
 	}
 }
+
+// Up to 0.63 every cpu block has x86_64, unless it names another.
+func TestAnArchitectureThatAnOldProviderSkipsNeedsNoRoot(t *testing.T) {
+	t.Parallel()
+	sim := pvesim.Start(t, pvesim.Options{})
+	for _, c := range []struct {
+		release, architecture string
+		refused               bool
+	}{
+		{"0.46.0", "x86_64", false}, {"0.63.0", "aarch64", true}, {"0.64.0", "aarch64", false},
+		{"0.68.1", "x86_64", false}, {"0.69.0", "x86_64", true}, {"0.111.1", "x86_64", true}, {"", "x86_64", true},
+	} {
+		it := vm(t, "a", "", fmt.Sprintf("cpu = [{architecture = %q}]", c.architecture))
+		it.Release = c.release
+		if refusals, _ := check(t, sim, changes(it)); strings.Contains(refusals, "root alone") != c.refused {
+			t.Errorf("%+v: got %q", c, refusals)
+		}
+	}
+}

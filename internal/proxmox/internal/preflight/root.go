@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hashicorp/go-version"
+
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
@@ -71,6 +73,8 @@ func (s *subject) sendsRootAttribute(name string, resent bool) bool {
 	switch typ := s.Addr.Resource.Type; {
 	case v.Unknown(): // it is checked just before its write
 		return false
+	case name == "cpu.architecture" && !s.isKeyed() && skipsArchitecture(s.Release, v.Text()):
+		return false
 	case guest.IsCloned(typ): // each write has all that the configuration names
 		return v.Set()
 	case s.creates():
@@ -81,6 +85,16 @@ func (s *subject) sendsRootAttribute(name string, resent bool) bool {
 		return given && s.sets(names[0])
 	}
 	return s.sets(name)
+}
+
+// skipsArchitecture reports whether a release of the provider leaves an architecture out for any login but root's.
+// Before 0.64 it does so with x86_64, which every cpu block then has by default, and before 0.69 with any.
+func skipsArchitecture(release, architecture string) bool {
+	isBefore := func(later string) bool {
+		v, err := version.NewVersion(release)
+		return err == nil && v.LessThan(version.Must(version.NewVersion(later)))
+	}
+	return isBefore("0.69.0") && (architecture == "x86_64" || !isBefore("0.64.0"))
 }
 
 // rootDevices goes by whole lists: with a change of one device the provider sends or removes all of its kind,
