@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
@@ -20,6 +21,7 @@ func (r *run) judge(ctx context.Context) error {
 	r.Log.Doing("checking the plan")
 	policy := r.policy(ctx)
 	r.review = r.proxmox.Inspect(ctx, r.work.Plan, policy)
+	r.settleOrder()
 	evidence := fleet.Evidence{
 		Policy: policy, Entries: r.entries, Declared: r.declaredNetworks(), Providers: r.usedProviders(),
 		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Location),
@@ -34,6 +36,23 @@ func (r *run) judge(ctx context.Context) error {
 	r.warnUnchecked(evidence.Providers)
 	r.showPlan(err != nil)
 	return err
+}
+
+// settleOrder leaves OpenTofu's order to each replace that has no other.
+func (r *run) settleOrder() {
+	unvettable := r.work.Unvettable(directives(r.review))
+	for _, it := range r.review.Items {
+		if !slices.Contains(unvettable, it.Change) {
+			continue
+		}
+		it.Vetted, it.Supplies = false, nil
+		f := fault.New(fault.Guard, "Replacement was not all checked",
+			"Something that the new %s needs can only be changed once the old one is gone. "+
+				"So that goes first, before all is there to be checked.", it.Name()).
+			Then("To have that checked first, make the other changes in a run of their own.")
+		f.VM, f.Address = it.VM, it.Addr.String()
+		r.review.Warnings.Add(f)
+	}
 }
 
 // reportVerdict passes a verdict's warnings and remarks on, and returns its refusals.

@@ -68,19 +68,14 @@ func (s *supervisor) apply(ctx context.Context) error {
 			return err
 		}
 	}
-	var directives []engine.Directive
 	for _, it := range s.review.Items {
 		s.items[it.Change] = it
-		// A guest that is down may hold up the others, so its repair can't wait for them.
-		directive := engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast() && !it.Down}
-		directive.Vet, directive.After = it.Vetted, it.Supplies
-		directives = append(directives, directive)
 	}
 	if err := s.proxmox.Prepare(ctx, s.review, s); err != nil {
 		return err
 	}
 	endWatch := s.watchOutsiders(ctx)
-	err := s.work.Apply(ctx, directives, s.ledger, s)
+	err := s.work.Apply(ctx, directives(s.review), s.ledger, s)
 	if err := errors.Join(err, endWatch()); err != nil {
 		return err
 	}
@@ -88,6 +83,16 @@ func (s *supervisor) apply(ctx context.Context) error {
 		return s.forgetWithoutObject(ctx)
 	}
 	return s.takeOverLast(ctx)
+}
+
+func directives(r *review.Review) (all []engine.Directive) {
+	for _, it := range r.Items {
+		// A guest that is down may hold up the others, so its repair can't wait for them.
+		directive := engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast() && !it.Down}
+		directive.Vet, directive.After = it.Vetted, it.Supplies
+		all = append(all, directive)
+	}
+	return all
 }
 
 // watchOutsiders frees the place of each guest outside the plan that comes back while this run goes on.

@@ -55,6 +55,7 @@ type applier struct {
 	outcomeMu sync.Mutex
 	left      map[*item]int
 	outcomes  map[*item]error
+	losses    map[*item]error // told along with the outcome of a replace that failed
 	failed    bool
 }
 
@@ -69,7 +70,7 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 	a := &applier{
 		Work: w, Supervisor: s, Recorder: r, root: w.engine.root(eval.Options{World: w.required}, false),
 		directives: map[*plan.Change]Directive{}, left: map[*item]int{}, outcomes: map[*item]error{},
-		failed: len(w.Plan.Failures) > 0 || len(directives) < len(w.Plan.Changes),
+		losses: map[*item]error{}, failed: len(w.Plan.Failures) > 0 || len(directives) < len(w.Plan.Changes),
 	}
 	for _, d := range directives {
 		a.directives[d.Change] = d
@@ -107,7 +108,18 @@ func (a *applier) run(ctx context.Context, op *operation) {
 	} else {
 		op.err = a.perform(ctx, op)
 	}
+	if op.destroys && op.err != nil && op.item.Action == plan.Replace && !op.item.CreateFirst {
+		a.noteLoss(op.item, leftWithout(op))
+	}
 	a.finish(ctx, op.item, op.err)
+}
+
+func (a *applier) noteLoss(it *item, loss error) {
+	a.outcomeMu.Lock()
+	defer a.outcomeMu.Unlock()
+	if loss != nil {
+		a.losses[it] = loss
+	}
 }
 
 // await waits for all that op follows, and returns why op must not run, if so.
@@ -145,6 +157,9 @@ func (a *applier) finish(ctx context.Context, it *item, err error) {
 	a.failed = a.failed || err != nil
 	a.left[it]--
 	last, outcome := a.left[it] == 0, a.outcomes[it]
+	if loss := a.losses[it]; loss != nil {
+		outcome = errors.Join(outcome, loss)
+	}
 	a.outcomeMu.Unlock()
 	if last {
 		a.Done(ctx, it.Change, outcome)
@@ -155,6 +170,13 @@ func (a *applier) perform(ctx context.Context, op *operation) error {
 	it := op.item
 	if it.Action == plan.Keep && !a.resumes(it) {
 		return a.recheck(it)
+	}
+	if op.vets { // it only reads, and so needs no admission
+		err := it.origin().place(a.engine.inSlot(ctx, func() error { return a.vet(ctx, it) }))
+		if err != nil && ctx.Err() != nil {
+			return Skipped{err}
+		}
+		return err
 	}
 	if err := a.Admit(ctx, it.Change); err != nil {
 		return Skipped{err}

@@ -9,10 +9,11 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// operation is one part of a change: its destroy, or all the rest.
+// operation is one part of a change: its destroy, the check before that, or all the rest.
 type operation struct {
 	item     *item
 	destroys bool
+	vets     bool
 	after    []*operation
 	late     bool // it goes last, or follows something that does
 
@@ -20,11 +21,11 @@ type operation struct {
 	err  error
 }
 
-// changeOperations is the operations of one change. Either may be nil.
+// changeOperations is the operations of one change. Any may be nil.
 type changeOperations struct {
-	item           *item
-	write, destroy *operation
-	vetted         bool // its destroy waits for what it needs, and so nothing of that can wait for its destroy
+	item                *item
+	write, destroy, vet *operation
+	held                bool // its destroy waits for the vet of something that it needs
 }
 
 func (op *operation) follow(other *operation) {
@@ -35,12 +36,24 @@ func (op *operation) follow(other *operation) {
 
 // operations orders the plan, so that each operation comes after those that it must follow.
 func (w *Work) operations(directives []Directive) ([]*operation, error) {
+	order, cycle := w.order(directives, true)
+	if cycle != nil {
+		order, cycle = w.order(directives, false)
+	}
+	if cycle != nil {
+		return nil, cycleFault(cycle)
+	}
+	return order, nil
+}
+
+// order returns the operations, or else some that form a cycle. hold has what depends on a replace wait for its vet.
+func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operation) {
 	var all []*operation
 	var changes []*changeOperations
 	of := map[*plan.Change]*changeOperations{}
 	for _, d := range directives {
 		c := d.Change
-		h := &changeOperations{item: w.items[c.Key()], vetted: d.Vet}
+		h := &changeOperations{item: w.items[c.Key()]}
 		add := func(destroys bool) *operation {
 			all = append(all, &operation{item: h.item, destroys: destroys, late: d.Last, done: make(chan struct{})})
 			return all[len(all)-1]
@@ -50,6 +63,11 @@ func (w *Work) operations(directives []Directive) ([]*operation, error) {
 		}
 		if c.Destroys() {
 			h.destroy = add(true)
+		}
+		if d.Vet {
+			h.vet = add(false)
+			h.vet.vets = true
+			h.destroy.follow(h.vet)
 		}
 		h.orderAround(h.write)
 		of[c] = h
@@ -67,9 +85,12 @@ func (w *Work) operations(directives []Directive) ([]*operation, error) {
 	for _, d := range directives {
 		for _, earlier := range d.After {
 			if other := of[earlier]; other != nil {
-				of[d.Change].destroy.follow(other.write)
+				of[d.Change].vet.follow(other.write)
 			}
 		}
+	}
+	if hold {
+		holdDependents(changes, of)
 	}
 	orderDestroys(changes)
 	return sorted(all)
@@ -134,13 +155,23 @@ func orderDestroys(changes []*changeOperations) {
 			for _, used := range candidates[block] {
 				if used != user && !inDifferentInstances(user.item.Addr.Module, used.item.Addr.Module) {
 					used.orderAround(user.write)
-					if !user.vetted && user.item.stored != nil && slices.Contains(user.item.stored.Dependencies, block) {
-						used.destroy.follow(user.destroy)
-						user.orderAround(used.write)
+					if user.item.stored != nil && slices.Contains(user.item.stored.Dependencies, block) {
+						user.leave(used)
 					}
 				}
 			}
 		}
+	}
+}
+
+// leave puts h's destroy before the changes of something that its object depends on, unless a vet needs those first.
+func (h *changeOperations) leave(used *changeOperations) {
+	goesFirst := used.write != nil && (h.vet != nil || h.held && !h.item.needsBlockOf(used.item))
+	if !goesFirst || used.item.CreateFirst {
+		used.destroy.follow(h.destroy)
+	}
+	if !goesFirst {
+		h.orderAround(used.write)
 	}
 }
 
@@ -158,21 +189,20 @@ func inDifferentInstances(a, b addr.Module) bool {
 	return false
 }
 
-// sorted returns the operations with each after all that it follows, or refuses a cycle.
-func sorted(all []*operation) ([]*operation, error) {
-	var order []*operation
+// sorted returns the operations with each after all that it follows, or else a cycle.
+func sorted(all []*operation) (order, cycle []*operation) {
 	finished := map[*operation]bool{}
-	var visit func(op *operation, path []*operation) error
-	visit = func(op *operation, path []*operation) error {
+	var visit func(op *operation, path []*operation) (cycle []*operation)
+	visit = func(op *operation, path []*operation) []*operation {
 		if done, seen := finished[op]; done {
 			return nil
 		} else if seen {
-			return cycleFault(path[slices.Index(path, op):])
+			return path[slices.Index(path, op):]
 		}
 		finished[op] = false
 		for _, earlier := range op.after {
-			if err := visit(earlier, append(path, op)); err != nil {
-				return err
+			if cycle := visit(earlier, append(path, op)); cycle != nil {
+				return cycle
 			}
 			op.late = op.late || earlier.late
 		}
@@ -181,8 +211,8 @@ func sorted(all []*operation) ([]*operation, error) {
 		return nil
 	}
 	for _, op := range all {
-		if err := visit(op, nil); err != nil {
-			return nil, err
+		if cycle := visit(op, nil); cycle != nil {
+			return nil, cycle
 		}
 	}
 	return order, nil

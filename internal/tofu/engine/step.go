@@ -44,19 +44,8 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 	if it.prior.Value.IsNull() {
 		return a.remove(ctx, it, deposed)
 	}
-	if it.LateProvider {
-		from, err := a.root.Provider(it.Provider)
-		if err == nil {
-			err = a.attach(ctx, it, from)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if a.directives[it.Change].Vet {
-		if err := a.vet(ctx, it); err != nil {
-			return err
-		}
+	if err := a.attachLate(ctx, it); err != nil {
+		return err
 	}
 	planned := provider.Object{Value: it.null(), Private: it.planned.Private}
 	if it.Action == plan.Replace {
@@ -74,15 +63,16 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 	return a.remove(ctx, it, deposed)
 }
 
-// vet has the adapter check the create of a replace, with the values that it will have.
-func (a *applier) vet(ctx context.Context, it *item) error {
-	create := Step{Change: it.Change, Prior: it.null(), Planned: it.planned, Config: it.Config}
-	if it.stale() {
-		if _, err := a.replan(ctx, it, &create); err != nil {
-			return err
-		}
+// attachLate connects an item whose provider's settings only the apply knows.
+func (a *applier) attachLate(ctx context.Context, it *item) error {
+	if !it.LateProvider {
+		return nil
 	}
-	return it.adapter.Vet(ctx, a.remote(it), create)
+	from, err := a.root.Provider(it.Provider)
+	if err != nil {
+		return err
+	}
+	return a.attach(ctx, it, from)
 }
 
 // stale reports whether the item was planned on values that the apply has since settled or changed.

@@ -92,3 +92,43 @@ func TestAnEmptyUSBBlockKeepsTheVM(t *testing.T) {
 	keeps(t, f, "app:replace", "names no device")
 	f.NoWrites()
 }
+
+func replacedWith(name, attribute string) string {
+	return `;resource "terraform_data" "` + name + `" {;triggers_replace = ` + attribute + ";};"
+}
+
+func TestWhatDependsOnAReplaceOutlivesItsFailedCheck(t *testing.T) {
+	t.Parallel()
+	const consent = "app:replace,terraform_data.rules:replace,terraform_data.further:replace,terraform_data.old:destroy"
+	f := withDataTemplate(t)
+	app := block("app", clone("vm_id = terraform_data.v.output")) + replacedWith("rules", vmType+".app.id") +
+		replacedWith("further", "terraform_data.rules.id")
+	configure(f, strings.Replace(app, "migrate =", "depends_on = [terraform_data.old];migrate =", 1),
+		computed("9000"), `resource "terraform_data" "old" {}`)
+	f.Apply(everything...).OK()
+
+	configure(f, app, computed("9999"))
+	keeps(t, f, consent, "destroyed before that was known: terraform_data.further.")
+	stored := f.Tofu(testkit.TofuVersions[0]).Run("state", "list").OK().Stdout
+	for _, name := range []string{"rules", "old"} {
+		if !strings.Contains(stored, "terraform_data."+name) {
+			t.Errorf("%s is gone, and the old VM is not", name)
+		}
+	}
+	configure(f, app, computed("9004"))
+	f.Apply(allowing(consent)...).OK()
+	f.TofuPlansNoChange()
+}
+
+// What the new VM needs has depended on the old one, and so follows its destroy.
+func TestAReplaceThatCannotWaitKeepsTofusOrder(t *testing.T) {
+	t.Parallel()
+	f := edited(t, block("app", "vm_id = 300")+computed(vmType+".app.vm_id"),
+		block("app", "vm_id = 301;description = terraform_data.v.output")+computed(`"new"`))
+	warns(t, f.Plan(allowing("app:replace")...).OK(), "Replacement was not all checked")
+	f.Apply(allowing("app:replace")...).OK()
+	if g := f.Guest("app"); g.VMID != 301 {
+		t.Errorf("got %+v", g)
+	}
+	f.TofuPlansNoChange()
+}
