@@ -132,3 +132,39 @@ func TestAReplaceThatCannotWaitKeepsTofusOrder(t *testing.T) {
 	}
 	f.TofuPlansNoChange()
 }
+
+// Proxmox deletes the rights on a VMID with its guest, and takes the guest out of its pool.
+func TestAReplaceNeedsRightsThatOutlastTheDestroy(t *testing.T) {
+	t.Parallel()
+	f := withDataTemplate(t)
+	f.Sim.AddPool("fleet")
+	all, without := f.Sim.Privileges(), f.Sim.Privileges
+	from := func(source, more string) string { return block("app", "vm_id = 300;"+more+clone("vm_id = "+source)) }
+	const pooled = `pool_id = "fleet";`
+	configure(f, from("9000", pooled))
+	f.Apply(everything...).OK()
+	f.Sim.Reset()
+	blank := block("app", "vm_id = 301;"+zfs+card("vlan_id = 7"))
+	for _, c := range []struct {
+		edit, lack string
+		acl        pvesim.ACL
+	}{
+		{from("9004", pooled), "VM.Audit on /vms.", pvesim.ACL{"/": without("VM.Audit"), "/vms/300": all, "/vms/9004": all}},
+		{from("9004", ""), "VM.Allocate on /vms.", pvesim.ACL{"/": without("VM.Allocate"), "/pool/fleet": all}},
+		{from("9004", pooled), "VM.Clone on /vms/9004", pvesim.ACL{"/": without("VM.Clone"), "/pool/fleet": all}},
+		{blank, "AllocateSpace on /storage/local-zfs", pvesim.ACL{"/": without("Datastore.AllocateSpace")}},
+		{blank, "SDN.Use on /sdn/zones/localnetwork/vmbr0/7", pvesim.ACL{"/": without("SDN.Use")}},
+	} {
+		f.Sim.SetToken(f.Sim.Token(), c.acl)
+		configure(f, c.edit)
+		f.Apply(allowing("app:replace")...).Refused("Token could not make the replacement", c.lack)
+		f.NoWrites()
+	}
+
+	f.Sim.SetToken(f.Sim.Token(), pvesim.ACL{"/": without("VM.Audit", "VM.Allocate"), "/pool/fleet": all, "/vms/9004": all})
+	configure(f, from("9004", pooled))
+	f.Apply(allowing("app:replace")...).OK()
+	if g := f.Guest("app"); g.Volume("scsi1") == "" {
+		t.Errorf("it is no copy of the new template: %v", g.Config)
+	}
+}

@@ -142,6 +142,7 @@ func (s *subject) ask(ctx context.Context) {
 	}
 	if s.failure == nil {
 		s.privileges(ctx)
+		s.successorPrivileges(ctx)
 	}
 }
 

@@ -90,8 +90,10 @@ func vmPath(g guest.Guest) string {
 	if g.VMID == 0 {
 		return "/vms"
 	}
-	return "/vms/" + strconv.Itoa(g.VMID)
+	return guestPath(g.VMID)
 }
+
+func guestPath(vmid int) string { return "/vms/" + strconv.Itoa(vmid) }
 
 func (s *subject) needs() needs {
 	var n needs
@@ -141,7 +143,7 @@ func (n *needs) create(g guest.Guest) {
 		n.add("/", "Sys.Modify")
 	}
 	if source := g.Value.Get("clone", "vm_id").Int(); source > 0 {
-		n.add("/vms/"+strconv.Itoa(source), "VM.Clone")
+		n.add(guestPath(source), "VM.Clone")
 	}
 	n.iso(g)
 }
@@ -195,13 +197,16 @@ func (n *needs) iso(g guest.Guest) {
 // networks covers plain bridges. Any other may be a VNet, whose zone the plan does not name.
 func (n *needs) networks(g guest.Guest) {
 	for _, nic := range g.NICs {
-		if !strings.HasPrefix(nic.Bridge, "vmbr") {
-			continue
+		if strings.HasPrefix(nic.Bridge, "vmbr") {
+			n.add(bridgePath(nic.Bridge, nic.VLAN), "SDN.Use")
 		}
-		path := "/sdn/zones/localnetwork/" + nic.Bridge
-		if nic.VLAN != 0 {
-			path += "/" + strconv.Itoa(nic.VLAN)
-		}
-		n.add(path, "SDN.Use")
 	}
+}
+
+func bridgePath(name string, vlan int) string {
+	path := "/sdn/zones/localnetwork/" + name
+	if vlan != 0 {
+		path += "/" + strconv.Itoa(vlan)
+	}
+	return path
 }
