@@ -155,3 +155,17 @@ func TestAnEmptySMBIOSBlockIsNoChange(t *testing.T) {
 	f.Apply("--all").Unchanged()
 	f.NoWrites()
 }
+
+// The provider would send a blank name with every later change, and Proxmox refuse them all.
+func TestAContainerKeepsAHostnameThatLeavesItsConfiguration(t *testing.T) {
+	f := newFleet(t)
+	configure(f, container("a", `initialization { hostname = "a" }`))
+	f.Apply("--all").OK()
+	configure(f, container("a", ""))
+	f.Apply("--all").Unchanged()
+	configure(f, container("a", `initialization { dns { domain = "example.org" } }`))
+	f.Apply("--all").OK()
+	if got := f.Guest("a").Config["searchdomain"]; got != "example.org" {
+		t.Errorf("the domain is %q", got)
+	}
+}

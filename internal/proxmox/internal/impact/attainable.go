@@ -22,7 +22,7 @@ func Attainable(typ string, prior, config, first cty.Value) cty.Value {
 	m := mender{mends: mends[typ], guest: was}
 	attained := m.block("", was, want, guest.Of(first))
 	if typ == guest.ContainerType {
-		return withDefaultHostname(was, attained)
+		return withHostname(was, attained)
 	}
 	return attained
 }

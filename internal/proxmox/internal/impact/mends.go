@@ -209,10 +209,10 @@ func isNoStartup(block guest.Value) bool {
 	return !slices.ContainsFunc(block.List(), func(v guest.Value) bool { return v.Set() && v.Int() >= 0 })
 }
 
-// withDefaultHostname keeps the name that Proxmox gives a container that has none.
-func withDefaultHostname(was guest.Value, config cty.Value) cty.Value {
+// withHostname keeps the name of a container whose configuration gives it none. Proxmox refuses a blank one.
+func withHostname(was guest.Value, config cty.Value) cty.Value {
 	has, want := was.Get("initialization"), guest.Of(config).Get("initialization")
-	if has.Get("hostname").Text() != "CT"+strconv.Itoa(was.Get("vm_id").Int()) || !blank(want.Get("hostname")) {
+	if blank(has.Get("hostname")) || want.Unknown() || !blank(want.Get("hostname")) {
 		return config
 	}
 	block := map[string]cty.Value{}
