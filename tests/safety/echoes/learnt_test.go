@@ -275,3 +275,23 @@ func TestTheMemosHoldNoValueAndMayBeLost(t *testing.T) {
 	}
 	felt(t, f, "a", "stop", "start")
 }
+
+// That file was written once and must never be written again: later releases have to honour it.
+func TestMemosInFormatOneHold(t *testing.T) {
+	f := newFleet(t)
+	delete(f.Env, "TF_ENCRYPTION")
+	f.Sim.SetHooks(pvesim.Hooks{Before: lowerDomain(f)})
+	configure(f, withDomain("Example.org", `cpu { numa = true } numa { device = "numa0"; cpus = "0"; memory = 512 }
+		network_device { mac_address = "02:00:00:00:00:01"; rate_limit = 1.23456789 }`))
+	f.Apply("--all").OK()
+	stored, err := os.ReadFile("testdata/memos-format1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	endpoint := strings.TrimSuffix(f.Sim.Endpoint(), "/")
+	f.WriteFile(memos(f), strings.Replace(string(stored), "https://127.0.0.1:34567", endpoint, 1))
+	o := f.Plan("--all").Unchanged()
+	for _, path := range []string{domainPath, "rate_limit", "numa"} {
+		warnsOf(t, o, path)
+	}
+}
