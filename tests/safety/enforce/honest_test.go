@@ -1,9 +1,11 @@
 package enforce
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
@@ -39,5 +41,48 @@ func TestAHeadersValueIsMasked(t *testing.T) {
 	said := f.Plan("web").String()
 	if !strings.Contains(said, "entry 2 of PROXMOX_VE_API_HEADERS is not of the form NAME=VALUE") || strings.Contains(said, secret) {
 		t.Errorf("want the cause without the secret: %s", said)
+	}
+}
+
+// The provider has HA migrate a guest that runs. One that is off it takes out of HA, migrates, and puts back.
+func TestGuestsUnderHAMayBeMigratedRestartedAndDestroyed(t *testing.T) {
+	t.Parallel()
+	f := testkit.NewFleet(t, testkit.FleetOptions{
+		Sim: pvesim.Options{Nodes: []string{"pve1", "pve2"}},
+		Config: fstest.MapFS{"envs/prod/main.tf": {Data: []byte(testkit.OneServer + `
+			variable "guests" {}
+			variable "node" {}
+			resource "proxmox_virtual_environment_vm" "a" {
+			  for_each  = var.guests
+			  name      = each.key
+			  node_name = var.node
+			  migrate   = true
+			  started   = each.value
+			  acpi      = var.node == "pve1"
+			}
+			resource "proxmox_virtual_environment_haresource" "a" {
+			  for_each    = var.guests
+			  resource_id = "vm:${proxmox_virtual_environment_vm.a[each.key].vm_id}"
+			  state       = each.value ? "started" : "stopped"
+			}`)}},
+	})
+	f.Vars["guests"], f.Vars["node"] = testkit.Values{"on": true, "off": false}, "pve1"
+	f.Apply("--all").OK()
+	f.Vars["node"] = "pve2"
+	f.Sim.Reset()
+	f.Apply("--all").OK()
+	powered(t, f, "on", "stop", "start")
+	if on, off := f.Guest("on"), f.Guest("off"); on.Node != "pve2" || off.Node != "pve2" || off.Running {
+		t.Errorf("got %+v and %+v", on, off)
+	}
+	f.Plan("--all").Unchanged()
+	f.Vars["guests"] = testkit.Values{}
+	const at = `proxmox_virtual_environment_%s.a["%s"]:destroy`
+	var consent []string
+	for _, name := range []string{"on", "off"} {
+		consent = append(consent, "--allow="+fmt.Sprintf(at, "vm", name), "--allow="+fmt.Sprintf(at, "haresource", name))
+	}
+	if f.Apply(append(consent, "--all")...).OK(); len(f.Sim.Guests()) > 0 {
+		t.Errorf("left are %v", f.Sim.Guests())
 	}
 }

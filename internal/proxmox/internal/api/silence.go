@@ -24,7 +24,7 @@ var usualLimits = Limits{
 	Silence: 90 * time.Second,
 }
 
-// ErrGivenUp is in the error of a call that was not made, since its server or node has been silent for too long.
+// ErrGivenUp is in the error of a call that was not made, since its server, node or store has long been silent.
 var ErrGivenUp = errors.New("it is not waited for any longer")
 
 // watch keeps track of what one server leaves unanswered. A limit for each request would not do alone:
@@ -34,11 +34,11 @@ type watch struct {
 	limits Limits
 
 	mu      sync.Mutex
-	parties map[string]*party // by node, and the server itself under ""
+	parties map[string]*party // by what they are called: see partiesOf
 	slow    map[string]bool   // the kinds of read whose latest ran out of time
 }
 
-// party is the server, or a node behind it.
+// party is the server, a node behind it, or a store of that node.
 type party struct {
 	answered  time.Time
 	since     time.Time // when its silence began; zero if it answers
@@ -55,7 +55,8 @@ func newWatch(origin string, limits Limits) *watch {
 }
 
 var (
-	nodePart = regexp.MustCompile(`^/nodes/([^/]+)/`)
+	nodePart  = regexp.MustCompile(`^/nodes/([^/]+)/`)
+	storePart = regexp.MustCompile(`^/nodes/[^/]+/storage/([^/]+)/content`)
 	// particular matches what tells one guest's read from the same read of another.
 	particular = regexp.MustCompile(`/\d+|/UPID.*|/content/.*`)
 )
@@ -69,11 +70,30 @@ func nodeOf(r *Request) string {
 
 func kindOf(r *Request) string { return particular.ReplaceAllString(r.Path, "/*") }
 
-func (w *watch) party(node string) *party {
-	if w.parties[node] == nil {
-		w.parties[node] = &party{}
+func storeOf(r *Request) string {
+	if m := storePart.FindStringSubmatch(r.Path); m != nil {
+		return m[1]
 	}
-	p := w.parties[node]
+	return ""
+}
+
+// partiesOf names those that must answer for a node and a store, either of which may be "". The server is first.
+func (w *watch) partiesOf(node, store string) []string {
+	names := []string{w.origin}
+	if node != "" {
+		names = append(names, "node "+node+" of "+w.origin)
+	}
+	if store != "" {
+		names = append(names, "store "+store+" on "+names[1])
+	}
+	return names
+}
+
+func (w *watch) party(name string) *party {
+	if w.parties[name] == nil {
+		w.parties[name] = &party{}
+	}
+	p := w.parties[name]
 	// A silence counts only while it is being tested. After a pause, the party gets a fresh hearing.
 	if !p.since.IsZero() && time.Since(p.lastAsked) > w.limits.Answer+2*w.limits.Repeat {
 		p.since = time.Time{}
@@ -81,27 +101,23 @@ func (w *watch) party(node string) *party {
 	return p
 }
 
-// left returns how much longer a node may stay silent, or an error if that time is up.
-func (w *watch) left(node string) (time.Duration, error) {
+// left returns how much longer a node or its store may stay silent, or an error if that time is up.
+func (w *watch) left(node, store string) (time.Duration, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	left := w.limits.Silence
-	for _, name := range []string{"", node} {
+	for _, name := range w.partiesOf(node, store) {
 		p := w.party(name)
 		if p.since.IsZero() {
 			continue
 		}
 		left = min(left, w.limits.Silence-time.Since(p.since))
 		// One node that hangs may be all that is wrong, so the server is asked for something else first.
-		untried := name == "" && p.only != "" && p.only != node
+		untried := name == w.origin && p.only != "" && p.only != node
 		if time.Since(p.since) >= w.limits.Silence && !untried {
 			p.lastAsked = time.Now()
-			who := w.origin
-			if name != "" {
-				who = "node " + name + " of " + w.origin
-			}
 			return 0, fmt.Errorf("no answer from %s for %s, starting with %s, so %w",
-				who, w.limits.Silence, p.first, ErrGivenUp)
+				name, w.limits.Silence, p.first, ErrGivenUp)
 		}
 	}
 	return left, nil
@@ -109,7 +125,7 @@ func (w *watch) left(node string) (time.Duration, error) {
 
 // limit returns how long a request may take, or an error if it is not to be made.
 func (w *watch) limit(r *Request) (time.Duration, error) {
-	left, err := w.left(nodeOf(r))
+	left, err := w.left(nodeOf(r), storeOf(r))
 	if err != nil {
 		return 0, err
 	}
@@ -126,9 +142,8 @@ func (w *watch) note(r *Request, began time.Time, limit time.Duration, answer *A
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	nodeLost := answer != nil && (answer.Code == statusNoRoute || answer.Code == statusBroken)
-	w.hear(w.party(""), answer != nil, r, began)
-	if node := nodeOf(r); node != "" {
-		w.hear(w.party(node), answer != nil && !nodeLost, r, began)
+	for _, name := range w.partiesOf(nodeOf(r), storeOf(r)) {
+		w.hear(w.party(name), answer != nil && (name == w.origin || !nodeLost), r, began)
 	}
 	switch {
 	case r.Method != http.MethodGet:
@@ -165,6 +180,6 @@ func (c *Client) Limits() Limits { return c.watch.limits }
 
 // GivenUp returns an error if the server, or that node of it, has been silent for too long to be waited for.
 func (c *Client) GivenUp(node string) error {
-	_, err := c.watch.left(node)
+	_, err := c.watch.left(node, "")
 	return err
 }

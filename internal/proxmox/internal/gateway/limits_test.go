@@ -94,15 +94,28 @@ func TestOnlyTheCallThatKeepsAskingASilentNodeIsAbandoned(t *testing.T) {
 
 func TestOneKindOfReadThatHangsIsNotWaitedForInFullAgain(t *testing.T) {
 	t.Parallel()
-	r, _ := deaf(t, "/content/")
-	r.call("GET /nodes/pve1/storage/nfs/content/nfs:vm-1-disk-0")
+	r, _ := deaf(t, "/pending")
+	r.call("GET /nodes/pve1/qemu/1/pending")
 	began := time.Now()
 	for vmid := range 10 {
 		r.want(r.call(fmt.Sprintf("GET /nodes/pve1/qemu/%d/config", vmid)), "200")
-		r.want(r.call(fmt.Sprintf("GET /nodes/pve1/storage/nfs/content/nfs:vm-%d-disk-0", vmid)), "timed out")
+		r.want(r.call(fmt.Sprintf("GET /nodes/pve1/qemu/%d/pending", vmid)), "timed out")
 	}
 	if took := time.Since(began); took > 6*brief.Limits.Answer {
 		t.Errorf("ten more took %s", took)
+	}
+}
+
+func TestAHungStoreIsGivenUpHoweverManyVolumesItHas(t *testing.T) {
+	t.Parallel()
+	r, asked := deaf(t, "/nfs/")
+	var last string
+	for vmid := range 100 {
+		r.want(r.call(fmt.Sprintf("GET /nodes/pve1/storage/zfs/content/zfs:vm-%d-disk-0", vmid)), "200")
+		last = r.call(fmt.Sprintf("GET /nodes/pve1/storage/nfs/content/nfs:vm-%d-disk-1", vmid))
+	}
+	if r.want(last, "no answer from store nfs on node pve1 of "+r.server); asked.Load() > 10 {
+		t.Errorf("it was asked %d times", asked.Load())
 	}
 }
 
