@@ -86,3 +86,32 @@ func TestGuestsUnderHAMayBeMigratedRestartedAndDestroyed(t *testing.T) {
 		t.Errorf("left are %v", f.Sim.Guests())
 	}
 }
+
+// Without disk hotplug the provider restarts a VM whose disk grows.
+func TestARestartThatHangsOnAnUnknownValueIsAnnouncedAndDoneOnlyIfNeeded(t *testing.T) {
+	t.Parallel()
+	f := testkit.NewFleet(t, testkit.FleetOptions{
+		Config: fstest.MapFS{"envs/prod/main.tf": {Data: []byte(testkit.OneServer + `
+			variable "size" {}
+			resource "terraform_data" "late" { input = var.size }
+			resource "proxmox_virtual_environment_vm" "a" {
+			  for_each  = { cold = "network", hot = "disk" }
+			  name      = each.key
+			  node_name = "pve1"
+			  hotplug   = terraform_data.late.output > 0 ? each.value : "0"
+			  disk {
+			    interface    = "scsi0"
+			    datastore_id = "local-zfs"
+			    size         = var.size
+			  }
+			}`)}},
+	})
+	f.Vars["size"] = 4
+	f.Apply("--all").OK()
+	f.Vars["size"] = 5
+	f.Sim.Reset()
+	f.Apply("--all").OK()
+	powered(t, f, "cold", "stop", "start")
+	powered(t, f, "hot")
+	f.Plan("--all").Unchanged()
+}

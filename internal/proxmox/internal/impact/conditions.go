@@ -17,9 +17,10 @@ func hotplugs(g guest.Guest, feature string) bool {
 }
 
 // trusts reports whether the provider leaves a change to hotplug. It goes by the
-// planned setting, not by the one in force, and takes 1 to mean every feature.
+// planned setting, not by the one in force, and takes 1 to mean every feature. One that is not known yet may have none.
 func (u *update) trusts(feature string) bool {
-	return hotplugs(u.after, feature) || u.after.Value.Get("hotplug").Text() == "1"
+	setting := u.after.Value.Get("hotplug")
+	return !setting.Unknown() && (hotplugs(u.after, feature) || setting.Text() == "1")
 }
 
 func notYetKnown(_ *update, d *difference, usual way) way {
