@@ -2,6 +2,7 @@ package silence
 
 import (
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -40,7 +41,7 @@ func lockScene(before, after, write string) func(*testing.T) {
 		f.WriteFile(filepath.Join("config", "envs", "prod", "main.tf"), testkit.OneServer+after)
 		written, looked := from(write)(), from("/status/current")()
 		result := applyInSilence(t, f, func(r pvesim.Request) bool {
-			if r.Method == "GET" {
+			if r.Method == http.MethodGet {
 				return written(pvesim.Request{}) && looked(r)
 			}
 			return written(r) && looked(r)
