@@ -264,7 +264,14 @@ resource "proxmox_virtual_environment_container" "c" {
 }`
 
 func TestALiveChangeThatStaysPendingIsOwed(t *testing.T) {
-	f := flatFleet(t, held, "old")
+	// Only root may change a container's features.
+	asRoot := strings.Replace(testkit.OneServer, "api_token = var.server_api_tokens.pve",
+		"username = \"root@pam\"\npassword = \"opens the simulator alone\"", 1)
+	f := ownFleet(t, asRoot+`variable "value" {}`+held, pvesim.Options{})
+	f.Sim.SetUser("root@pam", "opens the simulator alone", pvesim.ACL{"/": f.Sim.Privileges()})
+	f.Vars["value"] = "old"
+	f.Apply("--all").OK()
+	f.Sim.Reset()
 	f.Sim.Edit(f.Guest("card").VMID, func(g *pvesim.Guest) { g.KeepsDevices = true })
 	f.Vars["value"] = "new"
 	o := f.Apply("--all")

@@ -242,3 +242,20 @@ func TestAnArchitectureThatAnOldProviderSkipsNeedsNoRoot(t *testing.T) {
 		}
 	}
 }
+
+func TestNestingNeedsNoRootWhereTheProviderSendsNoOtherFeature(t *testing.T) {
+	t.Parallel()
+	const box = `vm_id = 100, node_name = "pve1", unprivileged = true`
+	for release, refused := range map[string]bool{"0.105.0": false, "0.106.0": true} {
+		c := &plan.Change{
+			Addr:   addr.Instance{Resource: addr.Resource{Mode: addr.Managed, Type: guest.ContainerType, Name: "a"}},
+			Action: plan.Update, Before: guesttest.Value(t, box, `features = [{nesting = false}]`),
+			After: guesttest.Value(t, box, `features = [{nesting = true}]`),
+		}
+		s := newSubject(&review.Item{Change: c, Release: release})
+		s.rootFeatures()
+		if (len(s.refusals) > 0) != refused {
+			t.Errorf("%s: got %v", release, s.refusals)
+		}
+	}
+}

@@ -73,7 +73,7 @@ func (s *subject) sendsRootAttribute(name string, resent bool) bool {
 	switch typ := s.Addr.Resource.Type; {
 	case v.Unknown(): // it is checked just before its write
 		return false
-	case name == "cpu.architecture" && !s.isKeyed() && skipsArchitecture(s.Release, v.Text()):
+	case name == "cpu.architecture" && !s.isKeyed() && s.skipsArchitecture(v.Text()):
 		return false
 	case guest.IsCloned(typ): // each write has all that the configuration names
 		return v.Set()
@@ -87,14 +87,16 @@ func (s *subject) sendsRootAttribute(name string, resent bool) bool {
 	return s.sets(name)
 }
 
-// skipsArchitecture reports whether a release of the provider leaves an architecture out for any login but root's.
+// skipsArchitecture reports whether the provider leaves an architecture out for any login but root's.
 // Before 0.64 it does so with x86_64, which every cpu block then has by default, and before 0.69 with any.
-func skipsArchitecture(release, architecture string) bool {
-	isBefore := func(later string) bool {
-		v, err := version.NewVersion(release)
-		return err == nil && v.LessThan(version.Must(version.NewVersion(later)))
-	}
-	return isBefore("0.69.0") && (architecture == "x86_64" || !isBefore("0.64.0"))
+func (s *subject) skipsArchitecture(architecture string) bool {
+	return s.isBefore("0.69.0") && (architecture == "x86_64" || !s.isBefore("0.64.0"))
+}
+
+// isBefore reports whether the provider is known to be older than a release.
+func (s *subject) isBefore(release string) bool {
+	own, err := version.NewVersion(s.Release)
+	return err == nil && own.LessThan(version.Must(version.NewVersion(release)))
 }
 
 // rootDevices goes by whole lists: with a change of one device the provider sends or removes all of its kind,
@@ -179,7 +181,7 @@ func (s *subject) rootInContainer() {
 }
 
 // rootFeatures follows Proxmox in comparing text: a feature that goes from unsaid to 0 has changed.
-// In an update the provider names every feature, so even a change of nesting alone may take root.
+// In an update the provider, from 0.106, names every feature, so even a change of nesting alone may take root.
 func (s *subject) rootFeatures() {
 	block := s.after.Value.Get("features")
 	if !s.sets("features") || !block.Cty().IsWhollyKnown() || s.clones() && s.config == nil {
@@ -189,7 +191,7 @@ func (s *subject) rootFeatures() {
 	for _, name := range []string{"nesting", "fuse", "keyctl", "mknod"} {
 		if block.Get(name).Bool() {
 			sent[name] = "1"
-		} else if !s.creates() {
+		} else if !s.creates() && !s.isBefore("0.106.0") {
 			sent[name] = "0"
 		}
 	}
