@@ -24,10 +24,12 @@ type providers struct {
 
 // NewEngine returns an engine for the project. Close it to end its providers.
 func (p *Project) NewEngine() *engine.Engine {
+	idle := newIdlePlans(p)
+	p.cleanups = append(p.cleanups, idle.save)
 	return engine.New(engine.Options{
 		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Secrets.LearnObject,
 		Explain: proxmox.Explain, Plugin: p.plugin, RemoteState: p.remoteState,
-		Redirect: p.Gateway.Redirect,
+		Redirect: p.Gateway.Redirect, Idle: idle,
 	})
 }
 

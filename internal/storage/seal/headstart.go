@@ -1,7 +1,6 @@
 package seal
 
 import (
-	"crypto/cipher"
 	"encoding/json"
 	"sync"
 )
@@ -9,8 +8,8 @@ import (
 // HeadStart is a derivation that began before the state could be read, on the
 // guess that its salt is still the last run's. A wrong guess costs only time.
 type HeadStart struct {
-	id   keyID
-	aead func() (cipher.AEAD, error)
+	id  keyID
+	key func() (*derived, error)
 }
 
 // Guess begins to derive the key that an earlier Hint describes. It returns nil
@@ -26,10 +25,10 @@ func Guess(hint []byte) *HeadStart {
 	}
 	passphrase := s.chain[0].passphrase
 	h := &HeadStart{
-		id:   keyID{passphrase, string(p.Salt), p.cost},
-		aead: sync.OnceValues(func() (cipher.AEAD, error) { return newAEAD(passphrase, p) }),
+		id:  keyID{passphrase, string(p.Salt), p.cost},
+		key: sync.OnceValues(func() (*derived, error) { return stretch(passphrase, p) }),
 	}
-	go func() { _, _ = h.aead() }() // Whoever needs the key gets the error.
+	go func() { _, _ = h.key() }() // Whoever needs the key gets the error.
 	return h
 }
 
@@ -52,10 +51,10 @@ func (s *Seal) Hint() []byte {
 }
 
 // compute is called with mu held.
-func (s *Seal) compute(id keyID, p parameters) (cipher.AEAD, error) {
+func (s *Seal) compute(id keyID, p parameters) (*derived, error) {
 	if early := s.early; early != nil && early.id == id {
 		s.early = nil
-		return early.aead()
+		return early.key()
 	}
-	return newAEAD(id.passphrase, p)
+	return stretch(id.passphrase, p)
 }

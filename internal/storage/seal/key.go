@@ -3,6 +3,7 @@ package seal
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hkdf"
 	"crypto/pbkdf2"
 	"crypto/rand"
 	"crypto/sha256"
@@ -44,7 +45,13 @@ type keyID struct {
 type key struct {
 	parameters
 	meta []byte // the parameters as JSON
-	aead cipher.AEAD
+	*derived
+}
+
+// derived is what one derivation gives.
+type derived struct {
+	aead   cipher.AEAD
+	pepper []byte
 }
 
 func (p parameters) check(saltLength, maxIterations int) error {
@@ -134,17 +141,28 @@ func (s *Seal) derive(m *method, p parameters) (*key, error) {
 	}
 	id := keyID{m.passphrase, string(p.Salt), p.cost}
 	if s.keys[id] == nil {
-		aead, err := s.compute(id, p)
+		fresh, err := s.compute(id, p)
 		if err != nil {
 			return nil, err
 		}
-		s.keys[id] = aead
+		s.keys[id] = fresh
 	}
-	return &key{parameters: p, meta: meta, aead: s.keys[id]}, nil
+	return &key{parameters: p, meta: meta, derived: s.keys[id]}, nil
 }
 
-// newAEAD returns AES-GCM that writes a random nonce before the ciphertext, which is OpenTofu's layout.
-func newAEAD(passphrase string, p parameters) (cipher.AEAD, error) {
+// Pepper returns a secret for keyed hashes that lie outside the state, so that none is a cheap way to test a guess
+// at what it covers. It lasts as long as the key that seals, and is nil while there is none.
+func (s *Seal) Pepper() []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sealing == nil {
+		return nil
+	}
+	return s.sealing.pepper
+}
+
+// stretch derives a key. Its AES-GCM writes a random nonce before the ciphertext, which is OpenTofu's layout.
+func stretch(passphrase string, p parameters) (*derived, error) {
 	secret, err := pbkdf2.Key(hashes[p.Hash], passphrase, p.Salt, p.Iterations, p.KeyLength)
 	if err != nil {
 		return nil, err
@@ -153,5 +171,10 @@ func newAEAD(passphrase string, p parameters) (cipher.AEAD, error) {
 	if err != nil {
 		return nil, err
 	}
-	return cipher.NewGCMWithRandomNonce(block)
+	aead, err := cipher.NewGCMWithRandomNonce(block)
+	if err != nil {
+		return nil, err
+	}
+	pepper, err := hkdf.Key(sha256.New, secret, nil, "fleet.vms pepper", sha256.Size)
+	return &derived{aead, pepper}, err
 }

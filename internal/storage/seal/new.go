@@ -2,7 +2,6 @@ package seal
 
 import (
 	"cmp"
-	"crypto/cipher"
 	"errors"
 	"slices"
 
@@ -67,7 +66,7 @@ type builder struct {
 }
 
 func (b builder) seal(first *target) (*Seal, error) {
-	s := &Seal{keys: map[keyID]cipher.AEAD{}}
+	s := &Seal{keys: map[keyID]*derived{}}
 	for t := first; t != nil; t = t.fallback {
 		m, err := b.method(t)
 		if err != nil {

@@ -5,7 +5,6 @@ package seal
 
 import (
 	"bytes"
-	"crypto/cipher"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,9 +34,9 @@ type Seal struct {
 	secrets []string
 
 	mu      sync.Mutex
-	keys    map[keyID]cipher.AEAD // every key that was derived
-	early   *HeadStart            // nil once its key is among them
-	sealing *key                  // nil until we seal, or open what the first method could have sealed
+	keys    map[keyID]*derived // every key that was derived
+	early   *HeadStart         // nil once its key is among them
+	sealing *key               // nil until we seal, or open what the first method could have sealed
 }
 
 // method is aes_gcm with its pbkdf2 key provider.

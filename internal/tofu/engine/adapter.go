@@ -139,9 +139,17 @@ func (r *Remote) Read(ctx context.Context, prior provider.Object) (provider.Obje
 
 // Plan returns what the provider would make of prior, given config.
 func (r *Remote) Plan(ctx context.Context, prior provider.Object, config cty.Value) (provider.Planned, error) {
+	known, learn := r.link.idle.Knows(r, prior, config)
+	if known {
+		prior.Legacy = true
+		return provider.Planned{Object: prior}, nil
+	}
 	planned, warnings, err := r.link.Plan(ctx, r.Addr.Resource.Type, prior,
 		change.Proposed(r.Schema, prior.Value, config), config)
 	r.warnAll(warnings)
+	if learn != nil && err == nil && len(warnings) == 0 && repeats(planned, prior) {
+		learn()
+	}
 	return planned, err
 }
 

@@ -46,6 +46,7 @@ type Options struct {
 	// Redirect, if set, returns what a provider instance is configured with in place of its settings.
 	// Nothing else sees the result.
 	Redirect func(addr.ProviderConfig, cty.Value) (cty.Value, error)
+	Idle     IdlePlans // may be nil
 }
 
 // Engine owns the provider processes of one run.
@@ -74,6 +75,7 @@ type link struct {
 	settings cty.Value
 	warnings fault.List
 	explain  func(*fault.Fault)
+	idle     IdlePlans
 }
 
 // A provider that was configured with unknowns for the plan is started again for the apply.
@@ -84,6 +86,9 @@ type linkKey struct {
 
 // New returns an engine that has started nothing yet.
 func New(o Options) *Engine {
+	if o.Idle == nil {
+		o.Idle = forgetful{}
+	}
 	return &Engine{
 		Options: o, started: time.Now(), slots: make(chan struct{}, max(o.Parallelism, 1)),
 		plugins: map[addr.Provider]func() (*plugin, error){}, links: map[linkKey]func() (*link, error){},
@@ -222,7 +227,7 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 			}
 		}
 		warnings, err := instance.Configure(ctx, sent)
-		l := &link{Provider: instance, addr: from.Addr, schema: p.schema, settings: settings}
+		l := &link{Provider: instance, addr: from.Addr, schema: p.schema, settings: settings, idle: e.Idle}
 		l.explain = func(f *fault.Fault) { e.Explain(f, l.addr, settings) }
 		where := origin{address: from.Addr.String(), at: from.Block.Range, body: from.Block.Body, link: l}
 		l.warnings = fault.All(where.place(warnings.Err()))
