@@ -11,8 +11,8 @@ const (
 	// freeHeap is how far the heap may grow whatever is in use. Go's own 4 MB would have
 	// a run for one VM collect its garbage a dozen times.
 	freeHeap = 32 << 20
-	// leastGrowth is by how many percent a heap beyond that may grow. It is half of Go's own, to save memory.
-	leastGrowth = 50
+	// leastGrowth is by how many percent a heap beyond that may grow. It is a third of Go's own, to save memory.
+	leastGrowth = 33
 	// smallestHeap is what Go takes to be in use when less is.
 	smallestHeap = 4 << 20
 )

@@ -10,7 +10,7 @@ import (
 func TestTheNextCollectionFollowsWhatIsInUse(t *testing.T) {
 	t.Setenv("GOGC", "")
 	paceCollector()
-	for _, tc := range []struct{ heldMB, leastMB, mostMB uint64 }{{8, 30, 36}, {100, 150, 160}, {0, 28, 36}} {
+	for _, tc := range []struct{ heldMB, leastMB, mostMB uint64 }{{8, 30, 36}, {100, 133, 142}, {0, 28, 36}} {
 		held := make([]byte, tc.heldMB<<20)
 		goal := []metrics.Sample{{Name: "/gc/heap/goal:bytes"}}
 		for deadline := time.Now().Add(20 * time.Second); ; {

@@ -2,8 +2,6 @@ package proxmox
 
 import (
 	"context"
-	"strconv"
-	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -73,13 +71,9 @@ func permitFor(it *review.Item, step engine.Step) gateway.Permit {
 // companionPermit is for a resource that is no guest, but whose own arguments say what becomes of one:
 // an entry of the HA manager with the state that it asks for, or a file that is a guest's volume.
 func companionPermit(step engine.Step) gateway.Permit {
-	will := guest.Of(step.Planned.Value)
-	if !will.Set() {
+	if step.Planned.Value.IsNull() {
 		return gateway.Permit{Volume: guest.Of(step.Prior).Get("id").Text()}
 	}
-	id := will.Get("resource_id").Text()
-	vmid, _ := strconv.Atoi(id[strings.LastIndexByte(id, ':')+1:])
-	state := will.Get("state").Text()
-	stops := state == "stopped" || state == "disabled"
-	return gateway.Permit{VMID: vmid, Start: !stops, Stop: stops}
+	wish := haWishOf(step.Planned.Value)
+	return gateway.Permit{VMID: wish.vmid, Start: !wish.stops, Stop: wish.stops}
 }

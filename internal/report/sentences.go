@@ -96,6 +96,7 @@ var noteTexts = map[review.NoteKind]string{
 	review.Unmanaged:    "{subjects} only leaves the configuration, and stays on the VM unless delete names it",
 	review.CouldMigrate: "with migrate = true, a change of node_name moves it instead of replacing it",
 	review.HalfMade:     "an earlier run began to make it, and that guest is finished",
+	review.StoppedByHA:  "HA shuts down the running guest with VMID {subjects}, and keeps it off",
 	review.TakenBack:    "this takes back what is pending, so the restart that is owed for it lapses: {subjects}",
 	review.CheckedLate:  "Proxmox is asked about it only during the apply, once its provider's settings are known",
 }

@@ -21,6 +21,9 @@ var (
 	core    = flag.String("core", "2.20", "the version of ansible-core; only 2.20 has community.general")
 )
 
+// shortTurns is how often a round times the plays for one host.
+const shortTurns = 5
+
 // The runs that are timed.
 const (
 	emptyOne   = "empty play, 1 host"
@@ -74,6 +77,13 @@ func BenchmarkFleet(b *testing.B) {
 		s.play("role.yml", "--limit", s.names[0]) // Fills the caches that any second run finds.
 	}
 	for range *rounds {
+		// These are short, and so most at the mercy of the machine's speed. They get more turns, close together.
+		for range shortTurns {
+			for _, s := range fleets {
+				r.add(len(s.names), emptyOne, s.play("empty.yml", "--limit", s.names[0]))
+				r.add(len(s.names), roleOne, s.play("role.yml", "--limit", s.names[0]))
+			}
+		}
 		for _, s := range fleets {
 			r.idle(s)
 		}
@@ -94,12 +104,10 @@ func (r *results) create(b *testing.B, size int) (s *setting) {
 	return s
 }
 
-// idle times each way of finding that there is nothing to do.
+// idle times each other way of finding that there is nothing to do.
 func (r *results) idle(s *setting) {
 	const none = "(?i)no changes"
 	size, one := len(s.names), s.names[0]
-	r.add(size, emptyOne, s.play("empty.yml", "--limit", one))
-	r.add(size, roleOne, s.play("role.yml", "--limit", one))
 	r.add(size, roleAll, s.play("role.yml"))
 	r.add(size, oursOne, s.ours(none, "plan", one))
 	r.add(size, oursAll, s.ours(none, append([]string{"plan"}, s.names...)...))

@@ -27,6 +27,25 @@ func TestAnHAEntryMayAskForTheStateThatItNames(t *testing.T) {
 	}
 }
 
+func TestAnHAEntryThatStopsARunningGuestSaysSo(t *testing.T) {
+	t.Parallel()
+	f := testkit.NewFleet(t, testkit.FleetOptions{})
+	f.Sim.AddVM(300, "by-hand")
+	f.WriteFile(filepath.Join(f.ConfigDir, "envs/prod/ha.tf"), `
+		resource "proxmox_virtual_environment_haresource" "web" {
+		  provider    = proxmox.server["pve"]
+		  resource_id = "vm:300"
+		  state       = "stopped"
+		}`)
+	if table := strings.Join(f.Plan("--all").OK().Table, "\n"); !strings.Contains(table, "HA shuts down the running guest") {
+		t.Errorf("the plan does not say so: %s", table)
+	}
+	f.Apply("--all", "--restart=refuse").Refused("Running VM would go down")
+	f.NoWrites()
+	f.Sim.SetRunning(300, false)
+	f.Apply("--all", "--restart=refuse").OK()
+}
+
 func TestAHeadersValueIsMasked(t *testing.T) {
 	t.Parallel()
 	f := testkit.NewFleet(t, testkit.FleetOptions{})
