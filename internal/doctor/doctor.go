@@ -145,7 +145,8 @@ func (p examiner) examineProviders(ctx context.Context) ([]Finding, map[addr.Pro
 		pkg, err := p.FindProvider(ctx, source)
 		var block *schema.Block
 		if err == nil {
-			block, err = tryPlugin(ctx, provider.New(pkg.Executable, pkg.Hash, p.Config.Root.Dir, p.Request.ProviderEnv))
+			plugin := provider.New(pkg.Executable, pkg.Hash, p.Config.Root.Dir, p.Request.ProviderEnv)
+			block, err = tryPlugin(ctx, plugin)
 		}
 		if proxmox.IsProvider(source) {
 			blocks[source] = block

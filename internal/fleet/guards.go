@@ -198,7 +198,9 @@ func (j *judge) detached(it *review.Item) {
 // displaced refuses a clone whose own drives land on the disks that it gets from its source.
 // One that its configuration deletes by name needs no consent: it is a copy, and nobody's data.
 func (j *judge) displaced(it *review.Item) {
-	lost := slices.DeleteFunc(slices.Clone(it.Reasons), func(r review.Reason) bool { return r.Kind != review.Displaced })
+	lost := slices.DeleteFunc(slices.Clone(it.Reasons), func(r review.Reason) bool {
+		return r.Kind != review.Displaced
+	})
 	if len(lost) > 0 && !j.allows(it, detach) {
 		j.refuse(it, fault.New(fault.Guard, "Disk would be detached",
 			"%s would be made without some of its source's disks: %s.", subject(it), and(report.Reasons(lost))).

@@ -28,7 +28,9 @@ func (s *Server) describeURL(c *call) (any, error) {
 		return nil, err
 	}
 	withoutQuery, _, _ := strings.Cut(c.Params["url"], "?")
-	return object{"filename": path.Base(withoutQuery), "size": usualFileSize, "mimetype": "application/octet-stream"}, nil
+	return object{
+		"filename": path.Base(withoutQuery), "size": usualFileSize, "mimetype": "application/octet-stream",
+	}, nil
 }
 
 // download, unlike an upload, leaves a file of the same name alone.

@@ -42,8 +42,11 @@ func (s *Server) putFile(store *Store, node, id string) *Volume {
 	_, rest, _ := strings.Cut(id, ":")
 	content, _, _ := strings.Cut(rest, "/")
 	extension := strings.TrimPrefix(path.Ext(rest), ".")
-	format := cmp.Or(map[string]string{"iso": "iso", "snippets": "snippet", "vztmpl": "t" + extension}[content], extension)
-	v := &Volume{ID: id, Store: store.Name, Node: store.home(node), Content: content, Format: format, Size: usualFileSize}
+	formats := map[string]string{"iso": "iso", "snippets": "snippet", "vztmpl": "t" + extension}
+	format := cmp.Or(formats[content], extension)
+	v := &Volume{
+		ID: id, Store: store.Name, Node: store.home(node), Content: content, Format: format, Size: usualFileSize,
+	}
 	s.volumes[0] = append(s.volumes[0], v)
 	return v
 }

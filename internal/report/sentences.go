@@ -92,7 +92,8 @@ var noteTexts = map[review.NoteKind]string{
 	review.OptionLost:      "{subjects} loses its option {details}, which the provider does not know",
 	review.NeverRestarted: "the provider never restarts a VM of this type, " +
 		"so this may be pending in Proxmox until you do: {subjects}",
-	review.NewMAC:       "{subjects} has no mac_address, so this update gives it a new one; set the present one to keep it",
+	review.NewMAC: "{subjects} has no mac_address, so this update gives it a new one; " +
+		"set the present one to keep it",
 	review.Unmanaged:    "{subjects} only leaves the configuration, and stays on the VM unless delete names it",
 	review.CouldMigrate: "with migrate = true, a change of node_name moves it instead of replacing it",
 	review.HalfMade:     "an earlier run began to make it, and that guest is finished",

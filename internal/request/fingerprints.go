@@ -116,5 +116,6 @@ func digitsOf(server, text string) (string, error) {
 
 func invalidFingerprint(server, cause string) error {
 	return fault.New(fault.Request, "Invalid vms_fingerprints", "The fingerprint of %s %s.", server, cause).
-		Then("Copy the certificate's SHA-256 from pvenode cert info on the node, or from its page System > Certificates.")
+		Then("Copy the certificate's SHA-256 from pvenode cert info on the node, " +
+			"or from its page System > Certificates.")
 }

@@ -128,7 +128,8 @@ func (req *Request) table() []Option {
 			Flag: "fingerprint", FromEnv: true,
 			Help: "trust a Proxmox server by its certificate, as `HOST=SHA256`; repeatable",
 			Doc: []string{
-				"Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.",
+				"Each Proxmox endpoint's host, or host and port, " +
+					"with the SHA-256 of its certificate or a list of them.",
 				"Such a server is trusted by that alone, and is sent nothing if it shows another certificate.",
 			},
 		},

@@ -25,7 +25,7 @@ const (
 	Added                          // the device Subject, which Details describe
 	Removed                        // likewise
 	Detached                       // likewise
-	Unconfigured                   // the disk Subject is detached, since the configuration lacks it; Details describe it
+	Unconfigured                   // the disk Subject is detached, as the configuration lacks it; Details describe it
 	Displaced                      // the disk Subject is detached, to make room for the drive After
 	FirstAIO                       // the disk Subject gets an aio mode, which takes a restart
 	Caused                         // by Cause

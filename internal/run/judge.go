@@ -25,7 +25,8 @@ func (r *run) judge(ctx context.Context) error {
 	evidence := fleet.Evidence{
 		Policy: policy, Entries: r.entries, Declared: r.declaredNetworks(), Providers: r.usedProviders(),
 		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Location),
-		Now:           time.Now(), Spent: r.ledger.Journal().Spent(r.goal.Approval.Digest()), BuiltIn: r.Request.Starter,
+		Now:           time.Now(), Spent: r.ledger.Journal().Spent(r.goal.Approval.Digest()),
+		BuiltIn: r.Request.Starter,
 	}
 	for _, f := range r.Inputs.Undeclared {
 		evidence.Undeclared = append(evidence.Undeclared, fleet.Field(f))

@@ -56,7 +56,8 @@ func (c Config) Volume(key string) string {
 // HasDisk reports whether a drive's option holds a disk, and not a CD, the cloud-init drive or nothing.
 func (c Config) HasDisk(key string) bool {
 	volume := c.Volume(key)
-	return volume != "" && volume != "none" && c.Part(key, "media") != "cdrom" && !strings.Contains(volume, "-cloudinit")
+	return volume != "" && volume != "none" && c.Part(key, "media") != "cdrom" &&
+		!strings.Contains(volume, "-cloudinit")
 }
 
 // Waiting is an option whose change waits for the guest's next start.

@@ -21,7 +21,8 @@ func Assess(c *plan.Change) review.Effect {
 	before, after := guest.Read(typ, c.Before), guest.Read(typ, c.After)
 	ruled := guest.Is(c.Addr.Resource)
 	e := review.Effect{Impact: review.ImpactNone, Supported: ruled}
-	e.Guest = guest.IsAny(c.Addr.Resource) || c.Addr.Resource.Mode == addr.Managed && slices.Contains(foreignGuests, typ)
+	e.Guest = guest.IsAny(c.Addr.Resource) ||
+		c.Addr.Resource.Mode == addr.Managed && slices.Contains(foreignGuests, typ)
 	if e.Guest {
 		e.Running = before.Started
 		e.Addresses = before.Addresses()

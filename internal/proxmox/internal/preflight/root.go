@@ -174,7 +174,8 @@ func (s *subject) rootInContainer() {
 	for _, d := range s.after.Disks {
 		if s.sets("mount_point") && d.Store == "" && strings.HasPrefix(d.Volume, "/") {
 			s.needsRoot(fmt.Sprintf("have %s written with the node's path %s", d.Interface, d.Volume),
-				"Give it a volume in a store. Or have root mount that path in Proxmox, and keep it with ignore_changes.")
+				"Give it a volume in a store. "+
+					"Or have root mount that path in Proxmox, and keep it with ignore_changes.")
 		}
 	}
 	s.rootFeatures()
