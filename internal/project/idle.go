@@ -16,7 +16,6 @@ import (
 	"fleet.vms/internal/home"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/tofu/engine"
-	"fleet.vms/internal/tofu/install"
 	"fleet.vms/internal/tofu/provider"
 )
 
@@ -65,8 +64,7 @@ func (idle *idlePlans) Knows(r *engine.Remote, prior provider.Object, config cty
 
 // hash covers the provider's program, its settings and all that it is sent. It is nil if the answer is not to be kept.
 func (idle *idlePlans) hash(r *engine.Remote, prior provider.Object, config cty.Value) []byte {
-	found, _ := idle.project.providers.found.Load(r.Provider.Provider)
-	program, _ := found.(install.Package)
+	program := idle.project.foundPackage(r.Provider.Provider)
 	if !proxmox.IsProvider(r.Provider.Provider) || !proxmox.IsGuest(r.Addr.Resource) ||
 		program.Hash == "" || prior.Value.IsNull() {
 		return nil

@@ -95,11 +95,11 @@ func (p *Project) ProviderPackages() []fleet.ProviderPackage {
 }
 
 // ProviderRelease returns the version of a provider that was found, or "".
-func (p *Project) ProviderRelease(source addr.Provider) string {
-	for _, pkg := range p.ProviderPackages() {
-		if pkg.Provider == source {
-			return pkg.Version
-		}
-	}
-	return ""
+func (p *Project) ProviderRelease(source addr.Provider) string { return p.foundPackage(source).Version }
+
+// foundPackage returns the zero Package for a provider that was not found.
+func (p *Project) foundPackage(source addr.Provider) install.Package {
+	found, _ := p.providers.found.Load(source)
+	pkg, _ := found.(install.Package)
+	return pkg
 }

@@ -60,6 +60,14 @@ func (c Config) HasDisk(key string) bool {
 		!strings.Contains(volume, "-cloudinit")
 }
 
+// Bytes reads a size such as 20G. One that it can't read is 0.
+func Bytes(size string) int64 {
+	digits := strings.TrimRight(size, "KMGT")
+	n, _ := strconv.ParseFloat(digits, 64)
+	units := map[string]float64{"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+	return int64(n * units[size[len(digits):]])
+}
+
 // Waiting is an option whose change waits for the guest's next start.
 type Waiting struct {
 	Key     string `json:"key"`

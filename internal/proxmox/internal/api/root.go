@@ -6,12 +6,12 @@ const root = "root@pam"
 
 // IsRoot reports whether Proxmox takes the client for root. It never does so for a token, not even for one of root's.
 func (c *Client) IsRoot() bool {
-	switch s := c.settings; {
-	case s.token != "":
+	switch login := c.Login(); {
+	case login.Token != "":
 		return false
-	case s.ticket != "" && s.csrf != "":
-		return strings.Contains(s.ticket, ":"+root+":")
+	case login.Ticket != "":
+		return strings.Contains(login.Ticket, ":"+root+":")
 	default:
-		return s.username == root
+		return login.Username == root
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"fleet.vms/internal/proxmox/internal/api"
@@ -62,17 +61,7 @@ func (d deed) harms(has api.Config) bool {
 	case swap:
 		return api.Config{d.subject: api.Text(d.value)}.Volume(d.subject) != has.Volume(d.subject)
 	case shrink:
-		return !strings.HasPrefix(d.value, "+") && bytesIn(d.value) < bytesIn(has.Part(d.subject, "size"))
+		return !strings.HasPrefix(d.value, "+") && api.Bytes(d.value) < api.Bytes(has.Part(d.subject, "size"))
 	}
 	return true
-}
-
-// bytesIn reads a size such as 20G. One that it can't read is 0.
-func bytesIn(size string) float64 {
-	digits := strings.TrimRight(size, "KMGT")
-	n, _ := strconv.ParseFloat(digits, 64)
-	if unit := size[len(digits):]; unit != "" {
-		n *= float64(uint64(1) << (10 * (strings.Index("KMGT", unit) + 1)))
-	}
-	return n
 }

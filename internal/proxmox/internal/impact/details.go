@@ -92,13 +92,15 @@ func (s secrets) plain(v guest.Value, names []string) any {
 	return plain.Value(v.Cty())
 }
 
-// wanted returns the differences between two values of a change, but for those
-// that the provider will report afresh: they are consequences, and no reasons.
+// follows reports whether the provider will report a value afresh. That is a consequence, and no reason.
+func (d *difference) follows(c *plan.Change) bool {
+	return d.after.Unknown() && blank(d.at(guest.Of(c.Config)))
+}
+
+// wanted returns the differences between two values of a change, but for those that only follow from it.
 func wanted(c *plan.Change, before, after cty.Value) []*difference {
 	list := differences(c.Addr.Resource.Type, before, after, secretsOf(c.Sensitive))
-	return slices.DeleteFunc(list, func(d *difference) bool {
-		return d.after.Unknown() && blank(d.at(guest.Of(c.Config)))
-	})
+	return slices.DeleteFunc(list, func(d *difference) bool { return d.follows(c) })
 }
 
 // lossesFirst puts the devices that go where a long list can't bury them.
@@ -131,7 +133,7 @@ func replaced(c *plan.Change) ([]review.Reason, []review.Difference) {
 		switch {
 		case forced.touches(d.names...):
 			forcing = append(forcing, d)
-		case !d.after.Unknown() || !blank(d.at(guest.Of(c.Config))):
+		case !d.follows(c):
 			others = append(others, d)
 		}
 	}
@@ -139,14 +141,14 @@ func replaced(c *plan.Change) ([]review.Reason, []review.Difference) {
 		details(c, forcing, always(review.ImpactReplace)), details(c, others, always(review.ImpactCreate)))
 }
 
-// stateDisks names the blocks that hold a volume, and are no disk block, as Detaches names them.
-var stateDisks = map[string]string{"tpm_state": "tpmstate0", "efi_disk": "efidisk0"}
-
 // impactOf returns what one difference of an update does to the guest, were it the only one.
 func (u *update) impactOf(d *difference, detaches []string) review.Impact {
 	restarts := u.before.Started && u.after.Started && MayRestart(u.after)
+	losesDrive := slices.ContainsFunc(guest.SystemDrives, func(drive guest.SystemDrive) bool {
+		return drive.Block == d.names[0] && slices.Contains(detaches, drive.Key)
+	})
 	switch {
-	case d.way == detach, slices.Contains(detaches, stateDisks[d.names[0]]):
+	case d.way == detach, losesDrive:
 		return review.ImpactDetach
 	case d.way == unruled:
 		return review.ImpactUnknown

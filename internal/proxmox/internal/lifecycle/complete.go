@@ -148,9 +148,9 @@ func unwritten(found, config cty.Value, s sighting) cty.Value {
 			found = withBlocks(found, name)
 		}
 	}
-	for name, option := range map[string]string{"efi_disk": "efidisk0", "tpm_state": "tpmstate0"} {
-		if s.config.Get(option) == "" {
-			found = withBlocks(found, name)
+	for _, d := range guest.SystemDrives {
+		if s.config.Get(d.Key) == "" {
+			found = withBlocks(found, d.Block)
 		}
 	}
 	if disks := blocks(found, "disk"); len(disks) > 0 { // any difference has the options of all disks written

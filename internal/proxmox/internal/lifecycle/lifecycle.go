@@ -126,10 +126,11 @@ func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 	a.supervisor = supervisor
 	for _, it := range r.Items {
 		a.items[it.Change] = it
-		if own := a.recordsOf(it.Key()); own.outdated {
+		own := a.recordsOf(it.Key())
+		if own.outdated {
 			a.remember(ctx, own.memo)
 		}
-		if own := a.recordsOf(it.Key()); own.unrecorded && own.owed != nil {
+		if own.unrecorded && own.owed != nil {
 			if err := a.write(ctx, own.owed, it.Key()); err != nil {
 				return err
 			}

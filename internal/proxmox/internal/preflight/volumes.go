@@ -80,9 +80,4 @@ func (v volume) base() string {
 }
 
 // bytes returns its size, or 0 if that is not known.
-func (v volume) bytes() int64 {
-	digits := strings.TrimRight(v.size, "KMGT")
-	n, _ := strconv.ParseFloat(digits, 64)
-	units := map[string]float64{"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
-	return int64(n * units[v.size[len(digits):]])
-}
+func (v volume) bytes() int64 { return api.Bytes(v.size) }
