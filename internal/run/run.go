@@ -6,7 +6,6 @@ package run
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 
 	"fleet.vms/internal/fault"
@@ -17,7 +16,6 @@ import (
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/ledger"
-	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
 )
 
@@ -115,44 +113,6 @@ func (r *run) underLock(ctx context.Context) (err error) {
 		r.ledger.SetOutputs(outputs.Store)
 	}
 	return errors.Join(err, outputsErr)
-}
-
-// readings bounds how often a run plans while Proxmox moves guests under it.
-const readings = 4
-
-// plan plans until the plan rests on one consistent reading of Proxmox. That is nearly always the first.
-func (r *run) plan(ctx context.Context) error {
-	r.Log.Doing("planning")
-	var earlier []string
-	for range readings {
-		if err := r.planOnce(ctx); err != nil {
-			return err
-		}
-		moves := proxmox.DoubtfulMoves(r.work.Plan)
-		if len(moves) == 0 || slices.Equal(moves, earlier) {
-			return nil
-		}
-		earlier = moves
-	}
-	return fault.New(fault.Remote, "VMs keep moving",
-		"Of %d plans, no two in a row agreed on where each VM runs. The last would move %s.",
-		readings, report.Few(earlier)).
-		Then("Nothing was changed. Run again when Proxmox has finished its migrations.")
-}
-
-func (r *run) planOnce(ctx context.Context) (err error) {
-	stored := r.ledger.State()
-	r.proxmox = proxmox.NewSession(ctx, proxmox.Options{
-		Engine: r.engine, Gateway: r.Gateway, Mode: r.mode, Check: r.goal.Check,
-		Operations: r.ledger.Journal().Operations(), State: stored,
-		Names: r.goal.Targets, Pinned: r.entries.PinnedIDs(), Log: r.Log, Memos: r.ledger.Memos(ctx),
-		Release: r.ProviderRelease,
-	})
-	r.work, err = r.engine.Plan(ctx, engine.Goal{
-		State: stored, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(), Watch: r.proxmox.Watch,
-		Foreign: func(i addr.Instance) bool { return r.goal.Targets.VM(i) != "" }, Narrow: len(r.goal.Hosts) > 0,
-	})
-	return err
 }
 
 // interrupted puts the signal before what it caused, and leaves out the mere echoes of it.
