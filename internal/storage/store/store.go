@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -23,6 +24,8 @@ var (
 	ErrLost = errors.New("the state's lock is not held")
 	// ErrNoRecords means that our records can't be kept beside this state.
 	ErrNoRecords = errors.New("no records can be kept beside the state")
+	// ErrNotLocked means that there is no lock to free.
+	ErrNotLocked = errors.New("the state is not locked")
 )
 
 // Location is where one workspace's state is kept.
@@ -36,6 +39,13 @@ type Location interface {
 	Hosts() []string
 	// Try opens the store without waiting. If another holds the lock, the error is a *HeldError.
 	Try(ctx context.Context, access Access) (Store, error)
+}
+
+// Unlocker is a Location whose lock outlives its holder.
+type Unlocker interface {
+	// Unlock frees the lock if it has that ID. If it has another, the error is a *HeldError.
+	// If there is none, the error is ErrNotLocked.
+	Unlock(ctx context.Context, id string) error
 }
 
 // Access says how a store is opened.
@@ -77,8 +87,10 @@ type Records interface {
 
 // HeldError says who holds the lock, as far as that is known.
 type HeldError struct {
-	Who   string
-	Since time.Time // zero if unknown
+	Who      string
+	Since    time.Time // zero if unknown
+	ID       string    // what Unlock takes; "" if unknown
+	Outlives bool      // the lock stays when its holder dies, until someone frees it
 }
 
 func (e *HeldError) Error() string {
@@ -137,10 +149,20 @@ func Open(
 	return s, err
 }
 
+// plainID matches a lock's ID that is safe to paste into a shell: another program chose it.
+var plainID = regexp.MustCompile(`^\w[\w.:-]{0,127}$`)
+
 func lockedOut(at Location, held *HeldError, why string) error {
-	return fault.New(fault.State, "The state is locked", "The lock on %s is %w. %s", at, held, why).
-		Then("Nothing was changed. Run again when the holder has finished, or raise the lock timeout. " +
-			"The lock ends with its holder; there is nothing to remove.")
+	f := fault.New(fault.State, "The state is locked", "The lock on %s is %w. %s", at, held, why)
+	const wait = "Nothing was changed. Run again when the holder has finished, or raise the lock timeout. "
+	if !held.Outlives {
+		return f.Then(wait + "The lock ends with its holder; there is nothing to remove.")
+	}
+	const free = wait + "This lock outlives its holder. If you are sure that the holder has died, free it with: "
+	if !plainID.MatchString(held.ID) {
+		return f.Then(free + "fleet-vms state unlock ID, with the ID that the state's server shows.")
+	}
+	return f.Then(free+"fleet-vms state unlock %s", held.ID)
 }
 
 func tooLarge(what string, size int64) error {
