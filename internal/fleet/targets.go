@@ -19,6 +19,9 @@ import (
 // key and as an identifier. Names are put in after parsing, so they stay text.
 const hole = "fleet_vms_name_hole"
 
+// Auto is the vms_target that finds each guest by itself.
+const Auto = "auto"
+
 // Targets maps between VM names and addresses, by the vms_target template.
 type Targets struct {
 	template addr.Target
@@ -28,6 +31,9 @@ type Targets struct {
 // NewTargets returns the targets of hosts. It refuses a template without
 // {name}, which would aim every host at the same VMs, and two hosts with one VM.
 func NewTargets(template string, hosts []Host) (*Targets, error) {
+	if template == Auto {
+		template = `module.vm["{name}"]`
+	}
 	parsed, err := addr.ParseTarget(strings.ReplaceAll(template, "{name}", hole))
 	if err != nil || !strings.Contains(parsed.String(), hole) {
 		return nil, fault.New(fault.Request, "Invalid vms_target",

@@ -1,8 +1,10 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"os"
+	"path"
 	"path/filepath"
 
 	"fleet.vms/collection"
@@ -36,12 +38,22 @@ func (p *Project) load(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	p.Request.ProjectDir = cmp.Or(p.Request.ProjectDir, p.usualRoot())
 	dir := filepath.Join(p.top, p.Request.ProjectDir)
 	p.workspace, err = store.Workspace(dir)
 	if err == nil {
 		p.Config, err = config.Load(dir, p.Request.ProjectDir, p.workspace, p.moduleFetcher(ctx), p.earlyInputs)
 	}
 	return err
+}
+
+// usualRoot returns the root module of a request that names none. An environment
+// that is missing from an envs folder is a slip, and must not lead to another root.
+func (p *Project) usualRoot() string {
+	if request.Exists(filepath.Join(p.top, "envs")) {
+		return path.Join("envs", p.Request.Env)
+	}
+	return "."
 }
 
 // unpackStarter gives the starter a folder, since a provider needs one to run in.

@@ -12,6 +12,9 @@ import (
 	"fleet.vms/internal/home"
 )
 
+// NoVarFile is the var_file of a run with no private tfvars.
+const NoVarFile = "none"
+
 // NothingToDo is the error of a request that has, by design, nothing to do.
 type NothingToDo struct{ Why string }
 
@@ -31,6 +34,9 @@ func (req *Request) Resolve() error {
 	faults.Add(resolveProjectDir(req))
 	faults.Add(resolveFingerprints(req))
 	faults.Add(resolveProviderEnv(req))
+	if strings.EqualFold(req.VarFile, NoVarFile) {
+		req.VarFile, req.InventoryDir, req.InventoryDirs = "", "", nil
+	}
 	for _, o := range req.table() {
 		if o.Path != NoPath {
 			faults.Add(Absolute(o.Field.(*string)))
@@ -44,7 +50,6 @@ func (req *Request) Resolve() error {
 
 func resolveProjectDir(req *Request) error {
 	if req.ProjectDir == "" {
-		req.ProjectDir = path.Join("envs", req.Env)
 		return nil
 	}
 	req.ProjectDir = path.Clean(req.ProjectDir)
@@ -113,7 +118,11 @@ func resolveVarFile(req *Request) error {
 		return fault.New(fault.Request, "Variable file not found", "There is no %s.", usual).
 			Then("Correct --inventory-dir or --env, or name the file with --var-file.")
 	}
-	return NothingToDo{"Nothing to do: there is no " + usual + "."}
+	if req.Strict {
+		return fault.New(fault.Request, "Variable file not found", "There is no %s, and vms_strict is set.", usual).
+			Then("Put it there, name another in vms_var_file, or set that to none.")
+	}
+	return NothingToDo{"Nothing to do: there is no " + usual + ". To run without one, set vms_var_file to none."}
 }
 
 func usualVarFile(inventoryDir, env string) string {

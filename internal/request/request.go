@@ -21,10 +21,10 @@ type Request struct {
 	ConfigDir     string
 	Starter       bool
 	Env           string
-	ProjectDir    string // the root module inside the configuration; "" means envs/ENV
+	ProjectDir    string // the root module inside the configuration; "" leaves that to package project
 	LocalCheckout string // "" means a private cache folder
 
-	VarFile      string            // must exist if set
+	VarFile      string            // must exist if set, unless it is NoVarFile
 	InventoryDir string            // with no VarFile, opentofu/ENV.tfvars in here is used, if it exists
 	Variables    map[string]any    // as encoding/json decodes them; they outrank every file
 	RawVariables map[string]string // as typed after tofu's -var; they outrank every file too
@@ -41,9 +41,10 @@ type Request struct {
 	Serial       bool   // the play runs in batches, so Hosts is a part of it
 	Play         string // the same in all batches of one play, and in no other; "" outside a play
 	MoreBatches  bool   // a later batch of the play follows this one
-	Target       string // a host's address, with {name} for its VM
+	Target       string // fleet.Auto, or a host's address with {name} for its VM
 	ExtraTargets []string
 	All          bool // the whole configuration
+	Strict       bool // what would end green with no VM fails
 
 	State   string // "present", "adopted", "absent" or "forgotten"
 	Check   bool

@@ -1,6 +1,10 @@
 package request
 
-import "time"
+import (
+	"time"
+
+	"fleet.vms/internal/fleet"
+)
 
 // The choices that a command's own flags share with the table.
 var (
@@ -44,8 +48,11 @@ func (req *Request) table() []Option {
 		},
 		{
 			Name: "project_dir", For: everywhere, Field: &req.ProjectDir, FromEnv: true,
-			Help: "the root module's `DIR` inside the configuration; envs/NAME if not set",
-			Doc:  []string{"The root module inside the configuration. The default is C(envs/ENV)."},
+			Help: "the root module's `DIR` inside the configuration; envs/NAME if not set, or . with no envs",
+			Doc: []string{
+				"The root module inside the configuration. " +
+					"The default is C(envs/ENV), or the configuration's top if that has no C(envs) folder.",
+			},
 		},
 		{
 			Name: "local_checkout", For: everywhere, Field: &req.LocalCheckout, Path: Folder, FromEnv: true,
@@ -58,11 +65,12 @@ func (req *Request) table() []Option {
 		// Its inputs, its state and its providers.
 		{
 			Name: "var_file", For: everywhere, Field: &req.VarFile, Path: File, FromEnv: true,
-			Help: "the private tfvars `FILE`",
+			Help: "the private tfvars `FILE`, or none",
 			Doc: []string{
 				"The private tfvars. It ranks as C(private.auto.tfvars) would, and must exist if it is named.",
 				"The default is C(opentofu/ENV.tfvars) beside the inventory. " +
 					"If that is missing, the run says so and does nothing.",
+				"V(none) runs with no private tfvars.",
 			},
 		},
 		{
@@ -95,9 +103,14 @@ func (req *Request) table() []Option {
 			Manual:  "It is made with mode 0700.",
 		},
 		{
-			Name: "target", For: everywhere, Field: &req.Target, Default: `module.vm["{name}"]`, FromEnv: true,
-			Help: "a VM's `ADDRESS`, with {name} for its name",
-			Doc:  []string{"The address of a host's VM, with C({name}) for the VM's name."},
+			Name: "target", For: everywhere, Field: &req.Target, Default: fleet.Auto, FromEnv: true,
+			Help: "a VM's `ADDRESS`, with {name} for its name; auto finds it by its name",
+			Doc: []string{
+				`V(auto) is C(module.vm["NAME"]) if the configuration or the state has that, ` +
+					"and else the guest that has the host's name, in any letter case.",
+				"Otherwise the address of a host's VM, with C({name}) for the VM's name.",
+			},
+			Manual: "See [hosts and guests](hosts.md).",
 		},
 		{
 			Name: "lock_timeout", For: runs | StateModule | OtherCommand, Field: &req.LockTimeout, FromEnv: true,
@@ -155,8 +168,14 @@ func (req *Request) table() []Option {
 			},
 		},
 		{
-			Name: "all", For: PlanCommand, Field: &req.All,
+			Name: "all", For: runs, Field: &req.All,
 			Help: "the whole configuration",
+			Doc:  []string{"Plan and apply the whole configuration, also what belongs to no host of the play."},
+		},
+		{
+			Name: "strict", For: runs, Field: &req.Strict, FromEnv: true,
+			Help: "fail for a name that has no guest",
+			Doc:  []string{"Fail if the default O(var_file) is missing, or if a host has no guest."},
 		},
 		{
 			Name: "extra_targets", For: runs, Field: &req.ExtraTargets, Flag: "extra-target", KeepCommas: true,

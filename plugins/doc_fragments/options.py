@@ -44,7 +44,8 @@ options:
     default: prod
   project_dir:
     description:
-      - The root module inside the configuration. The default is C(envs/ENV).
+      - The root module inside the configuration. The default is C(envs/ENV), or the configuration's top if that has no
+        C(envs) folder.
     type: str
   local_checkout:
     description:
@@ -55,6 +56,7 @@ options:
       - The private tfvars. It ranks as C(private.auto.tfvars) would, and must exist if it is named.
       - The default is C(opentofu/ENV.tfvars) beside the inventory. If that is missing, the run says so and does
         nothing.
+      - V(none) runs with no private tfvars.
     type: path
   variables:
     description:
@@ -78,9 +80,11 @@ options:
     default: ~/.local/state/fleet-opentofu
   target:
     description:
-      - The address of a host's VM, with C({name}) for the VM's name.
+      - V(auto) is C(module.vm["NAME"]) if the configuration or the state has that, and else the guest that has the
+        host's name, in any letter case.
+      - Otherwise the address of a host's VM, with C({name}) for the VM's name.
     type: str
-    default: module.vm["{name}"]
+    default: auto
   provider_env:
     description:
       - The only environment variables that providers see besides C(PATH), C(HOME) and C(TMPDIR), by name or glob. The
@@ -113,6 +117,16 @@ options:
       - Any other name is taken as a VM's, and its network is not compared. An empty list never means every VM.
     type: list
     elements: raw
+  all:
+    description:
+      - Plan and apply the whole configuration, also what belongs to no host of the play.
+    type: bool
+    default: false
+  strict:
+    description:
+      - Fail if the default O(var_file) is missing, or if a host has no guest.
+    type: bool
+    default: false
   extra_targets:
     description:
       - More addresses to plan and apply.

@@ -17,7 +17,8 @@ vms_starter: false
 # The environment. It names the root module, the var file and the local state file.
 vms_env: prod
 
-# The root module inside the configuration. The default is envs/ENV.
+# The root module inside the configuration. The default is envs/ENV, or the configuration's top if that has no envs
+# folder.
 vms_project_dir:
 
 # Where the clone is kept. Local edits there are discarded. The default is a private cache folder.
@@ -38,8 +39,9 @@ vms_backend:
 # The folder of a local state.
 vms_local_state_dir: ~/.local/state/fleet-opentofu
 
-# The address of a host's VM, with {name} for the VM's name.
-vms_target: module.vm["{name}"]
+# auto is module.vm["NAME"] if the configuration or the state has that, and else the guest that has the host's name, in
+# any letter case.
+vms_target: auto
 
 # How long to wait for the state's lock, in seconds or as in 30m.
 vms_lock_timeout: 10m
@@ -53,6 +55,12 @@ vms_provider_env:
 
 # Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.
 vms_fingerprints: {}
+
+# Plan and apply the whole configuration, also what belongs to no host of the play.
+vms_all: false
+
+# Fail if the default vms_var_file is missing, or if a host has no guest.
+vms_strict: false
 
 # More addresses to plan and apply.
 vms_extra_targets: []

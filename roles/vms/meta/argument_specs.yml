@@ -40,7 +40,8 @@ argument_specs:
         default: prod
       vms_project_dir:
         description:
-          - The root module inside the configuration. The default is C(envs/ENV).
+          - The root module inside the configuration. The default is C(envs/ENV), or the configuration's top if that has
+            no C(envs) folder.
         type: str
       vms_local_checkout:
         description:
@@ -51,6 +52,7 @@ argument_specs:
           - The private tfvars. It ranks as C(private.auto.tfvars) would, and must exist if it is named.
           - The default is C(opentofu/ENV.tfvars) beside the inventory. If that is missing, the run says so and does
             nothing.
+          - V(none) runs with no private tfvars.
         type: path
       vms_variables:
         description:
@@ -74,9 +76,11 @@ argument_specs:
         default: ~/.local/state/fleet-opentofu
       vms_target:
         description:
-          - The address of a host's VM, with C({name}) for the VM's name.
+          - V(auto) is C(module.vm["NAME"]) if the configuration or the state has that, and else the guest that has the
+            host's name, in any letter case.
+          - Otherwise the address of a host's VM, with C({name}) for the VM's name.
         type: str
-        default: module.vm["{name}"]
+        default: auto
       vms_lock_timeout:
         description:
           - How long to wait for the state's lock, in seconds or as in V(30m).
@@ -97,6 +101,16 @@ argument_specs:
           - Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.
           - Such a server is trusted by that alone, and is sent nothing if it shows another certificate.
         type: dict
+      vms_all:
+        description:
+          - Plan and apply the whole configuration, also what belongs to no host of the play.
+        type: bool
+        default: false
+      vms_strict:
+        description:
+          - Fail if the default O(vms_var_file) is missing, or if a host has no guest.
+        type: bool
+        default: false
       vms_extra_targets:
         description:
           - More addresses to plan and apply.
