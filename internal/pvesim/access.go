@@ -125,7 +125,7 @@ func (acl ACL) inherited(at string) (privileges []string, found bool) {
 	}
 }
 
-// rights returns what an account holds at a path, directly and through a guest's pool.
+// rights returns what an account holds at a path, directly and through the pool of a guest or a store.
 func (s *Server) rights(a *account, at string) (direct, pooled []string) {
 	if a.isRoot() {
 		return s.Privileges(), nil
@@ -137,6 +137,14 @@ func (s *Server) rights(a *account, at string) (direct, pooled []string) {
 	if id, ok := strings.CutPrefix(at, "/vms/"); ok {
 		if g := s.guests[number(id)]; g != nil && g.Pool != "" {
 			pooled, _ = a.acl.inherited("/pool/" + g.Pool)
+		}
+	}
+	if id, ok := strings.CutPrefix(at, "/storage/"); ok {
+		for name, pool := range s.pools {
+			if slices.Contains(pool.Stores, id) {
+				more, _ := a.acl.inherited("/pool/" + name)
+				pooled = append(pooled, more...)
+			}
 		}
 	}
 	return direct, pooled

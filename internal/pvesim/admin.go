@@ -47,7 +47,8 @@ func (s *Server) AddGuest(spec Guest) int {
 	defer s.edit()()
 	g := &Guest{
 		VMID: spec.VMID, Type: cmp.Or(spec.Type, VM), Node: cmp.Or(spec.Node, s.options.Nodes[0]),
-		Pool: spec.Pool, HA: spec.HA, KeepsDevices: spec.KeepsDevices, ShutdownTime: spec.ShutdownTime,
+		Pool: spec.Pool, HA: spec.HA || spec.HASettings != nil, HASettings: maps.Clone(spec.HASettings),
+		KeepsDevices: spec.KeepsDevices, ShutdownTime: spec.ShutdownTime,
 		Config: map[string]string{}, Pending: map[string]string{}, Deleting: map[string]bool{},
 	}
 	if g.VMID == 0 {
@@ -69,9 +70,7 @@ func (s *Server) AddGuest(spec Guest) int {
 		maps.Copy(g.Pending, spec.Pending)
 	})
 	s.guests[g.VMID] = g
-	if g.Pool != "" {
-		s.pools[g.Pool] = true
-	}
+	s.keepPool(g.Pool)
 	return g.VMID
 }
 

@@ -25,7 +25,10 @@ type client struct {
 // connect trusts the simulator's certificate alone.
 func connect(t testing.TB, options pvesim.Options) *client {
 	t.Helper()
-	sim := pvesim.Start(t, options)
+	return clientOf(t, pvesim.Start(t, options))
+}
+
+func clientOf(t testing.TB, sim *pvesim.Server) *client {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(sim.CertificatePEM())
 	return &client{t, sim, &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}, sim.Token()}

@@ -201,6 +201,7 @@ func (s *Server) fillClone(c *call, g *Guest, plan cloning) error {
 		config["description"] = strings.TrimRight(description, " \t\n")
 	}
 	g.Config, g.Node, g.Pool = config, cmp.Or(plan.target, g.Node), c.Params["pool"]
+	s.cloneFirewall(plan.source, g)
 	s.effect(g, "create", "")
 	return nil
 }

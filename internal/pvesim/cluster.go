@@ -163,7 +163,7 @@ func (g *Guest) resourceRow(withPool bool) resourceRow {
 	if row.Status == "" {
 		row.Status = "unknown"
 	}
-	if g.HA {
+	if g.isManaged() {
 		row.HAState = g.haState()
 	}
 	return row

@@ -72,7 +72,10 @@ func (s *Server) create(c *call, kind Type, options map[string]string, ready fun
 		}
 		g.Pool = c.Params["pool"]
 		s.effect(g, "create", "")
-		g.HA = isTrue(c.Params["ha-managed"])
+		if isTrue(c.Params["ha-managed"]) {
+			g.HA = true
+			g.requestState([]string{"stopped", "started"}[bit(isTrue(c.Params["start"]))])
+		}
 		if isTrue(c.Params["start"]) {
 			s.followUpAs(c.account.id, g, g.taskKind("start"), func() error { return s.powerOn(g) })
 		}

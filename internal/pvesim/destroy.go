@@ -50,11 +50,15 @@ func (s *Server) checkNoLinkedClones(g *Guest) error {
 	return nil
 }
 
-// remove takes the guest's ACL entries with it.
+// remove takes the guest's firewall, its ACL entries and its place in HA's rules with it.
 func (s *Server) remove(g *Guest, unreferenced bool) {
 	s.eraseOwn(g, unreferenced)
 	s.effect(g, "destroy", "")
 	delete(s.guests, g.VMID)
+	delete(s.firewalls, guestFirewall(g.VMID))
+	if g.HA {
+		s.purgeFromHARules(g.sid())
+	}
 	for _, a := range s.accounts {
 		delete(a.acl, guestPath(g.VMID))
 	}

@@ -27,6 +27,9 @@ type Guest struct {
 	Pool    string `json:"pool,omitempty"`
 	HA      bool   `json:"ha,omitempty"`
 
+	// HASettings are those of its HA entry. With none, the entry asks for the state that the guest is in.
+	HASettings Settings `json:"ha_settings,omitzero"`
+
 	Config   map[string]string `json:"config"`             // the options in force, as `qm config --current` shows them
 	Pending  map[string]string `json:"pending,omitempty"`  // values that wait for a stop or a start
 	Deleting map[string]bool   `json:"deleting,omitempty"` // options that wait to be removed; true erases a volume too
@@ -75,7 +78,7 @@ func (g *Guest) snapshot() Guest {
 	c.Config, c.Pending, c.Deleting = maps.Clone(g.Config), maps.Clone(g.Pending), maps.Clone(g.Deleting)
 	c.CardFaults, c.CloudInitWas = maps.Clone(g.CardFaults), maps.Clone(g.CloudInitWas)
 	c.Unplugged, c.ReplicatedTo = maps.Clone(g.Unplugged), slices.Clone(g.ReplicatedTo)
-	c.Snapshots = cloneSnapshots(g.Snapshots)
+	c.Snapshots, c.HASettings = cloneSnapshots(g.Snapshots), maps.Clone(g.HASettings)
 	return c
 }
 

@@ -64,7 +64,7 @@ func (s *Server) migrate(c *call, g *Guest) (any, error) {
 	if err := s.checkTargetStores(c, g, m); err != nil {
 		return nil, err
 	}
-	if g.HA {
+	if g.isManaged() {
 		return s.spawn(c, job{kind: "hamigrate", guest: g, do: func() error {
 			s.later(g, haDelay, func() error { return s.migrateTo(g, m.target) })
 			return nil

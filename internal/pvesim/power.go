@@ -100,14 +100,15 @@ func (s *Server) stopGuest(c *call, g *Guest, action string) error {
 
 // powerTask runs act in a task. For an HA guest the task only files a request, and ends before anything happened.
 func (s *Server) powerTask(c *call, g *Guest, verb string, act func() error) (any, error) {
-	if !g.HA {
+	if !g.isManaged() {
 		return s.spawn(c, job{kind: g.taskKind(verb), guest: g, guestless: true, do: act})
 	}
-	kind := "hastop"
+	kind, state := "hastop", "stopped"
 	if verb == "start" {
-		kind = "hastart"
+		kind, state = "hastart", "started"
 	}
 	return s.spawn(c, job{kind: kind, guest: g, do: func() error {
+		g.requestState(state)
 		s.later(g, haDelay, act)
 		return nil
 	}})
@@ -131,7 +132,7 @@ func (s *Server) stop(c *call, g *Guest) (any, error) {
 	if err := c.checkRootParams("skiplock", "keepActive", "migratedfrom"); err != nil {
 		return nil, err
 	}
-	if g.HA && isTrue(c.Params["overrule-shutdown"]) {
+	if g.isManaged() && isTrue(c.Params["overrule-shutdown"]) {
 		return nil, badParam("overrule-shutdown", "Not applicable for HA resources.")
 	}
 	return s.powerTask(c, g, "stop", func() error {
@@ -152,7 +153,7 @@ func (s *Server) shutdown(c *call, g *Guest) (any, error) {
 	if g.isFrozen() && !how.force {
 		return nil, errPaused
 	}
-	if g.HA { // the HA manager never leaves a guest running
+	if g.isManaged() { // the HA manager never leaves a guest running
 		how.timeout, how.force = cmp.Or(how.timeout, "60"), true
 	}
 	return s.powerTask(c, g, "shutdown", func() error {

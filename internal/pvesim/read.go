@@ -112,7 +112,7 @@ func listGuests(kind Type) handler {
 func (s *Server) readStatus(_ *call, g *Guest) (any, error) {
 	answer := s.summary(g)
 	answer["ha"] = object{"managed": 0}
-	if g.HA {
+	if g.isManaged() {
 		answer["ha"] = object{"managed": 1, "state": g.haState()}
 	}
 	if g.Type == VM {

@@ -119,7 +119,7 @@ func (c *call) checkRepeats() error {
 	return nil
 }
 
-var pathParams = []string{"node", "vmid"}
+var pathParams = []string{"node", "vmid", "poolid", "sid", "rule", "group", "pos", "name", "cidr"}
 
 // read fills in Params, and the file of an upload.
 func (c *call) read(r *http.Request) (err error) {
@@ -191,8 +191,12 @@ func (c *call) route() handler {
 	}
 	c.Route = c.Method + " " + c.Path
 	return func(*Server, *call) (any, error) {
-		return nil, &refusal{status: http.StatusNotImplemented, reason: "Method '" + c.Route + "' not implemented"}
+		return nil, notImplemented(c.Route)
 	}
+}
+
+func notImplemented(request string) error {
+	return &refusal{status: http.StatusNotImplemented, reason: "Method '" + request + "' not implemented"}
 }
 
 type route struct {
@@ -217,10 +221,10 @@ func (r route) taking(params schema) route {
 	return r
 }
 
-// match lets {volume}, whose value can hold slashes, take the rest of the path.
+// match lets {volume} and {cidr}, whose values can hold slashes, take the rest of the path.
 func (r route) match(segments []string) (map[string]string, bool) {
 	last := len(r.segments) - 1
-	if r.segments[last] == "{volume}" && len(segments) > last {
+	if (r.segments[last] == "{volume}" || r.segments[last] == "{cidr}") && len(segments) > last {
 		segments = append(segments[:last:last], strings.Join(segments[last:], "/"))
 	}
 	if len(segments) != len(r.segments) {

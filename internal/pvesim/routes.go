@@ -20,15 +20,6 @@ var routes = slices.Concat([]route{
 	on("GET", "/cluster/resources", (*Server).resources).taking(takes(rules{"type": oneOf("vm storage node sdn")})),
 	on("GET", "/cluster/nextid", (*Server).nextID).taking(takes(rules{"vmid": vmID})),
 	on("GET", "/cluster/replication", (*Server).listReplications).taking(takes()),
-	on("GET", "/cluster/ha/resources", (*Server).listHA),
-	on("POST", "/cluster/ha/resources", (*Server).addHA),
-	on("GET", "/cluster/ha/resources/{sid}", (*Server).readHA),
-	on("DELETE", "/cluster/ha/resources/{sid}", (*Server).removeHA),
-	on("POST", "/cluster/ha/resources/{sid}/migrate", (*Server).migrateHA),
-	on("GET", "/pools", (*Server).listPools),
-	on("GET", "/pools/{pool}", (*Server).readPool),
-	on("PUT", "/pools", (*Server).updatePool),
-	on("PUT", "/pools/{pool}", (*Server).updatePool),
 	on("GET", "/nodes", (*Server).listNodes).taking(takes()),
 	on("GET", "/nodes/{node}/version", (*Server).version).taking(takes()),
 	on("GET", "/nodes/{node}/status", (*Server).nodeStatus).taking(takes()),
@@ -52,7 +43,8 @@ var routes = slices.Concat([]route{
 	on("POST", "/nodes/{node}/qemu", (*Server).createVM).taking(createParams),
 	on("GET", "/nodes/{node}/lxc", listGuests(Container)).taking(takes()),
 	on("POST", "/nodes/{node}/lxc", (*Server).createContainer).taking(createContainerParams),
-}, served(VM, sharedRoutes, vmRoutes), served(Container, sharedRoutes, containerRoutes), diskRoutes())
+}, served(VM, sharedRoutes, vmRoutes), served(Container, sharedRoutes, containerRoutes), diskRoutes(),
+	poolRoutes, haEntryRoutes, haGroupRoutes, haRuleRoutes, firewallRoutes())
 
 // guestRoute is a route about one guest. Proxmox checks the privilege, so that a 403 does not tell whether
 // the guest exists, then the parameters, and only then, at a point that differs by route, looks for the guest.

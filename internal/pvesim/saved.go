@@ -2,12 +2,14 @@ package pvesim
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 )
 
-// Snapshot is a cluster's guests, their volumes and the tasks that have ended.
+// Snapshot is what a cluster holds, and the tasks that have ended.
 // As JSON it can be kept in a fixture, beside a state that was made on that cluster.
 type Snapshot struct {
 	Taken   time.Time    `json:"taken"`
@@ -15,6 +17,12 @@ type Snapshot struct {
 	Guests  []savedGuest `json:"guests"`
 	Volumes []Volume     `json:"volumes"`
 	Tasks   []savedTask  `json:"tasks"`
+
+	Files     []Volume            `json:"files,omitzero"` // if left out, the new cluster keeps its own
+	Pools     map[string]Pool     `json:"pools,omitempty"`
+	HAGroups  map[string]Settings `json:"ha_groups,omitempty"`
+	HARules   []Settings          `json:"ha_rules,omitempty"`
+	Firewalls map[string]Firewall `json:"firewalls,omitempty"`
 }
 
 type savedGuest struct {
@@ -39,7 +47,9 @@ type savedTask struct {
 // Snapshot waits for the running tasks, and returns what the cluster then holds.
 func (s *Server) Snapshot() Snapshot {
 	s.WaitIdle()
-	snapshot := Snapshot{Taken: time.Now(), Volumes: s.Volumes()}
+	snapshot := Snapshot{Taken: time.Now(), Volumes: s.Volumes(), Files: s.Files()}
+	snapshot.Pools, snapshot.Firewalls = s.Pools(), s.Firewalls()
+	snapshot.HAGroups, snapshot.HARules = s.HAGroups(), s.HARules()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	snapshot.Serial = s.serial
@@ -59,6 +69,13 @@ func (s *Server) Snapshot() Snapshot {
 func (s *Server) Restore(snapshot Snapshot) {
 	defer s.edit()()
 	s.serial = max(s.serial, snapshot.Serial)
+	maps.Copy(s.pools, deepCopy(snapshot.Pools))
+	maps.Copy(s.firewalls, deepCopy(snapshot.Firewalls))
+	maps.Copy(s.haGroups, deepCopy(snapshot.HAGroups))
+	s.haRules = deepCopy(snapshot.HARules)
+	if snapshot.Files != nil {
+		s.volumes[0] = nil
+	}
 	for _, saved := range snapshot.Guests {
 		g := saved.snapshot()
 		must(s.checkFree(&g))
@@ -67,13 +84,11 @@ func (s *Server) Restore(snapshot Snapshot) {
 		if g.Running {
 			g.Started = time.Now().Add(g.Started.Sub(snapshot.Taken))
 		}
-		if g.Pool != "" {
-			s.pools[g.Pool] = true
-		}
+		s.keepPool(g.Pool)
 		g.takeSample()
 		s.guests[g.VMID] = &g
 	}
-	for _, volume := range snapshot.Volumes {
+	for _, volume := range slices.Concat(snapshot.Files, snapshot.Volumes) {
 		s.volumes[volume.VMID] = append(s.volumes[volume.VMID], &volume)
 	}
 	for _, t := range snapshot.Tasks {
@@ -82,6 +97,12 @@ func (s *Server) Restore(snapshot Snapshot) {
 			vmid: t.VMID, id: cmp.Or(t.ID, fmt.Sprint(t.VMID)), pid: t.PID, began: t.Began, exit: t.Exit,
 		}
 	}
+}
+
+// deepCopy copies a value that JSON holds whole.
+func deepCopy[T any](value T) (copied T) {
+	must(json.Unmarshal(encode(value), &copied))
+	return copied
 }
 
 // editable returns a copy that is not nil.

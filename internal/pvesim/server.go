@@ -69,7 +69,7 @@ type Server struct {
 	stores   map[string]*Store
 	volumes  map[int][]*Volume // by owner; 0 holds ISOs and templates
 	guests   map[int]*Guest
-	pools    map[string]bool
+	pools    map[string]Pool
 	agents   map[string]Agent
 	accounts map[string]*account // by token, ticket or user and password
 	tasks    map[string]*task
@@ -81,6 +81,10 @@ type Server struct {
 	serial   int // the source of process ids, MACs and volume identities
 	polled   time.Time
 	listings map[listingKey]listing
+
+	haGroups  map[string]Settings
+	haRules   []Settings
+	firewalls map[string]Firewall // see Firewalls
 }
 
 // New starts a cluster. The caller closes it.
@@ -109,9 +113,10 @@ func New(options Options) (*Server, error) {
 		address: net.JoinHostPort("127.0.0.1", strconv.Itoa(options.Port)), certificate: certificate,
 		closing: make(chan struct{}), options: options, began: time.Now(), polled: time.Now(),
 		nodes: map[string]*node{}, stores: map[string]*Store{}, volumes: map[int][]*Volume{},
-		guests: map[int]*Guest{}, pools: map[string]bool{}, agents: map[string]Agent{},
+		guests: map[int]*Guest{}, pools: map[string]Pool{}, agents: map[string]Agent{},
 		accounts: map[string]*account{}, tasks: map[string]*task{}, held: map[string]bool{},
 		counts: map[string]int{}, listings: map[listingKey]listing{},
+		haGroups: map[string]Settings{}, firewalls: map[string]Firewall{},
 	}
 	s.furnish(cmp.Or(options.Layout, &Layout{}))
 	s.SetToken(options.Token, ACL{"/": s.Privileges()})

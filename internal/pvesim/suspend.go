@@ -66,7 +66,7 @@ func (s *Server) suspend(c *call, g *Guest) (any, error) {
 
 // hibernate saves the memory in a volume, and leaves the guest stopped and locked until its next start.
 func (s *Server) hibernate(c *call, g *Guest) (any, error) {
-	if g.HA {
+	if g.isManaged() {
 		return nil, errors.New("Cannot suspend HA managed VM to disk") //nolint:staticcheck // Proxmox's words
 	}
 	if slices.ContainsFunc(sortedKeys(g.Config), func(key string) bool { return family(key) == "hostpci" }) {

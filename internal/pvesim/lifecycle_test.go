@@ -1,0 +1,181 @@
+package pvesim_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/tests/kit/testkit"
+)
+
+const lifecycleRoot = `
+terraform {
+  required_providers {
+    proxmox = { source = "bpg/proxmox" }
+  }
+}
+provider "proxmox" { insecure = true }
+variable "changed" { type = bool }
+`
+
+// lifecycle is a configuration in testdata, which is made, changed, imported and removed.
+type lifecycle struct {
+	options       pvesim.Options
+	made, changed string            // scripts for play
+	read          string            // the output of that name, once changed
+	imports       map[string]string // IDs by address
+}
+
+var lifecycles = map[string]lifecycle{
+	"companions": {
+		made: `
+			GET /cluster/ha/resources/vm:100 => "failback":0,"max_relocate":2,"max_restart":3
+			GET /cluster/ha/rules/home => "nodes":"pve1",
+			GET /pools/lab => "id":"qemu/100"
+			GET VM/firewall/rules/0 => "action":"web"
+			GET VM/firewall/rules/4 => "comment":"Port 9100 # für alle"`,
+		changed: `
+			GET /cluster/ha/resources/vm:100 => !comment
+			GET /nodes/pve2/lxc/101/status/current => "ha":{"managed":0}
+			GET /cluster/ha/rules/home => "nodes":"pve1:2,pve3:2"
+			GET /pools poolid=lab/inner => "id":"qemu/100"
+			GET VM/firewall/rules/1 => "dport":"9100"
+			GET VM/firewall/rules/3 => "dport":"8000:8080,ssh"
+			GET VM/firewall/rules/4 => 500 no rule at position 4
+			GET VM/firewall/options => "ipfilter":1
+			GET /cluster/firewall/groups/web/0 => "dport":"443"
+			GET /nodes/pve1/firewall/options => "log_level_in":"info"
+			GET /nodes/pve2/lxc/101/firewall/rules => "action":"REJECT"`,
+		read: "lxc/101 storage/pve1/ceph lab lab/inner ct:101 0",
+		imports: map[string]string{
+			"proxmox_virtual_environment_pool.nested":                         "lab/inner",
+			"proxmox_pool_membership.cache":                                   "lab/vm/101",
+			"proxmox_virtual_environment_pool_membership.store":               "lab/storage/ceph",
+			"proxmox_haresource.web":                                          "vm:100",
+			"proxmox_harule.home":                                             "home",
+			"proxmox_virtual_environment_cluster_firewall.this":               "this",
+			"proxmox_node_firewall.pve1":                                      "pve1",
+			"proxmox_virtual_environment_firewall_ipset.admins":               "cluster/admins",
+			"proxmox_virtual_environment_cluster_firewall_security_group.web": "web",
+			"proxmox_virtual_environment_firewall_rules.node":                 "node/pve1",
+			"proxmox_virtual_environment_firewall_rules.web":                  "vm/pve1/100",
+			"proxmox_virtual_environment_firewall_options.cache":              "container/pve2/101",
+		},
+	},
+	"groups": {
+		options: pvesim.Options{Major: 8},
+		made:    `GET /cluster/ha/resources/100 => "group":"near"`,
+		changed: `GET /cluster/ha/resources/100 => "group":"far"
+			GET /cluster/ha/groups/near => "nodes":"pve1:2,pve3:1","nofailback":0,"restricted":1`,
+		read:    "far near pve1 pve3",
+		imports: map[string]string{"proxmox_hagroup.near": "near"},
+	},
+}
+
+// Tofu takes each step alone only in a whole run. It always judges what our runs leave.
+func TestLifecycles(t *testing.T) {
+	t.Parallel()
+	for name, story := range lifecycles {
+		t.Run(name+" by us", func(t *testing.T) {
+			t.Parallel()
+			story.run(t, name, func(f *testkit.Fleet) {
+				applyWithConsent(f)
+				f.Sim.WaitIdle()
+				f.Plan("--all").Unchanged()
+			})
+		})
+		if testkit.Whole() {
+			t.Run(name+" by tofu", func(t *testing.T) {
+				t.Parallel()
+				story.run(t, name, func(f *testkit.Fleet) {
+					f.Tofu(testkit.TofuVersions[0]).Apply()
+					f.Sim.WaitIdle()
+					f.TofuPlansNoChange()
+				})
+			})
+		}
+	}
+}
+
+var askedConsent = regexp.MustCompile(`vms_allow=(\S+:[a-z]+)`)
+
+// applyWithConsent does as a refusal tells its reader to.
+func applyWithConsent(f *testkit.Fleet) {
+	outcome := f.Apply("--all")
+	args := []string{"--all"}
+	for _, asked := range askedConsent.FindAllStringSubmatch(outcome.Msg, -1) {
+		args = append(args, "--allow", asked[1])
+	}
+	if len(args) > 1 {
+		outcome = f.Apply(args...)
+	}
+	outcome.OK()
+}
+
+func (story lifecycle) run(t *testing.T, name string, apply func(f *testkit.Fleet)) {
+	text, err := os.ReadFile("testdata/" + name + ".tf")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := testkit.NewFleet(t, testkit.FleetOptions{Sim: story.options, Config: fstest.MapFS{
+		"envs/prod/root.tf": {Data: []byte(lifecycleRoot)}, "envs/prod/main.tf": {Data: text},
+	}})
+	f.Env["PROXMOX_VE_ENDPOINT"], f.Env["PROXMOX_VE_API_TOKEN"] = f.Sim.Endpoint(), f.Sim.Token()
+	f.Env["TF_VAR_folder"] = f.Dir
+	c, tofu := clientOf(t, f.Sim), f.Tofu(testkit.TofuVersions[0])
+	files := len(f.Sim.Files())
+
+	f.WriteVarFile("changed = false")
+	apply(f)
+	c.play(story.made)
+	f.WriteVarFile("changed = true")
+	apply(f)
+	c.play(story.changed)
+	if got := tofu.Run("output", "-raw", "read").OK().Stdout; got != story.read {
+		t.Errorf("the data sources read %q, want %q", got, story.read)
+	}
+	restarted(t, f.Sim, story.options).play(story.changed)
+
+	forget, imports := []string{"state", "rm"}, ""
+	for address, id := range story.imports {
+		forget = append(forget, address)
+		imports += fmt.Sprintf("import {\n to = %s\n id = %q\n}\n", address, id)
+	}
+	tofu.Run(forget...).OK()
+	f.WriteFile("config/envs/prod/imports.tf", imports)
+	f.Sim.Reset()
+	apply(f)
+	f.NoWrites()
+	f.TofuPlansNoChange()
+
+	f.WriteFile("config/envs/prod/imports.tf", "")
+	f.WriteFile("config/envs/prod/main.tf", "")
+	apply(f)
+	left := f.Sim.Snapshot()
+	if len(left.Guests)+len(left.Volumes)+len(left.Pools)+len(left.HARules)+len(left.HAGroups) > 0 || len(left.Files) != files {
+		t.Errorf("left behind: %+v", left)
+	}
+	for key, firewall := range left.Firewalls { // the provider leaves the cluster's and the nodes' options
+		if strings.HasPrefix(key, "guests/") || len(firewall.Rules)+len(firewall.Aliases)+len(firewall.IPSets)+len(firewall.Groups) > 0 {
+			t.Errorf("left behind in the firewall %s: %+v", key, firewall)
+		}
+	}
+}
+
+// restarted returns a new cluster, filled from the JSON of this one.
+func restarted(t *testing.T, sim *pvesim.Server, options pvesim.Options) *client {
+	t.Helper()
+	text, err := json.Marshal(sim.Snapshot())
+	var saved pvesim.Snapshot
+	if err != nil || json.Unmarshal(text, &saved) != nil {
+		t.Fatalf("the snapshot is no JSON: %v", err)
+	}
+	c := connect(t, options)
+	c.sim.Restore(saved)
+	return c
+}
