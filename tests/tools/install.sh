@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the named tools into .tools, unless they are there already:
 #
-#   go  tofu-1.11.5  tofu-1.9.1  ansible-2.16  ansible-2.20  lint  postgres  pgbouncer
+#   go  tofu-1.11.5  tofu-1.9.1  ansible-2.16  ansible-2.20  lint  postgres  pgbouncer  minio
 #   ansible   any ansible-core that the collection supports
 #   proxmox   the bpg/proxmox provider, in .tools/mirror
 #   mirror    that, and the local and random providers
@@ -23,6 +23,7 @@ GOLANGCI=2.12.2
 RUFF=0.16.9
 MYPY=2.3.0
 SHELLCHECK=0.11.0
+MINIO=2025.01.20.14.49.07
 LOCAL=2.9.0
 RANDOM_PROVIDER=3.9.0
 
@@ -126,6 +127,16 @@ get_pgbouncer() {
 	apt pgbouncer || die "PgBouncer is missing: install it (on Debian: apt install pgbouncer), or put it on PATH."
 }
 
+# The tests need one that honours conditional writes, which older releases ignore in part.
+get_minio() {
+	if says minio RELEASE.2025 || says minio RELEASE.2026; then
+		link minio
+	else
+		conda "minio-server==$MINIO" ||
+			die "MinIO is missing: put its server, minio, of 2025 or later, or micromamba, on PATH and run: $0 minio"
+	fi
+}
+
 # get_providers leaves local and random somewhere under $dir, in the unpacked layout.
 get_providers() {
 	conda "terraform-provider-local==$LOCAL" "terraform-provider-random==$RANDOM_PROVIDER" && return
@@ -180,6 +191,7 @@ want() {
 	lint) once lint "golangci-lint $GOLANGCI, ruff $RUFF, mypy $MYPY, shellcheck $SHELLCHECK" get_lint ;;
 	postgres) has_postgres || once postgres PostgreSQL get_postgres ;;
 	pgbouncer) has_pgbouncer || get_pgbouncer ;;
+	minio) once minio "MinIO $MINIO" get_minio ;;
 	proxmox) shelve bpg/proxmox "$(sed -n 's|.*bpg/terraform-provider-proxmox v\([0-9.]*\).*|\1|p' "$here/go.mod")" build_proxmox ;;
 	mirror)
 		want proxmox
