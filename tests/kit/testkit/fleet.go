@@ -24,6 +24,7 @@ type Values = map[string]any
 // FleetOptions shape a Fleet. The zero value is the starter, with its state in a file.
 type FleetOptions struct {
 	Database string         // a connection string, as Postgres returns one, puts the state there
+	Bucket   *Bucket        // puts the state there, under use_lockfile
 	Config   fs.FS          // a configuration whose root module is envs/prod
 	Sim      pvesim.Options // for the server "pve"
 }
@@ -41,8 +42,9 @@ type Fleet struct {
 	Home      string
 	ConfigDir string
 	VarFile   string
-	StateFile string // used if there is no Database
+	StateFile string // used if there is no Database and no Bucket
 	Database  string
+	Bucket    *Bucket
 
 	// Env is all that a program sees. Its FLEET_VMS_* variables point every
 	// command at the paths above, so a test passes only the flags that it is about.
@@ -69,7 +71,7 @@ func NewFleet(t testing.TB, options FleetOptions) *Fleet {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	f := &Fleet{
 		Dir: dir, ConfigDir: filepath.Join(dir, "config"), VarFile: filepath.Join(dir, "private", "opentofu", "prod.tfvars"),
-		StateFile: filepath.Join(dir, "state", "prod.tfstate"), Database: options.Database,
+		StateFile: filepath.Join(dir, "state", "prod.tfstate"), Database: options.Database, Bucket: options.Bucket,
 		Servers: map[string]Values{}, VMs: map[string]Values{}, Vars: Values{},
 		t: t, tokens: map[string]string{}, tofus: map[string]*TofuRunner{},
 	}
@@ -78,17 +80,29 @@ func NewFleet(t testing.TB, options FleetOptions) *Fleet {
 		"FLEET_VMS_CONFIG_DIR": f.ConfigDir, "FLEET_VMS_VAR_FILE": f.VarFile,
 	}
 	f.NewHome()
-	if f.Database != "" {
+	switch {
+	case f.Database != "":
 		f.Env["PG_CONN_STR"] = f.Database
-	} else {
+	case f.Bucket != nil:
+		maps.Copy(f.Env, f.Bucket.Env())
+	default:
 		f.Env["FLEET_VMS_BACKEND"], f.Env["FLEET_VMS_LOCAL_STATE_DIR"] = "local", filepath.Dir(f.StateFile)
 	}
 	if options.Config == nil {
 		options.Config = collection.Starter
 	}
 	check(t, os.CopyFS(f.ConfigDir, options.Config))
+	if f.Bucket != nil {
+		f.SetBackend(f.Bucket.Backend("use_lockfile = true"))
+	}
 	f.Sim = f.AddServer("pve", options.Sim)
 	return f
+}
+
+// SetBackend lays a terraform block with a backend over the configuration's own.
+func (f *Fleet) SetBackend(block string) {
+	f.t.Helper()
+	f.WriteFile(filepath.Join(f.ConfigDir, "envs", "prod", "backend_override.tf"), block)
 }
 
 func check(t testing.TB, err error) {
