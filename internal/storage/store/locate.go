@@ -21,11 +21,14 @@ const defaultWorkspace = "default"
 
 // Backend is a backend block, evaluated.
 type Backend struct {
-	Type      string               // "pg" or "local"; "" is local
+	Type      string               // "local", "pg", "s3" or "http"; "" is local
 	Arguments map[string]cty.Value // may be nil
 	Dir       string               // the root module, where relative paths start
 	Workspace string               // "" is the default one
 	At        fault.Place
+
+	LocalDir string             // a lasting folder on this machine, which an http backend needs for its lock
+	Warn     func(*fault.Fault) // may be nil
 }
 
 // Locate returns the location of the workspace's state. It connects to nothing and creates nothing.
@@ -39,16 +42,19 @@ func Locate(b Backend) (Location, error) {
 	switch b.Type {
 	case "pg":
 		return locatePostgres(b, workspace)
+	case "http":
+		return locateHTTP(b, workspace)
 	case "local", "":
 		return locateFile(b, workspace)
 	}
 	return nil, fault.New(fault.Configuration, "Unsupported backend",
-		"The backend %q is not supported; only pg and local are.", b.Type).
-		In(b.At).Then("Move the state to one of those with tofu init -migrate-state.")
+		"The backend %q is not supported; only local, pg, s3 and http are.", b.Type).
+		In(b.At).Then("Move the state to one of those with tofu init -migrate-state. Or save it with tofu state pull, " +
+		"set vms_backend, and run fleet-vms state restore --file.")
 }
 
 func locateFile(b Backend, workspace string) (Location, error) {
-	args, err := b.strings("path", "workspace_dir")
+	args, err := b.strings(fileArguments...)
 	if err != nil {
 		return nil, err
 	}
@@ -118,12 +124,11 @@ func (b Backend) strings(known ...string) (map[string]string, error) {
 
 func (b Backend) invalid(name, want string) error {
 	return fault.New(fault.Configuration, "Invalid backend argument", "%s is not %s.", name, want).
-		In(b.At).Then("Correct it in the backend block or the environment.")
+		In(b.At).Then("Correct it in the backend block, vms_backend_config or the environment.")
 }
 
 func locatePostgres(b Backend, workspace string) (Location, error) {
-	args, err := b.strings("conn_str", "schema_name", "table_name", "index_name",
-		"skip_schema_creation", "skip_table_creation", "skip_index_creation")
+	args, err := b.strings(pgArguments...)
 	if err != nil {
 		return nil, err
 	}

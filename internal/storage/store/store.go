@@ -1,6 +1,6 @@
-// Package store keeps a state where OpenTofu keeps it, in a file or in
-// PostgreSQL, under a lock that OpenTofu honours, with our own records beside
-// it. It handles bytes, and knows nothing of what they mean.
+// Package store keeps a state where OpenTofu keeps it, in a file, PostgreSQL,
+// S3 or behind HTTP, under a lock that OpenTofu honours, with our own records
+// beside it. It handles bytes, and knows nothing of what they mean.
 package store
 
 import (
@@ -35,7 +35,7 @@ type Location interface {
 	String() string
 	// Secrets returns the texts that must never be shown.
 	Secrets() []string
-	// Hosts returns the names or addresses of the database's hosts, if it is reached over the network.
+	// Hosts returns the names or addresses of the server's hosts, if it is reached over the network.
 	Hosts() []string
 	// Try opens the store without waiting. If another holds the lock, the error is a *HeldError.
 	Try(ctx context.Context, access Access) (Store, error)
