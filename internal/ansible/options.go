@@ -79,6 +79,8 @@ func (a *arguments) reader(o request.Option) func(any) error {
 		return into(field, listMapping)
 	case *map[string]any:
 		return into(field, mapping)
+	case *request.BackendConfig:
+		return into(field, backendConfig)
 	case *[]fleet.Host:
 		return a.setHosts
 	}

@@ -12,7 +12,9 @@ import (
 // stateOpOptions are the options of each operation.
 var stateOpOptions = map[string]struct{ required, optional []string }{
 	"move":    {required: []string{"from", "to"}},
-	"migrate": {required: []string{"to"}},
+	"migrate": {required: []string{"to"}, optional: []string{"from"}},
+	"export":  {required: []string{"file"}},
+	"unlock":  {required: []string{"lock_id"}},
 	"history": {},
 	"restore": {optional: []string{"version", "file", "allow"}},
 	"rekey":   {},
@@ -23,10 +25,10 @@ func checkStateOp(operation string, given map[string]any) error {
 	own, ok := stateOpOptions[operation]
 	if !ok {
 		return fault.New(fault.Request, "No operation given", "vms_state does not guess.").
-			Then("Set operation to move, migrate, history, restore or rekey.")
+			Then("Set operation to move, migrate, history, restore, rekey, export or unlock.")
 	}
 	var faults fault.List
-	for _, name := range []string{"from", "to", "version", "file", "allow"} {
+	for _, name := range []string{"from", "to", "version", "file", "allow", "lock_id"} {
 		switch required := slices.Contains(own.required, name); {
 		case required && blank(given[name]):
 			faults.Add(fault.New(fault.Request, "Missing option",
@@ -55,7 +57,11 @@ func stateAnswer(ctx context.Context, args *arguments, err error, progress func(
 	case c.Name == "move":
 		r = stateops.Move(ctx, args.Request, c.From, c.To, progress)
 	case c.Name == "migrate":
-		r = stateops.Migrate(ctx, args.Request, c.To, progress)
+		r = stateops.Migrate(ctx, args.Request, c.From, c.To, progress)
+	case c.Name == "export":
+		r = stateops.Export(ctx, args.Request, c.File, progress)
+	case c.Name == "unlock":
+		r = stateops.Unlock(ctx, args.Request, c.LockID, progress)
 	case c.Name == "restore":
 		r = stateops.Restore(ctx, args.Request, c.Version, c.File, progress)
 	case c.Name == "rekey":

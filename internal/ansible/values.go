@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/request"
 )
 
 // The readers here take a value in every form in which Ansible hands it over:
@@ -238,6 +239,31 @@ func plain(v any) (any, error) {
 		}
 	}
 	return v, nil
+}
+
+// backendConfig reads a mapping, a text, or a list of these.
+func backendConfig(v any) (request.BackendConfig, error) {
+	entries, err := items(v)
+	if err != nil {
+		return nil, err
+	}
+	var config request.BackendConfig
+	for _, entry := range entries {
+		entry, err := plain(entry)
+		if err != nil {
+			return nil, err
+		}
+		_, isText := entry.(string)
+		settings, isMapping := entry.(map[string]any)
+		switch {
+		case blank(entry) || (isMapping && len(settings) == 0):
+		case isText || isMapping:
+			config = append(config, entry)
+		default:
+			return nil, errors.New("must be a mapping, a file's path, or a list of these")
+		}
+	}
+	return config, nil
 }
 
 func textMapping(v any) (map[string]string, error) {

@@ -85,7 +85,7 @@ func (a *app) root() *cobra.Command {
 		Short: "Plan and apply a fleet's Proxmox VMs from an OpenTofu configuration",
 		Long: `Plan and apply a fleet's Proxmox VMs from an OpenTofu configuration, without tofu.
 
-Secrets come from the environment: TF_ENCRYPTION, TF_VAR_* and PG_CONN_STR.
+Secrets come from the environment: TF_ENCRYPTION, TF_VAR_*, PG_CONN_STR, AWS_* and TF_HTTP_*.
 A flag whose help names a FLEET_VMS_* variable takes its default from there.
 
 Exit codes:

@@ -78,6 +78,8 @@ func addFlag(cmd *cobra.Command, o request.Option) {
 		f.Var(pairs{field, o.ValueOptional}, name, o.Help)
 	case *map[string][]string:
 		f.Var(pairLists{field}, name, o.Help)
+	case *request.BackendConfig:
+		f.Var(entries{field}, name, o.Help)
 	default:
 		panic(fmt.Sprintf("the option %s is a %T, which has no kind of flag", o.Name, o.Field))
 	}
@@ -205,6 +207,19 @@ func (p pairLists) Set(text string) error {
 			return errors.New("write HOST=SHA256")
 		}
 		(*p.into)[name] = append((*p.into)[name], entry)
+	}
+	return nil
+}
+
+// entries is a repeatable text that is read later, since the error for a flag would quote a secret in it.
+type entries struct{ into *request.BackendConfig }
+
+func (e entries) String() string { return "" }
+func (e entries) Type() string   { return "pair" }
+
+func (e entries) Set(text string) error {
+	if text != "" {
+		*e.into = append(*e.into, text)
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ func init() { register(stateCommand) }
 func stateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "state",
-		Short: "Move, migrate, restore or rekey the state",
+		Short: "Move, migrate, restore, rekey, export or unlock the state",
 		Long: `Work on the state itself. None of these commands asks Proxmox anything, or changes a VM.
 
 Each that changes the state takes --check, which writes nothing and exits with 2 if there is something to do.`,
@@ -26,6 +26,7 @@ Each that changes the state takes --check, which writes nothing and exits with 2
   fleet-vms state mv id01 auth01 --check`,
 	}
 	cmd.AddCommand(moveCommand(a), migrateCommand(a), historyCommand(a), restoreCommand(a), rekeyCommand(a))
+	cmd.AddCommand(exportCommand(a), unlockCommand(a))
 	return cmd
 }
 
@@ -56,22 +57,27 @@ a key in the tfvars: the next run then renames the VM instead of making a new on
 
 func migrateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "migrate --to pg|local",
-		Short: "Move the state from its file to PostgreSQL, or back",
-		Long: `Move the state, its journal and its history from the file to PostgreSQL, or back.
+		Use:   "migrate --to local|pg|s3|http",
+		Short: "Move the state to another backend",
+		Long: `Move the state, its journal and its history to another backend.
+
+The source is the backend that runs use or, if that is already the destination, the one that they used
+before. Each --backend-config goes to the one of the two that has such a setting.
 
 The copy is read back before the source is marked as retired, and a later run on the source is refused.
 A destination that holds another lineage or a newer serial is never overwritten.`,
 		Example: `  fleet-vms state migrate --to pg --check
-  fleet-vms state migrate --to local --local-state-dir /srv/state`,
+  fleet-vms state migrate --to s3 --backend-config backend.hcl
+  fleet-vms state migrate --from terraform.tfstate --to local --local-state-dir /srv/state`,
 		Args: cobra.NoArgs,
 	}
 	var to string
 	choice(cmd, &to, "to", "the backend to move to", request.Backends...)
 	_ = cmd.MarkFlagRequired("to") // the flag is new
+	from := cmd.Flags().String("from", "", "the `SOURCE`: a backend, or the path of a state file")
 	req := changingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.printStateChange(stateops.Migrate(cmd.Context(), *req, to, a.progress), req.Check)
+		return a.printStateChange(stateops.Migrate(cmd.Context(), *req, *from, to, a.progress), req.Check)
 	}
 	return cmd
 }
@@ -149,6 +155,51 @@ the old method the fallback, and run this. After that the old ones can go.`,
 	req := changingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.printStateChange(stateops.Rekey(cmd.Context(), *req, a.progress), req.Check)
+	}
+	return cmd
+}
+
+func exportCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export [FILE]",
+		Short: "Write a copy of the state that tofu opens",
+		Long: `Write a copy of the state, sealed as the state is, to a new file that only you can read.
+With no file, an encrypted state is printed.
+
+The copy has what a run that died had finished. A file that exists is never replaced.`,
+		Example: `  fleet-vms state export backup.tfstate
+  tofu show backup.tfstate`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	req := changingFlags(cmd)
+	cmd.ValidArgsFunction = nil
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch file := strings.Join(args, ""); {
+		case file != "" && file != "-":
+			return a.printStateChange(stateops.Export(cmd.Context(), *req, file, a.progress), req.Check)
+		case a.json || req.Check:
+			return usagef("--json and --check need a file to export to")
+		}
+		return a.printStateResult(stateops.ExportTo(cmd.Context(), *req, a.Stdout, a.progress), func() {})
+	}
+	return cmd
+}
+
+func unlockCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "unlock ID",
+		Short: "Free a lock whose holder has died",
+		Long: `Free the lock of an s3 or http backend, ours or tofu's, if it has this ID. A run that is locked
+out shows the ID, and so does fleet-vms doctor.
+
+Be sure that the holder has died: two runs at once can make a VM twice.`,
+		Example: `  fleet-vms state unlock 0b6f4a1e-5c1d-4f0a-9d57-3f2a7c9e8b41 --check
+  fleet-vms state unlock 0b6f4a1e-5c1d-4f0a-9d57-3f2a7c9e8b41`,
+		Args: cobra.ExactArgs(1),
+	}
+	req := changingFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.printStateChange(stateops.Unlock(cmd.Context(), *req, args[0], a.progress), req.Check)
 	}
 	return cmd
 }

@@ -216,6 +216,10 @@ func (p examiner) examineLock(ctx context.Context) []Finding {
 		if !held.Since.IsZero() {
 			f.Detail += " since " + held.Since.UTC().Format(time.RFC3339)
 		}
+		if held.Outlives {
+			f.Detail += fmt.Sprintf(", with the ID %.200q", held.ID)
+			return []Finding{f.then("A run waits for it. If the holder has died, run fleet-vms state unlock ID.")}
+		}
 		return []Finding{f.then("A run waits for it. The lock ends with its holder.")}
 	} else if err != nil {
 		return found("lock", Faulty, fault.All(err))

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"path/filepath"
 
 	"github.com/hashicorp/hcl/v2"
@@ -24,7 +25,27 @@ func (p *Project) Locate(backend string) (store.Location, error) {
 	return at, p.checkOutside(at, b)
 }
 
+// declaredKind returns the type of the configuration's backend, or "" if it declares none.
+func (p *Project) declaredKind() string {
+	if declared := p.Config.Root.Backend; declared != nil {
+		return declared.Type
+	}
+	return ""
+}
+
+// backendKind returns the type of the run's backend, or "" if none is declared or chosen.
+func (p *Project) backendKind() string { return cmp.Or(p.Request.Backend, p.declaredKind()) }
+
 func (p *Project) chooseBackend(backend string) (store.Backend, error) {
+	b, err := p.unconfiguredBackend(backend)
+	if err != nil {
+		return b, err
+	}
+	return b, p.applyBackendConfig(b)
+}
+
+// unconfiguredBackend is chooseBackend without vms_backend_config.
+func (p *Project) unconfiguredBackend(backend string) (store.Backend, error) {
 	declared := p.Config.Root.Backend
 	switch {
 	case backend == "local":
@@ -50,7 +71,10 @@ func (p *Project) chooseBackend(backend string) (store.Backend, error) {
 
 // plainBackend returns a backend as a block with no arguments declares it.
 func (p *Project) plainBackend(kind string) store.Backend {
-	return store.Backend{Type: kind, Dir: p.Config.Root.Dir, Workspace: p.workspace, Arguments: map[string]cty.Value{}}
+	return store.Backend{
+		Type: kind, Dir: p.Config.Root.Dir, Workspace: p.workspace, Arguments: map[string]cty.Value{},
+		LocalDir: p.Request.LocalStateDir, Warn: p.Warn,
+	}
 }
 
 // ownFileBackend returns what vms_backend means by local.
@@ -64,19 +88,23 @@ func (p *Project) ownFile() string {
 	return filepath.Join(p.Request.LocalStateDir, p.Request.Env+".tfstate")
 }
 
-// checkOutside refuses a state file in a folder that we may discard, or that the user never gave us for it.
+// checkOutside refuses a state file in a folder that we may discard.
 func (p *Project) checkOutside(at store.Location, b store.Backend) error {
 	file, isFile := at.(store.File)
+	if !isFile || p.Request.ConfigDir != "" {
+		return nil
+	}
 	rel, err := filepath.Rel(p.top, string(file))
 	inside := err == nil && filepath.IsLocal(rel)
 	// A relative path that leaves a clone still ends in our cache.
-	adrift := p.Request.ConfigDir == "" && p.Request.Backend == "" && !isAbsolute(b.Arguments["path"])
-	if !isFile || (!inside && !adrift) || (p.Request.ConfigDir != "" && b.Type == "local") {
+	if !inside && isAbsolute(b.Arguments["path"]) {
 		return nil
 	}
 	return fault.New(fault.Configuration, "The state would lie inside the configuration",
 		"The configuration keeps its state at %s, and a state is never kept where it could be discarded.", rel).
-		In(b.At).Then("Set vms_backend to local or pg. If that state exists, first move it to %s.", p.ownFile())
+		In(b.At).Then("Point vms_config_dir at your own copy of the configuration, where tofu keeps that file. " +
+		"Or set vms_backend to local, pg, s3 or http, and bring the state over, if there is one, with: " +
+		"fleet-vms state migrate --from FILE --to BACKEND")
 }
 
 func isAbsolute(path cty.Value) bool {

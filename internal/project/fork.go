@@ -9,37 +9,48 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
+	"fleet.vms/internal/tofu/addr"
 )
 
-// RefuseFork fails if vms_backend has led to an empty state while the configuration has another that
-// holds resources. A run would make each of their VMs a second time. It only reads, and takes no lock.
+// RefuseFork fails if the run's state is empty while the configuration has another that holds
+// resources. A run would make each of their VMs a second time. It only reads, and takes no lock.
 func (p *Project) RefuseFork(ctx context.Context, chosen *ledger.Ledger) error {
-	if p.Request.Backend == "" || contents(chosen) != "" {
+	if contents(chosen) != "" {
 		return nil
 	}
 	var faults fault.List
-	for _, other := range p.otherLocations() {
+	for _, other := range p.otherPlaces() {
 		found, err := p.lookAt(ctx, other, chosen)
 		switch {
-		case errors.Is(err, ledger.ErrRetired) && chosen.State().Lineage != "":
-			// It was migrated here, and has been emptied since.
-		case errors.Is(err, store.ErrLost), errors.Is(err, ledger.ErrRetired):
-			// The database may be on a VM that this run is to make, and a retired state is no longer in use.
+		case errors.Is(err, ledger.ErrRetired) && (chosen.State().Lineage != "" || other.shared):
+			// It was migrated here, and has been emptied since; or it may be another configuration's.
+		case errors.Is(err, store.ErrLost), errors.Is(err, ledger.ErrRetired), err != nil && other.shared:
+			// The server may be on a VM that this run is to make, and a retired state is no longer in use.
 			p.warnUnchecked(err)
 		case err != nil:
 			why := fault.All(err)[0]
 			doubt := fmt.Sprintf("may hold resources, and can't be read. %s: %s", why.Summary, why.Detail)
-			faults.Add(p.fork(other, doubt))
+			faults.Add(p.fork(other.Location, doubt))
 		case found != "":
-			faults.Add(p.fork(other, "holds "+found+"."))
+			faults.Add(p.fork(other.Location, "holds "+found+"."))
 		}
 	}
 	return faults.Err()
+}
+
+// otherPlace is where else the configuration's state could be.
+type otherPlace struct {
+	store.Location
+	// shared says that neither the configuration nor the request leads there, but only a default
+	// or the environment. What lies there may well be another configuration's.
+	shared bool
 }
 
 // contents says what a state holds that a second one would make again, or returns "".
@@ -56,8 +67,8 @@ func contents(l *ledger.Ledger) string {
 }
 
 // lookAt returns the contents of another state, unless chosen is a later version of it.
-func (p *Project) lookAt(ctx context.Context, at store.Location, chosen *ledger.Ledger) (string, error) {
-	options := ledger.Options{Location: at, Seal: p.Seal, NoLock: true, LocalDir: p.Request.LocalStateDir}
+func (p *Project) lookAt(ctx context.Context, at otherPlace, chosen *ledger.Ledger) (string, error) {
+	options := ledger.Options{Location: at.Location, Seal: p.Seal, NoLock: true, LocalDir: p.Request.LocalStateDir}
 	other, err := ledger.Open(ctx, options)
 	if err != nil && !errors.Is(err, store.ErrLost) && p.Seal.Encrypts() {
 		options.Seal = nil // It may be from before the state was encrypted.
@@ -73,41 +84,59 @@ func (p *Project) lookAt(ctx context.Context, at store.Location, chosen *ledger.
 	if ours.Lineage != "" && ours.Lineage == theirs.Lineage && ours.Serial > theirs.Serial {
 		found = "" // It was copied, and the copy has been emptied since.
 	}
+	declared := func(o *state.Object) bool {
+		return o.Addr.Resource.Mode == addr.Managed && p.Config.Resource(o.Addr) != nil
+	}
+	if at.shared && ledger.CountResources(theirs) > 0 && !slices.ContainsFunc(theirs.Objects(), declared) {
+		found = ""
+	}
 	return found, other.Close(ctx)
 }
 
-// otherLocations returns where else this configuration's state could be, for tofu or with another vms_backend.
-func (p *Project) otherLocations() []store.Location {
-	backends := []store.Backend{p.plainBackend("local"), p.ownFileBackend()}
-	if declared, err := p.chooseBackend(""); err != nil {
-		p.warnUnchecked(err)
-	} else {
-		backends = append(backends, declared)
-	}
-	if initialized, ok := p.initializedBackend(); ok {
-		backends = append(backends, initialized)
-	}
-	if forced, err := p.chooseBackend("pg"); err == nil && os.Getenv("PG_CONN_STR") != "" {
-		backends = append(backends, forced)
-	}
-
-	known := []store.Location{p.Location}
-	for _, b := range backends {
-		if b.Type != "" && b.Type != "local" && b.Type != "pg" {
-			continue // We can't look there, and vms_backend is the only way to run such a configuration.
+// otherPlaces returns where else this configuration's state could be, for tofu or with another vms_backend.
+func (p *Project) otherPlaces() []otherPlace {
+	known := []otherPlace{{Location: p.Location}}
+	add := func(b store.Backend, shared bool) {
+		if b.Type != "" && !slices.Contains(request.Backends, b.Type) {
+			return // We can't look there, and vms_backend is the only way to run such a configuration.
 		}
 		at, err := store.Locate(b)
 		if err != nil {
 			if !errors.Is(err, store.ErrNoConnection) {
 				p.warnUnchecked(err)
 			}
-			continue
+			return
 		}
 		p.Masker.Add(at.Secrets()...)
-		same := func(other store.Location) bool { return other.String() == at.String() || sameFile(other, at) }
-		if !slices.ContainsFunc(known, same) {
-			known = append(known, at)
+		if !slices.ContainsFunc(known, func(other otherPlace) bool { return samePlace(other.Location, at) }) {
+			known = append(known, otherPlace{at, shared})
 		}
+	}
+	choose := func(kind string, shared bool) {
+		if b, err := p.chooseBackend(kind); err != nil {
+			p.warnUnchecked(err)
+		} else {
+			add(b, shared)
+		}
+	}
+
+	if initialized, ok := p.initializedBackend(); ok {
+		add(initialized, false)
+	}
+	overridden := p.Request.Backend != ""
+	if kind := p.declaredKind(); !overridden && (kind == "pg" || kind == "local") && len(p.backendConfig) == 0 {
+		return known[1:] // The configuration alone says where its state is.
+	}
+	add(p.plainBackend("local"), false)
+	if p.declaredKind() != "" {
+		choose("", false)
+	}
+	add(p.ownFileBackend(), !overridden)
+	if os.Getenv("PG_CONN_STR") != "" {
+		choose("pg", !overridden)
+	}
+	if os.Getenv("TF_HTTP_ADDRESS") != "" && p.workspace == "default" {
+		choose("http", true)
 	}
 	return known[1:]
 }
@@ -117,7 +146,7 @@ func (p *Project) initializedBackend() (b store.Backend, ok bool) {
 	var note struct {
 		Backend *struct {
 			Type   string
-			Config map[string]any
+			Config map[string]ctyjson.SimpleJSONValue
 		}
 	}
 	text, err := os.ReadFile(filepath.Join(store.DataDir(p.Config.Root.Dir), "terraform.tfstate"))
@@ -126,8 +155,8 @@ func (p *Project) initializedBackend() (b store.Backend, ok bool) {
 	}
 	b = p.plainBackend(note.Backend.Type)
 	for name, value := range note.Backend.Config {
-		if value != nil {
-			b.Arguments[name] = cty.StringVal(fmt.Sprint(value))
+		if !value.IsNull() {
+			b.Arguments[name] = value.Value
 		}
 	}
 	return b, true
@@ -135,25 +164,33 @@ func (p *Project) initializedBackend() (b store.Backend, ok bool) {
 
 func (p *Project) warnUnchecked(err error) {
 	p.Warn(fault.New(fault.State, "Another state may exist",
-		"vms_backend leads to an empty state, and another backend was not looked at. %s", fault.All(err)[0].Detail).
+		"This run starts from an empty state, and another backend was not looked at. %s", fault.All(err)[0].Detail).
 		Then("If this configuration has VMs there, stop, and go back to that backend."))
 }
 
 func (p *Project) fork(other store.Location, holds string) error {
-	_, toFile := p.Location.(store.File)
-	_, fromFile := other.(store.File)
-	move := "fleet-vms state restore --file " + other.String()
-	switch ownFile, _ := store.Locate(p.ownFileBackend()); {
-	case !fromFile && toFile:
-		move = "fleet-vms state migrate --to local"
-	case !fromFile:
-		move = "tofu init -migrate-state"
-	case other == ownFile:
-		move = "fleet-vms state migrate --to pg"
+	why := "This run"
+	if p.Request.Backend != "" {
+		why = "With vms_backend set to " + p.Request.Backend + ", this run"
 	}
 	return fault.New(fault.Guard, "Another state exists",
-		"With vms_backend set to %s, this run would start from an empty state in %s. But the state in %s %s",
-		p.Request.Backend, p.Location, other, holds).
+		"%s would start from an empty state in %s. But the state in %s %s", why, p.Location, other, holds).
 		Then("Nothing was changed, so that no VM is made twice. Use that backend, or bring its state over with: %s\n"+
-			"If that state is of no more use, back it up and remove it.", move)
+			"If that state is of no more use, back it up and remove it.", p.wayOver(other))
+}
+
+// wayOver returns the command that brings another state into the run's backend.
+func (p *Project) wayOver(other store.Location) string {
+	from, to := store.Kind(other), store.Kind(p.Location)
+	migrate := "fleet-vms state migrate --to " + to + " --from "
+	if from == "local" {
+		if own, err := store.Locate(p.ownFileBackend()); err == nil && samePlace(own, other) {
+			return migrate + other.String()
+		}
+		return "fleet-vms state restore --file " + other.String()
+	}
+	if named, err := p.Locate(from); from != to && err == nil && samePlace(named, other) {
+		return migrate + from
+	}
+	return "tofu init -migrate-state"
 }

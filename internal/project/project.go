@@ -38,10 +38,11 @@ type Project struct {
 	Gateway  *proxmox.Gateway
 	Static   *eval.Scope // evaluates what needs no resource
 
-	top       string // the folder that holds the whole configuration
-	workspace string
-	providers providers
-	cleanups  []func()
+	top           string // the folder that holds the whole configuration
+	workspace     string
+	backendConfig map[string]cty.Value // the settings in vms_backend_config
+	providers     providers
+	cleanups      []func()
 }
 
 // New returns a project that has read nothing yet. Close it when done.
@@ -90,6 +91,10 @@ func (p *Project) Open(ctx context.Context) error {
 	missing := missingEnv(p.Request.RequiredEnv)
 	if err := p.load(ctx); err != nil {
 		return errors.Join(missing, err)
+	}
+	var configErr error
+	if p.backendConfig, configErr = p.readBackendConfig(); configErr != nil {
+		return errors.Join(missing, configErr)
 	}
 	if err := p.readInputs(); err != nil {
 		return joinMissing(missing, p.unsetVariables(), err)

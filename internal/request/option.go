@@ -45,7 +45,8 @@ type Option struct {
 	For  Way    // the ways in that take it
 
 	// Field points into the request, and its type decides how a value is read and documented: string, bool,
-	// int (1 or more), time.Duration, []string, map[string]string, map[string][]string or map[string]any.
+	// int (1 or more), time.Duration, []string, map[string]string, map[string][]string, map[string]any
+	// or BackendConfig.
 	// With nil, a value is ignored.
 	Field       any
 	Default     any // of the field's type; nil means its zero value

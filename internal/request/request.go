@@ -32,7 +32,8 @@ type Request struct {
 	// InventoryDirs are those of all the hosts. With no VarFile, none may have another default one than InventoryDir.
 	InventoryDirs []string
 
-	Backend       string // "", "pg" or "local"
+	Backend       string // "", or one of Backends
+	BackendConfig BackendConfig
 	LocalStateDir string
 
 	Hosts        []fleet.Host
@@ -80,4 +81,5 @@ type StateOp struct {
 	From, To string
 	Version  int
 	File     string
+	LockID   string
 }

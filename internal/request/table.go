@@ -8,7 +8,7 @@ import (
 
 // The choices that a command's own flags share with the table.
 var (
-	Backends     = []string{"pg", "local"}
+	Backends     = []string{"pg", "local", "s3", "http"}
 	RestartModes = []string{"allow", "refuse", "defer"}
 )
 
@@ -33,8 +33,8 @@ func (req *Request) table() []Option {
 		},
 		{
 			Name: "config_dir", For: everywhere, Field: &req.ConfigDir, Path: Folder, FromEnv: true,
-			Help: "a configuration in `DIR`, which is never written to",
-			Doc:  []string{"A configuration on disk, which is never written to."},
+			Help: "a configuration in `DIR`; only a state that it keeps there is written",
+			Doc:  []string{"A configuration on disk. Nothing is written there but a state that it keeps there."},
 		},
 		{
 			Name: "starter", For: everywhere, Field: &req.Starter, FromEnv: true,
@@ -90,16 +90,27 @@ func (req *Request) table() []Option {
 			Name: "backend", For: everywhere, Field: &req.Backend, Choices: Backends, FromEnv: true,
 			Help: "where the state is, if not as the configuration says",
 			Doc: []string{
-				"Where the state is kept. The default is what the configuration declares.",
+				"Where the state is kept. The default is what the configuration declares or, " +
+					"with no backend declared, the C(terraform.tfstate) in O(config_dir)'s root module.",
 				"V(pg) is the database in C(PG_CONN_STR), and V(local) is C(ENV.tfstate) in O(local_state_dir).",
+				"V(s3) and V(http) take their settings from O(backend_config) and the environment.",
 			},
 			Manual: "See [the state](state.md).",
+		},
+		{
+			Name: "backend_config", For: everywhere, Field: &req.BackendConfig, FromEnv: true,
+			Help: "a setting of the backend as `NAME=VALUE`, or a file of them; repeatable; secrets only in a file",
+			Doc: []string{
+				"The backend's settings, as C(tofu init) gets them by C(-backend-config).",
+				"A mapping, the path of a file such as C(backend.hcl) in the root module, or a list of these.",
+			},
+			Manual: "See [settings](state.md#settings).",
 		},
 		{
 			Name: "local_state_dir", For: everywhere, Field: &req.LocalStateDir, Path: Folder, FromEnv: true,
 			Default: "~/.local/state/fleet-opentofu",
 			Help:    "the `DIR` of a local state",
-			Doc:     []string{"The folder of a local state."},
+			Doc:     []string{"The folder of a local state, and of the records that cannot lie beside a state."},
 			Manual:  "It is made with mode 0700.",
 		},
 		{
@@ -276,21 +287,26 @@ func (req *Request) table() []Option {
 		// Work on the state itself. The command line takes these as subcommands and their arguments.
 		{
 			Name: "operation", For: StateModule, Field: &req.StateOp.Name, Required: true,
-			Choices: []string{"history", "migrate", "move", "rekey", "restore"},
+			Choices: []string{"export", "history", "migrate", "move", "rekey", "restore", "unlock"},
 			Doc: []string{
 				"V(move) gives what is at O(from) the address O(to), as after renaming a key.",
-				"V(migrate) moves the state to the backend O(to) from the other one, and retires the source.",
+				"V(migrate) moves the state to the backend O(to), and retires the source.",
 				"V(history) lists the versions that V(restore) can bring back.",
 				"V(rekey) seals the state and its records anew.",
+				"V(export) writes a copy that tofu opens to O(file), sealed as the state is.",
+				"V(unlock) frees the lock O(lock_id) of an s3 or http backend, whose holder has died.",
 			},
 		},
 		{
 			Name: "from", For: StateModule, Field: &req.StateOp.From,
-			Doc: []string{"For V(move), a VM's name or an address."},
+			Doc: []string{
+				"For V(move), a VM's name or an address.",
+				"For V(migrate), a backend or the path of a state file. The default is where the state was so far.",
+			},
 		},
 		{
 			Name: "to", For: StateModule, Field: &req.StateOp.To,
-			Doc: []string{"For V(move), a VM's name or an address. For V(migrate), V(pg) or V(local)."},
+			Doc: []string{"For V(move), a VM's name or an address. For V(migrate), one of the choices of O(backend)."},
 		},
 		{
 			Name: "version", For: StateModule, Field: &req.StateOp.Version,
@@ -298,7 +314,14 @@ func (req *Request) table() []Option {
 		},
 		{
 			Name: "file", For: StateModule, Field: &req.StateOp.File, Path: File,
-			Doc: []string{"For V(restore), a copy of the state, in place of O(version)."},
+			Doc: []string{
+				"For V(restore), a copy of the state, in place of O(version).",
+				"For V(export), the new file. One that exists is never replaced.",
+			},
+		},
+		{
+			Name: "lock_id", For: StateModule, Field: &req.StateOp.LockID,
+			Doc: []string{"For V(unlock), the ID that a run shows when it is locked out."},
 		},
 		{
 			Name: "allow", For: StateModule, Field: &req.Allow,

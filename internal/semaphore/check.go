@@ -2,6 +2,7 @@ package semaphore
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/url"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/request"
 )
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -21,6 +23,8 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 var alwaysSecret = []string{
 	"TF_ENCRYPTION", "PG_CONN_STR", "TF_VAR_server_api_tokens", "PROXMOX_VE_API_TOKEN", "PROXMOX_VE_PASSWORD",
 	"PGPASSWORD", "FLEET_VMS_GIT_TOKEN",
+	"TF_HTTP_PASSWORD", "TF_HTTP_CLIENT_PRIVATE_KEY_PEM", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
+	"AWS_SSE_CUSTOMER_KEY",
 }
 
 // perRun are the variables that a template or its survey sets. In the variable
@@ -172,10 +176,51 @@ func (c *checker) variables(f *File) {
 			c.fail("variables."+name, "must be expressible as JSON. Quote its keys")
 		}
 	}
-	if f.Variables["vms_backend"] == "local" && f.Variables["vms_local_state_dir"] == nil {
-		c.fail("variables.vms_backend", "would keep the state in Semaphore's scratch folder. "+
-			"Use pg, or set vms_local_state_dir to a lasting folder")
+	if holdsSecretSetting(f.Variables["vms_backend_config"]) {
+		c.fail("variables.vms_backend_config", "must hold no secret. "+
+			"List TF_HTTP_PASSWORD, AWS_SECRET_ACCESS_KEY or PG_CONN_STR under secrets")
 	}
+	if f.Variables["vms_local_state_dir"] != nil {
+		return
+	}
+	switch f.Variables["vms_backend"] {
+	case "local":
+		c.fail("variables.vms_backend", "would keep the state in Semaphore's scratch folder. "+
+			"Use pg or s3, or set vms_local_state_dir to a lasting folder")
+	case "http":
+		c.fail("variables.vms_backend", "would keep the journal in Semaphore's scratch folder. "+
+			"Use pg or s3, or set vms_local_state_dir to a lasting folder")
+	}
+}
+
+// holdsSecretSetting looks through vms_backend_config in any of its forms. A template only names a secret.
+func holdsSecretSetting(config any) bool {
+	switch config := config.(type) {
+	case []any:
+		return slices.ContainsFunc(config, holdsSecretSetting)
+	case string:
+		var object map[string]any
+		if json.Unmarshal([]byte(config), &object) == nil {
+			return holdsSecretSetting(object)
+		}
+		name, value, isPair := strings.Cut(config, "=")
+		return isPair && isSecretSetting(strings.TrimSpace(name), value)
+	case map[string]any:
+		for name, value := range config {
+			if isSecretSetting(name, value) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func isSecretSetting(name string, value any) bool {
+	if inner, isMapping := value.(map[string]any); isMapping {
+		return holdsSecretSetting(inner)
+	}
+	text := fmt.Sprint(value)
+	return value != nil && !strings.Contains(text, "{{") && (request.IsSecretSetting(name) || holdsLogin(text))
 }
 
 func (c *checker) environment(f *File) {

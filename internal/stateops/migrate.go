@@ -2,7 +2,6 @@ package stateops
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"fleet.vms/internal/fault"
@@ -12,11 +11,12 @@ import (
 	"fleet.vms/internal/storage/store"
 )
 
-// Migrate moves the state, with its journal and history, to the backend "pg" or
-// "local" from the other one. A migration that was already made changes nothing.
-func Migrate(ctx context.Context, req request.Request, to string, progress func(string)) *Result {
+// Migrate moves the state, with its journal and history, to another backend. from is a backend, a state
+// file or "", as for MigrationPlaces. A migration that was already made changes nothing.
+func Migrate(ctx context.Context, req request.Request, from, to string, progress func(string)) *Result {
+	req.StateOp = request.StateOp{Name: "migrate", From: from, To: to}
 	return perform(ctx, req, progress, func(c command) error {
-		source, destination, err := c.migrationPlaces(to)
+		source, destination, err := c.MigrationPlaces(from, to)
 		if err != nil {
 			return err
 		}
@@ -32,23 +32,6 @@ func Migrate(ctx context.Context, req request.Request, to string, progress func(
 			})
 		})
 	})
-}
-
-// migrationPlaces takes the request's own place for the source, unless that is of the destination's kind.
-func (c command) migrationPlaces(to string) (source, destination store.Location, err error) {
-	if err := request.OneOf("destination", to, request.Backends...); err != nil {
-		return nil, nil, err
-	}
-	source = c.Location
-	var sourceErr error
-	if _, isFile := source.(store.File); isFile && to == "local" {
-		source, sourceErr = c.Locate("pg")
-		return source, c.Location, sourceErr
-	} else if !isFile && to == "pg" {
-		source, sourceErr = c.Locate("local")
-	}
-	destination, err = c.Locate(to)
-	return source, destination, errors.Join(sourceErr, err)
 }
 
 func (c command) migrate(ctx context.Context, source, destination *ledger.Ledger) error {
@@ -75,6 +58,11 @@ func (c command) migrate(ctx context.Context, source, destination *ledger.Ledger
 			return err
 		}
 		c.detail("The copy was read back, and the source is retired. Use the new backend from now on.")
+		if store.Kind(source.Location) == "http" {
+			c.Warn(fault.New(fault.State, "Only this machine knows that the source is retired",
+				"An http backend keeps no records, so a run elsewhere could still use %s.", source.Location).
+				Then("Point every control node at the new backend, and remove the old state from its server."))
+		}
 		return nil
 	})
 }

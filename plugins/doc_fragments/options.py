@@ -30,7 +30,7 @@ options:
     default: main
   config_dir:
     description:
-      - A configuration on disk, which is never written to.
+      - A configuration on disk. Nothing is written there but a state that it keeps there.
     type: path
   starter:
     description:
@@ -69,13 +69,20 @@ options:
     elements: str
   backend:
     description:
-      - Where the state is kept. The default is what the configuration declares.
+      - Where the state is kept. The default is what the configuration declares or, with no backend declared, the
+        C(terraform.tfstate) in O(config_dir)'s root module.
       - V(pg) is the database in C(PG_CONN_STR), and V(local) is C(ENV.tfstate) in O(local_state_dir).
+      - V(s3) and V(http) take their settings from O(backend_config) and the environment.
     type: str
-    choices: [pg, local]
+    choices: [pg, local, s3, http]
+  backend_config:
+    description:
+      - The backend's settings, as C(tofu init) gets them by C(-backend-config).
+      - A mapping, the path of a file such as C(backend.hcl) in the root module, or a list of these.
+    type: raw
   local_state_dir:
     description:
-      - The folder of a local state.
+      - The folder of a local state, and of the records that cannot lie beside a state.
     type: path
     default: ~/.local/state/fleet-opentofu
   target:
@@ -225,19 +232,22 @@ options:
   operation:
     description:
       - V(move) gives what is at O(from) the address O(to), as after renaming a key.
-      - V(migrate) moves the state to the backend O(to) from the other one, and retires the source.
+      - V(migrate) moves the state to the backend O(to), and retires the source.
       - V(history) lists the versions that V(restore) can bring back.
       - V(rekey) seals the state and its records anew.
+      - V(export) writes a copy that tofu opens to O(file), sealed as the state is.
+      - V(unlock) frees the lock O(lock_id) of an s3 or http backend, whose holder has died.
     type: str
     required: true
-    choices: [history, migrate, move, rekey, restore]
+    choices: [export, history, migrate, move, rekey, restore, unlock]
   from:
     description:
       - For V(move), a VM's name or an address.
+      - For V(migrate), a backend or the path of a state file. The default is where the state was so far.
     type: str
   to:
     description:
-      - For V(move), a VM's name or an address. For V(migrate), V(pg) or V(local).
+      - For V(move), a VM's name or an address. For V(migrate), one of the choices of O(backend).
     type: str
   version:
     description:
@@ -246,7 +256,12 @@ options:
   file:
     description:
       - For V(restore), a copy of the state, in place of O(version).
+      - For V(export), the new file. One that exists is never replaced.
     type: path
+  lock_id:
+    description:
+      - For V(unlock), the ID that a run shows when it is locked out.
+    type: str
   allow:
     description:
       - For V(restore), C(NAME:forget) for each VM that would leave the state.

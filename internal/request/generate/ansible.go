@@ -105,6 +105,8 @@ func ansibleType(o request.Option) (kind, elements string) {
 		return "list", "raw"
 	case *map[string]string, *map[string][]string, *map[string]any:
 		return "dict", ""
+	case *request.BackendConfig:
+		return "raw", ""
 	}
 	panic(fmt.Sprintf("the option %s is a %T, which has no type in Ansible's docs", o.Name, o.Field))
 }
@@ -132,7 +134,7 @@ func roleDefault(o request.Option) string {
 	switch kind, _ := ansibleType(o); kind {
 	case "list":
 		return "[]"
-	case "dict":
+	case "dict", "raw":
 		return "{}"
 	}
 	return documentedDefault(o)

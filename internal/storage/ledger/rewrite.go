@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/google/uuid"
+
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
@@ -106,6 +108,21 @@ func (l *Ledger) copyRecords(ctx context.Context, from *Ledger, prefix string) (
 		}
 	}
 	return skipped, nil
+}
+
+// Export returns the state with what the journal adds to it, and that sealed as a file that tofu opens.
+func (l *Ledger) Export() (s *state.State, sealed []byte, err error) {
+	l.mu.Lock()
+	s = l.current.Clone()
+	if l.unsaved() { // One serial never stands for two contents.
+		s.Serial = max(s.Serial, l.saved.Serial+1)
+	}
+	l.mu.Unlock()
+	if s.Lineage == "" {
+		s.Lineage = uuid.NewString()
+	}
+	sealed, err = l.sealState(s)
+	return s, sealed, err
 }
 
 // Accepts fails if this ledger holds a state that s may not replace.

@@ -171,10 +171,39 @@ func (s *fileStore) overwrite(data []byte, oldSize int) error {
 }
 
 func (s *fileStore) Prepare(ctx context.Context) error {
-	if err := makeFolder(string(s.Folder)); err != nil {
+	if err := s.makeRecordsFolder(); err != nil {
 		return s.failed("written", err)
 	}
 	return s.Check(ctx)
+}
+
+// makeRecordsFolder keeps the folder out of git if the state has tofu's own name, and so lies in
+// a configuration. Its history holds the state's secrets.
+func (s *fileStore) makeRecordsFolder() error {
+	const name = ".gitignore"
+	if filepath.Base(s.path) != usualFile {
+		return makeFolder(string(s.Folder))
+	}
+	if _, err := os.Lstat(s.Describe(name)); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return s.replace(name, []byte("*\n"))
+}
+
+func (s *fileStore) Append(ctx context.Context, name string, entry []byte) error {
+	if err := s.makeRecordsFolder(); err != nil {
+		return err
+	}
+	return s.Folder.Append(ctx, name, entry)
+}
+
+func (s *fileStore) Put(ctx context.Context, name string, entry []byte) error {
+	if entry != nil {
+		if err := s.makeRecordsFolder(); err != nil {
+			return err
+		}
+	}
+	return s.Folder.Put(ctx, name, entry)
 }
 
 func (s *fileStore) Check(context.Context) error {

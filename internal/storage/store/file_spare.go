@@ -31,6 +31,9 @@ func (s *fileStore) saveSpare(old, data []byte) error {
 	if err != nil {
 		return err
 	}
+	if err := s.makeRecordsFolder(); err != nil {
+		return err
+	}
 	return s.replace(spareName, append(line(text), data...))
 }
 

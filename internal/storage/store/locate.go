@@ -17,7 +17,10 @@ import (
 	"fleet.vms/internal/fault"
 )
 
-const defaultWorkspace = "default"
+const (
+	defaultWorkspace = "default"
+	usualFile        = "terraform.tfstate"
+)
 
 // Backend is a backend block, evaluated.
 type Backend struct {
@@ -58,9 +61,9 @@ func locateFile(b Backend, workspace string) (Location, error) {
 	if err != nil {
 		return nil, err
 	}
-	path := cmp.Or(args["path"], "terraform.tfstate")
+	path := cmp.Or(args["path"], usualFile)
 	if workspace != defaultWorkspace {
-		path = filepath.Join(cmp.Or(args["workspace_dir"], "terraform.tfstate.d"), workspace, "terraform.tfstate")
+		path = filepath.Join(cmp.Or(args["workspace_dir"], "terraform.tfstate.d"), workspace, usualFile)
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(b.Dir, path)

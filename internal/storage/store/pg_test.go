@@ -106,7 +106,7 @@ func TestLocate(t *testing.T) {
 		}
 	}
 	want(at("local", "path", "a/b.tfstate"), filepath.Join(dir, "a/b.tfstate"))
-	want(at("s3", "bucket", "x"), `"s3" is not supported`)
+	want(at("cloud", "organization", "x"), `"cloud" is not supported`)
 	want(at("pg", "schema", "x"), `takes no argument "schema"`)
 	want(at("pg", "schema_name", "x"), "PG_CONN_STR is not set")
 	want(at("pg", "conn_str", "postgres://u:"+testkit.PostgresPassword+"/#@host/db"), "percent-encoded")

@@ -21,6 +21,19 @@ var (
 	}
 )
 
+// Kind returns the type of the backend that a location is in.
+func Kind(at Location) string {
+	switch at.(type) {
+	case File:
+		return "local"
+	case *postgres:
+		return "pg"
+	case *web:
+		return "http"
+	}
+	return "s3"
+}
+
 // Takes reports whether a kind of backend has an argument of this name. No two kinds share one.
 func Takes(kind, name string) bool {
 	arguments := map[string][]string{"local": fileArguments, "pg": pgArguments, "http": httpArguments}

@@ -8,7 +8,7 @@ vms_repo_url:
 # The branch, tag or commit of vms_repo_url.
 vms_repo_version: main
 
-# A configuration on disk, which is never written to.
+# A configuration on disk. Nothing is written there but a state that it keeps there.
 vms_config_dir:
 
 # Use the starter configuration that is built into the binary.
@@ -33,10 +33,14 @@ vms_variables: {}
 # More environment variables that must be set.
 vms_required_env: []
 
-# Where the state is kept. The default is what the configuration declares.
+# Where the state is kept. The default is what the configuration declares or, with no backend declared, the
+# terraform.tfstate in vms_config_dir's root module.
 vms_backend:
 
-# The folder of a local state.
+# The backend's settings, as tofu init gets them by -backend-config.
+vms_backend_config: {}
+
+# The folder of a local state, and of the records that cannot lie beside a state.
 vms_local_state_dir: ~/.local/state/fleet-opentofu
 
 # auto is module.vm["NAME"] if the configuration or the state has that, and else the guest that has the host's name, in

@@ -26,7 +26,7 @@ argument_specs:
         default: main
       vms_config_dir:
         description:
-          - A configuration on disk, which is never written to.
+          - A configuration on disk. Nothing is written there but a state that it keeps there.
         type: path
       vms_starter:
         description:
@@ -65,13 +65,20 @@ argument_specs:
         elements: str
       vms_backend:
         description:
-          - Where the state is kept. The default is what the configuration declares.
+          - Where the state is kept. The default is what the configuration declares or, with no backend declared, the
+            C(terraform.tfstate) in O(vms_config_dir)'s root module.
           - V(pg) is the database in C(PG_CONN_STR), and V(local) is C(ENV.tfstate) in O(vms_local_state_dir).
+          - V(s3) and V(http) take their settings from O(vms_backend_config) and the environment.
         type: str
-        choices: [pg, local]
+        choices: [pg, local, s3, http]
+      vms_backend_config:
+        description:
+          - The backend's settings, as C(tofu init) gets them by C(-backend-config).
+          - A mapping, the path of a file such as C(backend.hcl) in the root module, or a list of these.
+        type: raw
       vms_local_state_dir:
         description:
-          - The folder of a local state.
+          - The folder of a local state, and of the records that cannot lie beside a state.
         type: path
         default: ~/.local/state/fleet-opentofu
       vms_target:

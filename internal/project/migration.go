@@ -1,0 +1,100 @@
+package project
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/request"
+	"fleet.vms/internal/storage/store"
+)
+
+// MigrationPlaces returns the two ends of a migration. to is a kind of backend. from is one too, or the
+// path of a state file, or "" for the run's own backend, unless that is the destination.
+func (p *Project) MigrationPlaces(from, to string) (source, destination store.Location, err error) {
+	if err := request.OneOf("destination", to, request.Backends...); err != nil {
+		return nil, nil, err
+	}
+	var sourceErr error
+	switch {
+	case from != "":
+		source, sourceErr = p.namedSource(from)
+	case p.backendKind() == to:
+		source, sourceErr = p.formerPlace(to)
+	default:
+		source = p.Location
+	}
+	// From the configuration's own file, local means ours.
+	destination = p.Location
+	if store.Kind(destination) != to || (sourceErr == nil && samePlace(source, destination)) {
+		destination, err = p.Locate(to)
+	}
+	if err := errors.Join(sourceErr, err); err != nil {
+		return nil, nil, err
+	}
+	if samePlace(source, destination) {
+		return nil, nil, fault.New(fault.Request, "Nothing to migrate", "Both ends are %s.", source).
+			Then("Name another source. Within one kind of backend, use state export and state restore --file.")
+	}
+	return source, destination, nil
+}
+
+func (p *Project) namedSource(from string) (store.Location, error) {
+	switch {
+	case from == cmp.Or(p.backendKind(), "local"):
+		return p.Location, nil
+	case slices.Contains(request.Backends, from):
+		return p.Locate(from)
+	}
+	path := from
+	if err := request.Absolute(&path); err != nil {
+		return nil, err
+	}
+	if !hasState(store.File(path)) {
+		return nil, fault.New(fault.Request, "Invalid source", "%.200q is neither a backend nor a state file.", from).
+			Then("Use one of %s, or a file's path.", strings.Join(request.Backends, ", "))
+	}
+	return store.File(path), nil
+}
+
+// formerPlace returns where the state was before runs were pointed at the backend to.
+func (p *Project) formerPlace(to string) (store.Location, error) {
+	overridden := p.declaredKind() != to
+	if to == "local" {
+		if overridden && p.declaredKind() != "pg" && os.Getenv("PG_CONN_STR") == "" {
+			return p.Locate("")
+		}
+		return p.Locate("pg")
+	}
+	own, err := p.Locate("local")
+	if err != nil || (to == "pg" && hasState(own)) {
+		return own, err
+	}
+	other, err := store.Locate(p.plainBackend("local"))
+	if overridden && p.declaredKind() != "" {
+		other, err = p.Locate("")
+	}
+	switch {
+	case err != nil || !hasState(other):
+		return own, nil //nolint:nilerr // A backend that is only declared may never have been used.
+	case !hasState(own):
+		return other, nil
+	}
+	return nil, fault.New(fault.Request, "Two states could be meant", "They are %s and %s.", own, other).
+		Then("Name the source with --from, or with the module's option from.")
+}
+
+// hasState is true for any server, and for a file with content: tofu leaves an empty one when it migrates.
+func hasState(at store.Location) bool {
+	file, isFile := at.(store.File)
+	if !isFile {
+		return true
+	}
+	info, err := os.Stat(string(file))
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0
+}
+
+func samePlace(a, b store.Location) bool { return a.String() == b.String() || sameFile(a, b) }
