@@ -122,7 +122,6 @@ func (p *Project) maskSetting(name string, value cty.Value) {
 // applyBackendConfig lays over b the settings that are meant for it. Where a command reaches several kinds
 // of backend, as a migration does, each takes its own. The run's backend gets the rest, and refuses them.
 func (p *Project) applyBackendConfig(b store.Backend) error {
-	var faults fault.List
 	for _, name := range slices.Sorted(maps.Keys(p.backendConfig)) {
 		switch kind := p.backendFor(name); {
 		case kind == "" && b.Type == "":
@@ -130,10 +129,10 @@ func (p *Project) applyBackendConfig(b store.Backend) error {
 				"It sets %.40q, and the configuration declares no backend.", name).
 				Then("Set vms_backend to the backend that it is meant for.")
 		case kind == b.Type:
-			faults.Add(b.Override(name, p.backendConfig[name]))
+			b.Arguments[name] = p.backendConfig[name]
 		}
 	}
-	return faults.Err()
+	return nil
 }
 
 // backendFor returns the kind of backend that a setting is meant for, or "" if the run's own is undeclared.

@@ -138,8 +138,8 @@ func (s *httpSettings) headers(value cty.Value) http.Header {
 		return header
 	}
 	value, _ = value.UnmarkDeep()
-	value, err := convert.Convert(value, cty.Map(cty.String))
-	if err != nil || !value.IsWhollyKnown() {
+	value, err := convert.Convert(parsed(value), cty.Map(cty.String))
+	if err != nil || value.IsNull() || !value.IsWhollyKnown() {
 		s.faults.Add(s.invalid("headers", "a map of strings"))
 		return header
 	}

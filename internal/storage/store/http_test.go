@@ -30,26 +30,24 @@ type node struct {
 	warnings fault.List
 }
 
-func httpBackend(server *testkit.StateServer, dir string, more ...string) (store.Backend, error) {
+func httpBackend(server *testkit.StateServer, dir string, more ...string) store.Backend {
 	b := store.Backend{Type: "http", Arguments: map[string]cty.Value{}, LocalDir: dir}
 	b.Arguments["password"] = cty.StringVal(testkit.StatePassword)
 	for name, value := range server.Settings() {
 		b.Arguments[name] = cty.StringVal(value)
 	}
 	for pair := range slices.Chunk(more, 2) {
-		if err := b.Override(pair[0], cty.StringVal(pair[1])); err != nil {
-			return b, err
-		}
+		b.Arguments[pair[0]] = cty.StringVal(pair[1])
 	}
-	return b, nil
+	return b
 }
 
 func newNode(t *testing.T, server *testkit.StateServer, more ...string) *node {
 	t.Helper()
 	n := &node{dir: t.TempDir()}
-	b, err := httpBackend(server, n.dir, more...)
-	must(t, err)
+	b := httpBackend(server, n.dir, more...)
 	b.Warn = func(f *fault.Fault) { n.warnings.Add(f) }
+	var err error
 	n.Location, err = store.Locate(b)
 	must(t, err)
 	return n
@@ -284,7 +282,7 @@ func TestHTTPRefusesBadSettingsAndQuotesNoSecret(t *testing.T) {
 		`takes no argument "adress"`:      {"adress", "hush"},
 		"retry_max is not a whole number": {"retry_max", "-1"},
 		"lock_method is not an HTTP":      {"lock_method", "hush hush"},
-		"headers is not a constant":       {"headers", "{ a = hush }"},
+		"headers is not a map of":       {"headers", "{ a = hush }"},
 		"headers is not a map of strings": {"headers", `["hush"]`},
 		"Authorization":                   {"headers", `{ authorization = "hush" }`},
 		"Content-MD5":                     {"headers", `{ Content-MD5 = "hush" }`},
@@ -294,11 +292,7 @@ func TestHTTPRefusesBadSettingsAndQuotesNoSecret(t *testing.T) {
 		"need lock_method POST":           {"lock_method", "LOCK"},
 		"can't be reached":                {"lock_address", gone.URL + "/?token=hush"},
 	} {
-		b, err := httpBackend(server, t.TempDir(), settings...)
-		var at store.Location
-		if err == nil {
-			at, err = store.Locate(b)
-		}
+		at, err := store.Locate(httpBackend(server, t.TempDir(), settings...))
 		if err == nil {
 			_, err = at.Try(t.Context(), store.Access{})
 		}

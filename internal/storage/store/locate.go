@@ -45,6 +45,8 @@ func Locate(b Backend) (Location, error) {
 	switch b.Type {
 	case "pg":
 		return locatePostgres(b, workspace)
+	case "s3":
+		return locateS3(b)
 	case "http":
 		return locateHTTP(b, workspace)
 	case "local", "":
