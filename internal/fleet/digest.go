@@ -119,10 +119,14 @@ func approvedFields(it *review.Item) any {
 	for _, v := range it.Erases {
 		erased = append(erased, erasure(v))
 	}
-	return []any{
+	approved := []any{
 		it.Action, it.Cause, it.CreateFirst, it.Provider.String(), movedFrom, it.ImportID, before["id"], differences,
 		it.Impact, it.Restarts(), it.Stops, it.Owed, set(it.Detaches), set(erased),
 	}
+	for _, c := range it.Commands {
+		approved = append(approved, []any{c.OnDestroy, c.Continues, c.Arguments})
+	}
+	return approved
 }
 
 // erasure spells a volume as digestFormat has it. It is no message, and must not be reworded.

@@ -3,6 +3,7 @@ package project
 import (
 	"context"
 	"os"
+	"slices"
 	"sync"
 
 	"fleet.vms/internal/fleet"
@@ -24,13 +25,25 @@ type providers struct {
 
 // NewEngine returns an engine for the project. Close it to end its providers.
 func (p *Project) NewEngine() *engine.Engine {
+	for _, m := range p.Config.Modules {
+		p.Log.Warn(m.Warnings...)
+	}
 	idle := newIdlePlans(p)
 	p.cleanups = append(p.cleanups, idle.save)
 	return engine.New(engine.Options{
 		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Secrets.LearnObject,
 		Explain: proxmox.Explain, Plugin: p.plugin, RemoteState: p.remoteState,
-		Redirect: p.Gateway.Redirect, Idle: idle,
+		Redirect: p.Gateway.Redirect, Idle: idle, Environment: p.commandEnvironment(),
 	})
+}
+
+// commandEnvironment returns what a provisioner sees: what a provider does, but our TMPDIR in place of its own.
+func (p *Project) commandEnvironment() []string {
+	allowed := p.Request.ProviderEnv
+	if allowed != nil {
+		allowed = append(slices.Clip(allowed), "TMPDIR")
+	}
+	return provider.Environment(os.Environ(), allowed)
 }
 
 // newGateway returns the run's one way to Proxmox. It takes the provider's settings from what a provider may see.

@@ -38,7 +38,7 @@ func (s *Session) announceHAStops(ctx context.Context, items []*review.Item) {
 		if wish := haWishOf(it.After); wish.vmid != 0 && wish.stops && s.mayRun(ctx, it, wish.vmid) {
 			it.Stops = true
 			it.Impact = it.Impact.Worse(review.ImpactStop)
-			note := review.Note{Kind: review.StoppedByHA, Subjects: []string{strconv.Itoa(wish.vmid)}}
+			note := review.Note{Kind: review.StoppedByHA, Subjects: []string{"the running guest with VMID " + strconv.Itoa(wish.vmid)}}
 			it.Notes = append(it.Notes, note)
 		}
 	}

@@ -35,7 +35,22 @@ func details(it *review.Item) []Detail {
 		}
 		all = append(all, one)
 	}
+	for _, c := range it.Commands {
+		all = append(all, commandDetail(c))
+	}
 	return all
+}
+
+// commandAttribute names a command among the details. No attribute of a resource has a hyphen.
+const commandAttribute = "local-exec"
+
+func commandDetail(c plan.Command) Detail {
+	arguments := maps.Clone(c.Arguments)
+	arguments["command"] = c.Text
+	return Detail{
+		Attribute: commandAttribute, After: arguments, Impact: review.ImpactUnknown, Source: review.Edit,
+		Note: moment(c) + ", from " + c.Place.String(),
+	}
 }
 
 // unplanned returns the detail for a reason that has no values in the plan.
@@ -93,7 +108,7 @@ func (d Detail) text(action string) string {
 	switch {
 	case d.Note != "" && d.After == nil && (d.Before == nil || d.Impact == review.ImpactDetach):
 		return d.Note
-	case action == string(plan.Create):
+	case action == string(plan.Create) || d.Attribute == commandAttribute:
 		text = d.Attribute + ": " + spell(d.After)
 	case action == string(plan.Delete) && d.After == nil:
 		text = d.Attribute + ": " + spell(d.Before)

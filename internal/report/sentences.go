@@ -11,6 +11,8 @@ import (
 var causes = map[plan.Cause]string{
 	plan.Vanished:     "it is in the state, but was not found",
 	plan.Tainted:      "its create failed halfway",
+	plan.Spared:       "destroy = false keeps it from being destroyed",
+	plan.Superseded:   "it is replaced under destroy = false",
 	plan.Triggered:    "replace_triggered_by asks for it",
 	plan.Unconfigured: "it is no longer in the configuration",
 	plan.Leftover:     "an earlier replacement left it behind",
@@ -97,7 +99,8 @@ var noteTexts = map[review.NoteKind]string{
 	review.Unmanaged:    "{subjects} only leaves the configuration, and stays on the VM unless delete names it",
 	review.CouldMigrate: "with migrate = true, a change of node_name moves it instead of replacing it",
 	review.HalfMade:     "an earlier run began to make it, and that guest is finished",
-	review.StoppedByHA:  "HA shuts down the running guest with VMID {subjects}, and keeps it off",
+	review.StoppedByHA:  "HA shuts down {subjects}, and keeps it off",
+	review.StartedByHA:  "HA starts {subjects}, and keeps it running",
 	review.TakenBack:    "this takes back what is pending, so the restart that is owed for it lapses: {subjects}",
 	review.CheckedLate:  "Proxmox is asked about it only during the apply, once its provider's settings are known",
 }
@@ -109,6 +112,9 @@ func Notes(it *review.Item) []string {
 		fill := strings.NewReplacer(
 			"{subjects}", strings.Join(n.Subjects, ", "), "{details}", strings.Join(n.Details, ", "))
 		lines = append(lines, fill.Replace(noteTexts[n.Kind]))
+	}
+	for _, c := range it.Commands {
+		lines = append(lines, "runs on this machine, "+moment(c)+": "+firstLine(c.Text))
 	}
 	for _, v := range it.Erases {
 		where := cmp.Or(v.Drive, "not attached to it, but named for its VMID")
@@ -127,6 +133,22 @@ func Notes(it *review.Item) []string {
 		lines = append(lines, "its restart waits for the end of the play's last batch, since it "+Home(it.Home))
 	}
 	return lines
+}
+
+func moment(c plan.Command) string {
+	if c.OnDestroy {
+		return "before its destroy"
+	}
+	return "after its create"
+}
+
+// firstLine returns as much of a command as a table has room for. It is cut at a line's end, where no secret is.
+func firstLine(command string) string {
+	line, rest, _ := strings.Cut(strings.TrimSpace(command), "\n")
+	if rest != "" {
+		return strings.TrimSpace(line) + " ... (see --diff)"
+	}
+	return line
 }
 
 // NotInForce returns the note of a change that has left these things waiting for a restart.

@@ -70,6 +70,7 @@ const (
 	NewMAC                           // the network devices in Subjects name none, and are written again
 	Unmanaged                        // the devices in Subjects leave the configuration, and Proxmox keeps them
 	CouldMigrate                     // its change of node replaces it only because migrate is not set
-	StoppedByHA                      // it has the HA manager shut down the guest whose VMID is in Subjects
+	StoppedByHA                      // it has the HA manager shut down the guest in Subjects
+	StartedByHA                      // it has the HA manager start the guest in Subjects, which would else be off
 	TakenBack                        // it undoes what an earlier run left pending, which is in Subjects
 )

@@ -188,6 +188,8 @@ func (d *decoder) field(o *Object, m member) (known bool, err error) {
 		err = json.Unmarshal(m.value, &o.Dependencies)
 	case "create_before_destroy":
 		err = json.Unmarshal(m.value, &o.CreateBeforeDestroy)
+	case "skip_destroy":
+		err = json.Unmarshal(m.value, &o.SkipDestroy)
 	default:
 		return false, nil
 	}

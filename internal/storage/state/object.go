@@ -30,6 +30,7 @@ type Object struct {
 	Private             []byte
 	Dependencies        []string
 	CreateBeforeDestroy bool
+	SkipDestroy         bool // it was stored with destroy = false, and so is forgotten where it would be destroyed
 
 	extra  []member // fields that we do not understand; a copy of the struct keeps them
 	asRead []byte   // Attributes as Decode found them, which is valid and compact
@@ -50,6 +51,14 @@ func (o *Object) AttributesByName() (map[string]json.RawMessage, error) {
 		byName[m.name] = m.value
 	}
 	return byName, err
+}
+
+// WithoutIdentity returns o for another remote object. OpenTofu 1.12 would hold that one to the identity of the old.
+func (o Object) WithoutIdentity() *Object {
+	o.extra = slices.DeleteFunc(slices.Clone(o.extra), func(m member) bool {
+		return m.name == "identity" || m.name == "identity_schema_version"
+	})
+	return &o
 }
 
 // SameProvider reports whether a state means the same provider instance by both.
@@ -73,7 +82,7 @@ func (o *Object) Equal(p *Object) bool {
 	}
 	return o.Addr.Equal(p.Addr) && o.Deposed == p.Deposed && SameProvider(o.Provider, p.Provider) &&
 		o.Tainted == p.Tainted && o.SchemaVersion == p.SchemaVersion &&
-		o.CreateBeforeDestroy == p.CreateBeforeDestroy &&
+		o.CreateBeforeDestroy == p.CreateBeforeDestroy && o.SkipDestroy == p.SkipDestroy &&
 		bytes.Equal(o.Private, p.Private) && maps.Equal(o.AttributesFlat, p.AttributesFlat) &&
 		slices.Equal(asSet(o.Dependencies), asSet(p.Dependencies)) &&
 		slices.Equal(pathSet(o.Sensitive), pathSet(p.Sensitive)) &&
@@ -81,7 +90,7 @@ func (o *Object) Equal(p *Object) bool {
 }
 
 // Fingerprint is the same for objects that are Equal and differs otherwise. That of nil is "".
-// The journal stores it, so what goes into it is a part of the journal's format.
+// The journal stores it, so what goes into it is a part of the journal's format. That has no SkipDestroy.
 func (o *Object) Fingerprint() string {
 	if o == nil {
 		return ""
@@ -121,7 +130,11 @@ func (o *Object) encode() ([]byte, error) {
 		Private             []byte            `json:"private,omitempty"`
 		Dependencies        []string          `json:"dependencies,omitempty"`
 		CreateBeforeDestroy bool              `json:"create_before_destroy,omitempty"`
-	}{o.SchemaVersion, o.Attributes, o.AttributesFlat, paths, o.Private, asSet(o.Dependencies), o.CreateBeforeDestroy})
+		SkipDestroy         bool              `json:"skip_destroy,omitempty"`
+	}{
+		o.SchemaVersion, o.Attributes, o.AttributesFlat, paths, o.Private, asSet(o.Dependencies),
+		o.CreateBeforeDestroy, o.SkipDestroy,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.Addr, err)
 	}

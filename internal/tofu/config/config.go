@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/zclconf/go-cty/cty"
 
+	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/addr"
 )
 
@@ -46,6 +47,8 @@ type Module struct {
 
 	Backend    *Backend
 	Encryption []hcl.Body // in override order
+
+	Warnings fault.List // of what is accepted although some release of OpenTofu would refuse it
 
 	// Unsupported refuses the blocks that only a plan of everything would need.
 	Unsupported []error
@@ -96,6 +99,8 @@ type Variable struct {
 	Sensitive   bool
 	Nullable    bool
 	Validations []Condition
+
+	constant *bool // its const argument; nil if it has none
 }
 
 // Local is one entry of a locals block.
@@ -130,8 +135,9 @@ type Resource struct {
 	Binding   Binding
 	DependsOn []Ref
 
-	CreateFirst    bool // create_before_destroy, its own or that of something that depends on it
-	PreventDestroy bool
+	CreateFirst    bool  // create_before_destroy, its own or that of something that depends on it
+	PreventDestroy *Expr // nil if it is not set
+	SkipDestroy    bool  // destroy = false
 	IgnoreAll      bool
 	Ignore         []cty.Path
 	IgnoreRange    hcl.Range
@@ -139,6 +145,7 @@ type Resource struct {
 	Preconditions  []Condition
 	Postconditions []Condition
 	Imports        []*Import // those that aim at this block
+	Provisioners   []*Provisioner
 
 	// Dependencies is every resource block that this one depends on, sorted, as a state lists them.
 	Dependencies []string
@@ -147,7 +154,8 @@ type Resource struct {
 	// Reads is the references that lead into an instance, for a schema to check.
 	Reads []Ref
 
-	provider providerRef
+	provider   providerRef
+	connection []Ref // what its connection block mentions
 }
 
 // Block returns the address of r, as a state's dependencies name it.
@@ -194,7 +202,7 @@ type Requirement struct {
 // Backend is the backend or cloud block.
 type Backend struct {
 	Type  string
-	Args  map[string]*Expr // nil unless Type is pg or local
+	Args  map[string]*Expr // nil unless Type is pg, local, s3 or http
 	Range hcl.Range
 }
 
@@ -206,17 +214,19 @@ type Move struct {
 
 // Removed is a removed block. Its address is relative to its module.
 type Removed struct {
-	From    addr.Target
-	Destroy bool
-	Range   hcl.Range
+	From         addr.Target
+	Destroy      bool
+	Provisioners []*Provisioner
+	Range        hcl.Range
 }
 
 // Import is an import block.
 type Import struct {
-	To      *Selector
-	ID      *Expr
-	ForEach *Expr
-	Range   hcl.Range
+	To       *Selector
+	ID       *Expr // nil if it has an Identity
+	Identity *Expr
+	ForEach  *Expr
+	Range    hcl.Range
 
 	provider providerRef // zero unless it names one
 }

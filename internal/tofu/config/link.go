@@ -33,7 +33,10 @@ func link(c *Config) error {
 	if len(l.faults) > 0 {
 		return l.faults.Sorted().Err()
 	}
-	return resolveGraph(c)
+	if err := resolveGraph(c); err != nil {
+		return err
+	}
+	return checkConstants(c)
 }
 
 func (l *linker) module(m *Module) {
@@ -149,6 +152,10 @@ func (l *linker) resource(r *Resource) {
 	l.repeated(&r.Node, r.Repeat, r.DependsOn)
 	l.refer(&r.Node, m, slices.Concat(r.Body.Refs, conditionRefs(r.Preconditions)), locals)
 	l.refer(&r.Node, m, conditionRefs(r.Postconditions), append(locals, RefSelf))
+	if r.PreventDestroy != nil { // It also speaks for instances that have left, and so has no each or count.
+		l.refer(&r.Node, m, r.PreventDestroy.Refs, nil)
+	}
+	l.provisioners(r)
 	for _, t := range r.Triggers {
 		l.refer(&r.Node, m, append([]Ref{{Kind: RefResource, Resource: t.Resource, Range: t.Range}}, t.Refs...), locals)
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 var fileSchema = schemaOf(nil,
-	"terraform", "provider name", "variable name", "locals", "output name", "module name",
+	"terraform", "language", "provider name", "variable name", "locals", "output name", "module name",
 	"resource type name", "data type name", "ephemeral type name", "moved", "import", "removed", "check name")
 
 func decodeModule(m *Module, blocks hcl.Blocks) error {
@@ -34,6 +34,8 @@ func (d *decoder) block(b *hcl.Block) {
 	switch b.Type {
 	case "terraform":
 		d.settings(b)
+	case "language":
+		d.language(b)
 	case "provider":
 		d.provider(b)
 	case "variable":

@@ -23,7 +23,7 @@ func override(base, over hcl.Blocks) (hcl.Blocks, error) {
 			o.Body = overriding{o.Body}
 			base = append(base, o)
 			continue
-		case "moved", "import", "removed", "check":
+		case "moved", "import", "removed", "check", "language":
 			faults.Add(fault.Config(o.DefRange, "Block cannot be overridden",
 				"An override file can't hold a %s block.", o.Type).
 				Then("Move it to an ordinary file."))

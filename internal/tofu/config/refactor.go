@@ -16,7 +16,7 @@ var (
 	movedSchema            = schemaOf([]string{"from!", "to!"})
 	removedSchema          = schemaOf([]string{"from!"}, "lifecycle", "provisioner type", "connection")
 	removedLifecycleSchema = schemaOf([]string{"destroy"})
-	importSchema           = schemaOf([]string{"to!", "id!", "for_each", "provider"})
+	importSchema           = schemaOf([]string{"to!", "id", "identity", "for_each", "provider"})
 )
 
 func (d *decoder) target(attr *hcl.Attribute) (addr.Target, bool) {
@@ -56,9 +56,6 @@ func (d *decoder) moved(b *hcl.Block) {
 
 func (d *decoder) removed(b *hcl.Block) {
 	content := d.content(b.Body, removedSchema)
-	if found := content.Blocks.OfType("provisioner"); len(found) > 0 {
-		d.faults.Add(unsupported(found[0].DefRange, "A provisioner", "Do that work in a play."))
-	}
 	from, ok := d.target(content.Attributes["from"])
 	if !ok {
 		return
@@ -67,7 +64,13 @@ func (d *decoder) removed(b *hcl.Block) {
 		d.fail(b.DefRange, "Invalid removed block", "from must name a managed resource or a module, without keys.")
 	}
 	destroy := d.flag(d.lifecycle(content.Blocks, removedLifecycleSchema).Attributes["destroy"], false)
-	d.module.Removed = append(d.module.Removed, Removed{From: from, Destroy: destroy, Range: b.DefRange})
+	block := Removed{From: from, Destroy: destroy, Provisioners: d.provisioners(content.Blocks), Range: b.DefRange}
+	for _, p := range block.Provisioners {
+		if !p.OnDestroy || from.IsModule() {
+			d.fail(p.Range, "Invalid removed block", "A provisioner here needs when = destroy, and a resource in from.")
+		}
+	}
+	d.module.Removed = append(d.module.Removed, block)
 }
 
 func (d *decoder) importBlock(b *hcl.Block) {
@@ -85,7 +88,14 @@ func (d *decoder) importBlock(b *hcl.Block) {
 	if to.Resource.Mode != addr.Managed || len(to.Rest) > 0 {
 		d.fail(to.Range, "Invalid import block", "to must name an instance of a managed resource.")
 	}
-	imp := &Import{To: to, ID: d.expr(attrs["id"]), ForEach: d.expr(attrs["for_each"]), Range: b.DefRange}
+	imp := &Import{
+		To: to, ID: d.expr(attrs["id"]), ForEach: d.expr(attrs["for_each"]), Range: b.DefRange,
+	}
+	if attr := attrs["identity"]; attr != nil {
+		d.faults.Add(unsupported(attr.Range, "An import by identity", "Give its id."))
+	} else if imp.ID == nil {
+		d.fail(b.DefRange, "Invalid import block", "It needs either id or identity.")
+	}
 	if attr := attrs["provider"]; attr != nil {
 		imp.provider = d.providerRef(attr.Expr)
 	}

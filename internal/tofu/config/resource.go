@@ -17,7 +17,7 @@ var (
 	}
 	lifecycleSchemas = map[addr.Mode]*hcl.BodySchema{
 		addr.Managed: schemaOf([]string{
-			"enabled", "create_before_destroy", "prevent_destroy", "ignore_changes", "replace_triggered_by",
+			"enabled", "create_before_destroy", "prevent_destroy", "destroy", "ignore_changes", "replace_triggered_by",
 		},
 			"precondition", "postcondition"),
 		addr.Data: schemaOf([]string{"enabled"}, "precondition", "postcondition"),
@@ -33,7 +33,10 @@ func (d *decoder) resource(b *hcl.Block, mode addr.Mode) {
 		Repeat:         d.repeat(b.DefRange, content.Attributes, life.Attributes),
 		DependsOn:      d.dependsOn(content.Attributes["depends_on"]),
 		CreateFirst:    d.flag(life.Attributes["create_before_destroy"], false),
-		PreventDestroy: d.flag(life.Attributes["prevent_destroy"], false),
+		PreventDestroy: d.expr(life.Attributes["prevent_destroy"]),
+		SkipDestroy:    !d.flag(life.Attributes["destroy"], true),
+		Provisioners:   d.provisioners(content.Blocks),
+		connection:     d.connection(content.Blocks),
 		Preconditions:  d.conditions(life.Blocks, "precondition"),
 		Postconditions: d.conditions(life.Blocks, "postcondition"),
 		Used:           map[string]bool{},
@@ -44,9 +47,6 @@ func (d *decoder) resource(b *hcl.Block, mode addr.Mode) {
 	} else {
 		name, _, _ := strings.Cut(address.Type, "_")
 		r.provider = providerRef{name: name, at: b.DefRange, implied: true}
-	}
-	if found := content.Blocks.OfType("provisioner"); len(found) > 0 {
-		r.Unsupported = unsupported(found[0].DefRange, "A provisioner", "Do that work in a later play.")
 	}
 	d.ignoreChanges(r, life.Attributes["ignore_changes"])
 	for _, item := range d.list(life.Attributes["replace_triggered_by"]) {

@@ -1,9 +1,8 @@
 package config
 
 import (
-	"fmt"
+	"slices"
 
-	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/hcl/v2"
 
 	"fleet.vms/internal/fault"
@@ -19,9 +18,7 @@ func (d *decoder) settings(b *hcl.Block) {
 	_, overrides := b.Body.(overriding)
 	content := d.content(b.Body, settingsSchema)
 	d.requiredVersion(content.Attributes["required_version"])
-	if attr := content.Attributes["experiments"]; len(d.list(attr)) > 0 {
-		d.faults.Add(unsupported(attr.Range, "A language experiment", "Remove the experiments argument."))
-	}
+	d.experiments(content.Attributes["experiments"])
 	for _, inner := range content.Blocks {
 		switch inner.Type {
 		case "required_providers":
@@ -50,7 +47,7 @@ func (d *decoder) backend(b *hcl.Block) *Backend {
 		backend.Type = b.Labels[0]
 	}
 	// Other backends may hold anything, and vms_backend can still override them.
-	if backend.Type == "pg" || backend.Type == "local" {
+	if slices.Contains([]string{"pg", "local", "s3", "http"}, backend.Type) {
 		attrs, diags := b.Body.JustAttributes()
 		d.note(diags)
 		backend.Args = map[string]*Expr{}
@@ -59,30 +56,6 @@ func (d *decoder) backend(b *hcl.Block) *Backend {
 		}
 	}
 	return backend
-}
-
-// requiredVersion refuses a module that no OpenTofu of our language, 1.6 to 1.12, may run.
-func (d *decoder) requiredVersion(attr *hcl.Attribute) {
-	text := d.text(attr)
-	if text == "" {
-		return
-	}
-	constraint, err := version.NewConstraint(text)
-	if err != nil {
-		d.fail(attr.Range, "Invalid required_version", "%q is not a version constraint, such as \">= 1.9\".", text)
-		return
-	}
-	for minor := 11; minor >= 6; minor-- {
-		for patch := range 20 {
-			if constraint.Check(version.Must(version.NewVersion(fmt.Sprintf("1.%d.%d", minor, patch)))) ||
-				constraint.Check(version.Must(version.NewVersion(fmt.Sprintf("1.12.%d", patch)))) {
-				return
-			}
-		}
-	}
-	d.faults.Add(fault.Config(attr.Range, "Unsupported OpenTofu version",
-		"The module asks for %q, and fleet.vms stands in for 1.6 to 1.12.", text).
-		Then("Widen required_version, if the module allows it."))
 }
 
 func (d *decoder) requirements(b *hcl.Block) {

@@ -14,7 +14,7 @@ import (
 )
 
 var variableSchema = schemaOf([]string{
-	"type", "default", "description", "sensitive", "nullable", "ephemeral", "deprecated",
+	"type", "default", "description", "sensitive", "nullable", "ephemeral", "deprecated", "const",
 }, "validation")
 
 var reservedVariables = []string{
@@ -42,6 +42,9 @@ func (d *decoder) variable(b *hcl.Block) {
 	}
 	if d.flag(content.Attributes["ephemeral"], false) {
 		v.Unsupported = unsupported(b.DefRange, "An ephemeral variable", "Make it sensitive instead.")
+	}
+	if attr := content.Attributes["const"]; attr != nil {
+		v.constant = new(d.flag(attr, false))
 	}
 	if attr := content.Attributes["type"]; attr != nil {
 		v.Typed = true

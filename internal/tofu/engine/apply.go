@@ -37,6 +37,11 @@ type Supervisor interface {
 	Admit(context.Context, *plan.Change) error
 	// Begin is called when the provider is about to be asked for an admitted step. An error skips the change.
 	Begin(context.Context, *plan.Change) error
+	// Made is called when an object has been created and stored, and only its commands are left to run.
+	// From then on no Adapter may take it for the work of a create that is to be finished.
+	Made(context.Context, *plan.Change) error
+	// Output is given each line that there is to show of a change's commands.
+	Output(c *plan.Change, line string)
 	// Release is called after each step that was admitted.
 	Release(*plan.Change)
 	// Done is called once for each directive. A Skipped error means that the change was never started.
@@ -68,10 +73,11 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 	}
 	w.warn = s.Warn
 	a := &applier{
-		Work: w, Supervisor: s, Recorder: r, root: w.engine.root(eval.Options{World: w.required}, false),
+		Work: w, Supervisor: s, Recorder: r,
 		directives: map[*plan.Change]Directive{}, left: map[*item]int{}, outcomes: map[*item]error{},
 		losses: map[*item]error{}, failed: len(w.Plan.Failures) > 0 || len(directives) < len(w.Plan.Changes),
 	}
+	a.root = a.newRoot(ctx)
 	for _, d := range directives {
 		a.directives[d.Change] = d
 	}
@@ -94,6 +100,11 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 		}
 	}
 	return a.root.Validate()
+}
+
+// newRoot starts an evaluation over what has been applied so far.
+func (a *applier) newRoot(context.Context) *eval.Scope {
+	return a.engine.root(eval.Options{World: a.required}, false)
 }
 
 func (a *applier) run(ctx context.Context, op *operation) {
@@ -168,7 +179,7 @@ func (a *applier) finish(ctx context.Context, it *item, err error) {
 
 func (a *applier) perform(ctx context.Context, op *operation) error {
 	it := op.item
-	if it.Action == plan.Keep && !a.resumes(it) {
+	if it.Action == plan.Keep && !a.resumes(it) && len(it.Commands) == 0 {
 		return a.recheck(it)
 	}
 	if op.vets { // it only reads, and so needs no admission

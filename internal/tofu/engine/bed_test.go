@@ -84,6 +84,8 @@ func (b *bed) Ready(context.Context) error { return nil }
 
 func (b *bed) Admit(context.Context, *plan.Change) error { return nil }
 func (b *bed) Begin(context.Context, *plan.Change) error { return nil }
+func (b *bed) Made(context.Context, *plan.Change) error  { return nil }
+func (b *bed) Output(*plan.Change, string)               {}
 func (b *bed) Release(*plan.Change)                      {}
 func (b *bed) Warn(*fault.Fault)                         {}
 

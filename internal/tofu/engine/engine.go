@@ -47,6 +47,8 @@ type Options struct {
 	// Nothing else sees the result.
 	Redirect func(addr.ProviderConfig, cty.Value) (cty.Value, error)
 	Idle     IdlePlans // may be nil
+	// Environment is what the commands of provisioners see, besides what their blocks set.
+	Environment []string
 }
 
 // Engine owns the provider processes of one run.
@@ -238,9 +240,12 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 // reveal takes the marks off a provider's settings, and tells the run of the secrets among them.
 func (e *Engine) reveal(s *schema.Provider, marked cty.Value) cty.Value {
 	settings, marks := unmark(marked)
-	e.Secret(addr.Instance{}, settings, union(marks, s.Config.SensitivePaths(settings)))
+	e.learn(settings, union(marks, s.Config.SensitivePaths(settings)))
 	return settings
 }
+
+// learn tells the run of the secrets in a value that is no resource's.
+func (e *Engine) learn(v cty.Value, secrets []cty.Path) { e.Secret(addr.Instance{}, v, secrets) }
 
 // inSlot runs fn in one of the slots that Parallelism allows.
 func (e *Engine) inSlot(ctx context.Context, fn func() error) error {
@@ -258,6 +263,11 @@ func (e *Engine) inSlot(ctx context.Context, fn func() error) error {
 
 // root starts a new evaluation of the configuration.
 func (e *Engine) root(o eval.Options, planning bool) *eval.Scope {
+	return e.Program.Root(e.options(o, planning))
+}
+
+// options completes the options of an evaluation.
+func (e *Engine) options(o eval.Options, planning bool) eval.Options {
 	o.Functions = funcs.Table(funcs.Options{Dir: e.Program.Config.Root.Dir, Planning: planning, PlanTime: e.started})
-	return e.Program.Root(o)
+	return o
 }

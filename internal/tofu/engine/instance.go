@@ -32,6 +32,7 @@ func (w *Work) planInstance(ctx context.Context, i *eval.Instance) (cty.Value, e
 	it.upstream = i.Upstream()
 	// Adoption makes nothing, so what does not exist yet stays out of the plan.
 	if w.goal.Mode != Adopt || it.Action == plan.Keep {
+		w.addSuperseded(it)
 		w.add(it)
 	}
 	return value, nil
@@ -54,9 +55,6 @@ func newItem(i *eval.Instance) *item {
 }
 
 func (w *Work) planItem(ctx context.Context, it *item, i *eval.Instance) (cty.Value, error) {
-	if i.Block.Unsupported != nil {
-		return cty.NilVal, i.Block.Unsupported
-	}
 	config, marks, err := w.configure(ctx, it, i)
 	if err == nil {
 		err = checkPaths(i.Block, it.schema.Block)
@@ -76,6 +74,11 @@ func (w *Work) planItem(ctx context.Context, it *item, i *eval.Instance) (cty.Va
 		return cty.NilVal, err
 	}
 	it.After = it.planned.Value
+	if w.goal.Mode == Converge {
+		if err := w.planCommands(it, i); err != nil {
+			return cty.NilVal, err
+		}
+	}
 	value := mark(it.After, it.marks)
 	return value, i.Check(value)
 }

@@ -37,6 +37,9 @@ type item struct {
 	refreshed  bool // while its arguments were evaluated
 	refreshErr error
 
+	unfinished bool  // it was found as an earlier create left it, before that had run its commands
+	supersedes *item // the Forget that goes before its create
+
 	deposedAs string // the key under which a create_before_destroy put the old object
 }
 
@@ -100,6 +103,7 @@ func (it *item) encode(o provider.Object, marks []cty.Path, tainted bool) (*stat
 	}
 	if it.block != nil && it.Addr.Resource.Mode == addr.Managed && it.Deposed == "" {
 		out.Dependencies, out.CreateBeforeDestroy = it.block.Dependencies, it.block.CreateFirst
+		out.SkipDestroy = it.block.SkipDestroy
 	}
 	return &out, nil
 }

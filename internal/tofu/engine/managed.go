@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -18,8 +19,15 @@ import (
 
 // planManaged plans a resource instance that the configuration has.
 func (w *Work) planManaged(ctx context.Context, it *item, i *eval.Instance, config cty.Value, marks []cty.Path) error {
-	it.stored, it.CreateFirst, it.Protected = w.base.Get(it.Addr), it.block.CreateFirst, it.block.PreventDestroy
-	triggered, err := w.triggered(i)
+	it.stored, it.CreateFirst = w.base.Get(it.Addr), it.block.CreateFirst
+	protected, err := i.PreventsDestroy()
+	if err == nil {
+		err = i.PullProvisioners()
+	}
+	if err != nil {
+		return err
+	}
+	trigger, err := w.triggerOf(i)
 	if err != nil {
 		return err
 	}
@@ -45,8 +53,25 @@ func (w *Work) planManaged(ctx context.Context, it *item, i *eval.Instance, conf
 			}
 			it.prior, it.Before = extended, extended.Value
 		}
-		return it.origin().place(w.decide(ctx, it, config, marks, triggered))
+		if err := w.decide(ctx, it, config, marks, trigger != nil); err != nil {
+			return it.origin().place(err)
+		}
+		if it.Action == plan.Replace && it.block.SkipDestroy {
+			it.supersede()
+		}
+		return it.protect(protected)
 	})
+}
+
+// protect notes what prevent_destroy has come to.
+func (it *item) protect(protected cty.Value) error {
+	decided := protected.IsKnown() && !protected.IsNull()
+	if !decided && it.Destroys() {
+		return it.origin().place(fault.Config(it.block.PreventDestroy.Range(), "Invalid prevent_destroy",
+			"The object is to be replaced, so it must be true or false, and known before the apply."))
+	}
+	it.Protected = decided && protected.True()
+	return nil
 }
 
 // arguments evaluates an instance's arguments. If they wait for data sources
@@ -129,6 +154,8 @@ func (w *Work) locate(ctx context.Context, it *item, config cty.Value, imp *eval
 		}
 	} else if found, id, err = it.adapter.Find(ctx, w.remote(it), config); err != nil || id == "" {
 		return err
+	} else if w.goal.Mode == Converge && !found.Value.IsNull() {
+		it.unfinished = slices.ContainsFunc(it.block.Provisioners, runsOnCreate)
 	}
 	it.prior, it.Before, it.tainted = found, found.Value, false
 	if found.Value.IsNull() { // it is half made, and its create goes on from there
@@ -219,21 +246,21 @@ func (it *item) propose(
 	return planned, config, err
 }
 
-// triggered reports whether something in i's replace_triggered_by changes.
-func (w *Work) triggered(i *eval.Instance) (bool, error) {
+// triggerOf returns the first thing in i's replace_triggered_by that changes, or nil.
+func (w *Work) triggerOf(i *eval.Instance) (*item, error) {
 	triggers, err := i.Triggers()
 	for _, t := range triggers {
 		for _, other := range t.Instances {
 			it := w.item(other.Addr)
-			if it == nil || (it.Action != plan.Update && it.Action != plan.Replace) {
+			if it == nil || (it.Action != plan.Update && it.Action != plan.Replace && it.supersedes == nil) {
 				continue
 			}
-			before, _ := hcl.ApplyPath(it.Before, t.Path, nil)
+			before, _ := hcl.ApplyPath(cmp.Or(it.supersedes, it).Before, t.Path, nil)
 			after, _ := hcl.ApplyPath(it.After, t.Path, nil)
 			if t.Path == nil || !before.RawEquals(after) {
-				return true, nil
+				return it, nil
 			}
 		}
 	}
-	return false, err
+	return nil, err
 }

@@ -74,6 +74,9 @@ func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operati
 		changes = append(changes, h)
 	}
 	for _, h := range changes {
+		if old := h.item.supersedes; old != nil && of[old.Change] != nil {
+			h.write.follow(of[old.Change].write)
+		}
 		for _, needed := range h.item.Needs {
 			if other := of[needed]; other != nil && h.write != nil {
 				h.write.follow(other.write)

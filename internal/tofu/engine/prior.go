@@ -60,7 +60,7 @@ func (it *item) priorEdit() (edit state.Edit, differs bool, err error) {
 	if it.Action == plan.Keep {
 		marks = it.marks
 	}
-	edit.Object, err = it.encode(it.prior, marks, it.tainted)
+	edit.Object, err = it.encode(it.prior, marks, it.tainted || it.unfinished)
 	if err == nil && it.Action != plan.Keep && it.stored != nil && it.ImportID == "" {
 		// Until the change is made, the object still depends on what it was made with.
 		edit.Object.Dependencies = it.stored.Dependencies
@@ -80,6 +80,7 @@ func (it *item) unchanged(exact bool) bool {
 	return s.SchemaVersion == it.schema.Version && s.AttributesFlat == nil &&
 		state.SameProvider(s.Provider, it.Provider) &&
 		slices.Equal(s.Private, it.prior.Private) &&
+		(it.block == nil || it.Deposed != "" || s.SkipDestroy == it.block.SkipDestroy) &&
 		(it.Action != plan.Keep ||
 			(slices.Equal(s.Dependencies, it.block.Dependencies) && s.CreateBeforeDestroy == it.block.CreateFirst)) &&
 		(it.Stored.RawEquals(it.prior.Value) || (!exact && equalButForEmpty(it.Stored, it.prior.Value)))

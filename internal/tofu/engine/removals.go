@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"fleet.vms/internal/fault"
@@ -78,31 +79,38 @@ func (w *Work) newRemoval(o *state.Object, cause plan.Cause) *item {
 		Provider: o.Provider, StoredProvider: o.Provider, CreateFirst: o.CreateBeforeDestroy || o.Deposed != "",
 	}}
 	if it.block != nil {
-		it.Place, it.Protected = fault.At(it.block.Range), it.block.PreventDestroy && o.Deposed == ""
+		it.Place = fault.At(it.block.Range)
 		it.CreateFirst = it.CreateFirst || it.block.CreateFirst
 	}
-	if w.goal.Mode == Forget || (cause != plan.Requested && forgets(c, o.Addr)) {
+	livesOn := o.SkipDestroy || it.block != nil && it.block.SkipDestroy
+	if block, _ := removedBlock(c, o.Addr); block != nil && cause != plan.Requested {
+		livesOn = !block.Destroy
+	} else if livesOn && w.goal.Mode != Forget {
+		it.Cause = plan.Spared
+	}
+	if w.goal.Mode == Forget || livesOn {
 		it.Action = plan.Forget
 	}
 	return it
 }
 
-// forgets reports whether a removed block lets the object live on.
-func forgets(c *config.Config, a addr.Instance) bool {
-	return slices.ContainsFunc(c.Modules, func(m *config.Module) bool {
-		return slices.ContainsFunc(m.Removed, func(r config.Removed) bool {
-			return !r.Destroy &&
-				addr.Target{Module: slices.Concat(m.Path, r.From.Module), Resource: r.From.Resource}.Contains(a)
-		})
-	})
+// removedBlock returns the removed block that covers an address, and its module; nil if none does.
+func removedBlock(c *config.Config, a addr.Instance) (block *config.Removed, in *config.Module) {
+	for _, m := range c.Modules {
+		for n, r := range m.Removed {
+			covers := addr.Target{Module: slices.Concat(m.Path, r.From.Module), Resource: r.From.Resource}.Contains(a)
+			// Of two that disagree, the one that lets the object live on wins.
+			if covers && (block == nil || block.Destroy) {
+				block, in = &m.Removed[n], m
+			}
+		}
+	}
+	return block, in
 }
 
 func (w *Work) planRemoval(ctx context.Context, it *item) error {
 	if it.Action == plan.Forget {
 		return w.planForget(ctx, it)
-	}
-	if it.block != nil && it.block.Unsupported != nil {
-		return it.block.Unsupported
 	}
 	from, err := w.root.Provider(it.Provider)
 	if err != nil {
@@ -128,7 +136,7 @@ func (w *Work) planRemoval(ctx context.Context, it *item) error {
 			}
 			return nil
 		}
-		return it.origin().place(w.planDestroy(ctx, it))
+		return errors.Join(it.origin().place(w.planDestroy(ctx, it)), w.planCommands(it, nil))
 	})
 }
 

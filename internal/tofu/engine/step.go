@@ -24,6 +24,8 @@ func (a *applier) step(ctx context.Context, op *operation) error {
 	switch {
 	case op.destroys:
 		return a.destroy(ctx, it)
+	case it.Deposed == plan.Replaced:
+		return a.remove(ctx, it, "")
 	case it.Action == plan.Forget:
 		return a.remove(ctx, it, it.Deposed)
 	case it.Action == plan.Read:
@@ -45,6 +47,9 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 		return a.remove(ctx, it, deposed)
 	}
 	if err := a.attachLate(ctx, it); err != nil {
+		return err
+	}
+	if err := a.provisionDestroy(ctx, it); err != nil {
 		return err
 	}
 	planned := provider.Object{Value: it.null(), Private: it.planned.Private}
@@ -83,15 +88,13 @@ func (it *item) stale() bool {
 
 // reconfigure evaluates the item's arguments again, over what has been applied.
 func (a *applier) reconfigure(ctx context.Context, it *item) (cty.Value, []cty.Path, error) {
-	i, err := a.instance(it)
+	i, err := instanceIn(a.root, it)
 	if err != nil {
 		return cty.NilVal, nil, err
 	}
 	config, marks, err := a.configure(ctx, it, i)
 	if err == nil && !config.IsWhollyKnown() {
-		err = fault.New(fault.Configuration, "Arguments are still unknown",
-			"They depend on something that this run did not make.").
-			Then("Add it to the targets, and run again.")
+		err = stillUnknown()
 	}
 	if err == nil {
 		err = a.validate(ctx, it, config)
@@ -99,8 +102,14 @@ func (a *applier) reconfigure(ctx context.Context, it *item) (cty.Value, []cty.P
 	return config, marks, err
 }
 
-func (a *applier) instance(it *item) (*eval.Instance, error) {
-	i, err := a.root.Instance(it.Addr)
+func stillUnknown() *fault.Fault {
+	return fault.New(fault.Configuration, "Arguments are still unknown",
+		"They depend on something that this run did not make.").
+		Then("Add it to the targets, and run again.")
+}
+
+func instanceIn(root *eval.Scope, it *item) (*eval.Instance, error) {
+	i, err := root.Instance(it.Addr)
 	if i == nil && err == nil {
 		err = fault.New(fault.Configuration, "Instance left the configuration during the apply",
 			"Its count or for_each now gives other keys.").
@@ -186,26 +195,49 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 	}
 	// Store before looking at err: a create that fails halfway can still
 	// return an object, and the next run must know that it exists.
-	tainted := err != nil && s.Prior.IsNull() && !errors.Is(err, ErrWhole)
-	if err := errors.Join(err, a.store(ctx, it, got, marks, tainted)); err != nil {
+	provisions := len(it.createProvisioners()) > 0
+	tainted := provisions || err != nil && s.Prior.IsNull() && !errors.Is(err, ErrWhole)
+	stored, storeErr := a.store(ctx, it, got, marks, tainted)
+	err = errors.Join(err, storeErr)
+	if err == nil && provisions {
+		err = a.provision(ctx, it, *stored)
+	}
+	if err != nil {
 		return err
 	}
 	return a.recheck(it)
 }
 
-func (a *applier) store(ctx context.Context, it *item, got provider.Object, marks []cty.Path, tainted bool) error {
+// provision runs the commands of an object that was just stored as tainted, and then takes the taint off.
+func (a *applier) provision(ctx context.Context, it *item, o state.Object) error {
+	if err := a.Made(ctx, it.Change); err != nil {
+		return err
+	}
+	if err := a.provisionCreated(ctx, it); err != nil {
+		return err
+	}
+	o.Tainted = false
+	return a.Recorder.Record(ctx, state.Edit{Addr: it.Addr, Object: &o})
+}
+
+func (a *applier) store(
+	ctx context.Context, it *item, got provider.Object, marks []cty.Path, tainted bool,
+) (*state.Object, error) {
 	got.Value = change.Normalize(it.schema.Block, cty.UnknownAsNull(got.Value))
 	got.Value = sharing(got.Value, it.planned.Value)
 	marks = a.engine.sensitive(it, got.Value, marks)
 	o, err := it.encode(got, marks, tainted)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	if it.Action == plan.Create || it.Action == plan.Replace {
+		o = o.WithoutIdentity()
 	}
 	edits := []state.Edit{{Addr: it.Addr, Object: o}}
 	if it.Action == plan.Replace && it.CreateFirst {
 		old, _, err := it.priorEdit()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		key := make([]byte, 4)
 		_, _ = rand.Read(key)
@@ -213,7 +245,7 @@ func (a *applier) store(ctx context.Context, it *item, got provider.Object, mark
 		edits = append(edits, state.Edit{Addr: it.Addr, Deposed: it.deposedAs, Object: old.Object})
 	}
 	a.setCurrent(it.Addr, mark(got.Value, marks))
-	return a.Recorder.Record(ctx, edits...)
+	return o, a.Recorder.Record(ctx, edits...)
 }
 
 // recheck checks the conditions that may have been unknown in the plan.
@@ -221,7 +253,7 @@ func (a *applier) recheck(it *item) error {
 	if it.block == nil || it.After.IsNull() || len(it.block.Preconditions)+len(it.block.Postconditions) == 0 {
 		return nil
 	}
-	i, err := a.instance(it)
+	i, err := instanceIn(a.root, it)
 	if err == nil && it.Action == plan.Keep && it.Addr.Resource.Mode == addr.Managed && it.stale() {
 		_, err = i.Config(it.schema.Block)
 	}

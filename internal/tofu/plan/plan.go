@@ -36,7 +36,22 @@ const (
 	Unconfigured Cause = "unconfigured" // it is in the state, but no longer in the configuration
 	Leftover     Cause = "deposed"      // an earlier create_before_destroy left it behind
 	Requested    Cause = "requested"    // the run was asked to destroy or forget it
+	Spared       Cause = "spared"       // it would be destroyed, but has destroy = false or was stored with that
+	Superseded   Cause = "superseded"   // it would be replaced, but has destroy = false
 )
+
+// Replaced is the Deposed of the Forget that goes before a Superseded create. No state has that key.
+const Replaced = "by its replacement"
+
+// Command is a local-exec provisioner that a change runs.
+type Command struct {
+	OnDestroy bool // it runs before the destroy, and not after the create
+	Continues bool // its failure is only a warning
+	Place     fault.Place
+	// Arguments is the provisioner's, as far as they are known. One that is sensitive or ephemeral is only a mark.
+	Arguments map[string]any
+	Text      string // the command as it may be shown
+}
 
 // Change is the plan for one object. Its values carry no marks.
 type Change struct {
@@ -62,6 +77,8 @@ type Change struct {
 	After     cty.Value  // as it will be, with unknowns; null if it will be gone
 	Config    cty.Value  // as the configuration has it; null if it is not there
 	Sensitive []cty.Path // what must never be shown of these four
+
+	Commands []Command // in the order in which they are written, those of a destroy first
 
 	NeededBy string    // the address that drew it into the plan; "" for a target
 	Needs    []*Change // the planned objects whose values it uses

@@ -39,7 +39,7 @@ var dataResource = &schema.Resource{Block: &schema.Block{
 var remoteState = &schema.Resource{Block: &schema.Block{
 	Description: "Reads the outputs of another configuration's state.",
 	Attributes: map[string]*schema.Attribute{
-		"backend": {Type: cty.String, Required: true, Description: "Where that state is kept: local or pg."},
+		"backend": {Type: cty.String, Required: true, Description: "Where that state is kept: local, pg, s3 or http."},
 		"config":  {Type: cty.DynamicPseudoType, Optional: true, Description: "The arguments of that backend."},
 		"defaults": {
 			Type: cty.DynamicPseudoType, Optional: true, Description: "Values for the outputs that the state lacks.",
@@ -89,11 +89,11 @@ func checkRemoteArgument(name string, value cty.Value) *fault.Fault {
 	switch t := value.Type(); {
 	case name == "backend" && value.IsNull():
 		return fault.New(fault.Configuration, "Missing required argument", "backend is null.").
-			Then("Set it to local or pg.")
-	case name == "backend" && value.AsString() != "local" && value.AsString() != "pg":
+			Then("Set it to local, pg, s3 or http.")
+	case name == "backend" && !slices.Contains([]string{"local", "pg", "s3", "http"}, value.AsString()):
 		return fault.New(fault.Configuration, "Not supported",
-			"A terraform_remote_state in the backend %.100q is not supported by fleet.vms; only local and pg are.",
-			value.AsString()).
+			"A terraform_remote_state in the backend %.100q is not supported by fleet.vms; "+
+				"only local, pg, s3 and http are.", value.AsString()).
 			Then("Pass those values in as variables.")
 	case (name == "config" || name == "defaults") && !value.IsNull() && !t.IsObjectType() && !t.IsMapType():
 		return fault.New(fault.Configuration, "Invalid "+name, "It is a %s.", t.FriendlyName()).

@@ -16,7 +16,7 @@ import (
 
 var (
 	// ourSecrets are the starts of the variables that hold the secrets of the state and of the run.
-	ourSecrets = []string{"TF_ENCRYPTION", "TF_VAR_", "PG", "FLEET_VMS_"}
+	ourSecrets = []string{"TF_ENCRYPTION", "TF_VAR_", "TF_HTTP_", "PG", "FLEET_VMS_"}
 	// steering are the starts of those that would turn a provider's trace on, or steer its handshake.
 	steering = []string{"TF_LOG", "PLUGIN_"}
 	// essential variables pass a closed environment unasked. A provider's TMPDIR is its own in any case.

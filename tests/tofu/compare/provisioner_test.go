@@ -1,0 +1,120 @@
+package compare
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+)
+
+const theVM = "proxmox_virtual_environment_vm.a"
+
+func vmWith(text string) string {
+	return `resource "proxmox_virtual_environment_vm" "a" {
+  name      = "a"
+  node_name = "pve1"
+  ` + text + "\n}\n"
+}
+
+func TestThePlanAndItsDigestHaveTheCommand(t *testing.T) {
+	t.Parallel()
+	w := newAlone(t, `variable "word" {}
+resource "terraform_data" "a" {
+  provisioner "local-exec" { command = "echo ${var.word} > ran" }
+}`)
+	w.do("env", []string{"TF_VAR_word=one"})
+	plan := w.ours("plan").does("terraform_data.a=create")
+	has := (&match{t: t}).has
+	has("the table", plan.Table[1], []string{"runs on this machine, after its create: echo one > ran"})
+	has("the diff", plan.Diff, []string{`local-exec: {command="echo one > ran"} (after its create, from main.tf line 3)`})
+	w.do("env", []string{"TF_VAR_word=two"})
+	w.ours("apply", "--approve", plan.Digest).fails("the changes")
+	w.wantFile("ran", "")
+	w.ours("apply", "--approve", w.ours("plan").Digest).does("terraform_data.a=create")
+	w.wantFile("ran", "two")
+	w.ours("plan").does().says("!echo")
+}
+
+func TestACommandShowsItsOutputAndNoSecret(t *testing.T) {
+	t.Parallel()
+	w := newAlone(t, `variable "password" { sensitive = true }
+resource "terraform_data" "a" {
+  provisioner "local-exec" { command = "echo shown-$((1+1)); cat copy; echo $WANTED $OTHER $TF_VAR_password > seen" }
+  provisioner "local-exec" {
+    command = "echo quiet-$((1+2)) # unsaid"
+    quiet   = true
+  }
+  provisioner "local-exec" {
+    command     = "echo hidden-$((2+2)); echo $P | rev; exit 1"
+    environment = { P = var.password }
+  }
+}`)
+	w.do("env", []string{"TF_VAR_password=correct-horse", "WANTED=wanted", "OTHER=other"})
+	w.do("write", []string{"copy", `it is correct-horse\n`})
+	w.ours("apply", "--provider-env", "WANT*").fails("exit status 1").says(
+		"terraform_data.a (local-exec): shown-2", "it is (sensitive)", "quiet-3",
+		"!unsaid", "!hidden-4", "!correct-horse", "!esroh")
+	w.wantFile("seen", "wanted")
+}
+
+func TestACommandEndsWithTheRunAndLeavesItsGuestTainted(t *testing.T) {
+	t.Parallel()
+	for _, signal := range []os.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		t.Run(signal.String(), func(t *testing.T) {
+			t.Parallel()
+			// What the shell starts holds a pipe open, which tells whether it lives.
+			w := newAlone(t, vmWith(`provisioner "local-exec" {
+    command    = "test -e begun || { (echo yes > begun; sleep 300) > pipe & wait; }"
+    on_failure = continue
+  }`))
+			pipe := filepath.Join(w.dir, "pipe")
+			must(t, syscall.Mkfifo(pipe, 0o600))
+			reader, err := syscall.Open(pipe, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+			must(t, err)
+			defer func() { _ = syscall.Close(reader) }()
+			run := w.startApply()
+			eventually(t, "the command began", func() bool { return w.file("begun") != "" })
+			must(t, run.Process.Signal(signal))
+			if run.Wait() == nil {
+				t.Fatal("the run succeeded")
+			}
+			eventually(t, "what the command started ended", func() bool {
+				_, err := syscall.Read(reader, make([]byte, 1))
+				return err == nil
+			})
+			w.ours("apply").fails("would be replaced", "tainted")
+			w.ours("apply", "--allow", theVM+":replace").does(theVM + "=replace")
+			w.stores("!tainted")
+		})
+	}
+}
+
+func TestACreateThatIsFinishedLaterRunsItsCommandsThen(t *testing.T) {
+	t.Parallel()
+	for name, interrupt := range map[string]func(alone){
+		"its first start fails": func(w alone) {
+			w.do("sim", []string{"break", http.MethodPost, "/status/start"})
+			w.ours("apply").fails("out of order")
+			w.ours("apply").fails("out of order")
+			w.do("sim", []string{"mend", "all"})
+		},
+		"the run is killed before it has stored the guest": func(w alone) {
+			run := w.startApply()
+			eventually(w.t, "the guest was made", func() bool { return len(w.sim.Guests()) > 0 })
+			must(w.t, run.Process.Kill())
+			_ = run.Wait()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newAlone(t, vmWith(`provisioner "local-exec" { command = "echo ${self.started} >> ran" }`))
+			interrupt(w)
+			w.wantFile("ran", "")
+			w.ours("apply").does(theVM + "=update").says("runs on this machine")
+			w.wantFile("ran", "true")
+			w.stores("!tainted")
+			w.ours("apply").does().says("!Unsettled")
+		})
+	}
+}
