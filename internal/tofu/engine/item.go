@@ -37,7 +37,6 @@ type item struct {
 	refreshed  bool // while its arguments were evaluated
 	refreshErr error
 
-	unfinished bool  // it was found as an earlier create left it, before that had run its commands
 	supersedes *item // the Forget that goes before its create
 
 	deposedAs string // the key under which a create_before_destroy put the old object

@@ -155,7 +155,7 @@ func (w *Work) locate(ctx context.Context, it *item, config cty.Value, imp *eval
 	} else if found, id, err = it.adapter.Find(ctx, w.remote(it), config); err != nil || id == "" {
 		return err
 	} else if w.goal.Mode == Converge && !found.Value.IsNull() {
-		it.unfinished = slices.ContainsFunc(it.block.Provisioners, runsOnCreate)
+		it.Unfinished = slices.ContainsFunc(it.block.Provisioners, runsOnCreate)
 	}
 	it.prior, it.Before, it.tainted = found, found.Value, false
 	if found.Value.IsNull() { // it is half made, and its create goes on from there

@@ -60,7 +60,7 @@ func (it *item) priorEdit() (edit state.Edit, differs bool, err error) {
 	if it.Action == plan.Keep {
 		marks = it.marks
 	}
-	edit.Object, err = it.encode(it.prior, marks, it.tainted || it.unfinished)
+	edit.Object, err = it.encode(it.prior, marks, it.tainted || it.Unfinished)
 	if err == nil && it.Action != plan.Keep && it.stored != nil && it.ImportID == "" {
 		// Until the change is made, the object still depends on what it was made with.
 		edit.Object.Dependencies = it.stored.Dependencies

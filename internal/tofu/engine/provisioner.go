@@ -40,7 +40,7 @@ func runsOnCreate(p *config.Provisioner) bool { return !p.OnDestroy }
 
 // createProvisioners returns those that the item's change runs after its create, or after finishing one.
 func (it *item) createProvisioners() []*config.Provisioner {
-	if it.Action != plan.Create && it.Action != plan.Replace && !it.unfinished {
+	if it.Action != plan.Create && it.Action != plan.Replace && !it.Unfinished {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(it.block.Provisioners), func(p *config.Provisioner) bool {
@@ -52,7 +52,7 @@ func (it *item) createProvisioners() []*config.Provisioner {
 // As in OpenTofu, none runs for an object that is tainted, or that create_before_destroy has deposed.
 func (w *Work) destroyProvisioners(it *item) (all []*config.Provisioner, m *config.Module) {
 	deposed := it.Deposed != "" || it.Action == plan.Replace && it.CreateFirst
-	if !it.Destroys() || it.prior.Value.IsNull() || it.tainted || it.unfinished || deposed {
+	if !it.Destroys() || it.prior.Value.IsNull() || it.tainted || it.Unfinished || deposed {
 		return nil, nil
 	}
 	c := w.engine.Program.Config

@@ -78,7 +78,10 @@ type Change struct {
 	Config    cty.Value  // as the configuration has it; null if it is not there
 	Sensitive []cty.Path // what must never be shown of these four
 
-	Commands []Command // in the order in which they are written, those of a destroy first
+	// Unfinished is set if it was found as an earlier create left it, with its commands still to run.
+	// It is stored as tainted until they have.
+	Unfinished bool
+	Commands   []Command // in the order in which they are written, those of a destroy first
 
 	NeededBy string    // the address that drew it into the plan; "" for a target
 	Needs    []*Change // the planned objects whose values it uses

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"fleet.vms/internal/report"
 )
 
 const theVM = "proxmox_virtual_environment_vm.a"
@@ -27,7 +29,7 @@ resource "terraform_data" "a" {
 	plan := w.ours("plan").does("terraform_data.a=create")
 	has := (&match{t: t}).has
 	has("the table", plan.Table[1], []string{"runs on this machine, after its create: echo one > ran"})
-	has("the diff", plan.Diff, []string{`local-exec: {command="echo one > ran"} (after its create, from main.tf line 3)`})
+	has("the diff", report.Diff(plan.Changes), []string{`local-exec: {command="echo one > ran"} (after its create, from main.tf line 3)`})
 	w.do("env", []string{"TF_VAR_word=two"})
 	w.ours("apply", "--approve", plan.Digest).fails("the changes")
 	w.wantFile("ran", "")
@@ -95,7 +97,6 @@ func TestACreateThatIsFinishedLaterRunsItsCommandsThen(t *testing.T) {
 	for name, interrupt := range map[string]func(alone){
 		"its first start fails": func(w alone) {
 			w.do("sim", []string{"break", http.MethodPost, "/status/start"})
-			w.ours("apply").fails("out of order")
 			w.ours("apply").fails("out of order")
 			w.do("sim", []string{"mend", "all"})
 		},

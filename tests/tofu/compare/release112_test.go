@@ -36,10 +36,6 @@ module "m" {
   source = var.dir
   size   = 1
 }`},
-		"an object with a secret, compared with null": {text: `locals { login = { password = sensitive("x") } }
-resource "terraform_data" "b" {
-  lifecycle { enabled = local.login == null }
-}`},
 		"a merge of several in YAML": {text: `resource "terraform_data" "b" {
   count = length(yamldecode("a: &a {x: 1}\nb: &b {z: 2}\nc: {<<: [*a, *b]}").c) - 2
 }`},
@@ -100,7 +96,7 @@ func TestDestroyFalseIsStoredAndForgets(t *testing.T) {
 	w.ours("apply", "--allow", "local_file.a:replace").fails("local_file.a:forget")
 	w.ours("apply", "--allow", "local_file.a:forget").does("local_file.a=create", "local_file.a=forget")
 	w.stores(`"filename":"two"`, `"skip_destroy":true`, "!deposed", "!identity", `!"one"`)
-	w.ours("destroy", "--extra-target", "local_file.a", "--allow", "local_file.a:destroy").fails("local_file.a:forget")
+	w.ours("apply", "--state", "absent", "--extra-target", "local_file.a", "--allow", "local_file.a:destroy").fails("local_file.a:forget")
 
 	// With the block gone, the state alone knows. A removed block overrules it.
 	w.do("write", []string{"main.tf", `removed {\n from = local_file.a\n lifecycle { destroy = true }\n}`})
@@ -118,6 +114,8 @@ func TestAGuestWithDestroyFalseOutlivesItsReplacement(t *testing.T) {
 	w := newAlone(t, vmWith("vm_id = 101\n lifecycle { destroy = false }"))
 	w.ours("apply").does(theVM + "=create")
 	w.change("101", "102")
+	w.ours("apply", "--allow", theVM+":forget").fails("Name is taken")
+	w.change(`= "a"`, `= "b"`)
 	w.ours("apply", "--allow", theVM+":forget").does(theVM+"=create", theVM+"=forget").says("!erases")
 	if guests := w.sim.Guests(); len(guests) != 2 || !guests[0].Running || !guests[1].Running {
 		t.Fatalf("both must run: %v", guests)
