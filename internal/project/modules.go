@@ -5,24 +5,32 @@ import (
 	"path/filepath"
 
 	"fleet.vms/internal/checkout"
+	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/config"
 )
 
 func (p *Project) moduleFetcher(ctx context.Context) config.Fetcher {
 	trees := map[[2]string]*checkout.Tree{}
-	return func(source string) (string, error) {
-		url, ref, subdir, ok := checkout.ParseModuleSource(source)
+	return func(remote config.Remote) (config.Fetched, error) {
+		url, ref, subdir, ok := checkout.ParseModuleSource(remote.Source)
 		if !ok {
-			return "", nil
+			return config.Fetched{}, nil
+		}
+		if remote.Version != "" {
+			return config.Fetched{}, config.NeedlessVersion(remote.Place)
 		}
 		key := [2]string{url, ref}
 		if trees[key] == nil {
 			tree, err := p.clone(ctx, checkout.Options{URL: url, Version: ref, Home: p.Request.RepoURL})
 			if err != nil {
-				return "", err
+				faults := fault.All(err)
+				for _, f := range faults {
+					f.Place = remote.Place
+				}
+				return config.Fetched{}, faults.Err()
 			}
 			trees[key] = tree
 		}
-		return filepath.Join(trees[key].Dir, subdir), nil
+		return config.Fetched{Dir: filepath.Join(trees[key].Dir, subdir)}, nil
 	}
 }

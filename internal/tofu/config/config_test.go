@@ -18,7 +18,7 @@ func load(t *testing.T, text string) (*Config, error) {
 	if err := txtar.Write(txtar.Parse([]byte("-- main.tf --\n"+text)), dir); err != nil {
 		t.Fatal(err)
 	}
-	return Load(dir, "root", "default", func(string) (string, error) { return "", nil }, nil)
+	return Load(dir, "root", "default", nil, nil)
 }
 
 func TestFaultsNameTheirCauseAndPlace(t *testing.T) {

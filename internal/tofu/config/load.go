@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
@@ -20,10 +19,6 @@ import (
 )
 
 const maxModules = 2000
-
-// Fetcher brings a module source that is not a local path onto the disk. It
-// returns "" for a kind of source that it does not know.
-type Fetcher func(source string) (dir string, err error)
 
 type loader struct {
 	fetch   Fetcher
@@ -127,37 +122,10 @@ func (l *loader) files(m *Module, shown string, names []string) (hcl.Blocks, err
 }
 
 func (l *loader) child(call *Call, shown string) error {
-	written, err := l.sources.source(call)
-	if err != nil {
+	child := &Module{Path: call.Module.Path.Child(call.Name, addr.Key{}), Call: call}
+	shown, err := l.locate(child, shown)
+	if err != nil || child.Dir == "" {
 		return err
-	}
-	parent := call.Module
-	child := &Module{Path: parent.Path.Child(call.Name, addr.Key{}), Call: call}
-	source := strings.ReplaceAll(written, `\`, "/")
-	if strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
-		child.Dir, child.Rel = filepath.Join(parent.Dir, source), path.Join(parent.Rel, source)
-		shown = path.Join(shown, source)
-	} else {
-		dir, err := l.fetch(written)
-		if err != nil {
-			faults := fault.All(err)
-			for _, f := range faults {
-				f.Place = fault.At(call.Range)
-			}
-			return faults.Err()
-		}
-		if dir == "" {
-			call.Unsupported = unsupported(call.Range, "A registry or archive module source",
-				"Use a local path or a git source.")
-			return nil
-		}
-		child.Dir, child.Rel, shown = dir, filepath.ToSlash(dir), child.Path.String()
-	}
-	if call.version != nil {
-		if v, err := l.sources.value(call.version, parent); err != nil || !v.IsNull() {
-			return fault.Config(call.version.Range(), "Invalid version", "Only a registry module has one.").
-				Then("Remove it. A git source takes ?ref=TAG.")
-		}
 	}
 	for up := call; up != nil; up = up.Module.Call {
 		if up.Module.Dir == child.Dir {

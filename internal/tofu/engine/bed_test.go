@@ -105,7 +105,7 @@ func (b *bed) plan(text string, targets ...string) (*Work, error) {
 		dir); err != nil {
 		b.t.Fatal(err)
 	}
-	c, err := config.Load(dir, ".", "default", func(string) (string, error) { return "", nil }, nil)
+	c, err := config.Load(dir, ".", "default", nil, nil)
 	if err != nil {
 		return nil, err
 	}

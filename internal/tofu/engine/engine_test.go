@@ -133,7 +133,7 @@ func TestWhatIsNotSupportedIsRefusedOnlyIfNeeded(t *testing.T) {
 	for want, text := range map[string]string{
 		"A provisioner":         "resource \"thing\" \"x\" {\n provisioner \"local-exec\" {}\n}",
 		"The provider function": `resource "thing" "x" { input = try(provider::p::f(), 1) }`,
-		"A registry or archive": "module \"m\" { source = \"a/b/c\" }\nresource \"thing\" \"x\" { input = " +
+		"This kind of module source": "module \"m\" { source = \"a/b/c\" }\nresource \"thing\" \"x\" { input = " +
 			"module.m.out }",
 		"An ephemeral resource": `resource "thing" "x" { input = ephemeral.a.b.c }`,
 	} {
