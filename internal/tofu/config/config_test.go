@@ -51,7 +51,7 @@ func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
 			"provider \"t\" {\n alias = \"s\"\n for_each = {}\n}\nresource \"t_a\" \"n\" { provider = t.s }",
 			"needs a key",
 		},
-		"version too new":      {`terraform { required_version = ">= 2" }`, "Unsupported OpenTofu version"},
+		"version too new":      {"language {\ncompatible_with { opentofu = \">= 2\" }\n}", "OpenTofu version"},
 		"bare carriage return": {"\n# note\rlocals { a = 1 }", "bare carriage return (root/main.tf line 2)"},
 		"merge conflict":       {"<<<<<<< ours\n", "merge conflict"},
 		"nested too deeply":    {"locals { a = " + strings.Repeat("[", 100_000), "nested too deeply"},
