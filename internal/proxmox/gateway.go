@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"context"
 	"net/http"
 	"strings"
 
@@ -50,6 +51,9 @@ func (g *Gateway) Redirect(instance addr.ProviderConfig, block cty.Value) (cty.V
 
 // Blocked returns the error of a plan or of an apply, with the blocked writes that no one change has failed for.
 func (g *Gateway) Blocked(err error) error { return g.inner.Unclaimed(err) }
+
+// Fence makes each later write to Proxmox wait for holding, and fail if that does.
+func (s *Session) Fence(holding func(context.Context) error) { s.gateway.Fence(holding) }
 
 // Client makes our own calls to one server.
 type Client = api.Client

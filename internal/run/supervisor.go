@@ -71,6 +71,7 @@ func (s *supervisor) apply(ctx context.Context) error {
 	for _, it := range s.review.Items {
 		s.items[it.Change] = it
 	}
+	s.proxmox.Fence(s.ledger.Holding)
 	if err := s.proxmox.Prepare(ctx, s.review, s); err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 func (l *Ledger) Close(ctx context.Context) error {
 	l.closing.Do(func() {
 		defer l.records.close(ctx)
+		defer l.closed.Store(true)
 		if l.ReadOnly {
 			return
 		}

@@ -18,7 +18,7 @@
 //     written in between.
 //  8. A run that ends with its state unsaved keeps a sealed copy on this machine,
 //     and fails. It first waits out a fault that may pass, but no other.
-//  9. In check mode nothing is written, anywhere.
+//  9. In check mode nothing is written, anywhere, but the lock.
 package ledger
 
 import (
@@ -28,6 +28,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"fleet.vms/internal/fault"
@@ -69,6 +70,7 @@ type Ledger struct {
 	run         string // tells our local files from those of other runs
 	journal     *journal.Journal
 	records     *recordStore
+	leased      store.Leased    // the store, if its lock is a lease; it then lasts as long as the ledger
 	interrupted <-chan struct{} // closed once the run is told to stop
 
 	saving       sync.Mutex   // held for a whole save or reconnection
@@ -97,6 +99,7 @@ type Ledger struct {
 	stop     context.CancelFunc // ends saveLoop
 	stopped  chan struct{}
 	closing  sync.Once
+	closed   atomic.Bool
 	closeErr error
 }
 
@@ -131,6 +134,7 @@ func connect(ctx context.Context, o Options) (*Ledger, error) {
 		return nil, err
 	}
 	l.records = newRecordStore(l.Options, s)
+	l.leased, _ = s.(store.Leased)
 	return l, nil
 }
 

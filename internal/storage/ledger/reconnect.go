@@ -15,12 +15,12 @@ var errDiverged = errors.New("the stored state was removed, replaced or rolled b
 
 // reconnect takes the lock again and reads again. Until it succeeds, its errors wrap store.ErrLost.
 func (l *Ledger) reconnect(ctx context.Context) error {
-	l.records.close(ctx)
+	l.disconnect(ctx)
 	err := l.reopen(ctx)
 	if err == nil {
 		return nil
 	}
-	l.records.close(ctx)
+	l.disconnect(ctx)
 	detail := describe(err)
 	if held := (*store.HeldError)(nil); errors.As(err, &held) {
 		detail = "The lock was lost, and is now " + held.Error() + "."
@@ -32,11 +32,9 @@ func (l *Ledger) reconnect(ctx context.Context) error {
 }
 
 func (l *Ledger) reopen(ctx context.Context) error {
-	s, err := l.Location.Try(ctx, l.access())
-	if err != nil {
+	if err := l.relock(ctx); err != nil {
 		return err
 	}
-	l.records.attach(s)
 	return l.use(ctx, func(ctx context.Context) error {
 		data, err := l.records.read(ctx)
 		if err != nil {

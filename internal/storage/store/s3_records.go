@@ -27,6 +27,9 @@ const (
 	parallelReads = 8
 )
 
+// ErrNoRecordsInBucket is ErrNoRecords for keys whose policy covers the state alone.
+var ErrNoRecordsInBucket = fmt.Errorf("%w with these keys", ErrNoRecords)
+
 var partName = regexp.MustCompile(`^([^/]+)\.(\d{10})\.\w+\.(add|put|end)$`)
 
 type part struct {
@@ -55,7 +58,7 @@ func (r *s3Records) Describe(name string) string { return r.at.bucket.describe(r
 func (r *s3Records) list(ctx context.Context) error {
 	keys, err := r.at.bucket.list(ctx, r.prefix)
 	if isDenied(err) {
-		r.denied = fmt.Errorf("%w: the keys may not list %s", ErrNoRecords, r.at.bucket.describe(r.prefix))
+		r.denied = fmt.Errorf("%w: they may not list %s", ErrNoRecordsInBucket, r.at.bucket.describe(r.prefix))
 	} else if err != nil {
 		return err
 	}
@@ -199,7 +202,7 @@ func (r *s3Records) write(ctx context.Context, name, kind string, data []byte) e
 	p := part{fmt.Sprintf("%s%s.%010d.%s.%s", r.prefix, name, r.last, r.writer, kind), kind, r.last}
 	err := r.at.bucket.put(ctx, s3Upload{p.key, data, r.at.stateTags})
 	if isDenied(err) {
-		return fmt.Errorf("%w: the keys may not write %s", ErrNoRecords, r.at.bucket.describe(r.prefix))
+		return fmt.Errorf("%w: they may not write %s", ErrNoRecordsInBucket, r.at.bucket.describe(r.prefix))
 	}
 	if err == nil {
 		r.parts[name] = append(r.parts[name], p)

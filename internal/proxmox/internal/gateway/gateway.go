@@ -2,11 +2,12 @@
 // loopback, and our own calls pass the same judgement. It goes by route and parameters alone, and so knows
 // no release of the provider and no resource type.
 //
-// It keeps three rules:
+// It keeps four rules:
 //
 //  1. Until BeginApply, nothing is written.
 //  2. A power call, a destroy, a migration or the loss of a disk needs an open Pass that permits it.
 //  3. Only the run's own providers get through: they hold keys that are good nowhere else.
+//  4. No write is sent unless the run still holds the state's lock, as far as Fence tells.
 package gateway
 
 import (
@@ -40,6 +41,7 @@ type Gateway struct {
 	closed   bool
 	doors    map[*api.Client]*door
 	applying bool
+	holding  func(context.Context) error // may be nil
 	passes   []*Pass
 	born     map[guestKey]bool // the guests that this run has made
 	blocked  []*block          // those that no Pass has taken away yet
@@ -70,6 +72,13 @@ func (g *Gateway) BeginApply() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.applying = true
+}
+
+// Fence makes each later write wait for holding, and fail if that does.
+func (g *Gateway) Fence(holding func(context.Context) error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.holding = holding
 }
 
 // Close ends every listener and connection.

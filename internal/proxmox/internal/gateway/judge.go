@@ -47,6 +47,9 @@ func (g *Gateway) write(ctx context.Context, client *api.Client, r *api.Request,
 			return refusal(http.StatusForbidden, b.reason), nil
 		}
 	}
+	if b := g.fenced(ctx, client.Endpoint(), c, deeds); b != nil {
+		return refusal(http.StatusForbidden, b.reason), nil
+	}
 	answer, err := client.Send(ctx, r)
 	g.witness(client.Endpoint(), deeds, answer)
 	return answer, err
@@ -113,6 +116,39 @@ func (g *Gateway) object(endpoint string, c call, deeds []deed, who string) *blo
 	b.reason = refusal(0, BlockedMark+"the plan does not allow to "+tried).Reason
 	if b.pass != nil {
 		b.pass.seen.Blocked = true
+	}
+	g.blocked = append(g.blocked, b)
+	return b
+}
+
+// fenced records a write that must stay unsent since another run may hold the lock, or returns nil. WarnOnly has no
+// say in that.
+func (g *Gateway) fenced(ctx context.Context, endpoint string, c call, deeds []deed) *block {
+	g.mu.Lock()
+	holding := g.holding
+	g.mu.Unlock()
+	if holding == nil {
+		return nil
+	}
+	err := holding(ctx)
+	if err == nil {
+		return nil
+	}
+	cause := fault.All(err)[0]
+	b := &block{
+		reason: refusal(0, BlockedMark+"without the state's lock, "+c.method+" "+c.path+" is not sent").Reason,
+		fault: fault.New(fault.State, "A write to Proxmox was held back",
+			"%s %s was not sent, since another run may be at work. %s", c.method, c.path, cause.Detail).
+			Then("Run again, which finishes what was begun. If the state's server is on a VM that is now off, " +
+				"first start that in Proxmox, and name it in vms_last."),
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(deeds) > 0 {
+		if own := g.passesOf(endpoint, deeds[0].guest.VMID); len(own) > 0 {
+			b.pass = own[0]
+			b.pass.seen.Blocked = true
+		}
 	}
 	g.blocked = append(g.blocked, b)
 	return b
