@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"fleet.vms/internal/fault"
 )
 
 // TokenVariable names the environment variable that holds TOKEN or USER:TOKEN for https.
@@ -25,6 +27,7 @@ type Options struct {
 	Dir      string // where trees are kept, in a subfolder of our own; "" is a private cache
 	Home     string // for a module source: the configuration's own URL, whose host alone may get the token
 	Progress func(string)
+	Warn     func(*fault.Fault)
 }
 
 // Tree is the files of one commit. No other run uses Dir until Close.
@@ -67,14 +70,15 @@ func Clone(ctx context.Context, o Options) (*Tree, error) {
 	if o.Progress == nil {
 		o.Progress = func(string) {}
 	}
-	if err := update(ctx, s, at, strings.TrimSpace(o.Version), o.Progress); err != nil {
+	if err := update(ctx, s, at, o); err != nil {
 		s.release()
 		return nil, err
 	}
 	return &Tree{Dir: s.tree, Commit: s.Commit, slot: s}, nil
 }
 
-func update(ctx context.Context, s *slot, at location, version string, progress func(string)) error {
+func update(ctx context.Context, s *slot, at location, o Options) error {
+	version := strings.TrimSpace(o.Version)
 	// A whole commit hash can never come to name anything else.
 	if plumbing.IsHash(version) && s.holds(strings.ToLower(version)) {
 		return nil
@@ -84,6 +88,7 @@ func update(ctx context.Context, s *slot, at location, version string, progress 
 		return err
 	}
 	defer repo.close()
+	warnOfRoute(at, o.Warn)
 	id, err := resolve(at, repo.refs(), version)
 	if err != nil {
 		return err
@@ -91,7 +96,7 @@ func update(ctx context.Context, s *slot, at location, version string, progress 
 	if s.holds(id) {
 		return nil
 	}
-	progress(fmt.Sprintf("Fetching %s at %.12s", at, id))
+	o.Progress(fmt.Sprintf("Fetching %s at %.12s", at, id))
 	commit, err := findCommit(ctx, at, repo, id)
 	if err != nil {
 		return err

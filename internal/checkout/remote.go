@@ -27,6 +27,10 @@ const (
 	silenceTimeout = 60 * time.Second
 )
 
+// Azure DevOps refuses a client that does not ask for multi_ack. go-git hides that offer because it cannot negotiate
+// under it, but we name no commit that we have, so there is nothing to negotiate. This variable is its only switch.
+func init() { transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack} }
+
 // session is one exchange with a server: it has listed its refs, and can send one pack.
 type session interface {
 	UploadPack(context.Context, *packp.UploadPackRequest) (*packp.UploadPackResponse, error)
@@ -168,7 +172,7 @@ func (c idleTimeoutConn) Read(p []byte) (int, error) {
 
 // explain turns a transport's error into a fault. It never quotes the body of
 // an HTTP reply, which may be a whole page, or echo a credential.
-func explain(ctx context.Context, at location, err error) error {
+func explain(ctx context.Context, at location, err error) *fault.Fault {
 	if f, ok := errors.AsType[*fault.Fault](err); ok {
 		return f
 	}

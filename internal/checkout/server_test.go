@@ -1,6 +1,7 @@
 package checkout_test
 
 import (
+	"bufio"
 	"crypto/ed25519"
 	"encoding/pem"
 	"io"
@@ -28,6 +29,8 @@ const token = "s3cret/token+1234"
 type world struct {
 	*testing.T
 	program, root, repo, home, kept string
+	// refuse sees the first line of each request for a pack, and returns the server's words or "".
+	refuse func(firstLine string) string
 }
 
 func newWorld(t *testing.T) *world {
@@ -40,7 +43,7 @@ func newWorld(t *testing.T) *world {
 		t.Fatal(err)
 	}
 	root := t.TempDir()
-	w := &world{t, program, root, filepath.Join(root, "infra"), t.TempDir(), t.TempDir()}
+	w := &world{t, program, root, filepath.Join(root, "infra"), t.TempDir(), t.TempDir(), func(string) string { return "" }}
 	for _, name := range []string{"PATH", "SSH_AUTH_SOCK", "SSH_KNOWN_HOSTS", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
 		"GIT_SSL_NO_VERIFY", "FLEET_VMS_GIT_TOKEN", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"} {
 		t.Setenv(name, "")
@@ -90,6 +93,13 @@ func (w *world) commit(text string) string {
 	return w.git(w.repo, "rev-parse", "HEAD")
 }
 
+// screen returns the whole request, and what refuse says of it.
+func (w *world) screen(request io.Reader) (io.Reader, string) {
+	rest := bufio.NewReader(request)
+	line, _ := rest.ReadString('\n')
+	return io.MultiReader(strings.NewReader(line), rest), w.refuse(line)
+}
+
 // https serves the world's repositories to holders of the token, and counts the packs that it sends.
 func (w *world) https() (url string, packs *atomic.Int32) {
 	packs = new(atomic.Int32)
@@ -102,6 +112,12 @@ func (w *world) https() (url string, packs *atomic.Int32) {
 		}
 		if r.Method == http.MethodPost {
 			packs.Add(1)
+			body, words := w.screen(r.Body)
+			if words != "" {
+				http.Error(out, words, http.StatusBadRequest)
+				return
+			}
+			r.Body = io.NopCloser(body)
 		}
 		backend.ServeHTTP(out, r)
 	}))
@@ -141,7 +157,12 @@ func (w *world) ssh() (address string, key ed25519.PrivateKey) {
 			cmd := exec.CommandContext(s.Context(), w.program, "upload-pack", filepath.Join(w.root, s.Command()[1]))
 			cmd.Env, cmd.Stdout, cmd.Stderr = w.environment(), s, s.Stderr()
 			in, _ := cmd.StdinPipe()
-			go func() { _, _ = io.Copy(in, s) }()
+			go func() {
+				defer in.Close()
+				if body, words := w.screen(s); words == "" {
+					_, _ = io.Copy(in, body)
+				}
+			}()
 			_ = cmd.Run()
 		},
 	}

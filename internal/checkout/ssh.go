@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
@@ -31,10 +32,31 @@ type sshSession struct {
 }
 
 func connectSSH(ctx context.Context, at location) (session, *packp.AdvRefs, error) {
-	settings, err := readSSHSettings(at)
-	if err != nil {
-		return nil, nil, err
+	settings := readSSHSettings(at)
+	s, advertised, err := startSSH(ctx, at, settings)
+	notes := slices.Concat(settings.routeNotes, settings.loginNotes)
+	if err == nil || len(notes) == 0 {
+		return s, advertised, err
 	}
+	f := explain(ctx, at, err)
+	f.Detail += " Some ssh settings were not applied. " + strings.Join(notes, " ")
+	f.Next += " If the login needs those settings, clone the repository yourself and set vms_config_dir."
+	return nil, nil, f
+}
+
+// warnOfRoute tells that at was reached, but perhaps not by the way that ssh would take.
+func warnOfRoute(at location, warn func(*fault.Fault)) {
+	if at.scheme != "ssh" || warn == nil {
+		return
+	}
+	if s := readSSHSettings(at); len(s.routeNotes) > 0 {
+		warn(fault.New(fault.Environment, "Some ssh settings were not applied",
+			"%s was reached directly, at %s. %s", at, s.address(), strings.Join(s.routeNotes, " ")).
+			Then("If it must not be, clone it yourself and set vms_config_dir."))
+	}
+}
+
+func startSSH(ctx context.Context, at location, settings sshSettings) (session, *packp.AdvRefs, error) {
 	conn, err := dial(ctx, "tcp", settings.address())
 	if err != nil {
 		return nil, nil, err
@@ -110,9 +132,9 @@ func login(ctx context.Context, conn net.Conn, settings sshSettings) (*ssh.Clien
 			Then("Mend or remove that line.")
 	}
 	keys, notes := fileKeys(settings.identities)
-	if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" {
+	if settings.agent != "" {
 		// An agent that is gone, as after a lost terminal, must not hide the keys on disk.
-		if link, err := dial(ctx, "unix", socket); err == nil {
+		if link, err := dial(ctx, "unix", settings.agent); err == nil {
 			defer link.Close()
 			held, _ := agent.NewClient(link).Signers()
 			keys = settings.order(keys, held)

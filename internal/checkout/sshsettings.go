@@ -2,19 +2,16 @@ package checkout
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"os"
 	"os/user"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/anmitsu/go-shlex"
-	"github.com/kevinburke/ssh_config"
 	"golang.org/x/crypto/ssh"
-
-	"fleet.vms/internal/fault"
 )
 
 // sshSettings is what ssh itself would use to reach a location.
@@ -22,7 +19,12 @@ type sshSettings struct {
 	host, port, user string
 	identities       []string // files
 	chosen           bool     // the user named the identities
+	agent            string   // its socket, if there is one
 	knownHosts       []string // files that exist
+
+	// Sentences on settings that ssh might apply and we do not: those that choose the way to the server, and
+	// those that can only explain a failed login.
+	routeNotes, loginNotes []string
 }
 
 func (s sshSettings) address() string { return net.JoinHostPort(s.host, s.port) }
@@ -35,34 +37,80 @@ func (s sshSettings) order(fromFiles, fromAgent []ssh.Signer) []ssh.Signer {
 	return append(fromAgent, fromFiles...)
 }
 
-func readSSHSettings(at location) (sshSettings, error) {
-	all, err := sshOptions(at.host)
-	if err != nil {
-		return sshSettings{}, err
+func readSSHSettings(at location) sshSettings {
+	c := &sshConfig{host: at.host, options: map[string][]sshOption{}}
+	c.add(sshOption{name: "user", args: strings.Fields(at.user)})
+	c.add(sshOption{name: "port", args: strings.Fields(at.port)})
+	c.addCommand(os.Getenv("GIT_SSH_COMMAND"))
+	if file := cmp.Or(c.value("-f"), "~/.ssh/config"); file != "none" {
+		c.load(expandHome(file))
 	}
-	first := func(name string) string { return cmp.Or(all(name)...) }
-	for _, name := range []string{"ProxyJump", "ProxyCommand"} {
-		if value := first(name); value != "" && value != "none" {
-			return sshSettings{}, fault.New(fault.Environment, "Unsupported ssh option",
-				"%s is set for %s, but only direct connections are made.", name, at.host).
-				Then("Use a URL that can be reached directly, or clone it yourself and set vms_config_dir.")
+	s := sshSettings{host: c.hostName(), port: cmp.Or(c.value("port"), "22"), user: c.user(), agent: c.agent()}
+	for _, o := range c.options["identityfile"] {
+		s.chosen = true
+		if file := c.expand(o.args[0]); file != "none" && !slices.Contains(s.identities, file) {
+			s.identities = append(s.identities, file)
 		}
-	}
-	s := sshSettings{
-		host: strings.ReplaceAll(cmp.Or(first("HostName"), at.host), "%h", at.host),
-		port: cmp.Or(at.port, first("Port"), "22"),
-		user: cmp.Or(at.user, first("User"), localUser()),
-	}
-	for _, file := range all("IdentityFile") {
-		s.identities, s.chosen = append(s.identities, expandHome(strings.Trim(file, `"`))), true
 	}
 	if !s.chosen {
 		s.identities = existing("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 	}
-	own := strings.Fields(cmp.Or(first("UserKnownHostsFile"), "~/.ssh/known_hosts ~/.ssh/known_hosts2"))
-	own = append(own, filepath.SplitList(os.Getenv("SSH_KNOWN_HOSTS"))...)
-	s.knownHosts = existing(append(own, "/etc/ssh/ssh_known_hosts")...)
-	return s, nil
+	s.knownHosts = existing(slices.Concat(
+		c.files("userknownhostsfile", "~/.ssh/known_hosts", "~/.ssh/known_hosts2"),
+		filepath.SplitList(os.Getenv("SSH_KNOWN_HOSTS")),
+		c.files("globalknownhostsfile", "/etc/ssh/ssh_known_hosts"))...)
+	s.routeNotes = c.notes([]string{"hostname", "port"}, "proxyjump", "proxycommand", "canonicalizehostname")
+	s.loginNotes = c.notes([]string{"user", "identityfile", "identityagent", "userknownhostsfile"},
+		"certificatefile", "pkcs11provider", "hostkeyalias", "knownhostscommand", "stricthostkeychecking",
+		"gssapiauthentication", "bindaddress", "bindinterface", "hostkeyalgorithms", "kexalgorithms", "ciphers")
+	return s
+}
+
+func (c *sshConfig) files(name string, defaults ...string) []string {
+	var files []string
+	for _, file := range c.args(name) {
+		files = append(files, c.expand(file))
+	}
+	if files == nil {
+		return defaults
+	}
+	return files
+}
+
+func (c *sshConfig) agent() string {
+	switch socket := cmp.Or(c.value("identityagent"), "SSH_AUTH_SOCK"); {
+	case socket == "none":
+		return ""
+	case socket == "SSH_AUTH_SOCK":
+		return os.Getenv(socket)
+	case strings.HasPrefix(socket, "$"):
+		return os.ExpandEnv(socket)
+	default:
+		return c.expand(socket)
+	}
+}
+
+// notes names the options that are set and that we lack, and those of either list that may or may not be set.
+// It quotes no value, since a command may hold a secret.
+func (c *sshConfig) notes(honoured []string, lacking ...string) []string {
+	var notes []string
+	for _, name := range lacking {
+		asWeDo := []string{"", "none", "no"}
+		if name == "stricthostkeychecking" {
+			asWeDo = []string{"", "yes", "ask"}
+		}
+		if !slices.Contains(asWeDo, strings.ToLower(c.value(name))) {
+			o := c.options[name][0]
+			notes = append(notes, fmt.Sprintf("%s (%s) is not supported.", o.name, o.place))
+		}
+	}
+	for _, o := range c.undecided {
+		note := fmt.Sprintf("%s (%s) was skipped, since only ssh can judge its Match.", o.name, o.place)
+		if slices.Contains(slices.Concat(honoured, lacking), strings.ToLower(o.name)) && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	return notes
 }
 
 func localUser() string {
@@ -82,43 +130,12 @@ func existing(files ...string) []string {
 	return found
 }
 
-var (
-	matchLine     = regexp.MustCompile(`(?im)^[ \t]*Match\s.*$`)
-	readableMatch = regexp.MustCompile(`(?i)^\s*Match\s+(all|host\s+\S+)\s*(#.*)?$`)
-	includeInHome = regexp.MustCompile(`(?im)^[ \t]*Include\s+~/.*$`)
-)
-
-// skipUnreadable gives a Match block that the parser would refuse or misread a host that matches nothing.
-func skipUnreadable(line string) string { return cmp.Or(readableMatch.FindString(line), "Host !*") }
-
-// sshOptions returns a reader of each option's values for host: those of
-// GIT_SSH_COMMAND, and then those of the user's ssh configuration.
-func sshOptions(host string) (func(name string) []string, error) {
-	given := commandOptions(os.Getenv("GIT_SSH_COMMAND"))
-	file := expandHome(cmp.Or(append(given["-F"], "~/.ssh/config")...))
-	data, _ := os.ReadFile(file) // most users have none
-	text := matchLine.ReplaceAllStringFunc(string(data), skipUnreadable)
-	config, err := ssh_config.Decode(strings.NewReader(text))
-	if err != nil { // Other programs add includes under ~, whose Match blocks we cannot reach to skip.
-		config, err = ssh_config.Decode(strings.NewReader(includeInHome.ReplaceAllString(text, "")))
-	}
-	if err != nil {
-		return nil, fault.New(fault.Environment, "Cannot read the ssh configuration", "%w.", err).
-			In(fault.Place{File: file}).
-			Then("Mend it, or name another with GIT_SSH_COMMAND='ssh -F FILE'.")
-	}
-	return func(name string) []string {
-		values, _ := config.GetAll(host, name)
-		return slices.Concat(given[strings.ToLower(name)], values)
-	}, nil
-}
-
-// commandOptions returns the options on an ssh command line, by their names in lower case.
-func commandOptions(command string) map[string][]string {
+// addCommand takes in the options on an ssh command line.
+func (c *sshConfig) addCommand(command string) {
+	const place = "GIT_SSH_COMMAND"
 	names := map[string]string{
-		"-i": "identityfile", "-p": "port", "-l": "user", "-J": "proxyjump", "-F": "-F", "-o": "",
+		"-i": "IdentityFile", "-p": "Port", "-l": "User", "-J": "ProxyJump", "-F": "-F", "-o": "",
 	}
-	options := map[string][]string{}
 	words, _ := shlex.Split(os.ExpandEnv(command), true)
 	for i, word := range words {
 		name, known := names[word[:min(2, len(word))]]
@@ -129,10 +146,10 @@ func commandOptions(command string) map[string][]string {
 		if value == "" && i+1 < len(words) {
 			value = words[i+1]
 		}
-		if split := strings.IndexAny(value, "= "); name == "" && split > 0 {
-			name, value = strings.ToLower(value[:split]), value[split+1:]
+		if name == "" {
+			c.add(parseSSHOption(value, place))
+		} else {
+			c.add(sshOption{name: name, args: []string{value}, place: place})
 		}
-		options[name] = append(options[name], value)
 	}
-	return options
 }
