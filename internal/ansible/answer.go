@@ -50,6 +50,7 @@ func moduleAnswer(r *report.Result) moduleResult {
 func filled(r *report.Result) report.Result {
 	out := *r
 	out.Outputs, out.VMs, out.Hosts = orEmpty(r.Outputs), orEmpty(r.VMs), orEmpty(r.Hosts)
+	out.Guests = orEmpty(r.Guests)
 	out.Changes = append([]report.Change{}, r.Changes...)
 	for i := range out.Changes {
 		out.Changes[i].Reasons = append([]string{}, out.Changes[i].Reasons...)

@@ -10,9 +10,6 @@ import (
 	"fleet.vms/internal/fleet"
 )
 
-// defaultPrefixLength holds for a host with no network_prefix_length.
-const defaultPrefixLength = "24"
-
 // setHosts reads the option hosts. An entry is a host's inventory variables,
 // or a bare name, whose network is not known and so is not compared.
 func (a *arguments) setHosts(value any) error {
@@ -91,10 +88,6 @@ func describedHost(variables map[string]any) (fleet.Host, error) {
 
 	h.VM = strings.ToLower(cmp.Or(h.VM, h.Name))
 	h.Address = cmp.Or(h.Address, h.Name)
-	h.PrefixLength = cmp.Or(h.PrefixLength, defaultPrefixLength)
-	if h.DNS == nil && h.Gateway != "" {
-		h.DNS = []string{h.Gateway}
-	}
 	return h, faults.Err()
 }
 

@@ -25,18 +25,45 @@ type inventoryHost struct {
 
 func (r inventoryResult) failed() bool { return r.Failed }
 
-// inventoryAnswer makes a host of each entry, with the very variables that the network check reads.
+// inventoryAnswer makes a host of each guest, with the very variables that the network check reads.
+// Where no guest is found, as with another provider's, the entries of var.vms are the hosts.
 func inventoryAnswer(r *report.Result) inventoryResult {
 	out := inventoryResult{Failed: r.Failed, Msg: r.Msg, Warnings: filled(r).Warnings, Hosts: []inventoryHost{}}
 	for _, name := range slices.Sorted(maps.Keys(r.VMs)) {
-		entry := r.VMs[name]
-		out.Hosts = append(out.Hosts, inventoryHost{name, hostVariables(name, entry), groups(entry)})
+		listing, isGuest := r.Listings[name]
+		if !isGuest && len(r.Listings) > 0 {
+			continue
+		}
+		settings := r.VMs[name]
+		if isGuest && !listing.Described {
+			settings = asEntry(listing, r.Guests[name])
+		}
+		variables := hostVariables(settings)
+		variables["vms_name"], variables["vms_vm"] = name, r.VMs[name]
+		if isGuest {
+			variables["vms_guest"] = r.Guests[name]
+		}
+		out.Hosts = append(out.Hosts, inventoryHost{name, variables, groups(settings)})
 	}
 	return out
 }
 
-func hostVariables(name string, entry map[string]any) map[string]any {
-	variables := map[string]any{"vms_name": name, "vms_vm": entry}
+// asEntry returns a guest's listing in the words of the starter's entries. Its address may be of either family.
+func asEntry(l report.Listing, g *report.Guest) map[string]any {
+	entry := map[string]any{
+		"ipv4_address": l.Address, "ipv4_gateway": l.Gateway, "dns_servers": l.DNS, "server": l.Server, "tags": l.Tags,
+	}
+	if l.PrefixLength > 0 {
+		entry["ipv4_prefix_length"] = l.PrefixLength
+	}
+	if g.Node != nil {
+		entry["node_name"] = *g.Node
+	}
+	return entry
+}
+
+func hostVariables(entry map[string]any) map[string]any {
+	variables := map[string]any{}
 	address, _ := entry["ipv4_address"].(string)
 	if prefix, err := netip.ParsePrefix(address); err == nil {
 		variables["ansible_host"], variables["network_prefix_length"] = prefix.Addr().String(), prefix.Bits()

@@ -62,14 +62,14 @@ func TestValuesAsTyped(t *testing.T) {
 			r.Hosts = []fleet.Host{{Name: "Web01", VM: "web01", Address: "Web01"}, {Name: "db01", VM: "db01", Address: "db01"}}
 		}},
 		"host defaults": {`"hosts":[{"inventory_hostname":"Web01","serverHostname":"","network_gateway":"192.0.2.1"}]`, func(r *asked) {
-			r.Hosts = []fleet.Host{{Name: "Web01", VM: "web01", Address: "Web01", PrefixLength: "24", Gateway: "192.0.2.1", DNS: []string{"192.0.2.1"}}}
+			r.Hosts = []fleet.Host{{Name: "Web01", VM: "web01", Address: "Web01", Gateway: "192.0.2.1"}}
 		}},
 		"host in full": {`"hosts":[{"inventory_hostname":"a","serverHostname":"ID01","ansible_host":"192.0.2.5","network_prefix_length":25,
 			"network_gateway":"192.0.2.1","network_dns":"192.0.2.2 192.0.2.3"}]`, func(r *asked) {
 			r.Hosts = []fleet.Host{{Name: "a", VM: "id01", Address: "192.0.2.5", PrefixLength: "25", Gateway: "192.0.2.1", DNS: []string{"192.0.2.2", "192.0.2.3"}}}
 		}},
 		"host with no nameserver": {`"hosts":[{"inventory_hostname":"a","network_gateway":"192.0.2.1","network_dns":[]}]`, func(r *asked) {
-			r.Hosts = []fleet.Host{{Name: "a", VM: "a", Address: "a", PrefixLength: "24", Gateway: "192.0.2.1", DNS: []string{}}}
+			r.Hosts = []fleet.Host{{Name: "a", VM: "a", Address: "a", Gateway: "192.0.2.1", DNS: []string{}}}
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -14,6 +14,7 @@ const (
 	resultFacts = "result.yml" // vms_result
 	nameFacts   = "name.yml"   // vms_name
 	entryFacts  = "entry.yml"  // vms_vm
+	guestFacts  = "guest.yml"  // vms_guest
 )
 
 // The files of roles/vms/tasks that run only when there is a need.
@@ -35,6 +36,7 @@ type roleResult struct {
 	Result  string            `json:"result"`  // vms_result
 	Names   map[string]string `json:"names"`   // vms_name by host
 	Entries map[string]string `json:"entries"` // vms_vm by host
+	Guests  map[string]string `json:"guests"`  // vms_guest by host
 
 	// A run whose plan was not made, or was refused, tells nothing of the VMs. Hosts keep what they knew of this Env.
 	Unplanned bool   `json:"unplanned"`
@@ -58,7 +60,7 @@ func roleAnswer(r *report.Result, hosts []fleet.Host, perHost bool) roleResult {
 	result := filled(r)
 	out := roleResult{
 		Changed: r.Changed, Warnings: result.Warnings, Plan: r.Diff, Result: pack(result),
-		Names: map[string]string{}, Entries: map[string]string{},
+		Names: map[string]string{}, Entries: map[string]string{}, Guests: map[string]string{},
 		OwnFacts: []hostFacts{}, Outcomes: map[string]report.Host{}, Steps: []string{},
 		Unplanned: r.Digest == "" || (r.Failed && !r.Changed),
 	}
@@ -66,6 +68,9 @@ func roleAnswer(r *report.Result, hosts []fleet.Host, perHost bool) roleResult {
 		out.Names[h.Name] = h.VM
 		if entry, ok := r.VMs[h.VM]; ok {
 			out.Entries[h.Name] = pack(entry)
+		}
+		if guest, ok := r.Guests[h.VM]; ok {
+			out.Guests[h.Name] = pack(guest)
 		}
 	}
 	out.shareFacts(hosts, perHost)
@@ -86,13 +91,18 @@ func (r *roleResult) shareFacts(hosts []fleet.Host, perHost bool) {
 		r.SharedFacts = resultFacts
 	case len(r.Entries) < len(hosts):
 		r.SharedFacts = nameFacts
-	default:
+	case len(r.Guests) < len(hosts):
 		r.SharedFacts = entryFacts
+	default:
+		r.SharedFacts = guestFacts
 	}
 	for _, h := range hosts {
 		file := nameFacts
 		if _, ok := r.Entries[h.Name]; ok {
 			file = entryFacts
+		}
+		if _, ok := r.Guests[h.Name]; ok {
+			file = guestFacts
 		}
 		if file != r.SharedFacts {
 			r.OwnFacts = append(r.OwnFacts, hostFacts{h.Name, file})

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,60 +10,93 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/plain"
 )
 
-// Entry is what the guards read of one entry of var.vms. A field that is
-// missing, null or unknown is zero.
+// Entry is one entry of var.vms. No guard goes by it: it gives a fault its place and its words, and says
+// where a closer look is worth its time. A field that is missing, null or unknown is zero.
 type Entry struct {
-	Server string
-	Bridge string
-	VLAN   int
-	VMID   int
-	Network
+	Server  string
+	VMID    int
+	Address string // in CIDR form, or "dhcp"
+	Gateway string
+	DNS     []string
+	// Described means that the configuration has the starter's interface, with this VM's address in its entry.
+	// Plays for such a fleet take the inventory's defaults for the network, so those must agree too.
+	Described bool
+	Place     func() fault.Place // may be nil
 }
 
-// Entries are the entries of var.vms, by VM name.
+func (e Entry) place() fault.Place {
+	if e.Place == nil {
+		return fault.Place{}
+	}
+	return e.Place()
+}
+
+// Entries are the entries of var.vms, by VM name. They are nil if the configuration has no such variable.
 type Entries map[string]Entry
 
-// ReadEntries reads the value of var.vms, which may be marked or partly
-// unknown. A value of another shape has no entries. place says where the user
+// ReadEntries reads the value of var.vms, which may be marked or partly unknown. A value of another shape
+// has no entries. hasOutput says that the configuration has the output vms too. place says where the user
 // wrote an entry; it is called only when there is a fault to tell.
-func ReadEntries(vms cty.Value, place func(vm string) fault.Place) Entries {
+func ReadEntries(vms cty.Value, hasOutput bool, place func(vm string) fault.Place) Entries {
 	entries := Entries{}
 	for name, v := range fields(vms) {
 		attrs := fields(v)
 		if attrs == nil {
 			continue
 		}
-		e := Entry{Server: text(attrs["server"]), Bridge: text(attrs["bridge"])}
-		e.VLAN, _ = strconv.Atoi(text(attrs["vlan_id"]))
+		e := Entry{
+			Server: text(attrs["server"]), Address: text(attrs["ipv4_address"]), Gateway: text(attrs["ipv4_gateway"]),
+			DNS: texts(attrs["dns_servers"]), Place: func() fault.Place { return place(name) },
+		}
 		e.VMID, _ = strconv.Atoi(text(attrs["vm_id"]))
-		e.Network = Network{
-			Address:   text(attrs["ipv4_address"]),
-			Gateway:   text(attrs["ipv4_gateway"]),
-			DNS:       texts(attrs["dns_servers"]),
-			Sensitive: vms.IsMarked() || v.IsMarked(),
-			Place:     func() fault.Place { return place(name) },
-		}
-		for _, field := range []string{"server", "vm_id", "ipv4_address", "ipv4_gateway", "dns_servers"} {
-			if value, ok := attrs[field]; ok && value.ContainsMarked() {
-				e.Sensitive = true
-			}
-		}
+		e.Described = hasOutput && e.Address != ""
 		entries[name] = e
 	}
 	return entries
 }
 
-// Networks returns each entry's network, for CheckNetwork.
-func (e Entries) Networks() map[string]Network {
-	out := make(map[string]Network, len(e))
-	for name, entry := range e {
-		out[name] = entry.Network
+// tokens returns the address and the VMID that an entry asks for, by the name of their field.
+func (e Entry) tokens() map[token]string {
+	tokens := map[token]string{}
+	if ip, static := staticAddress(e.Address); static {
+		tokens[token{addressClaim, ip.String()}] = "ipv4_address"
 	}
-	return out
+	if e.VMID > 0 {
+		tokens[token{vmidClaim, strconv.Itoa(e.VMID)}] = "vm_id"
+	}
+	return tokens
 }
+
+// MayClash reports whether two entries have one address or one VMID, on whichever network.
+func (e Entries) MayClash() bool {
+	seen := map[token]bool{}
+	for _, entry := range e {
+		for t := range entry.tokens() {
+			if seen[t] {
+				return true
+			}
+			seen[t] = true
+		}
+	}
+	return false
+}
+
+// fieldOf returns the field in which the entries of all these guests ask for t, or "".
+func (e Entries) fieldOf(t token, members ...*review.Member) (field string) {
+	for _, m := range members {
+		if field = e[m.VM].tokens()[t]; field == "" {
+			break
+		}
+	}
+	return field
+}
+
+// placeOf returns where a guest's entry was written, or else its block.
+func (e Entries) placeOf(m *review.Member) fault.Place { return cmp.Or(e[m.VM].place(), m.Place) }
 
 // locate returns copies of the faults. Each that is about a VM, and has no place, gets that of the VM's entry.
 func (e Entries) locate(faults fault.List) fault.List {
@@ -132,13 +166,4 @@ func texts(v cty.Value) []string {
 		}
 	}
 	return out
-}
-
-// addresses returns the address of each entry, as it is written.
-func (e Entries) addresses() []string {
-	var all []string
-	for _, entry := range e {
-		all = append(all, entry.Address)
-	}
-	return all
 }

@@ -21,7 +21,7 @@ const aborting = "Aborting command because it would destroy some resources"
 // Guards are the checks that need only the plan.
 type Guards struct {
 	Targets       *Targets
-	Entries       Entries // gives faults their place in the tfvars; may be nil
+	Entries       Entries // gives faults their place in the tfvars, and their words
 	Consent       Consent
 	RefuseRestart bool // vms_restart is refuse
 	DeferRestart  bool // vms_restart is defer
@@ -57,7 +57,7 @@ func (g Guards) Check(r *review.Review) Verdict {
 	for _, u := range g.Forgetting {
 		j.forgotten(u)
 	}
-	j.orphans(r.Orphans)
+	j.orphans(r)
 	unused := slices.DeleteFunc(g.Consent.List(), func(grant string) bool { return j.used[grant] })
 	if len(unused) > 0 && len(r.Failures) == 0 { // What could not be planned may need it.
 		j.file(fault.New(fault.Request, "Consent was not used", "Nothing in this plan needs %s.", and(unused)).
@@ -150,9 +150,12 @@ func (j *judge) deleted(it *review.Item) {
 	allowed := j.allows(it, destroy) || (it.Deposed != "" && j.allows(it, replace))
 	// A lost line in the tfvars must not destroy a host's VM, even if old consent lingers.
 	if it.Cause == plan.Unconfigured && it.IsVM() && j.Targets.Has(it.VM) {
-		j.refuse(it, fault.New(fault.Guard, aborting,
-			"%s is in the state, but its entry has left the tfvars.", subject(it)).
-			Then("%s", restoreAdvice(it.VM)))
+		gone := "its entry has left the tfvars"
+		if j.Entries == nil {
+			gone = "it has left the configuration"
+		}
+		j.refuse(it, fault.New(fault.Guard, aborting, "%s is in the state, but %s.", subject(it), gone).
+			Then("%s", j.restoreAdvice(it.VM)))
 		return
 	}
 	if allowed {
@@ -170,10 +173,13 @@ func (j *judge) deleted(it *review.Item) {
 		Then("If that is what you want, consent with vms_allow=%s.%s", narrowest(it, destroy), rename))
 }
 
-// restoreAdvice says what to do about a VM whose entry is gone.
-func restoreAdvice(vm string) string {
-	return fmt.Sprintf("Put the entry back, or if it was renamed run `fleet-vms state mv %[1]s NEW-NAME`. "+
-		"To destroy the VM, run with vms_state=absent and vms_allow=%[1]s:destroy; "+
+// restoreAdvice says what to do about a VM whose entry or block is gone.
+func (j *judge) restoreAdvice(vm string) string {
+	restore := "Put the entry back, or if it was renamed run `fleet-vms state mv %[1]s NEW-NAME`. "
+	if j.Entries == nil {
+		restore = "Put it back, or if its address has changed write a moved block or run `fleet-vms state mv`. "
+	}
+	return fmt.Sprintf(restore+"To destroy the VM, run with vms_state=absent and vms_allow=%[1]s:destroy; "+
 		"to keep it unmanaged, with vms_state=forgotten and vms_allow=%[1]s:forget.", vm)
 }
 
@@ -224,11 +230,15 @@ func (j *judge) downtime(it *review.Item) {
 }
 
 // orphans warns of what other hosts' runs will refuse.
-func (j *judge) orphans(orphans []plan.Orphan) {
+func (j *judge) orphans(r *review.Review) {
+	staying := j.stayingVMs(r)
 	told := map[string]bool{}
 	serverless := map[string][]string{}
-	for _, s := range orphans {
+	for _, s := range r.Orphans {
 		vm := j.Targets.VM(s.Addr)
+		if staying[vm] { // Only something that goes with it has left.
+			vm = ""
+		}
 		name := cmp.Or(vm, s.Addr.String())
 		if s.Addr.Resource.Mode == addr.Data || told[name] {
 			continue
@@ -249,6 +259,23 @@ func (j *judge) orphans(orphans []plan.Orphan) {
 	}
 }
 
+// stayingVMs returns the VMs that have a stored guest which is no orphan.
+func (j *judge) stayingVMs(r *review.Review) map[string]bool {
+	if len(r.Orphans) == 0 {
+		return nil
+	}
+	orphaned, staying := map[string]bool{}, map[string]bool{}
+	for _, s := range r.Orphans {
+		orphaned[s.Addr.String()] = true
+	}
+	for _, o := range r.Stored {
+		if o.Guest && !orphaned[o.Addr.String()] {
+			staying[j.Targets.VM(o.Addr)] = true
+		}
+	}
+	return staying
+}
+
 func (j *judge) left(s plan.Orphan, vm string) *fault.Fault {
 	if _, hasEntry := j.Entries[vm]; vm == "" || hasEntry {
 		f := fault.New(fault.Configuration, "Resource has left the configuration",
@@ -257,9 +284,12 @@ func (j *judge) left(s plan.Orphan, vm string) *fault.Fault {
 		f.Address = s.Addr.String()
 		return f
 	}
-	f := fault.New(fault.Configuration, "Entry has left the tfvars",
-		"VM %q is still in the state. This run leaves it alone.", vm).
-		Then("%s", restoreAdvice(vm))
+	summary := "Entry has left the tfvars"
+	if j.Entries == nil {
+		summary = "VM has left the configuration"
+	}
+	f := fault.New(fault.Configuration, summary, "VM %q is still in the state. This run leaves it alone.", vm).
+		Then("%s", j.restoreAdvice(vm))
 	f.VM = vm
 	return f
 }

@@ -86,7 +86,7 @@ func TestGuards(t *testing.T) {
 		"a new VM":             {guest("id01", plan.Change{Action: plan.Create, Provider: on("b")}), "", "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := Guards{Targets: must(NewTargets(standard, []Host{{VM: "id01"}})), Consent: must(ParseConsent([]string{tc.allow}))}
+			g := Guards{Entries: Entries{}, Targets: must(NewTargets(standard, []Host{{VM: "id01"}})), Consent: must(ParseConsent([]string{tc.allow}))}
 			v := g.Check(planOf(tc.change))
 			says(t, v.Refusals.Err(), tc.refusal)
 			says(t, v.Warnings.Err(), tc.warning)
@@ -116,7 +116,7 @@ func TestDowntime(t *testing.T) {
 
 func TestStraysAreOnlyWarnedOf(t *testing.T) {
 	at := func(vm string) addr.Instance { return guest(vm, plan.Change{}).Addr }
-	v := Guards{Targets: must(NewTargets(standard, nil))}.Check(&review.Review{Orphans: []plan.Orphan{
+	v := Guards{Entries: Entries{}, Targets: must(NewTargets(standard, nil))}.Check(&review.Review{Orphans: []plan.Orphan{
 		{Addr: at("a")},
 		{Addr: at("b"), Provider: on("old"), ProviderGone: true, Configured: true},
 		{Addr: at("c"), Provider: on("old"), ProviderGone: true, Configured: true},

@@ -2,10 +2,8 @@ package fleet
 
 import (
 	"slices"
-	"strings"
 	"time"
 
-	"fleet.vms/internal/fault"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
 )
@@ -51,7 +49,7 @@ func (g Goal) removes() bool { return g.State == "absent" || g.State == "forgott
 type Evidence struct {
 	Policy     review.Policy
 	Entries    Entries
-	Declared   map[string]Network // the networks that were compared before the plan
+	Roster     review.Roster
 	Undeclared []Field
 	BuiltIn    bool // see Guards
 
@@ -64,15 +62,14 @@ type Evidence struct {
 // Judge returns every reason not to apply a review, what to warn of, and its digest.
 func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	v := Verdict{Refusals: e.Entries.locate(r.Refusals), Warnings: slices.Clone(r.Warnings)}
-	v.Add(g.CompareNetworks(plannedNetworks(r, e.Declared)))
+	v.Add(g.CompareNetworks(e.Roster, e.Entries))
 	v.Add(Guards{
 		Targets: g.Targets, Entries: e.Entries, Consent: g.Consent, Forgetting: g.Forgets(r),
 		RefuseRestart: e.Policy.Restart == "refuse", DeferRestart: e.Policy.Restart == "defer", BuiltIn: e.BuiltIn,
 	}.Check(r))
-	v.Add(e.Entries.Duplicates(r))
-	v.Add(e.Entries.Twins(r))
+	v.Add(CheckClaims(e.Roster, e.Entries))
 	v.Add(e.Entries.Undeclared(e.Undeclared, r))
-	v.Add(checkLast(r, e.Policy, g.Targets, e.Entries))
+	v.Add(checkLast(r, e.Policy, g.Targets, e.Roster))
 	v.Add(g.unsettled(r))
 	v.Add(g.owedElsewhere(r))
 	v.Add(g.notBack(r))
@@ -84,40 +81,5 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	}
 	v.Digest = parts.Digest(e.Now)
 	v.Refusals.Add(g.Approval.Pass(parts, e.Now, e.Spent))
-	return v
-}
-
-// plannedNetworks returns, from their resources, the networks of the VMs that are not among those declared.
-func plannedNetworks(r *review.Review, declared map[string]Network) map[string]Network {
-	networks := map[string]Network{}
-	for vm, it := range r.Guests() {
-		if _, done := declared[vm]; !done && !it.Config.IsNull() {
-			n := it.Network
-			networks[vm] = Network{
-				Address: n.Address, Gateway: n.Gateway, DNS: n.DNS, Sensitive: n.Sensitive,
-				Place: func() fault.Place { return it.Place },
-			}
-		}
-	}
-	return networks
-}
-
-// CompareNetworks refuses the hosts whose inventory disagrees with these networks of their VMs.
-func (g Goal) CompareNetworks(networks map[string]Network) (v Verdict) {
-	if g.NoInventory || g.removes() {
-		return v
-	}
-	notes, err := CheckNetwork(g.Hosts, networks)
-	v.Refusals.Add(err)
-	if len(notes) == 0 {
-		return v
-	}
-	remark := Remark{Text: strings.Join(notes, "\n"), ByVM: map[string]string{}}
-	for _, h := range g.Hosts {
-		if own, _ := CheckNetwork([]Host{h}, networks); len(own) > 0 {
-			remark.ByVM[h.VM] = strings.Join(own, "\n")
-		}
-	}
-	v.Remarks = append(v.Remarks, remark)
 	return v
 }

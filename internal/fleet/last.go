@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,7 +12,7 @@ import (
 
 // checkLast refuses a change that needs the guest switched off on which the run
 // itself lives. It warns if a restart is planned while no such guest is known.
-func checkLast(r *review.Review, policy review.Policy, targets *Targets, entries Entries) (v Verdict) {
+func checkLast(r *review.Review, policy review.Policy, targets *Targets, roster review.Roster) (v Verdict) {
 	known := len(policy.Last) > 0
 	restarts := false
 	for _, it := range r.Items {
@@ -26,13 +25,13 @@ func checkLast(r *review.Review, policy review.Policy, targets *Targets, entries
 	if !restarts || policy.Restart != "allow" {
 		return v
 	}
-	if !known && policy.HomeAt(entries.addresses()).Kind == review.NotHome {
+	if !known && policy.HomeAt(addressesIn(roster)).Kind == review.NotHome {
 		v.Warnings.Add(fault.New(fault.Request, "The VM that runs this is not known",
 			"A restart is planned, and no VM of this fleet has an address of this machine or of the state database. "+
 				"If either lives on one of them, as a container would, the run may switch itself off halfway.").
 			Then("If so, name that VM in vms_last."))
 	}
-	names := guestNames(r, targets, entries)
+	names := guestNames(r, targets, roster)
 	for _, name := range policy.Last {
 		if !slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) }) {
 			v.Warnings.Add(fault.New(fault.Request, "vms_last names no VM",
@@ -44,9 +43,28 @@ func checkLast(r *review.Review, policy review.Policy, targets *Targets, entries
 	return v
 }
 
-// guestNames returns all that the tfvars, the state and the plan call a guest.
-func guestNames(r *review.Review, targets *Targets, entries Entries) []string {
-	names := slices.Collect(maps.Keys(entries))
+// addressesIn returns every address that a guest has or is to get.
+func addressesIn(roster review.Roster) []string {
+	var all []string
+	for _, m := range roster {
+		for _, c := range slices.Concat(claimsIn(m.Wants), claimsIn(m.Has)) {
+			if c.kind == addressClaim {
+				all = append(all, c.value)
+			}
+		}
+		if m.Has != nil {
+			all = append(all, m.Has.Reported...)
+		}
+	}
+	return all
+}
+
+// guestNames returns all that the configuration, the state and the plan call a guest.
+func guestNames(r *review.Review, targets *Targets, roster review.Roster) []string {
+	var names []string
+	for _, m := range roster {
+		names = append(names, m.VM, m.Addr.String())
+	}
 	for _, o := range r.Stored {
 		if o.Guest {
 			names = append(names, targets.VM(o.Addr), o.Addr.String())

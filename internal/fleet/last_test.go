@@ -52,7 +52,7 @@ func TestLast(t *testing.T) {
 			policy, it := home, guest("vm1", plan.Change{Action: plan.Update}, tc.effect)
 			policy.Last = tc.names
 			policy.Schedule(it)
-			v := checkLast(planOf(it), policy, must(NewTargets(standard, nil)), Entries{"vm2": {Network: Network{Address: tc.neighbour}}})
+			v := checkLast(planOf(it), policy, must(NewTargets(standard, nil)), review.Roster{member("vm2", card("vmbr0", tc.neighbour))})
 			if it.GoesLast() != tc.last || len(v.Warnings) > 0 != tc.warned {
 				t.Errorf("last: %v; warnings: %v", it.GoesLast(), v.Warnings)
 			}

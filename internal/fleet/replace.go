@@ -60,7 +60,10 @@ func (j *judge) waysToKeep(it *review.Item) []string {
 	case it.Cause == plan.Triggered:
 		return []string{"To keep it, undo that, or take the trigger out of replace_triggered_by."}
 	}
-	ways := []string{"To keep it, " + j.undo(it) + "."}
+	ways := migration(it)
+	if ways == nil || len(it.ForcedBy) > 1 {
+		ways = append(ways, "To keep it, "+j.undo(it)+".")
+	}
 	if len(it.KeptBy) == 0 || j.BuiltIn {
 		return ways
 	}

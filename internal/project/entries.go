@@ -25,8 +25,9 @@ func (p *Project) FleetVariable() cty.Value {
 
 // Entries returns the VMs that the variables list.
 func (p *Project) Entries() fleet.Entries {
-	return fleet.ReadEntries(p.FleetVariable(), func(vm string) fault.Place { return p.Inputs.Place(fleetName, vm) })
+	if p.Config.Root.Variables[fleetName] == nil {
+		return nil
+	}
+	place := func(vm string) fault.Place { return p.Inputs.Place(fleetName, vm) }
+	return fleet.ReadEntries(p.FleetVariable(), p.Config.Root.Outputs[fleetName] != nil, place)
 }
-
-// HasFleetOutput reports whether the configuration gives the VMs' facts in an output of its own.
-func (p *Project) HasFleetOutput() bool { return p.Config.Root.Outputs[fleetName] != nil }

@@ -39,18 +39,30 @@ func (p *Project) AddOutputs(res *report.Result, outputs engine.Outputs) {
 	}
 }
 
-// AddGuest gives a VM its node and VMID from its own resource, and the rest too if no vms output has it.
-// These facts are how a play finds the VM, so they are given even if they came from a sensitive variable.
-func (p *Project) AddGuest(
-	res *report.Result, vm string, a addr.Instance, provider addr.ProviderConfig, value cty.Value,
-) {
-	value, _ = value.UnmarkDeep()
-	facts := proxmox.Facts(a.Resource, provider, value)
+// AddGuest gives a VM the fact vms_guest, and vms_vm its node and VMID, or all of it if no vms output has it.
+// The name, the place and the addresses are how a play finds the VM,
+// so they are given even if they came from a sensitive variable.
+func (p *Project) AddGuest(res *report.Result, vm string, at addr.Instance, portrait proxmox.Portrait) {
+	facts := portrait.Facts()
 	if entry := res.VMs[vm]; entry != nil {
 		entry["node_name"], entry["vm_id"] = facts["node_name"], facts["vm_id"]
-	} else if i, _ := p.Static.Instance(a); i != nil {
+	} else if i, err := p.Static.Instance(at); i != nil || err != nil {
 		res.VMs[vm] = facts
+	} else {
+		return
 	}
+	res.Guests[vm] = p.GuestFact(at, portrait)
+}
+
+// GuestFact returns the fact vms_guest of the guest at an address.
+func (p *Project) GuestFact(at addr.Instance, portrait proxmox.Portrait) *report.Guest {
+	guest := portrait.Guest()
+	guest.Tags = p.harmlessTags(at, guest.Tags)
+	return guest
+}
+
+func (p *Project) harmlessTags(at addr.Instance, tags []string) []string {
+	return slices.DeleteFunc(tags, func(tag string) bool { return p.Secrets.In("tags", tag, p.resourceSources(at)) })
 }
 
 // objects returns the members of a map that are objects themselves.
@@ -65,8 +77,8 @@ func objects(v cty.Value) map[string]map[string]any {
 	return out
 }
 
-// AddEntries gives each entry of the variables its facts, also one whose VM does not exist yet.
-func (p *Project) AddEntries(res *report.Result) {
+// addEntries gives each entry of the variables its facts, also one whose VM does not exist yet.
+func (p *Project) addEntries(res *report.Result) {
 	for vm, entry := range p.withoutSecrets(objects(p.FleetVariable()), nil) {
 		entry["node_name"], entry["vm_id"] = nil, nil
 		maps.Copy(entry, res.VMs[vm])

@@ -12,7 +12,7 @@ import (
 func (p *Project) NewResult() *report.Result {
 	res := &report.Result{
 		Commit: p.Commit, Outputs: map[string]any{}, VMs: map[string]map[string]any{}, Hosts: map[string]report.Host{},
-		Changes: []report.Change{}, Table: []string{}, Errors: fault.List{},
+		Changes: []report.Change{}, Table: []string{}, Errors: fault.List{}, Guests: map[string]*report.Guest{},
 	}
 	for _, h := range p.Request.Hosts {
 		res.Hosts[h.Name] = report.Host{VM: h.VM}

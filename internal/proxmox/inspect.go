@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/zclconf/go-cty/cty"
-
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/impact"
@@ -28,8 +26,8 @@ func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Polic
 	s.guests.SurveyOutside(ctx, r, policy)
 	r.Refusals.Add(s.heldTwice(ctx, r))
 	r.Refusals.Add(s.borrowed(ctx, r))
+	r.Refusals.Add(s.guests.CheckVMIDRanges(ctx, r.Items))
 	r.Endpoints = s.endpoints(r)
-	r.Occupants = s.occupants(r)
 	for _, o := range s.options.State.Objects() {
 		r.Stored = append(r.Stored, review.Stored{Addr: o.Addr, Guest: guest.IsAny(o.Addr.Resource)})
 	}
@@ -73,9 +71,6 @@ func (s *Session) assess(c *plan.Change) *review.Item {
 		it.Server = serverOf(c)
 		it.Entry = s.entryOf(c)
 	}
-	if it.Supported {
-		it.Network = networkOf(c)
-	}
 	return it
 }
 
@@ -107,17 +102,6 @@ func serverOf(c *plan.Change) review.Server {
 	return review.OtherServer
 }
 
-func networkOf(c *plan.Change) review.Network {
-	g := guest.Read(c.Addr.Resource.Type, c.Config)
-	login := cty.PathStep(cty.GetAttrStep{Name: "user_account"})
-	return review.Network{
-		Address: g.Primary().IPv4, Gateway: g.Primary().Gateway4, DNS: g.Nameservers,
-		Sensitive: slices.ContainsFunc(c.Sensitive, func(p cty.Path) bool {
-			return p.HasPrefix(cty.GetAttrPath("initialization")) && !slices.Contains(p, login)
-		}),
-	}
-}
-
 func (s *Session) endpoints(r *review.Review) map[addr.ProviderConfig]string {
 	endpoints := map[addr.ProviderConfig]string{}
 	for _, it := range r.Items {
@@ -127,31 +111,4 @@ func (s *Session) endpoints(r *review.Review) map[addr.ProviderConfig]string {
 		}
 	}
 	return endpoints
-}
-
-// occupants returns the VMs whose entries are gone: those that ran when the state last saw them,
-// and those that an unsettled create has made.
-func (s *Session) occupants(r *review.Review) []review.Occupant {
-	var found []review.Occupant
-	for _, orphan := range r.Orphans {
-		vm := s.options.Names.VM(orphan.Addr)
-		o := s.options.State.Get(orphan.Addr)
-		if orphan.Configured || vm == "" || o == nil || !guest.Is(o.Addr.Resource) {
-			continue
-		}
-		if g := guest.HeldBy(o); g.Started {
-			server, _ := orphan.Provider.Key.AsString()
-			nic := g.Primary()
-			found = append(found, review.Occupant{
-				VM: vm, Server: server, AnyServer: orphan.ProviderGone,
-				Bridge: nic.Bridge, VLAN: nic.VLAN, Address: nic.IPv4,
-			})
-		}
-	}
-	for _, u := range r.Unsettled {
-		if u.Fate == review.Abandoned && u.VM != "" {
-			found = append(found, u.Occupant)
-		}
-	}
-	return found
 }

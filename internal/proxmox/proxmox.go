@@ -7,6 +7,9 @@ package proxmox
 
 import (
 	"context"
+	"sync"
+
+	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/gateway"
@@ -31,7 +34,7 @@ type Options struct {
 	State      *state.State        // likewise
 	Memos      Memos               // may be nil
 	Names      Names
-	Pinned     []int // the VMIDs that entries ask for, targeted or not
+	Pinned     []int // VMIDs to keep free, besides those that the configuration's guests ask for
 	Log        *report.Log
 	Release    func(addr.Provider) string // which release of a provider the engine runs
 }
@@ -44,11 +47,12 @@ type Memos = lifecycle.Memos
 
 // Session is the dealings with Proxmox of one plan, and its apply. It is safe for concurrent use.
 type Session struct {
-	options Options
-	gateway *gateway.Gateway
-	servers *api.Servers
-	guests  *lifecycle.Adapter
-	items   map[*plan.Change]*review.Item // set by Prepare
+	options       Options
+	configuration *engine.Lookup
+	gateway       *gateway.Gateway
+	servers       *api.Servers
+	guests        *lifecycle.Adapter
+	items         map[*plan.Change]*review.Item // set by Prepare
 }
 
 // NewSession returns a session for a run that holds the state's lock. It makes no call.
@@ -57,10 +61,12 @@ func NewSession(ctx context.Context, o Options) *Session {
 	gate := o.Gateway.inner
 	gate.BeginPlan()
 	servers := api.NewServers(configuration, gate.Connector())
-	return &Session{options: o, gateway: gate, servers: servers, guests: lifecycle.New(ctx, lifecycle.Options{
+	pinned := sync.OnceValue(func() []int { return append(pinnedVMIDs(configuration.Listed(guest.IsAny)), o.Pinned...) })
+	guests := lifecycle.New(ctx, lifecycle.Options{
 		Operations: o.Operations, State: o.State, Configuration: configuration, Servers: servers, Log: o.Log,
-		Names: o.Names, Pinned: o.Pinned, Mode: o.Mode, Check: o.Check, Gateway: gate, Memos: o.Memos,
-	})}
+		Names: o.Names, Pinned: pinned, Mode: o.Mode, Check: o.Check, Gateway: gate, Memos: o.Memos,
+	})
+	return &Session{options: o, configuration: configuration, gateway: gate, servers: servers, guests: guests}
 }
 
 // Adapters returns what stands between the engine and the provider, by resource type.
@@ -121,3 +127,11 @@ func (s *Session) Reboot(ctx context.Context, at addr.Instance) error {
 
 // StillUp reports whether an item that failed is known to have left its guest running.
 func (s *Session) StillUp(it *review.Item) bool { return s.guests.StillUp(it) }
+
+// FindAddresses asks the running guests of these items for the addresses that their values now lack, for Portray.
+// It waits for a guest that an applied item has started. It writes nothing, and so needs no lock.
+func (s *Session) FindAddresses(
+	ctx context.Context, items []*review.Item, now func(addr.Instance) cty.Value, applied func(*review.Item) bool,
+) {
+	s.guests.FindAddresses(ctx, items, now, applied)
+}

@@ -1,8 +1,6 @@
 package proxmox
 
 import (
-	"github.com/zclconf/go-cty/cty"
-
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/storage/journal"
@@ -15,11 +13,6 @@ func IsGuest(r addr.Resource) bool { return guest.Is(r) }
 
 // SameGuest reports whether two objects of a state are records of one guest.
 func SameGuest(a, b *state.Object) bool { return guest.Same(a, b) }
-
-// Facts returns what a play is told of the guest that an unmarked value describes.
-func Facts(r addr.Resource, provider addr.ProviderConfig, value cty.Value) map[string]any {
-	return guest.Read(r.Type, value).Facts(provider)
-}
 
 // Pending is an open operation, as far as the journal and the state tell of it.
 type Pending struct {

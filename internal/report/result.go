@@ -17,6 +17,7 @@ type Result struct {
 	Digest  string                    `json:"digest"`
 	Outputs map[string]any            `json:"outputs"` // without the sensitive ones
 	VMs     map[string]map[string]any `json:"vms"`     // by VM name: each entry's facts
+	Guests  map[string]*Guest         `json:"guests"`  // by VM name
 	Hosts   map[string]Host           `json:"hosts"`   // by inventory name
 	Changes []Change                  `json:"changes"`
 
@@ -25,6 +26,8 @@ type Result struct {
 	Errors   fault.List `json:"errors"`   // the run's and the hosts'
 	Warnings []string   `json:"warnings"` // as text
 	Diff     string     `json:"-"`        // a line for each detail of each change
+
+	Listings map[string]Listing `json:"-"` // by VM name, for the inventory plugin
 }
 
 // Host is how the run went for one host.

@@ -3,7 +3,6 @@ package run
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -23,7 +22,7 @@ func (r *run) judge(ctx context.Context) error {
 	r.review = r.proxmox.Inspect(ctx, r.work.Plan, policy)
 	r.settleOrder()
 	evidence := fleet.Evidence{
-		Policy: policy, Entries: r.entries, Declared: r.declaredNetworks(), Providers: r.usedProviders(),
+		Policy: policy, Entries: r.entries, Roster: r.roster(ctx), Providers: r.usedProviders(),
 		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Location),
 		Now:           time.Now(), Spent: r.ledger.Journal().Spent(r.goal.Approval.Digest()),
 		BuiltIn: r.Request.Starter,
@@ -80,15 +79,27 @@ func (r *run) policy(ctx context.Context) review.Policy {
 	return p
 }
 
-// declaredNetworks returns the networks that are known before any plan: those
-// in the tfvars of a configuration with the fleet's interface.
-func (r *run) declaredNetworks() map[string]fleet.Network {
-	if !r.HasFleetOutput() {
-		return nil
+// roster returns the guests that the guards go by. A run with nothing to do is spared
+// those outside its plan, unless the tfvars suggest that there is something to warn of.
+func (r *run) roster(ctx context.Context) review.Roster {
+	changes := slices.ContainsFunc(r.review.Items, func(it *review.Item) bool { return it.Guest && it.Changes() })
+	return r.proxmox.Roster(ctx, r.review, changes || r.entries.MayClash())
+}
+
+// compareDoubted refuses a network mismatch that the tfvars suggest and the guest's block confirms,
+// before the state is locked or Proxmox is asked. The plan shows any other.
+func (r *run) compareDoubted() fleet.Verdict {
+	doubted := r.goal.Doubted(r.entries)
+	if len(doubted) == 0 {
+		return fleet.Verdict{}
 	}
-	networks := r.entries.Networks()
-	maps.DeleteFunc(networks, func(_ string, n fleet.Network) bool { return n.Address == "" })
-	return networks
+	var roster review.Roster
+	for _, i := range r.Static.Listed(proxmox.IsAnyGuest) {
+		if vm := r.goal.Targets.VM(i.Addr); slices.Contains(doubted, vm) {
+			roster = append(roster, proxmox.SketchedMember(vm, i))
+		}
+	}
+	return fleet.Verdict{Refusals: r.goal.CompareNetworks(roster, r.entries).Refusals}
 }
 
 func (r *run) usedProviders() []fleet.ProviderPackage {

@@ -2,10 +2,14 @@ package run
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/addr"
@@ -121,16 +125,32 @@ func (r *run) describe(it *review.Item, status report.Status) report.Change {
 	return line
 }
 
+// guests returns the item of each VM's guest, for the VMs that have exactly one.
+func (r *run) guests() map[string]*review.Item {
+	items, count := map[string]*review.Item{}, map[string]int{}
+	for _, it := range r.review.Items {
+		if it.IsVM() && proxmox.IsAnyGuest(it.Addr.Resource) {
+			items[it.VM] = it
+			count[it.VM]++
+		}
+	}
+	maps.DeleteFunc(items, func(vm string, _ *review.Item) bool { return count[vm] > 1 })
+	return items
+}
+
+// findAddresses learns the addresses that the facts would else lack, such as a lease that came after the create.
+func (r *run) findAddresses(ctx context.Context) {
+	applied := func(it *review.Item) bool { return it.Changes() && r.outcome(it).status == report.Applied }
+	r.proxmox.FindAddresses(ctx, slices.Collect(maps.Values(r.guests())), r.work.Value, applied)
+}
+
 func (r *run) addFacts(res *report.Result) {
 	r.AddOutputs(res, r.outputs)
-	for vm, c := range r.review.Guests() {
-		if value := r.work.Value(c.Addr); !value.IsNull() {
-			r.AddGuest(res, vm, c.Addr, c.Provider, value)
-		} else if !c.After.IsNull() || res.VMs[vm] != nil {
-			r.AddGuest(res, vm, c.Addr, c.Provider, c.After)
-			if facts := res.VMs[vm]; facts != nil {
-				facts["node_name"], facts["vm_id"] = nil, nil
-			}
+	for vm, it := range r.guests() {
+		if now := r.work.Value(it.Addr); !now.IsNull() || !it.After.IsNull() {
+			r.AddGuest(res, vm, it.Addr, r.proxmox.Portray(it, now))
+		} else if facts := res.VMs[vm]; facts != nil {
+			facts["node_name"], facts["vm_id"] = nil, nil
 		}
 	}
 }

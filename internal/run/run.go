@@ -64,7 +64,7 @@ func (r *run) do(ctx context.Context) (err error) {
 		return err
 	}
 	r.entries = r.Entries()
-	if err := r.reportVerdict(r.goal.CompareNetworks(r.declaredNetworks())); err != nil {
+	if err := r.reportVerdict(r.compareDoubted()); err != nil {
 		return err
 	}
 
@@ -87,6 +87,7 @@ func (r *run) do(ctx context.Context) (err error) {
 	if err := errors.Join(r.underLock(ctx), r.ledger.Close(ctx)); err != nil {
 		return err
 	}
+	r.findAddresses(ctx)
 	if r.goal.Check {
 		return nil
 	}

@@ -6,7 +6,6 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/project"
-	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
@@ -43,11 +42,6 @@ func inform(ctx context.Context, p *project.Project, res *report.Result) error {
 	work := p.NewEngine().Inspect(stored)
 	outputs, err := work.Outputs()
 	p.AddOutputs(res, outputs)
-	for _, o := range stored.Objects() {
-		if vm := targets.VM(o.Addr); vm != "" && o.Deposed == "" && proxmox.IsGuest(o.Addr.Resource) {
-			p.AddGuest(res, vm, o.Addr, o.Provider, work.Value(o.Addr))
-		}
-	}
-	p.AddEntries(res)
+	p.AddKnownGuests(res, stored, targets)
 	return err
 }

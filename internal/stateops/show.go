@@ -9,6 +9,7 @@ import (
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/project"
 	"fleet.vms/internal/proxmox"
+	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
@@ -26,6 +27,8 @@ type Resource struct {
 	VMID    any      `json:"vm_id,omitempty"`
 	Notes   []string `json:"notes"`            // such as "tainted" or "restart owed"
 	Values  any      `json:"values,omitempty"` // from Show, without what is sensitive
+
+	Guest *report.Guest `json:"guest,omitempty"` // as the fact vms_guest
 }
 
 // List returns the managed objects in the state: those of the given VMs or
@@ -141,10 +144,11 @@ func (s surveyor) notes(o *state.Object) []string {
 }
 
 func (s surveyor) describe(ctx context.Context, work *engine.Work, o *state.Object, r *Resource) error {
-	if proxmox.IsGuest(o.Addr.Resource) {
-		value, _ := work.Value(o.Addr).UnmarkDeep()
-		facts := proxmox.Facts(o.Addr.Resource, o.Provider, value)
+	if proxmox.IsAnyGuest(o.Addr.Resource) {
+		portrait := proxmox.Made(o.Addr.Resource, o.Provider, work.Value(o.Addr))
+		facts := portrait.Facts()
 		r.Server, r.Node, r.VMID = facts["server"], facts["node_name"], facts["vm_id"]
+		r.Guest = s.GuestFact(o.Addr, portrait)
 	}
 	if !s.values {
 		return nil

@@ -22,7 +22,7 @@ PRINTS_ERRORS = tuple(map(int, __version__.split(".")[:2])) >= (2, 19)
 
 
 class ActionModule(FleetAction):
-    FACTS = frozenset({"vms_result", "vms_name", "vms_vm"})
+    FACTS = frozenset({"vms_result", "vms_name", "vms_vm", "vms_guest"})
 
     def result(self) -> dict[str, Any]:
         if self._task._role is None:
@@ -84,7 +84,8 @@ class ActionModule(FleetAction):
 
     def _keep_earlier_facts(self, result: dict[str, Any]) -> None:
         """Carry each host's facts over a run that has learnt nothing of its VM, unless another VM is meant now."""
-        names, entries = result.setdefault("names", {}), result.setdefault("entries", {})
+        names = result.setdefault("names", {})
+        facts = {kind: result.setdefault(kind, {}) for kind in ("entries", "guests")}
         registered = self._task.get_variable_manager()._nonpersistent_fact_cache  # hostvars is slow for many hosts.
         for host in self.dispatch.tasks() if self.dispatch.once else [self.dispatch.host]:
             earlier = registered.get(host, {}).get(REGISTER, {})
@@ -94,14 +95,15 @@ class ActionModule(FleetAction):
             names.setdefault(host, name)
             if not result.get("env"):  # The variables could not be read.
                 result["env"] = earlier.get("env")
-            if (names[host], result["env"]) == (name, earlier.get("env")) and host in earlier["entries"]:
-                entries.setdefault(host, earlier["entries"][host])
+            for kind, by_host in facts.items():
+                if (names[host], result["env"]) == (name, earlier.get("env")) and host in earlier[kind]:
+                    by_host.setdefault(host, earlier[kind][host])
 
 
 def _own_part(result: dict[str, Any], host: str) -> dict[str, Any]:
     """Return what a host with a worker of its own registers of the run's result."""
     part = {**result, "own_facts": []}
-    for kind in ("names", "entries", "outcomes"):
+    for kind in ("names", "entries", "guests", "outcomes"):
         part[kind] = {name: value for name, value in result.get(kind, {}).items() if name == host}
     for facts in result.get("own_facts", []):
         if facts["host"] == host:

@@ -20,30 +20,37 @@ type Servers struct {
 	connector *Connector
 
 	mu      sync.Mutex
-	clients map[addr.ProviderConfig]*Client
+	clients map[addr.ProviderConfig]connected
+}
+
+// connected is a client, and the provider block that it was made from.
+type connected struct {
+	block  cty.Value
+	client *Client
 }
 
 // NewServers returns the servers that blocks point at. It makes no call.
 func NewServers(blocks Blocks, connector *Connector) *Servers {
-	return &Servers{blocks: blocks, connector: connector, clients: map[addr.ProviderConfig]*Client{}}
+	return &Servers{blocks: blocks, connector: connector, clients: map[addr.ProviderConfig]connected{}}
 }
 
 // Client returns a provider instance's client.
 func (s *Servers) Client(ctx context.Context, key addr.ProviderConfig) (*Client, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.clients[key]; c != nil {
-		return c, nil
-	}
+	// A token that is ephemeral differs between the plan and the apply, so the block is asked for each time.
 	block, err := s.blocks.Settings(ctx, key)
 	if err != nil {
 		return nil, err
+	}
+	if known, ok := s.clients[key]; ok && known.block.RawEquals(block) {
+		return known.client, nil
 	}
 	c, err := s.connector.Connect(block)
 	if err != nil {
 		return nil, err
 	}
-	s.clients[key] = c
+	s.clients[key] = connected{block, c}
 	return c, nil
 }
 

@@ -3,8 +3,6 @@
 package guest
 
 import (
-	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,6 +48,8 @@ type Guest struct {
 	Agent       bool   // a VM's guest agent is enabled
 	NICs        []NIC
 	Nameservers []string
+
+	Heard []Interface // if not nil, what it has said of its addresses since Value was read
 }
 
 // Disk is one volume of a guest.
@@ -187,46 +187,6 @@ func (g Guest) MACs() []string {
 		}
 	}
 	return macs
-}
-
-// Addresses returns its IP addresses without prefix lengths: first those
-// configured, then those it reports. Those that many guests have alike are left
-// out: loopback, link-local, and those of the bridges of container engines.
-func (g Guest) Addresses() []string {
-	var written, all []string
-	for _, n := range g.NICs {
-		written = append(written, n.IPv4, n.IPv6)
-	}
-	written = append(written, g.reported()...)
-	for _, s := range written {
-		s, _, _ = strings.Cut(s, "/")
-		if ip, err := netip.ParseAddr(s); err == nil && ip.IsGlobalUnicast() && !slices.Contains(all, ip.String()) {
-			all = append(all, ip.String())
-		}
-	}
-	return all
-}
-
-var innerBridge = regexp.MustCompile(`^(docker|br-[0-9a-f]{12}$|veth|virbr|lxcbr|lxdbr|cni|podman|kube-|nodelocaldns)`)
-
-func (g Guest) reported() []string {
-	var all []string
-	interfaces := g.Value.Get("network_interface_names").List()
-	for _, family := range []string{"ipv4", "ipv6"} {
-		for i, addresses := range g.Value.Get(family + "_addresses").List() {
-			if i >= len(interfaces) || !innerBridge.MatchString(interfaces[i].Text()) {
-				all = append(all, addresses.Texts()...)
-			}
-		}
-		if byName := g.Value.Get(family); byName.Set() && byName.Cty().Type().IsMapType() {
-			for name, address := range byName.Cty().Elements() {
-				if !innerBridge.MatchString(name.AsString()) {
-					all = append(all, Of(address).Text())
-				}
-			}
-		}
-	}
-	return all
 }
 
 // Facts returns a host's facts for a configuration with no vms output, under

@@ -106,7 +106,7 @@ func (in *instance) resume(ctx context.Context, step engine.Step) (operation.Det
 		made, err := in.complete(ctx, step, op, s)
 		return operation.Detail{}, made, err
 	}
-	usable := want.VMID == op.VMID || want.VMID == 0 && !slices.Contains(in.opts.Pinned, op.VMID)
+	usable := want.VMID == op.VMID || want.VMID == 0 && !slices.Contains(in.opts.Pinned(), op.VMID)
 	if !s.free || !usable {
 		return operation.Detail{}, in.none(), nil
 	}

@@ -45,7 +45,7 @@ type Options struct {
 	Servers       *api.Servers
 	Gateway       *gateway.Gateway
 	Log           *report.Log
-	Pinned        []int // the VMIDs that entries ask for, targeted or not
+	Pinned        func() []int // the VMIDs that the configuration asks for, targeted or not
 	Mode          engine.Mode
 	Check         bool // the plan will not be applied
 }
@@ -58,6 +58,8 @@ type Configuration interface {
 	ProviderOf(addr.Instance) (addr.ProviderConfig, bool)
 	// Ignores reports whether ignore_changes covers one of an object's attributes.
 	Ignores(at addr.Instance, attribute string) bool
+	// Settings returns a provider instance's arguments.
+	Settings(context.Context, addr.ProviderConfig) (cty.Value, error)
 }
 
 // Names tells which VM an address belongs to.
@@ -84,6 +86,8 @@ type Adapter struct {
 	used       []addr.ProviderConfig         // those of the plan's guests; set by SurveyOutside
 	items      map[*plan.Change]*review.Item // set by Prepare
 	supervisor Supervisor                    // likewise
+
+	heard sync.Map // by address: the guest.Guest as FindAddresses found it
 
 	mu        sync.Mutex
 	servers   map[addr.ProviderConfig]*server
@@ -221,7 +225,7 @@ func (a *Adapter) through(ctx context.Context, provider addr.ProviderConfig, add
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.servers[provider] == nil {
+	if a.servers[provider] == nil || a.servers[provider].Client != client {
 		if a.clusters[client.Endpoint()] == nil {
 			a.clusters[client.Endpoint()] = &allocator{}
 		}

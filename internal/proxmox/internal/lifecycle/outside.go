@@ -111,7 +111,7 @@ func (a *Adapter) surveyCreate(ctx context.Context, u *review.Unsettled, op *ope
 		u.Node = s.ref.Node
 	default:
 		u.Occupant.AnyServer = false
-		u.Occupant.Server, _ = in.provider.Key.AsString()
+		u.Occupant.Server = in.pve.Endpoint()
 		if op.Cluster == "" { // the first release recorded no network
 			nic := s.guest().Primary()
 			u.Occupant.Bridge = nic.Bridge

@@ -1,34 +1,92 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 const (
 	highestVMID = 999_999_999
 	vmidTries   = 1000 // guests that the token can't list are found one request at a time
+
+	// The provider's range for random_vm_ids, where its settings give none.
+	usualRandomStart = 10_000
+	usualRandomEnd   = 99_999
 )
+
+// vmidRange is where VMIDs are chosen. As in the provider, end itself is never taken.
+type vmidRange struct {
+	random     bool
+	start, end int
+}
+
+// vmidRangeOf reads a provider instance's settings for choosing VMIDs. The range counts only with random_vm_ids.
+func (a *Adapter) vmidRangeOf(ctx context.Context, provider addr.ProviderConfig) (vmidRange, error) {
+	block, err := a.opts.Configuration.Settings(ctx, provider)
+	settings := guest.Of(block)
+	if !settings.Get("random_vm_ids").Bool() {
+		return vmidRange{end: highestVMID + 1}, err
+	}
+	r := vmidRange{
+		random: true,
+		start:  cmp.Or(settings.Get("random_vm_id_start").Int(), usualRandomStart),
+		end:    cmp.Or(settings.Get("random_vm_id_end").Int(), usualRandomEnd),
+	}
+	if r.start >= r.end && settings.Cty().IsWhollyKnown() {
+		return r, fault.New(fault.Configuration, "The range of VMIDs is empty",
+			"%s chooses VMIDs from %d up to %d, and takes none from there on.", provider, r.start, r.end).
+			Then("Set random_vm_id_start below random_vm_id_end. Their defaults are %d and %d.",
+				usualRandomStart, usualRandomEnd)
+	}
+	return r, nil
+}
+
+// CheckVMIDRanges refuses the creates that would have no VMID to choose from.
+func (a *Adapter) CheckVMIDRanges(ctx context.Context, items []*review.Item) error {
+	wanted := map[addr.ProviderConfig]bool{}
+	var faults fault.List
+	for _, it := range items {
+		creates := it.Action == plan.Create || it.Action == plan.Replace
+		at, isGuest := guest.Locate(it.Addr.Resource.Type, it.After)
+		if creates && isGuest && at.VMID == 0 && !it.LateProvider && !wanted[it.Provider] {
+			wanted[it.Provider] = true
+			_, err := a.vmidRangeOf(ctx, it.Provider)
+			faults.Add(err)
+		}
+	}
+	return faults.Err()
+}
 
 // allocator hands out a cluster's VMIDs, each once. Proxmox's nextid reserves
 // nothing, and would give every create of a run the same one.
 type allocator struct {
-	mu    sync.Mutex
-	next  int
-	avoid map[int]bool // nil until the first is asked for
+	mu     sync.Mutex
+	lowest int          // what nextid says; 0 until that is needed
+	avoid  map[int]bool // nil until the first is asked for
 }
 
-// chooseVMID returns a VMID that is free now, and that no entry pins, no
+// chooseVMID returns a VMID that is free now, and that the configuration does not pin, no
 // state records, no unsettled create claims and this run has not handed out.
 func (in *instance) chooseVMID(ctx context.Context, g guest.Guest) (int, error) {
+	within, err := in.vmidRangeOf(ctx, in.provider)
+	if err != nil {
+		return 0, err
+	}
 	for range vmidTries {
-		vmid, err := in.candidate(ctx)
+		vmid, err := in.candidate(ctx, within)
+		if err == nil && vmid == 0 {
+			return 0, within.exhausted(g)
+		}
 		free := false
 		if err == nil {
 			free, err = in.pve.Free(ctx, vmid)
@@ -45,28 +103,43 @@ func (in *instance) chooseVMID(ctx context.Context, g guest.Guest) (int, error) 
 		Then("Set its vm_id.")
 }
 
-func (in *instance) candidate(ctx context.Context) (int, error) {
+func (r vmidRange) exhausted(g guest.Guest) error {
+	f := fault.New(fault.Remote, "No free VMID",
+		"Each VMID up to %d that %s could get is in use or spoken for.", r.end-1, label(g))
+	if r.random {
+		return f.Then("Widen the range from random_vm_id_start to random_vm_id_end, or set its vm_id.")
+	}
+	return f.Then("Set its vm_id.")
+}
+
+// candidate returns 0 if the range has none left.
+func (in *instance) candidate(ctx context.Context, within vmidRange) (vmid int, err error) {
 	ids := in.pve.vmids
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
-	if ids.avoid == nil {
-		lowest, err := in.pve.NextID(ctx)
-		if err != nil {
+	if !within.random && ids.lowest == 0 {
+		if ids.lowest, err = in.pve.NextID(ctx); err != nil {
 			return 0, err
 		}
+	}
+	if ids.avoid == nil {
 		if ids.avoid, err = in.reservedIDs(ctx); err != nil {
 			return 0, err
 		}
-		ids.next = lowest
 	}
-	for ids.avoid[ids.next] {
-		ids.next++
+	first := 0
+	if within.random {
+		first = rand.IntN(within.end - within.start) //nolint:gosec // A VMID is no secret.
+	} else {
+		within.start = ids.lowest
 	}
-	if ids.next > highestVMID {
-		return 0, errors.New("the highest VMID is in use")
+	for step, size := 0, within.end-within.start; step < size; step++ {
+		if vmid = within.start + (first+step)%size; !ids.avoid[vmid] {
+			ids.avoid[vmid] = true
+			return vmid, nil
+		}
 	}
-	ids.next++
-	return ids.next - 1, nil
+	return 0, nil
 }
 
 func (in *instance) reservedIDs(ctx context.Context) (map[int]bool, error) {
@@ -78,8 +151,13 @@ func (in *instance) reservedIDs(ctx context.Context) (map[int]bool, error) {
 	for _, l := range list {
 		taken[int(l.VMID)] = true
 	}
-	for _, vmid := range in.opts.Pinned {
+	for _, vmid := range in.opts.Pinned() {
 		taken[vmid] = true
+	}
+	for _, it := range in.items { // The plan may know a VMID that the state alone does not lead to.
+		if at, isGuest := guest.Locate(it.Addr.Resource.Type, it.After); isGuest {
+			taken[at.VMID] = true
+		}
 	}
 	for _, claim := range in.claims {
 		if claim.Cluster == "" || claim.Cluster == in.pve.Endpoint() {
