@@ -25,9 +25,8 @@ type cloning struct {
 // The task goes by the source's VMID.
 func (s *Server) clone(c *call, source *Guest) (any, error) {
 	id := number(c.Params["newid"])
-	pool := c.Params["pool"]
-	if !s.holds(c, guestPath(id), "VM.Allocate") && (pool == "" || !s.holds(c, "/pool/"+pool, "VM.Allocate")) {
-		return nil, &refusal{status: http.StatusForbidden, reason: "Permission check failed"}
+	if err := s.needNewID(c); err != nil {
+		return nil, err
 	}
 	plan, err := s.readCloning(c, source)
 	if err != nil {
@@ -55,7 +54,16 @@ func (s *Server) clone(c *call, source *Guest) (any, error) {
 	return s.spawn(c, work)
 }
 
-func (s *Server) readCloning(c *call, source *Guest) (cloning, error) {
+func (s *Server) needNewID(c *call) error {
+	own, pool := guestPath(number(c.Params["newid"])), c.Params["pool"]
+	if !s.holds(c, own, "VM.Allocate") && (pool == "" || !s.holds(c, "/pool/"+pool, "VM.Allocate")) {
+		return &refusal{status: http.StatusForbidden, reason: "Permission check failed"}
+	}
+	return nil
+}
+
+// newCloning fails only for a snapshot that is not there, and then too returns the rest of the plan.
+func newCloning(c *call, source *Guest) (cloning, error) {
 	plan := cloning{
 		source: source, snapshot: c.Params["snapname"], store: c.Params["storage"], format: c.Params["format"],
 		full: !source.isTemplate(),
@@ -68,13 +76,20 @@ func (s *Server) readCloning(c *call, source *Guest) (cloning, error) {
 	}
 	options, noSnapshot := source.optionsAt(plan.snapshot)
 	plan.options = without(options, "template", "parent", "snaptime", "vmstate", "runningcpu", "runningmachine")
+	return plan, noSnapshot
+}
+
+var errLinkedToStore = errors.New("parameter 'storage' not allowed for linked clones")
+
+func (s *Server) readCloning(c *call, source *Guest) (cloning, error) {
+	plan, noSnapshot := newCloning(c, source)
 	switch err := firstError(
 		s.checkFindable(source), s.checkPool(c.Params["pool"]), s.checkCloneTarget(plan), source.checkLock(), noSnapshot,
 	); {
 	case err != nil:
 		return plan, err
 	case plan.store != "" && !plan.full:
-		return plan, errors.New("parameter 'storage' not allowed for linked clones")
+		return plan, errLinkedToStore
 	case plan.format != "" && !plan.full:
 		return plan, errors.New("parameter 'format' not allowed for linked clones")
 	}
@@ -94,7 +109,11 @@ func (s *Server) checkCloneTarget(plan cloning) error {
 	if plan.store == "" {
 		return nil
 	}
-	store, err := s.imageStore(plan.store, plan.source.Node)
+	find := s.imageStore
+	if plan.source.Type == Container {
+		find = s.enabledStore
+	}
+	store, err := find(plan.store, plan.source.Node)
 	if err != nil || plan.target == "" {
 		return err
 	}
@@ -200,10 +219,14 @@ func (s *Server) fillClone(c *call, g *Guest, plan cloning) error {
 	if description := c.Params["description"]; description != "" {
 		config["description"] = strings.TrimRight(description, " \t\n")
 	}
+	s.finishClone(c, g, plan, config)
+	return nil
+}
+
+func (s *Server) finishClone(c *call, g *Guest, plan cloning, config map[string]string) {
 	g.Config, g.Node, g.Pool = config, cmp.Or(plan.target, g.Node), c.Params["pool"]
 	s.cloneFirewall(plan.source, g)
 	s.effect(g, "create", "")
-	return nil
 }
 
 func (s *Server) cloneVolume(c *call, g *Guest, plan cloning, key string, d drive) (*Volume, error) {
@@ -226,6 +249,9 @@ func (s *Server) cloneVolume(c *call, g *Guest, plan cloning, key string, d driv
 		return s.copyVolume(c, g, source, allocation{store: store, format: plan.format})
 	}
 	link := allocation{store: d.store(), format: name.store.nearestFormat("qcow2", ""), size: source.Size}
+	if name.format == "subvol" {
+		link.format = name.format
+	}
 	if name.isBase && name.store.behaviour().namesBase {
 		name.base = ""
 		link.base = strings.TrimPrefix(name.String(), d.store()+":")

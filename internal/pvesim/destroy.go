@@ -35,6 +35,8 @@ func (g *Guest) checkDestroy(purge bool) error {
 	case len(g.ReplicatedTo) > 0 && !purge:
 		//nolint:staticcheck // Proxmox's words
 		return fmt.Errorf("There is a replication job '%d-0' for guest '%[1]d' - Please remove that first.", g.VMID)
+	case g.hasProcess() && g.Type == Container:
+		return fmt.Errorf("unable to destroy CT %d - container is running", g.VMID)
 	case g.hasProcess():
 		return fmt.Errorf("%s %d is running - destroy failed", g.noun(), g.VMID)
 	}

@@ -12,11 +12,7 @@ func (s *Server) authorizeContainer(c *call, g *Guest, values map[string]string,
 	}
 	for _, key := range sortedKeys(values) {
 		if path := parseDrive(values[key]).file; isDrive(key) && strings.HasPrefix(path, "/") {
-			kind := "bind"
-			if strings.HasPrefix(path, "/dev/") {
-				kind = "device"
-			}
-			return forRootAlone("mount point type " + kind)
+			return forRootAlone("mount point type " + hostMountKind(path))
 		}
 	}
 	features, sent := values["features"]

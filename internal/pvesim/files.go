@@ -42,7 +42,7 @@ func (s *Server) putFile(store *Store, node, id string) *Volume {
 	_, rest, _ := strings.Cut(id, ":")
 	content, _, _ := strings.Cut(rest, "/")
 	extension := strings.TrimPrefix(path.Ext(rest), ".")
-	formats := map[string]string{"iso": "iso", "snippets": "snippet", "vztmpl": "t" + extension}
+	formats := map[string]string{"iso": "iso", "snippets": "snippet", "vztmpl": "t" + strings.TrimPrefix(extension, "t")}
 	format := cmp.Or(formats[content], extension)
 	v := &Volume{
 		ID: id, Store: store.Name, Node: store.home(node), Content: content, Format: format, Size: usualFileSize,
@@ -72,9 +72,13 @@ var (
 	}
 )
 
+func safeFileName(name string) string {
+	return unsafeInFileName.ReplaceAllString(name[strings.LastIndexAny(name, `/\`)+1:], "_")
+}
+
 // nameFile gives a new file the name that Proxmox would, which has only safe characters.
 func nameFile(store *Store, content, filename string) (volumeName, error) {
-	leaf := unsafeInFileName.ReplaceAllString(filename[strings.LastIndexAny(filename, `/\`)+1:], "_")
+	leaf := safeFileName(filename)
 	switch {
 	case fileNamePatterns[content].MatchString(leaf):
 		return volumeName{store: store, content: content, leaf: leaf}, nil

@@ -69,7 +69,7 @@ func TestRefusedUploads(t *testing.T) {
 	}
 	refused(c.uploadRequest("local", "a.txt", "content=iso"), "wrong file extension")
 	refused(c.uploadRequest("local", "a.yml", "content=snippets"), "400 Parameter verification failed")
-	refused(c.uploadRequest("local", "a.qcow2", "content=import"), "does not support 'import' content")
+	refused(c.uploadRequest("nfs", "a.qcow2", "content=import"), "does not support 'import' content")
 	refused(c.uploadRequest("local-zfs", "a.iso", "content=iso"), "can't upload to storage type 'zfspool'")
 	refused(c.uploadRequest("local", "a.iso", "content=iso checksum-algorithm=sha256 checksum="+abcMD5),
 		"task: checksum mismatch: got '"+abcSHA256)

@@ -171,7 +171,7 @@ func (l *Layout) checkFile(id string) error {
 }
 
 var defaultStores = map[string]StoreLayout{
-	"local":     {Type: "dir", Content: []string{"iso", "vztmpl", "snippets"}},
+	"local":     {Type: "dir", Content: []string{"iso", "vztmpl", "snippets", "import"}},
 	"local-zfs": {Type: "zfspool", Content: diskContents},
 	"local-lvm": {Type: "lvmthin", Content: diskContents},
 	"nfs":       {Type: "nfs", Content: []string{"iso", "snippets", "images"}, Shared: true},

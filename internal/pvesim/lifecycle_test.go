@@ -26,6 +26,7 @@ variable "changed" { type = bool }
 // lifecycle is a configuration in testdata, which is made, changed, imported and removed.
 type lifecycle struct {
 	options       pvesim.Options
+	before        func(*pvesim.Server)
 	made, changed string            // scripts for play
 	read          string            // the output of that name, once changed
 	imports       map[string]string // IDs by address
@@ -66,6 +67,32 @@ var lifecycles = map[string]lifecycle{
 			"proxmox_virtual_environment_firewall_rules.web":                  "vm/pve1/100",
 			"proxmox_virtual_environment_firewall_options.cache":              "container/pve2/101",
 		},
+	},
+	"files": {
+		made: `GET /nodes/pve1/storage/local/content content=iso => "size":3,"volid":"local:iso/seed.iso"
+			GET /nodes/pve1/storage/local/content content=vztmpl => local:vztmpl/nginx_1.29.tar"
+			GET VM/config => "scsi0":"local-lvm:vm-100-disk-0,`,
+		changed: `GET /nodes/pve1/storage/local/content => !talos-1.img
+			GET /nodes/pve1/storage/local/content => "volid":"local:iso/talos-2.img"
+			GET /nodes/pve1/storage/local/content => "volid":"local:import/small.qcow2"
+			GET /nodes/pve2/storage/local/content => "volid":"local:vztmpl/own.tar.gz"`,
+		read: "local:import/cloud.qcow2 local:import/small.qcow2 local:iso/talos-2.img 9.1 pve1 pve2 pve3 " +
+			"ceph local local-lvm local-zfs nfs web 192.0.2.53 UTC simulated",
+		imports: map[string]string{"proxmox_download_file.alpine": "pve1/local:vztmpl/alpine.tar.xz"},
+	},
+	"clones": {
+		before: func(s *pvesim.Server) {
+			s.AddGuest(pvesim.Guest{VMID: 900, Type: pvesim.Container, Config: map[string]string{
+				"hostname": "base", "template": "1", "unprivileged": "1", "rootfs": "local-zfs:4", "arch": "amd64",
+				"ostype": "debian", "memory": "512", "swap": "0", "net0": "name=eth0,bridge=vmbr0,ip=dhcp",
+			}})
+		},
+		made: `GET /nodes/pve1/lxc/101/config => "rootfs":"local-zfs:basevol-900-disk-0/subvol-101-disk-0,size=4G"
+			GET /nodes/pve2/lxc/102/config => "mp0":"ceph:vm-102-disk-0,
+			GET /nodes/pve2/lxc/102/status/current => "status":"running"
+			GET /nodes/pve1/lxc/100/config => !lock`,
+		changed: `GET /nodes/pve1/lxc/101/config => "memory":1024`,
+		read:    "full linked linked",
 	},
 	"groups": {
 		options: pvesim.Options{Major: 8},
@@ -128,7 +155,13 @@ func (story lifecycle) run(t *testing.T, name string, apply func(f *testkit.Flee
 	f.Env["PROXMOX_VE_ENDPOINT"], f.Env["PROXMOX_VE_API_TOKEN"] = f.Sim.Endpoint(), f.Sim.Token()
 	f.Env["TF_VAR_folder"] = f.Dir
 	c, tofu := clientOf(t, f.Sim), f.Tofu(testkit.TofuVersions[0])
-	files := len(f.Sim.Files())
+	if story.before != nil {
+		story.before(f.Sim)
+	}
+	found := f.Sim.Snapshot()
+	for _, name := range []string{"seed.iso", "small.qcow2", "own.tar.gz"} {
+		f.WriteFile(name, "abc")
+	}
 
 	f.WriteVarFile("changed = false")
 	apply(f)
@@ -141,23 +174,18 @@ func (story lifecycle) run(t *testing.T, name string, apply func(f *testkit.Flee
 	}
 	restarted(t, f.Sim, story.options).play(story.changed)
 
-	forget, imports := []string{"state", "rm"}, ""
-	for address, id := range story.imports {
-		forget = append(forget, address)
-		imports += fmt.Sprintf("import {\n to = %s\n id = %q\n}\n", address, id)
+	if len(story.imports) > 0 {
+		story.adopt(f, apply)
 	}
-	tofu.Run(forget...).OK()
-	f.WriteFile("config/envs/prod/imports.tf", imports)
-	f.Sim.Reset()
-	apply(f)
-	f.NoWrites()
 	f.TofuPlansNoChange()
 
-	f.WriteFile("config/envs/prod/imports.tf", "")
 	f.WriteFile("config/envs/prod/main.tf", "")
 	apply(f)
 	left := f.Sim.Snapshot()
-	if len(left.Guests)+len(left.Volumes)+len(left.Pools)+len(left.HARules)+len(left.HAGroups) > 0 || len(left.Files) != files {
+	count := func(s pvesim.Snapshot) [6]int {
+		return [6]int{len(s.Guests), len(s.Volumes), len(s.Files), len(s.Pools), len(s.HARules), len(s.HAGroups)}
+	}
+	if count(left) != count(found) {
 		t.Errorf("left behind: %+v", left)
 	}
 	for key, firewall := range left.Firewalls { // the provider leaves the cluster's and the nodes' options
@@ -165,6 +193,21 @@ func (story lifecycle) run(t *testing.T, name string, apply func(f *testkit.Flee
 			t.Errorf("left behind in the firewall %s: %+v", key, firewall)
 		}
 	}
+}
+
+// adopt takes objects out of the state, and imports them again.
+func (story lifecycle) adopt(f *testkit.Fleet, apply func(*testkit.Fleet)) {
+	forget, imports := []string{"state", "rm"}, ""
+	for address, id := range story.imports {
+		forget = append(forget, address)
+		imports += fmt.Sprintf("import {\n to = %s\n id = %q\n}\n", address, id)
+	}
+	f.Tofu(testkit.TofuVersions[0]).Run(forget...).OK()
+	f.WriteFile("config/envs/prod/imports.tf", imports)
+	f.Sim.Reset()
+	apply(f)
+	f.NoWrites()
+	f.WriteFile("config/envs/prod/imports.tf", "")
 }
 
 // restarted returns a new cluster, filled from the JSON of this one.

@@ -85,7 +85,7 @@ func (s *Server) makeDisk(c *call, g *Guest, key string, d *drive) error {
 	if err != nil {
 		return err
 	}
-	if g.isTemplate() {
+	if g.isTemplate() && (g.Type == VM || c == nil) { // see makeContainerTemplate
 		s.makeBase(v)
 	}
 	d.point(v)

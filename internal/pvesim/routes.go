@@ -36,6 +36,7 @@ var routes = slices.Concat([]route{
 	on("GET", storePath+"/content/{volume}", (*Server).readVolume).taking(takes()),
 	on("POST", storePath+"/upload", (*Server).upload),
 	on("POST", storePath+"/download-url", (*Server).download),
+	on("POST", storePath+"/oci-registry-pull", (*Server).pullImage).since9(),
 	on("GET", "/nodes/{node}/query-url-metadata", (*Server).describeURL),
 	on("GET", "/storage/{store}", (*Server).readStore).taking(takes()),
 
@@ -43,8 +44,8 @@ var routes = slices.Concat([]route{
 	on("POST", "/nodes/{node}/qemu", (*Server).createVM).taking(createParams),
 	on("GET", "/nodes/{node}/lxc", listGuests(Container)).taking(takes()),
 	on("POST", "/nodes/{node}/lxc", (*Server).createContainer).taking(createContainerParams),
-}, served(VM, sharedRoutes, vmRoutes), served(Container, sharedRoutes, containerRoutes), diskRoutes(),
-	poolRoutes, haEntryRoutes, haGroupRoutes, haRuleRoutes, firewallRoutes())
+}, served(VM, sharedRoutes, vmRoutes), served(Container, sharedRoutes, containerRoutes, containerCloneRoutes),
+	diskRoutes(), nodeSettingRoutes, poolRoutes, haEntryRoutes, haGroupRoutes, haRuleRoutes, firewallRoutes())
 
 // guestRoute is a route about one guest. Proxmox checks the privilege, so that a 403 does not tell whether
 // the guest exists, then the parameters, and only then, at a point that differs by route, looks for the guest.

@@ -110,7 +110,7 @@ func (s *Server) upload(c *call) (any, error) {
 			return fmt.Errorf("checksum mismatch: got '%s' != expect '%s'", c.file.checksum, want)
 		}
 		file := s.putFile(store, c.vars["node"], name.fileID())
-		file.Size, file.SHA256 = c.file.size, c.file.sha256
+		file.Size, file.SHA256, file.Checksum = c.file.size, c.file.sha256, ""
 		return nil
 	}})
 }

@@ -21,6 +21,8 @@ type Volume struct {
 	// number. A move, a reassign, a migration, a resize or becoming a template's keeps it.
 	Data   int    `json:"data"`
 	SHA256 string `json:"sha256,omitempty"` // of a file that was uploaded through the API
+	// Checksum is ALGORITHM:HEX, as a file's download has vouched for it.
+	Checksum string `json:"checksum,omitempty"`
 }
 
 // RemoveVolume deletes a file or a disk from every node, whatever refers to it.
