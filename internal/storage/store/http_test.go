@@ -282,7 +282,7 @@ func TestHTTPRefusesBadSettingsAndQuotesNoSecret(t *testing.T) {
 		`takes no argument "adress"`:      {"adress", "hush"},
 		"retry_max is not a whole number": {"retry_max", "-1"},
 		"lock_method is not an HTTP":      {"lock_method", "hush hush"},
-		"headers is not a map of":       {"headers", "{ a = hush }"},
+		"headers is not a map of":         {"headers", "{ a = hush }"},
 		"headers is not a map of strings": {"headers", `["hush"]`},
 		"Authorization":                   {"headers", `{ authorization = "hush" }`},
 		"Content-MD5":                     {"headers", `{ Content-MD5 = "hush" }`},

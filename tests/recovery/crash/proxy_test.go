@@ -4,11 +4,16 @@ import (
 	"bufio"
 	"encoding/binary"
 	"io"
+	"maps"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"sync"
 	"testing"
+
+	"fleet.vms/tests/kit/testkit"
 )
 
 var writeTag = regexp.MustCompile(`^(INSERT|UPDATE|DELETE|CREATE)`)
@@ -40,6 +45,32 @@ func watchDatabase(t *testing.T, database string, saved func(what string)) strin
 	})
 	u.Host = listener.Addr().String()
 	return u.String()
+}
+
+// watchBucket calls saved when a write, the lock's too, has had its effect, before the client hears of it.
+func watchBucket(b *testkit.Bucket, saved func(what string)) (stop func()) {
+	var underWay sync.RWMutex
+	b.Intercept(func(w http.ResponseWriter, r *http.Request) {
+		underWay.RLock()
+		defer underWay.RUnlock()
+		if r.Method == http.MethodGet || r.Method == http.MethodHead {
+			b.Forward(w, r)
+			return
+		}
+		answer := httptest.NewRecorder()
+		b.Forward(answer, r)
+		if answer.Code < http.StatusMultipleChoices {
+			saved(r.Method + " " + r.URL.Path)
+		}
+		maps.Copy(w.Header(), answer.Header())
+		w.WriteHeader(answer.Code)
+		_, _ = io.Copy(w, answer.Body)
+	})
+	return func() {
+		b.Intercept(nil)
+		underWay.Lock()
+		defer underWay.Unlock()
+	}
 }
 
 // relay holds back each write's command tag until the server is ready for the next query.

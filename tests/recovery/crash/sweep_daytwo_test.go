@@ -44,6 +44,9 @@ func owesNothing(t *testing.T, f *testkit.Fleet) {
 	if f.Database != "" {
 		backend = store.Backend{Type: "pg", Arguments: map[string]cty.Value{"conn_str": cty.StringVal(f.Database)}}
 	}
+	if f.Bucket != nil {
+		backend = store.Backend{Type: "s3", Arguments: f.Bucket.Arguments()}
+	}
 	place, placeErr := store.Locate(backend)
 	s, sealErr := seal.Parse(nil, f.Env["TF_ENCRYPTION"], nil)
 	if err := errors.Join(placeErr, sealErr); err != nil {
@@ -61,12 +64,22 @@ func owesNothing(t *testing.T, f *testkit.Fleet) {
 // bothBackends lets a fleet reach both kinds of store, and returns its own and the other.
 func bothBackends(t *testing.T, f *testkit.Fleet) (own, other string) {
 	t.Helper()
-	if f.Database == "" {
+	if ownBackend(f) == "local" {
 		f.Env["PG_CONN_STR"] = testkit.Postgres(t)
 		return "local", "pg"
 	}
 	f.Env["FLEET_VMS_LOCAL_STATE_DIR"] = filepath.Dir(f.StateFile)
-	return "pg", "local"
+	return ownBackend(f), "local"
+}
+
+func ownBackend(f *testkit.Fleet) string {
+	switch {
+	case f.Database != "":
+		return "pg"
+	case f.Bucket != nil:
+		return "s3"
+	}
+	return "local"
 }
 
 var nextEncryption, bothEncryptions = testkit.NextEncryption()
@@ -161,11 +174,7 @@ var dayTwoStories = []story{
 		},
 		check: func(t *testing.T, f *testkit.Fleet) {
 			f.Plan("a").Refused("The state is retired")
-			own := "pg"
-			if f.Database == "" {
-				own = "local"
-			}
-			f.CLI("state", "migrate", "--to="+own).OK()
+			f.CLI("state", "migrate", "--to="+ownBackend(f)).OK()
 			paysTheRestart(t, f)
 		},
 	},

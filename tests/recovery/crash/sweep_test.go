@@ -141,7 +141,7 @@ func TestARerunWaitsForTheTaskThatTheDeadRunBegan(t *testing.T) {
 // sweep first counts a run's API writes and saves, then kills one run at each.
 func sweep(t *testing.T, stories []story) {
 	for i, s := range stories {
-		for j, backend := range []string{"file", "postgres"} {
+		for j, backend := range []string{"file", "postgres", "s3"} {
 			t.Run(s.name+"/"+backend, func(t *testing.T) {
 				t.Parallel()
 				random := rand.New(rand.NewPCG(uint64(i), uint64(j)))
@@ -174,8 +174,11 @@ func sample(random *rand.Rand, total int) []int {
 // play makes the story's run, and kills it at the given moment at the API or the given save.
 func (s story) play(t *testing.T, backend string, call, save int) (f *testkit.Fleet, args []string, calls, saves int) {
 	var options testkit.FleetOptions
-	if backend == "postgres" {
+	switch backend {
+	case "postgres":
 		options.Database = testkit.Postgres(t)
+	case "s3":
+		options.Bucket = testkit.MinIO(t)
 	}
 	f = testkit.NewFleet(t, options)
 	args = s.prepare(t, f)
@@ -199,10 +202,13 @@ func (s story) play(t *testing.T, backend string, call, save int) (f *testkit.Fl
 			}
 		},
 	})
-	if backend == "postgres" {
+	switch backend {
+	case "postgres":
 		f.Env["PG_CONN_STR"] = watchDatabase(t, f.Database, saving.moment)
 		defer func() { f.Env["PG_CONN_STR"] = f.Database }()
-	} else {
+	case "s3":
+		defer watchBucket(f.Bucket, saving.moment)()
+	default:
 		defer watchFiles(t, f.StateFile, saving.moment)()
 	}
 	killed := v.run(f, args...)
@@ -223,8 +229,11 @@ func (s story) recovers(t *testing.T, backend string, call, save int) {
 	f, args, _, _ := s.play(t, backend, call, save)
 	noProcessLeft(t, f)
 	f.Sim.SetTaskTime(0)
-	if backend == "postgres" {
+	if backend != "file" {
 		f.NewHome()
+	}
+	if backend == "s3" {
+		f.Bucket.ShortenLease(100 * time.Millisecond)
 	}
 	f.CLI(append(args, "--lock-timeout=20s")...).OK()
 	f.Sim.WaitIdle()
