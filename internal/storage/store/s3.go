@@ -3,24 +3,20 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
-	"sync"
 	"time"
 
 	"fleet.vms/internal/fault"
 )
 
 // Leased is a Store whose lock outlives a lost connection, and passes to another run unless it is renewed.
-// These methods and Check may be called from any goroutine.
+// Check and Regain may be called from any goroutine.
 type Leased interface {
 	Store
 	// Regain takes the lock again after ErrLost, without letting go of it if it is still ours.
 	// The state and the records must then be read again. If another holds it, the error is a *HeldError.
 	Regain(ctx context.Context) error
-	// Warnings returns what there is to warn of since its last call.
-	Warnings() []*fault.Fault
 }
 
 // s3Location is one workspace's state in a bucket.
@@ -30,6 +26,7 @@ type s3Location struct {
 	lockfile bool  // tofu takes the lock too
 	noLock   error // why no lock may be taken, if so
 	secrets  []string
+	warn     func(*fault.Fault)
 
 	stateTags, lockTags map[string]string
 
@@ -45,6 +42,10 @@ func locateS3(b Backend) (Location, error) {
 	at := &s3Location{
 		key: args.text("key"), lockfile: args.flag("use_lockfile"), lease: s3Lease,
 		stateTags: args.tags("state_tags"), lockTags: args.tags("lock_tags"),
+	}
+	at.warn = b.Warn
+	if at.warn == nil {
+		at.warn = func(*fault.Fault) {}
 	}
 	if b.Workspace != "" && b.Workspace != defaultWorkspace {
 		prefix := "env:"
@@ -85,7 +86,7 @@ func (at *s3Location) Try(ctx context.Context, access Access) (Store, error) {
 	if at.noLock != nil {
 		return nil, at.noLock
 	}
-	lock := newS3Lock(at, access, s.warn)
+	lock := newS3Lock(at, access)
 	err := lock.take(ctx)
 	switch {
 	case err == nil:
@@ -110,23 +111,6 @@ type s3Store struct {
 	prepared   bool      // the server and the keys have been tried
 	unreliable bool      // the server does not honour conditional writes
 	compared   time.Time // when the state was last seen to be unchanged
-
-	mu       sync.Mutex
-	warnings []*fault.Fault
-}
-
-func (s *s3Store) warn(f *fault.Fault) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.warnings = append(s.warnings, f)
-}
-
-func (s *s3Store) Warnings() []*fault.Fault {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	warnings := s.warnings
-	s.warnings = nil
-	return warnings
 }
 
 func (s *s3Store) Read(ctx context.Context) ([]byte, error) {
@@ -262,7 +246,7 @@ func (s *s3Store) Close(ctx context.Context) {
 }
 
 func lostLock(format string, args ...any) error {
-	f := fault.New(fault.State, "The state's lock was lost", "%s", fmt.Sprintf(format, args...)).Then("Run again.")
+	f := fault.New(fault.State, "The state's lock was lost", format, args...).Then("Run again.")
 	f.Cause = ErrLost
 	return f
 }

@@ -185,8 +185,11 @@ func (a s3Arguments) validate() (faults fault.List) {
 }
 
 func (a s3Arguments) missing(name, where string) error {
-	return fault.New(fault.Configuration, "Missing backend argument", "The s3 backend needs a %s.", name).
-		In(a.At).Then("Set it in %s.", where)
+	f := fault.New(fault.Configuration, "Missing backend argument", "The s3 backend needs a %s.", name)
+	if a.text("bucket") == "" || a.text("key") == "" { // It leads to no state at all.
+		f.Cause = ErrNoConnection
+	}
+	return f.In(a.At).Then("Set it in %s.", where)
 }
 
 func (a s3Arguments) conflict(one, other string) error {

@@ -82,7 +82,8 @@ s3 =
 				t.Setenv(tc.variable, "http://127.0.0.1:3")
 			}
 			at, err := locateBlock(t, dir, tc.workspace, s3Least+tc.arguments)
-			if must(t, err); at.String() != "s3://states/"+tc.want {
+			must(t, err)
+			if at.String() != "s3://states/"+tc.want {
 				t.Errorf("got %s, want %s", at, tc.want)
 			}
 		})

@@ -131,18 +131,19 @@ func (b *s3Bucket) swap(ctx context.Context, u s3Upload, etag string) (string, e
 		if written, err = b.send(ctx, u, minio.PutObjectOptions{}); err == nil {
 			refuses.Store(true)
 		}
-	case answer.StatusCode == http.StatusPreconditionFailed && etag != "":
-		now, err := b.etag(ctx, u.key)
-		if err != nil {
+	case answer.StatusCode == http.StatusPreconditionFailed:
+		found, err := b.get(ctx, u.key)
+		switch {
+		case err != nil:
 			return "", err
-		}
-		if now != etag {
+		case found.etag != "" && bytes.Equal(found.data, u.data): // An earlier try arrived, and its answer was lost.
+			return found.etag, nil
+		case etag == "" || found.etag != etag:
 			return "", errChanged
 		}
 		refuses.Store(true)
 		return b.swap(ctx, u, etag)
-	case answer.StatusCode == http.StatusPreconditionFailed, answer.Code == minio.NoSuchKey,
-		answer.Code == "ConditionalRequestConflict":
+	case answer.Code == minio.NoSuchKey, answer.Code == "ConditionalRequestConflict":
 		return "", errChanged
 	}
 	return written, b.failure("write", u.key, err)

@@ -71,6 +71,20 @@ func (p *s3Place) short() *s3Place {
 	return p
 }
 
+// bucketBackend is for the tests that all stores share.
+func bucketBackend(t *testing.T) backend {
+	b := testkit.MinIO(t)
+	return backend{
+		Location:  inBucket(t, b).short(),
+		overwrite: func(data string) { b.Put(testkit.S3Key, data) },
+		cut: func() {
+			b.Put(s3Lock, `{"ID":"1","Info":"fleet-vms","LeaseMillis":0}`)
+			time.Sleep(shortLease / 5) // No run would take it over sooner.
+		},
+		created: b.Keys,
+	}
+}
+
 // newBucket gets one before the test pauses, so that all share one server.
 func newBucket(t *testing.T) *testkit.Bucket {
 	b := testkit.MinIO(t)
@@ -270,7 +284,7 @@ func TestS3WritesWhoseAnswersAreLostAreRecognized(t *testing.T) {
 	})
 	at := inBucket(t, b, "max_retries", "3")
 	s, _ := open(t, at, store.Access{})
-	must(t, s.Append(t.Context(), "journal", []byte("1")))
+	must(t, s.Append(t.Context(), "journal", []byte("1")), s.Write(t.Context(), []byte("1")), s.Write(t.Context(), []byte("2")))
 	s.Close(t.Context())
 	if got := entriesOf(t, at, "journal"); got != "[1]" || b.Get(s3Lock) != "" {
 		t.Errorf("the journal is %s, and the lock %q", got, b.Get(s3Lock))
@@ -436,14 +450,15 @@ func TestS3ObjectsAreWrittenAsTheArgumentsSay(t *testing.T) {
 		"X-Amz-Server-Side-Encryption: AES256":                             {"encrypt", "true"},
 		"X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id: " + testkit.S3KMSKey: {"encrypt", "true", "kms_key_id", testkit.S3KMSKey},
 		"X-Amz-Server-Side-Encryption-Customer-Key: " + customerKey:        {"encrypt", "true", "sse_customer_key", customerKey},
-		"X-Amz-Acl: private":     {"acl", "private"},
-		"X-Amz-Tagging: a=b%20c": {"state_tags", `{a = "b c"}`, "lock_tags", `{"a": "b c"}`},
+		"X-Amz-Acl: private":   {"acl", "private"},
+		"X-Amz-Tagging: a=b+c": {"state_tags", `{a = "b c"}`, "lock_tags", `{"a": "b c"}`},
 	} {
 		t.Run(more[len(more)-2], func(t *testing.T) {
 			b := newBucket(t)
 			b.Intercept(func(w http.ResponseWriter, r *http.Request) {
 				var headers bytes.Buffer
-				if _ = r.Header.Write(&headers); r.Method == http.MethodPut && !strings.Contains(headers.String(), header) {
+				_ = r.Header.Write(&headers)
+				if r.Method == http.MethodPut && !strings.Contains(headers.String(), header) {
 					t.Errorf("%s has\n%s", r.URL, &headers)
 				}
 				b.Forward(w, r)

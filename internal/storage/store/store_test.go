@@ -78,7 +78,7 @@ func postgresBackend(t *testing.T) backend {
 
 func onBoth(t *testing.T, test func(*testing.T, backend)) {
 	t.Parallel()
-	for name, newBackend := range map[string]func(*testing.T) backend{"file": fileBackend, "pg": postgresBackend} {
+	for name, newBackend := range map[string]func(*testing.T) backend{"file": fileBackend, "pg": postgresBackend, "s3": bucketBackend} {
 		t.Run(name, func(t *testing.T) {
 			b := newBackend(t) // Before the test pauses, so that all share one server.
 			t.Parallel()
