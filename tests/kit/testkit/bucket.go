@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -100,11 +101,19 @@ func (b *Bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Forward sends a request on to MinIO, without the named headers, as to a server that does not know them.
 func (b *Bucket) Forward(w http.ResponseWriter, r *http.Request, without ...string) {
+	// MinIO may answer before it has read the body, and net/http then closes what is still being sent on.
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	proxy := httputil.ReverseProxy{
 		Transport:    b.server.transport,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host = "https", b.server.address
+			// MinIO may hang up after it has refused a write, which the next request on that connection would find.
+			p.Out.Close = r.Header.Get("If-Match")+r.Header.Get("If-None-Match") != ""
 			for _, name := range without {
 				p.Out.Header.Del(name)
 				p.Out.Header = signer.SignV4(*p.Out, S3AccessKey, S3SecretKey, "", S3Region).Header

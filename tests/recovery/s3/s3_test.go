@@ -17,6 +17,12 @@ import (
 
 const lockKey = testkit.S3Key + ".tflock"
 
+const unencrypted = `terraform {
+  required_providers {
+    proxmox = { source = "bpg/proxmox" }
+  }
+}`
+
 // newFleet gets its bucket before the test pauses, so that all share one server.
 func newFleet(t *testing.T) (*testkit.Fleet, *testkit.Bucket) {
 	t.Helper()
@@ -79,6 +85,7 @@ func TestTakingTurnsWithTofu(t *testing.T) {
 			f.SetBackend(b.Backend(tc.more...))
 			if !tc.sealed {
 				delete(f.Env, "TF_ENCRYPTION")
+				f.WriteFile("config/envs/prod/versions.tf", unencrypted)
 			}
 			if tc.workspace != "" {
 				f.Env["TF_WORKSPACE"] = tc.workspace
