@@ -28,6 +28,9 @@ type Options struct {
 	Home     string // for a module source: the configuration's own URL, whose host alone may get the token
 	Progress func(string)
 	Warn     func(*fault.Fault)
+
+	// ThirdParty says that a stranger chose the URL. It gets the token only if Home is on the same host.
+	ThirdParty bool
 }
 
 // Tree is the files of one commit. No other run uses Dir until Close.
@@ -56,12 +59,15 @@ func Clone(ctx context.Context, o Options) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	var parent location
 	if o.Home != "" {
-		parent, err := locate(o.Home)
-		if err != nil {
+		if parent, err = locate(o.Home); err != nil {
 			return nil, err
 		}
 		at = at.namedBy(parent)
+	}
+	if o.ThirdParty && !strings.EqualFold(at.host, parent.host) {
+		at.token = ""
 	}
 	s, err := acquire(o.Dir, at)
 	if err != nil {

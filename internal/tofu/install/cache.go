@@ -100,7 +100,7 @@ func (c cache) add(ctx context.Context, w wanted, origin string, o *offer) (unpa
 }
 
 // lock waits for the lock on one version's folder, which ends with its file or its process.
-func (c cache) lock(ctx context.Context, dir string, w wanted) (*flock.Flock, error) {
+func (c cache) lock(ctx context.Context, dir string, w fmt.Stringer) (*flock.Flock, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, unwritable(err)
 	}
@@ -118,7 +118,7 @@ func (c cache) lock(ctx context.Context, dir string, w wanted) (*flock.Flock, er
 	case locked:
 		return lock, nil
 	case ctx.Err() != nil:
-		return nil, fault.New(fault.Environment, "Provider is still being installed",
+		return nil, fault.New(fault.Environment, "Another run is still installing",
 			"The wait for another run to install %s ended: %w.", w, ctx.Err())
 	}
 	return nil, unwritable(err)
@@ -197,6 +197,6 @@ func publish(u unpacked, staging string) (unpacked, error) {
 }
 
 func unwritable(err error) error {
-	return fault.New(fault.Environment, "Provider cache cannot be written", "%w.", err).
+	return fault.New(fault.Environment, "Cache cannot be written", "%w.", err).
 		Then("Set XDG_CACHE_HOME (on macOS, HOME) to a folder that this user may write to and run programs from.")
 }

@@ -85,7 +85,7 @@ func lookup(node ast.Node, names ...string) string {
 	return ""
 }
 
-// parse passes over the settings that have nothing to do with finding providers.
+// parse passes over the settings that have nothing to do with finding providers and modules.
 func (s *settings) parse(text string) (*settings, error) {
 	file, err := hcl1.Parse(text)
 	if err != nil {
@@ -100,10 +100,12 @@ func (s *settings) parse(text string) (*settings, error) {
 			switch e.name {
 			case "credentials":
 				if token := lookup(inner.node, "token"); token != "" {
-					s.tokens[strings.ToLower(inner.name)] = token
+					s.tokens[hostKey(inner.name)] = token
 				}
 			case "host":
-				s.services[strings.ToLower(inner.name)] = lookup(inner.node, "services", "providers.v1")
+				for _, name := range []string{"providers.v1", "modules.v1"} {
+					s.services[hostService{hostKey(inner.name), name}] = lookup(inner.node, "services", name)
+				}
 			case "provider_installation":
 				if err := s.parseMethod(inner); err != nil {
 					return nil, err

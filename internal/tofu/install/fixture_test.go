@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -93,7 +94,8 @@ type site struct {
 
 	mu       sync.Mutex
 	releases []string
-	key      *openpgp.Entity // nil publishes none
+	key      *openpgp.Entity     // nil publishes none
+	earlier  []map[string]string // keys that are listed before it
 	signer   *openpgp.Entity
 	signedAt func() time.Time
 	listed   func(version string) []byte                       // the archive whose checksum is published
@@ -194,7 +196,7 @@ func (s *site) publicKeys() []map[string]string {
 	w := must(armor.Encode(&text, openpgp.PublicKeyType, nil))
 	check(s.key.Serialize(w))
 	check(w.Close())
-	return []map[string]string{{"ascii_armor": text.String()}}
+	return append(slices.Clip(s.earlier), map[string]string{"ascii_armor": text.String()})
 }
 
 // asked returns how many requests so far had a path that ends so.
@@ -217,10 +219,14 @@ func (s *site) installer() (*Installer, error) {
 		s.said = append(s.said, line)
 	})
 	if err == nil {
-		i.settings.web.pause = time.Millisecond
-		i.settings.web.client.Transport.(*http.Transport).TLSClientConfig = s.server.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
+		s.trust(i.settings.web)
 	}
 	return i, err
+}
+
+func (s *site) trust(w *web) {
+	w.pause = time.Millisecond
+	w.client.Transport.(*http.Transport).TLSClientConfig = s.server.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
 }
 
 // find is a run of its own.
@@ -265,11 +271,15 @@ func (s *site) unpackInto(root, version string) string {
 func (s *site) tofuInit(constraint string) (string, error) {
 	dir := s.t.TempDir()
 	write(filepath.Join(dir, "main.tf"), fmt.Sprintf("terraform {\n required_providers {\n  thing = { source = %q, version = %q }\n }\n}\n", s.provider, constraint))
+	return dir, s.tofu(dir, "init")
+}
+
+func (s *site) tofu(dir, command string) error {
 	ca := write(filepath.Join(s.home, "ca.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.server.Certificate().Raw})))
-	cmd := exec.CommandContext(s.t.Context(), testkit.Tofu(s.t, testkit.TofuVersions[0]), "init", "-no-color")
-	cmd.Dir, cmd.Env = dir, []string{"HOME=" + s.home, "SSL_CERT_FILE=" + ca}
+	cmd := exec.CommandContext(s.t.Context(), testkit.Tofu(s.t, testkit.TofuVersions[0]), command, "-no-color")
+	cmd.Dir, cmd.Env = dir, []string{"HOME=" + s.home, "SSL_CERT_FILE=" + ca, "HTTPS_PROXY=http://127.0.0.1:1"} // Only loopback goes past it.
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return dir, fmt.Errorf("%w: %s", err, out)
+		return fmt.Errorf("%w: %s", err, out)
 	}
-	return dir, nil
+	return nil
 }

@@ -1,6 +1,7 @@
 // Package install finds a provider's executable where OpenTofu would, checks it
-// against the lock file, and downloads it if need be. It writes to its own
-// cache alone, never to the configuration or to OpenTofu's folders.
+// against the lock file, and downloads it if need be. It does the like for a
+// registry's modules. It writes to its own cache alone, never to the
+// configuration or to OpenTofu's folders.
 package install
 
 import (

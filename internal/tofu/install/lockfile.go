@@ -17,13 +17,17 @@ import (
 	"fleet.vms/internal/tofu/addr"
 )
 
-const lockFile = ".terraform.lock.hcl"
+const (
+	lockFile          = ".terraform.lock.hcl"
+	terraformRegistry = "registry.terraform.io"
+)
 
 // lock is one provider's entry in the lock file.
 type lock struct {
 	version versions.Version
 	hashes  []string
 	place   fault.Place
+	carried bool // over from Terraform's entry
 }
 
 // hasHashes reports whether l says what the package must be.
@@ -86,7 +90,49 @@ func parseLocks(text []byte) (map[addr.Provider]lock, error) {
 			return nil, err
 		}
 	}
+	carryOver(locks)
 	return locks, nil
+}
+
+// twin returns the provider of the same name in the default registry.
+func twin(p addr.Provider) addr.Provider {
+	p.Host = addr.DefaultRegistry
+	return p
+}
+
+// carryOver locks HashiCorp's providers at the versions that Terraform chose, as OpenTofu does. It builds them
+// anew, so their hashes differ. Another namespace may have another owner in each registry.
+func carryOver(locks map[addr.Provider]lock) {
+	for p, l := range locks {
+		if _, own := locks[twin(p)]; !own && p.Host == terraformRegistry && p.Namespace == "hashicorp" {
+			locks[twin(p)] = lock{version: l.version, place: l.place, carried: true}
+		}
+	}
+}
+
+// LockWarnings tells of each entry that Terraform wrote and that is ignored, wholly or but for its version.
+// required reports whether the configuration names a provider.
+func LockWarnings(root string, required func(addr.Provider) bool) fault.List {
+	locks, _ := readLocks(root) // New reports a lock file that cannot be read.
+	var warnings fault.List
+	for p, l := range locks {
+		if p.Host != terraformRegistry || required(p) {
+			continue
+		}
+		f := fault.New(fault.Configuration, "Lock file entry is ignored",
+			"It locks %s at %s, but %s means the provider in %s.", p, l.version, twin(p).Short(), addr.DefaultRegistry).
+			Then("Run `tofu init` and commit the lock file.")
+		switch other, locked := locks[twin(p)]; {
+		case other.carried:
+			f.Summary = "Lock file entry's hashes are ignored"
+			f.Detail += " The version is kept, as tofu keeps it."
+		case !locked:
+			f.Detail += " As with tofu, the newest version that fits the constraints is taken."
+			f.Then("To stay at %s, require that version. Then run `tofu init` and commit the lock file.", l.version)
+		}
+		warnings = append(warnings, f.In(l.place))
+	}
+	return warnings.Sorted()
 }
 
 func parseLock(block *hcl.Block) (lock, error) {

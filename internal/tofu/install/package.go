@@ -51,14 +51,19 @@ func hashSingleFile(path string) (string, error) {
 }
 
 func hashArchive(path string) (string, error) {
+	sum := sha256.New()
+	err := hashFile(sum, path)
+	return fmt.Sprintf("zh:%x", sum.Sum(nil)), err
+}
+
+func hashFile(sum io.Writer, path string) error {
 	f, err := os.Open(path)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer f.Close()
-	sum := sha256.New()
 	_, err = io.Copy(sum, f)
-	return fmt.Sprintf("zh:%x", sum.Sum(nil)), err
+	return err
 }
 
 // executable returns the first file in dir that is named for p.

@@ -21,9 +21,8 @@ import (
 
 // registry is a provider's own host, which speaks the registry protocol.
 type registry struct {
-	web  *web
+	*settings
 	host string
-	base string // of its API, if the CLI configuration gives it
 }
 
 // release is what a registry says of one package.
@@ -45,27 +44,15 @@ func (r registry) String() string { return r.host }
 
 // ask reads a document about p, and returns where it was found.
 func (r registry) ask(ctx context.Context, p addr.Provider, path string, into any) (*url.URL, error) {
-	at, base := &url.URL{Scheme: "https", Host: r.host, Path: "/.well-known/terraform.json"}, r.base
-	var err error
-	if base == "" {
-		var services struct {
-			Providers string `json:"providers.v1"`
-		}
-		at, err = r.web.json(ctx, at, &services)
-		if err != nil && !errors.Is(err, errNotOffered) {
-			return nil, err
-		}
-		base = services.Providers
-	}
-	if base == "" {
+	base, err := r.service(ctx, r.host, "providers.v1")
+	if errors.Is(err, errNotOffered) {
 		return nil, fault.New(fault.Configuration, "Host is not a provider registry",
 			"%s offers no providers.", r.host).
 			Then("Check the source of %s, or take it from a mirror.", p.Short())
-	}
-	if at, err = resolveLink(at, base); err != nil {
+	} else if err != nil {
 		return nil, err
 	}
-	return r.web.jsonAs(ctx, r.host, at.JoinPath(p.Namespace, p.Type, path), into)
+	return r.web.jsonAs(ctx, r.host, base.JoinPath(p.Namespace, p.Type, path), into)
 }
 
 func (r registry) versions(ctx context.Context, p addr.Provider) (versions.List, error) {
@@ -127,8 +114,7 @@ func (r registry) authenticate(ctx context.Context, w wanted, at *url.URL, rel r
 		}
 	}
 	err := rel.signed(files[0], files[1])
-	expired := errors.Is(err, pgperrors.ErrKeyExpired) || errors.Is(err, pgperrors.ErrSignatureExpired)
-	if expired && os.Getenv("OPENTOFU_ENFORCE_GPG_EXPIRATION") != "true" {
+	if expired(err) && os.Getenv("OPENTOFU_ENFORCE_GPG_EXPIRATION") != "true" {
 		r.web.progress(fmt.Sprintf("The key that signed %s has expired", w))
 	} else if err != nil {
 		return fault.New(fault.Remote, "Provider's signature is not valid",
@@ -148,11 +134,21 @@ func (rel release) signed(sums, signature []byte) error {
 	if !listed {
 		return errors.New("the signed list of checksums does not have the archive's")
 	}
-	var ring openpgp.EntityList
+	// Each key is tried by itself: in one ring, an expired key would answer for its renewal, which has the same ID.
+	failure := pgperrors.ErrUnknownIssuer
 	for _, key := range rel.SigningKeys.Keys {
-		more, _ := openpgp.ReadArmoredKeyRing(strings.NewReader(key.Armor)) // A key that cannot be read signs nothing.
-		ring = append(ring, more...)
+		ring, _ := openpgp.ReadArmoredKeyRing(strings.NewReader(key.Armor)) // A key that cannot be read signs nothing.
+		_, err := openpgp.CheckDetachedSignature(ring, bytes.NewReader(sums), bytes.NewReader(signature), nil)
+		switch {
+		case expired(err):
+			failure = err
+		case !errors.Is(err, pgperrors.ErrUnknownIssuer):
+			return err
+		}
 	}
-	_, err := openpgp.CheckDetachedSignature(ring, bytes.NewReader(sums), bytes.NewReader(signature), nil)
-	return err
+	return failure
+}
+
+func expired(err error) bool {
+	return errors.Is(err, pgperrors.ErrKeyExpired) || errors.Is(err, pgperrors.ErrSignatureExpired)
 }

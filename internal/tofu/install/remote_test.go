@@ -147,6 +147,21 @@ func TestExpiredKeyOnlyWarnsUnlessEnforced(t *testing.T) {
 	refused(t, err, "expired")
 }
 
+func TestExpiredKeyDoesNotAnswerForItsRenewal(t *testing.T) {
+	s := newSite(t)
+	t.Setenv("OPENTOFU_ENFORCE_GPG_EXPIRATION", "true")
+	s.signedAt = func() time.Time { return time.Now().Add(-time.Hour) }
+	s.earlier = s.publicKeys() // a stranger's
+	s.key = newKey(&packet.Config{Time: s.signedAt, KeyLifetimeSecs: 60})
+	s.signer, s.earlier = s.key, s.publicKeys()
+	_, err := s.find()
+	refused(t, err, "expired")
+	self := s.key.PrimaryIdentity().SelfSignature
+	self.KeyLifetimeSecs = nil
+	check(self.SignUserId(s.key.PrimaryIdentity().Name, s.key.PrimaryKey, s.key.PrivateKey, nil))
+	s.finds("2.0.0")
+}
+
 func TestDefaultRegistryMayHaveNoKey(t *testing.T) {
 	s := newSite(t)
 	s.key, s.provider.Host = nil, addr.DefaultRegistry

@@ -2,18 +2,22 @@ package install
 
 import (
 	"cmp"
+	"context"
 	"maps"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
+	"github.com/opentofu/svchost"
+
 	"fleet.vms/internal/home"
 	"fleet.vms/internal/tofu/addr"
 )
 
-// settings is what OpenTofu's CLI configuration and environment say about providers.
+// settings is what OpenTofu's CLI configuration and environment say about providers and modules.
 type settings struct {
 	root      string // what relative paths start from
 	web       *web
@@ -23,9 +27,12 @@ type settings struct {
 	installed []string // folders that OpenTofu unpacks into, used only if they match the lock file
 
 	pluginCache string
-	tokens      map[string]string // by host
-	services    map[string]string // by host: the base of its provider API, if given in place of discovery
+	tokens      map[string]string      // by host
+	services    map[hostService]string // the bases of APIs that are given in place of discovery
 }
+
+// hostService is one API of a host, such as modules.v1.
+type hostService struct{ host, name string }
 
 // method is a source, with the providers that it is asked for.
 type method struct {
@@ -47,7 +54,8 @@ func (pat pattern) matches(p addr.Provider) bool {
 
 func readSettings(root string, progress func(string)) (*settings, error) {
 	s := &settings{
-		root: root, overrides: map[addr.Provider]string{}, tokens: map[string]string{}, services: map[string]string{},
+		root: root, overrides: map[addr.Provider]string{}, tokens: map[string]string{},
+		services: map[hostService]string{},
 	}
 	s.web = newWeb(s.tokens, progress)
 	for _, path := range configFiles() {
@@ -60,14 +68,43 @@ func readSettings(root string, progress func(string)) (*settings, error) {
 	for _, entry := range os.Environ() {
 		name, token, _ := strings.Cut(entry, "=")
 		if host, ok := strings.CutPrefix(name, "TF_TOKEN_"); ok && token != "" {
-			s.tokens[strings.NewReplacer("__", "-", "_", ".").Replace(strings.ToLower(host))] = token
+			s.tokens[hostKey(strings.NewReplacer("__", "-", "_", ".").Replace(host))] = token
 		}
 	}
-	s.installed = []string{filepath.Join(s.resolve(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")), "providers")}
+	s.installed = []string{filepath.Join(s.dataDir(), "providers")}
 	if dir := cmp.Or(os.Getenv("TF_PLUGIN_CACHE_DIR"), s.pluginCache); dir != "" {
 		s.installed = append(s.installed, s.resolve(dir))
 	}
 	return s, nil
+}
+
+// dataDir returns the folder that `tofu init` fills.
+func (s *settings) dataDir() string { return s.resolve(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")) }
+
+// hostKey returns the one form of a host's name: in lower case and punycode, and without the port 443.
+func hostKey(name string) string {
+	if host, err := svchost.ForComparison(svchost.ForDisplay(name)); err == nil {
+		return host.String()
+	}
+	return strings.ToLower(name)
+}
+
+// service returns the base of one of a host's APIs, or errNotOffered.
+func (s *settings) service(ctx context.Context, host, name string) (*url.URL, error) {
+	at := &url.URL{Scheme: "https", Host: host, Path: "/.well-known/terraform.json"}
+	base := s.services[hostService{hostKey(host), name}]
+	if base == "" {
+		var offered map[string]any
+		var err error
+		if at, err = s.web.json(ctx, at, &offered); err != nil {
+			return nil, err
+		}
+		base, _ = offered[name].(string)
+	}
+	if base == "" {
+		return nil, errNotOffered
+	}
+	return resolveLink(at, base)
 }
 
 func (s *settings) resolve(path string) string {
@@ -96,7 +133,7 @@ func (s *settings) sourcesOf(p addr.Provider) []source {
 }
 
 func (s *settings) registry(p addr.Provider) registry {
-	return registry{web: s.web, host: p.Host, base: s.services[p.Host]}
+	return registry{settings: s, host: p.Host}
 }
 
 // implied returns the well-known mirrors that hold any version of p, or else its registry.

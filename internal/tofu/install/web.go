@@ -8,11 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -33,20 +33,34 @@ const (
 // web makes the requests to registries and network mirrors.
 type web struct {
 	client   *http.Client
+	dialer   *net.Dialer
 	tokens   map[string]string
+	attempts uint
 	pause    time.Duration // before the first retry
+	failure  string        // the summary of a failed request's fault
+	offline  string        // the way to do without the network
 	progress func(string)
 }
 
 func newWeb(tokens map[string]string, progress func(string)) *web {
 	proxy := httpproxy.FromEnvironment().ProxyFunc()
-	return &web{tokens: tokens, pause: 500 * time.Millisecond, progress: progress, client: &http.Client{
-		Transport: &http.Transport{
-			Proxy:             func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
-			DisableKeepAlives: true, // There are few requests, and nothing is left to close.
-		},
-		CheckRedirect: checkRedirect,
-	}}
+	dialer := &net.Dialer{}
+	transport := &http.Transport{
+		DialContext: dialer.DialContext, ForceAttemptHTTP2: true,
+		Proxy:             func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		DisableKeepAlives: true, // There are few requests, and nothing is left to close.
+	}
+	return &web{
+		client: &http.Client{Transport: transport, CheckRedirect: checkRedirect}, dialer: dialer,
+		tokens: tokens, attempts: attempts, pause: 500 * time.Millisecond, progress: progress,
+		failure: "Provider cannot be downloaded", offline: "take providers from a filesystem_mirror",
+	}
+}
+
+// answer is what a response says besides its body.
+type answer struct {
+	at     *url.URL // where redirects led
+	header http.Header
 }
 
 func checkRedirect(next *http.Request, earlier []*http.Request) error {
@@ -73,8 +87,8 @@ func resolveLink(from *url.URL, link string) (*url.URL, error) {
 }
 
 func invalidAnswer(from *url.URL, err error) error {
-	return fault.New(fault.Remote, "Provider source gave an invalid answer", "%s: %w.", display(from), err).
-		Then("Check that this is a provider registry or mirror, and that no proxy answers in its place.")
+	return fault.New(fault.Remote, "Registry or mirror gave an invalid answer", "%s: %w.", display(from), err).
+		Then("Check that this is a registry or mirror, and that no proxy answers in its place.")
 }
 
 // json reads a document, with its host's token. It returns where redirects led.
@@ -84,41 +98,44 @@ func (w *web) json(ctx context.Context, u *url.URL, into any) (*url.URL, error) 
 
 // jsonAs is json with the token of a host whose API may be elsewhere.
 func (w *web) jsonAs(ctx context.Context, host string, u *url.URL, into any) (*url.URL, error) {
-	var text []byte
-	at, err := w.get(ctx, u, w.tokens[strings.ToLower(host)], documentLimit, func(body io.Reader) (err error) {
-		text, err = io.ReadAll(body)
-		return err
-	})
+	text, got, err := w.document(ctx, u, w.tokens[hostKey(host)])
 	if err != nil {
 		return nil, err
 	}
 	if err := json.Unmarshal(text, into); err != nil {
 		return nil, invalidAnswer(u, err)
 	}
-	return at, nil
+	return got.at, nil
 }
 
-// file reads a small file that a document links to. Like an archive, it is sent no token.
-func (w *web) file(ctx context.Context, u *url.URL) (text []byte, err error) {
-	_, err = w.get(ctx, u, "", documentLimit, func(body io.Reader) (err error) {
+func (w *web) document(ctx context.Context, u *url.URL, token string) (text []byte, got answer, err error) {
+	got, err = w.get(ctx, u, token, documentLimit, func(body io.Reader) (err error) {
 		text, err = io.ReadAll(body)
 		return err
 	})
+	return text, got, err
+}
+
+// file reads a small file that a document links to. Like a provider's archive, it is sent no token.
+func (w *web) file(ctx context.Context, u *url.URL) ([]byte, error) {
+	text, _, err := w.document(ctx, u, "")
 	return text, mustExist(u, err)
 }
 
 func (w *web) downloader(u *url.URL) func(ctx context.Context, to string) error {
-	return func(ctx context.Context, to string) error {
-		_, err := w.get(ctx, u, "", archiveLimit, func(body io.Reader) error {
-			f, err := os.Create(to)
-			if err != nil {
-				return backoff.Permanent(err)
-			}
-			_, err = io.Copy(f, body)
-			return errors.Join(err, f.Close())
-		})
-		return mustExist(u, err)
-	}
+	return func(ctx context.Context, to string) error { return w.download(ctx, u, "", archiveLimit, to) }
+}
+
+func (w *web) download(ctx context.Context, u *url.URL, token string, limit int64, to string) error {
+	_, err := w.get(ctx, u, token, limit, func(body io.Reader) error {
+		f, err := os.Create(to)
+		if err != nil {
+			return backoff.Permanent(err)
+		}
+		_, err = io.Copy(f, body)
+		return errors.Join(err, f.Close())
+	})
+	return mustExist(u, err)
 }
 
 // mustExist makes a fault of a missing file, where its source had said that it is there.
@@ -132,27 +149,27 @@ func mustExist(u *url.URL, err error) error {
 // get passes the body to read, anew at each attempt. It returns errNotOffered for a 404.
 func (w *web) get(
 	ctx context.Context, u *url.URL, token string, limit int64, read func(io.Reader) error,
-) (*url.URL, error) {
+) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, downloadLimit)
 	defer cancel()
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.Multiplier = w.pause, 3
-	at, err := backoff.Retry(ctx, func() (*url.URL, error) { return w.attempt(ctx, u, token, limit, read) },
-		backoff.WithBackOff(pauses), backoff.WithMaxTries(attempts), backoff.WithMaxElapsedTime(downloadLimit),
+	got, err := backoff.Retry(ctx, func() (answer, error) { return w.attempt(ctx, u, token, limit, read) },
+		backoff.WithBackOff(pauses), backoff.WithMaxTries(w.attempts), backoff.WithMaxElapsedTime(downloadLimit),
 		backoff.WithNotify(func(err error, _ time.Duration) {
 			w.progress(fmt.Sprintf("%s: %v; trying again", display(u), err))
 		}))
 	if err == nil || errors.Is(err, errNotOffered) {
-		return at, err
+		return got, err
 	}
-	next := "Check the network and HTTPS_PROXY, or take providers from a filesystem_mirror."
+	next := "Check the network and HTTPS_PROXY, or " + w.offline + "."
 	switch {
 	case errors.Is(err, errDenied):
 		next = "Give this host's token in a credentials block or a TF_TOKEN_ variable. A credentials_helper is not run."
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		next = "Add the server's CA to this machine's, or name it in SSL_CERT_FILE."
 	}
-	return nil, fault.New(fault.Environment, "Provider cannot be downloaded", "%s: %w.", display(u), err).
+	return answer{}, fault.New(fault.Environment, w.failure, "%s: %w.", display(u), err).
 		Then("%s", next)
 }
 
@@ -160,14 +177,14 @@ var errDenied = errors.New("access is denied")
 
 func (w *web) attempt(
 	ctx context.Context, u *url.URL, token string, limit int64, read func(io.Reader) error,
-) (*url.URL, error) {
+) (answer, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("nothing came for %s", silenceLimit)) })
 	defer silence.Stop()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {
-		return nil, backoff.Permanent(withoutURL(err))
+		return answer{}, backoff.Permanent(withoutURL(err))
 	}
 	request.Header.Set("User-Agent", "fleet-vms")
 	if token != "" && u.Scheme == "https" {
@@ -175,19 +192,19 @@ func (w *web) attempt(
 	}
 	response, err := w.client.Do(request)
 	if errors.As(err, new(*tls.CertificateVerificationError)) {
-		return nil, backoff.Permanent(withoutURL(err))
+		return answer{}, backoff.Permanent(withoutURL(err))
 	} else if err != nil {
-		return nil, withoutURL(err)
+		return answer{}, withoutURL(err)
 	}
 	defer response.Body.Close()
 	if err := statusError(response.StatusCode); err != nil {
-		return nil, err
+		return answer{}, err
 	}
 	body := &limitedBody{
 		body: response.Body, name: path.Base(u.Path), limit: limit, silence: silence, reported: time.Now(),
 		progress: w.progress,
 	}
-	return response.Request.URL, read(body)
+	return answer{at: response.Request.URL, header: response.Header}, read(body)
 }
 
 func withoutURL(err error) error {
@@ -200,7 +217,7 @@ func withoutURL(err error) error {
 func statusError(code int) error {
 	err := fmt.Errorf("the server answered %d %s", code, cmp.Or(http.StatusText(code), "(unknown)"))
 	switch {
-	case code == http.StatusOK:
+	case code == http.StatusOK || code == http.StatusNoContent:
 		return nil
 	case code == http.StatusNotFound:
 		return backoff.Permanent(errNotOffered)
