@@ -192,5 +192,5 @@ func (p *Project) wayOver(other store.Location) string {
 	if named, err := p.Locate(from); from != to && err == nil && samePlace(named, other) {
 		return migrate + from
 	}
-	return "tofu init -migrate-state"
+	return "tofu init -migrate-state\nIf it is another environment's, run tofu init -reconfigure for this one first."
 }

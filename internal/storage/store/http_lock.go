@@ -49,12 +49,29 @@ func (s *httpStore) takeLock(ctx context.Context, access Access) (err error) {
 	case err == nil:
 		c.remove()
 		return held
+	case unanswered && ctx.Err() != nil:
+		s.withdraw(ctx, c)
 	case unanswered:
 		c.abandon() // The server may have given us the lock.
 	default:
 		c.remove()
 	}
 	return err
+}
+
+// withdraw frees a lock that the server may have granted just as the run was interrupted.
+func (w *web) withdraw(ctx context.Context, c *claim) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	held, err := w.askForLock(ctx, c.holder)
+	if err == nil && (held == nil || held.ID == c.ID) {
+		err = w.free(ctx, c.holder)
+	}
+	if err != nil {
+		c.abandon()
+		return
+	}
+	c.remove()
 }
 
 // takeLocalLock keeps this machine's runs apart, since they share one journal.

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -197,6 +198,21 @@ func TestHTTPSurvivesALostAnswer(t *testing.T) {
 		must(t, s.Write(t.Context(), []byte(`{"serial":1}`)))
 		if asked := strings.Join(server.Requests(), " "); strings.Count(asked, "write") != 1 {
 			t.Errorf("asked %s", asked)
+		}
+	})
+}
+
+func TestHTTPLeavesNoLockWhenInterrupted(t *testing.T) {
+	onDialects(t, naming, func(t *testing.T, server *testkit.StateServer) {
+		ctx, interrupt := context.WithCancel(t.Context())
+		server.SetHook(func(_ http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+			server.SetHook(nil)
+			serve(httptest.NewRecorder(), r)
+			interrupt()
+			<-r.Context().Done()
+		})
+		if _, err := newNode(t, server).Try(ctx, store.Access{}); err == nil || server.LockID() != "" {
+			t.Errorf("got %v, and the lock is %q", err, server.LockID())
 		}
 	})
 }

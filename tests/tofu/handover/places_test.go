@@ -195,7 +195,7 @@ func onHTTP(t *testing.T, server *testkit.StateServer) (f *testkit.Fleet, tofu f
 	delete(f.Env, "FLEET_VMS_BACKEND")
 	root := filepath.Join(f.Dir, "copy", "envs", "prod")
 	must(t, os.CopyFS(filepath.Join(f.Dir, "copy"), os.DirFS(f.ConfigDir)))
-	startTofuIn(t, f, root, "init").Wait().OK()
+	startTofuIn(t, f, root, "init", "-var-file="+f.VarFile).Wait().OK()
 	return f, func(args ...string) *testkit.Outcome {
 		return startTofuIn(t, f, root, append(args, "-no-color", "-var-file="+f.VarFile)...).Wait()
 	}
@@ -317,6 +317,9 @@ func TestMigratingBetweenEachPairOfBackends(t *testing.T) {
 	f := owned(t, "")
 	f.Env["PG_CONN_STR"], f.Env["TF_HTTP_PASSWORD"] = database, testkit.StatePassword
 	maps.Copy(f.Env, bucket.Env())
+	if !testkit.Whole() {
+		delete(f.Env, "TF_ENCRYPTION") // Its fifty runs would each derive a key.
+	}
 	settings := map[string]string{
 		"local": fmt.Sprintf("path = %q\n", f.StateFile), "pg": "schema_name = \"own\"\n",
 		"s3": bucketSettings(bucket), "http": settingsFile(server.Settings()),
