@@ -102,6 +102,10 @@ func TestFaultsInTheFile(t *testing.T) {
 		{"- PG_CONN_STR", "- PG_CONN_STR=hunter2", "not their values"},
 		{"vms_max_down: 2", "vms_allow: id01:destroy", "is set for each run"},
 		{"vms_max_down: 2", "vms_backend: local", "scratch folder"},
+		{"vms_max_down: 2", "vms_backend: http", "journal in Semaphore's scratch folder"},
+		{"vms_max_down: 2", "vms_backend_config: {username: u, password: hunter2}", "must hold no secret"},
+		{"vms_max_down: 2", "vms_backend_config: [backend.hcl, secret_key=hunter2]", "must hold no secret"},
+		{"vms_max_down: 2", "vms_backend_config: {headers: {Private-Token: hunter2}}", "must hold no secret"},
 		{"[web, db01]", "[]", "drift.target must name"},
 		{"0 6 * * *", "daily", "five fields"},
 	} {

@@ -236,17 +236,23 @@ func (s *recordStore) fallsBack(name string, err error) bool {
 	}
 	if !s.told && !strings.HasPrefix(name, refreshedPrefix) {
 		s.told = true
-		next := "To keep them beside the state, run once as a role that may create tables in the schema, " +
-			"and grant this role SELECT, INSERT and DELETE on the new table."
-		if errors.Is(err, store.ErrNoRecordsOverHTTP) {
-			next = "Keep that folder, and after a run has died, run again from here. The backends pg and s3 share them."
-		}
 		s.warn(fault.New(fault.State, "The journal is kept on this machine",
 			"%s It is in %s, with the history, so only this machine can finish the work of a run that dies.",
 			describe(err), s.local).
-			Then("%s", next))
+			Then("%s", adviceOnRecords(err)))
 	}
 	return true
+}
+
+func adviceOnRecords(err error) string {
+	switch {
+	case errors.Is(err, store.ErrNoRecordsOverHTTP):
+		return "Keep that folder, and after a run has died, run again from here. The backends pg and s3 share them."
+	case errors.Is(err, store.ErrNoRecordsInBucket):
+		return "To keep them beside the state, let the keys list, get, put and delete all that starts with its key."
+	}
+	return "To keep them beside the state, run once as a role that may create tables in the schema, " +
+		"and grant this role SELECT, INSERT and DELETE on the new table."
 }
 
 // putLocally writes a record on this machine, lock or no lock, and returns its path.
