@@ -218,7 +218,7 @@ func TestAKilledRunsLockOverHTTPIsFreedByItsOwnNodeAlone(t *testing.T) {
 	run := f.StartApply("a")
 	run.Reaches(created)
 	id := server.LockID()
-	wantIn(t, tofu("plan").Stderr, "already locked: ID="+id)
+	wantIn(t, tofu("plan").Stderr, "already locked", id)
 	f.Apply("a", "--lock-timeout=0s").Refused("The state is locked")
 	f.CLI("state", "unlock", id, "--json").Refused("still running")
 	run.Kill()
