@@ -139,16 +139,14 @@ func (e endpoint) unreachable(err error) error {
 
 // refused is the fault for an answer that the protocol does not provide for.
 func (e endpoint) refused(a answer) error {
-	f := fault.New(fault.State, "The state's server refused", "%s", e.answered(a))
+	next := "Check the backend's " + e.setting + " and its method, and see the server's log. " +
+		"GitLab, Gitea and Forgejo need lock_method POST and unlock_method DELETE."
 	switch a.status {
 	case http.StatusUnauthorized, http.StatusForbidden:
-		f.Then("Check TF_HTTP_USERNAME and TF_HTTP_PASSWORD, or the backend's login, " +
-			"and that it may lock and write the state.")
+		next = "Check TF_HTTP_USERNAME and TF_HTTP_PASSWORD, or the backend's login, " +
+			"and that it may lock and write the state."
 	case http.StatusRequestEntityTooLarge:
-		f.Then("Raise the server's limit on the size of a state.")
-	default:
-		f.Then("Check the backend's %s and its method against the server's manual, and see the server's log. "+
-			"GitLab, Gitea and Forgejo need lock_method POST and unlock_method DELETE.", e.setting)
+		next = "Raise the server's limit on the size of a state."
 	}
-	return permanent(f)
+	return permanent(fault.New(fault.State, "The state's server refused", "%s", e.answered(a)).Then("%s", next))
 }

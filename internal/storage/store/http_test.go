@@ -59,21 +59,23 @@ func (n *node) unlock(t *testing.T, id string) error {
 }
 
 // lockedOut returns the holder that keeps the node from the lock.
-func (n *node) lockedOut(t *testing.T) *store.HeldError {
+func (n *node) lockedOut(t *testing.T) store.HeldError {
 	t.Helper()
 	_, err := n.Try(t.Context(), store.Access{})
 	held, ok := errors.AsType[*store.HeldError](err)
 	if !ok {
 		t.Fatalf("got %v, want a held lock", err)
 	}
-	return held
+	return *held
 }
 
 // leaveLock ends a run whose unlock never arrives.
 func (n *node) leaveLock(t *testing.T, server *testkit.StateServer) {
 	t.Helper()
 	s, _ := open(t, n, store.Access{})
-	server.SetHook(func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) { w.WriteHeader(502) })
+	server.SetHook(func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {
+		w.WriteHeader(http.StatusBadGateway)
+	})
 	s.Close(t.Context())
 	server.SetHook(nil)
 	wantFault(t, n.warnings.Err(), "state unlock "+server.LockID())
@@ -295,7 +297,7 @@ func TestHTTPRefusesBadSettingsAndQuotesNoSecret(t *testing.T) {
 	for want, settings := range map[string][]string{
 		"TF_HTTP_ADDRESS is not set":      {"address", ""},
 		"address is not an http or https": {"address", "gitlab/?token=hush"},
-		`takes no argument "adress"`:      {"adress", "hush"},
+		`takes no argument "url"`:         {"url", "hush"},
 		"retry_max is not a whole number": {"retry_max", "-1"},
 		"lock_method is not an HTTP":      {"lock_method", "hush hush"},
 		"headers is not a map of":         {"headers", "{ a = hush }"},

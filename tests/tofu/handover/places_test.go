@@ -237,7 +237,9 @@ func TestARunOutlastsItsHTTPServersRestart(t *testing.T) {
 	reached, release := holdFirstWrite(t, f.Sim)
 	run := f.StartApply("a")
 	run.Reaches(reached)
-	server.SetHook(func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) { w.WriteHeader(502) })
+	server.SetHook(func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {
+		w.WriteHeader(http.StatusBadGateway)
+	})
 	release()
 	run.WaitFor("to save the state")
 	server.SetHook(nil)
