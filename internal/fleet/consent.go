@@ -115,6 +115,11 @@ func (c Consent) ExcusesDown(at addr.Instance, vm string) bool {
 	return len(c.covering(at, vm, down)) > 0
 }
 
+// Releases reports whether there is consent for an object of that VM to leave the state.
+func (c Consent) Releases(at addr.Instance, vm string) bool {
+	return len(c.covering(at, vm, destroy))+len(c.covering(at, vm, forget)) > 0
+}
+
 // covering returns the grants that permit action on an object: by its VM, its address,
 // or the very module instance that holds it. An address without its key would
 // be a wildcard, and matches nothing.

@@ -22,25 +22,38 @@ const hole = "fleet_vms_name_hole"
 // Auto is the vms_target that finds each guest by itself.
 const Auto = "auto"
 
-// Targets maps between VM names and addresses, by the vms_target template.
+// keyed is where Auto looks first.
+const keyed = `module.vm["{name}"]`
+
+// Targets maps between VM names and addresses: by the vms_target template, and by what package owner has found.
 type Targets struct {
 	template addr.Target
-	byVM     map[string]addr.Target
+	auto     bool
+	byVM     map[string]addr.Target // the hosts'
+
+	placed   map[string]addr.Target // by VM: the guests that were found by name
+	assigned map[string]string      // by address: the VM of an object that the template does not tell
+	renamed  map[string]string      // the VM that a name in the template stands for
+	along    []addr.Target          // what goes with the hosts' guests
 }
 
 // NewTargets returns the targets of hosts. It refuses a template without
 // {name}, which would aim every host at the same VMs, and two hosts with one VM.
 func NewTargets(template string, hosts []Host) (*Targets, error) {
-	if template == Auto {
-		template = `module.vm["{name}"]`
+	auto := template == Auto
+	if auto {
+		template = keyed
 	}
 	parsed, err := addr.ParseTarget(strings.ReplaceAll(template, "{name}", hole))
 	if err != nil || !strings.Contains(parsed.String(), hole) {
 		return nil, fault.New(fault.Request, "Invalid vms_target",
 			"%.200q is not an address with {name} in it.", template).
-			Then(`Write it like module.vm["{name}"] or TYPE.NAME["{name}"].`)
+			Then(`Write it like module.vm["{name}"] or TYPE.NAME["{name}"], or set it to auto.`)
 	}
-	t := &Targets{template: parsed, byVM: make(map[string]addr.Target, len(hosts))}
+	t := &Targets{
+		template: parsed, auto: auto, byVM: make(map[string]addr.Target, len(hosts)),
+		placed: map[string]addr.Target{}, assigned: map[string]string{}, renamed: map[string]string{},
+	}
 	var faults fault.List
 	owners := make(map[string][]string, len(hosts))
 	for _, h := range hosts {
@@ -90,17 +103,54 @@ func (t *Targets) fill(vm string) (addr.Target, bool) {
 	return out, valid
 }
 
-// List returns the hosts' targets, in the order of their VMs' names.
+// List returns the hosts' targets, in the order of their VMs' names, and then what goes with them.
 func (t *Targets) List() []addr.Target {
 	out := make([]addr.Target, 0, len(t.byVM))
 	for _, vm := range slices.Sorted(maps.Keys(t.byVM)) {
 		out = append(out, t.byVM[vm])
 	}
-	return out
+	return append(out, t.along...)
 }
+
+// Auto reports whether guests are to be found by name.
+func (t *Targets) Auto() bool { return t.auto }
+
+// Pattern returns the template, with * for the name.
+func (t *Targets) Pattern() addr.Target {
+	target, _ := t.fill("*")
+	return target
+}
+
+// Place says where a VM is.
+func (t *Targets) Place(vm string, at addr.Target) {
+	t.placed[vm] = at
+	if t.Has(vm) {
+		t.byVM[vm] = at
+	}
+}
+
+// Rename gives all that the template makes of one name to another VM, or with "" to none.
+func (t *Targets) Rename(key, vm string) {
+	t.renamed[key] = vm
+	if vm != "" {
+		t.Place(vm, t.Of(key))
+	}
+}
+
+// Assign makes an object a VM's.
+func (t *Targets) Assign(i addr.Instance, vm string) { t.assigned[i.String()] = vm }
+
+// TakeAlong makes an object one of the hosts' targets.
+func (t *Targets) TakeAlong(i addr.Instance) { t.along = append(t.along, addr.Target(i)) }
+
+// Placed returns the names of the VMs that were found by name.
+func (t *Targets) Placed() []string { return slices.Sorted(maps.Keys(t.placed)) }
 
 // Of returns the target of any VM, whether or not a host of this run has it.
 func (t *Targets) Of(vm string) addr.Target {
+	if target, found := t.placed[vm]; found {
+		return target
+	}
 	target, _ := t.fill(vm)
 	return target
 }
@@ -114,6 +164,20 @@ func (t *Targets) Has(vm string) bool {
 // VM returns the name of the VM that i belongs to, whether or not a host of
 // this run has it; or "" if i belongs to none.
 func (t *Targets) VM(i addr.Instance) string {
+	if len(t.assigned) > 0 {
+		if vm, found := t.assigned[i.String()]; found {
+			return vm
+		}
+	}
+	key := t.Keyed(i)
+	if vm, found := t.renamed[key]; found {
+		return vm
+	}
+	return key
+}
+
+// Keyed returns the name that stands in i's address where the template has {name}, or "".
+func (t *Targets) Keyed(i addr.Instance) string {
 	pattern, text, ok := t.firstHole(i)
 	if !ok {
 		return ""

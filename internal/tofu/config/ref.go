@@ -34,6 +34,7 @@ type Ref struct {
 	Resource addr.Resource
 	Attr     string   // the attribute of a resource, or the output of a call; "" if all of it may be used
 	Keyed    bool     // a key in brackets follows the name of the resource or the call
+	Key      addr.Key // that key, if it is a constant
 	Path     cty.Path // what follows the resource's name and key
 	Optional bool     // it stands where a failure may go unnoticed, as in try
 	Range    hcl.Range
@@ -92,6 +93,7 @@ func (d *decoder) ref(tr hcl.Traversal) (Ref, bool) {
 			"Use the same value for the plan and the apply.")
 	case known:
 		ref.Kind, ref.Attr, ref.Keyed = kind, attrAfter(tr, 2), len(tr) > 2 && nameAt(tr, 2) == ""
+		ref.Key = keyAt(tr, 2)
 		if names := fixedNames[kind]; names != nil && !slices.Contains(names, ref.Name) {
 			d.fail(ref.Range, "Invalid reference", "%s can be followed only by one of %q.", ref.Root, names)
 			return ref, false
@@ -119,8 +121,17 @@ func (ref *Ref) setResource(mode addr.Mode, typ string, tr hcl.Traversal, i int)
 	ref.Path = pathOf(tr[min(i+1, len(tr)):])
 	ref.Keyed = len(ref.Path) > 0 && nameAt(tr, i+1) == ""
 	if ref.Keyed {
-		ref.Path = ref.Path[1:]
+		ref.Key, ref.Path = keyAt(tr, i+1), ref.Path[1:]
 	}
+}
+
+func keyAt(tr hcl.Traversal, i int) (key addr.Key) {
+	if i < len(tr) {
+		if step, ok := tr[i].(hcl.TraverseIndex); ok {
+			key, _ = addr.KeyOf(step.Key)
+		}
+	}
+	return key
 }
 
 func nameAt(tr hcl.Traversal, i int) string {

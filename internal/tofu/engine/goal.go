@@ -27,6 +27,8 @@ type Goal struct {
 	// Foreign, if set, picks instances that are never planned for being referred
 	// to. Unless they are targets, they answer from the state.
 	Foreign func(addr.Instance) bool
+	// Bystanders, if set, tells for one instance which of those that it refers to it does not need.
+	Bystanders func(user addr.Instance) func(pulled addr.Instance) bool
 	// Narrow leaves alone what has left a block that the targets merely depend
 	// on. It may be another host's, such as that host's cloud-init file.
 	Narrow   bool

@@ -72,7 +72,7 @@ func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
 		w.root = w.view(func(i *eval.Instance) (cty.Value, error) { return w.reread(ctx, i) }, true)
 	default:
 		world := func(i *eval.Instance) (cty.Value, error) { return w.planInstance(ctx, i) }
-		w.root = e.root(eval.Options{World: world, Budget: w.planBudget()}, true)
+		w.root = e.root(eval.Options{World: world, Budget: w.planBudget(), Bystanders: g.Bystanders}, true)
 		err = w.planTargets(ctx)
 	}
 	after := w.view(w.expected, true)

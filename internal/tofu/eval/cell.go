@@ -70,9 +70,21 @@ func (c *cell) upstream() []*Instance {
 }
 
 // unavailable returns why some of what c used could not be known, or nil.
-func (c *cell) unavailable() error {
+func (c *cell) unavailable() error { return failuresOf(c.upstream()) }
+
+// unavailableTo is like unavailable, but passes over the bystanders of the instance that c was evaluated for.
+func (s *Scope) unavailableTo(each repetition, c *cell) error {
+	failed := slices.DeleteFunc(c.upstream(), func(i *Instance) bool { return i.failure == nil })
+	if user, ok := each.subject.(addr.Instance); ok && len(failed) > 0 && s.Bystanders != nil {
+		bystander := s.Bystanders(user)
+		failed = slices.DeleteFunc(failed, func(i *Instance) bool { return bystander(i.Addr) })
+	}
+	return failuresOf(failed)
+}
+
+func failuresOf(instances []*Instance) error {
 	var faults fault.List
-	for _, i := range c.upstream() {
+	for _, i := range instances {
 		faults.Add(i.failure)
 	}
 	if len(faults) == 0 {

@@ -49,6 +49,9 @@ type Options struct {
 	Passive bool
 	// Keys, if set, gives a resource with count or for_each its instances, in place of that argument.
 	Keys func(addr.Module, addr.Resource) []addr.Key
+	// Bystanders, if set, tells for one instance which of those that it pulls it does not need.
+	// That such a one is Unavailable does not make it so.
+	Bystanders func(user addr.Instance) func(pulled addr.Instance) bool
 }
 
 // Scope is one instance of one module.
@@ -66,6 +69,7 @@ type Scope struct {
 type evaluator struct {
 	Program
 	Options
+	tracing bool // see Tracer
 
 	mu      sync.Mutex
 	pending []pendingCheck

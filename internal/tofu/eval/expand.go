@@ -82,11 +82,11 @@ func (s *Scope) repetitions(r config.Repeat, from *cell) (all []repetition, unkn
 		f.Address = s.Addr.String()
 		return f
 	}
-	if v.IsMarked() && r.Count == nil {
+	if v.IsMarked() && r.Count == nil && !s.tracing {
 		return nil, nil, invalid("It is sensitive, and addresses would show it.").
 			Then("Wrap it in nonsensitive(), if its keys are no secret.")
 	}
-	v, _ = v.Unmark()
+	v, marks := v.Unmark()
 	switch {
 	case !v.IsKnown() || (v.Type().IsSetType() && !v.IsWhollyKnown()):
 		notKnown := invalid("It depends on values that are not known before the apply.").
@@ -104,6 +104,11 @@ func (s *Scope) repetitions(r config.Repeat, from *cell) (all []repetition, unkn
 	all, problem := read(v)
 	if problem != "" {
 		return nil, nil, invalid(problem)
+	}
+	if s.tracing && r.ForEach != nil {
+		for n := range all {
+			all[n].value = all[n].value.WithMarks(marks)
+		}
 	}
 	return all, nil, nil
 }

@@ -87,6 +87,9 @@ func (i *Instance) Value() (cty.Value, error) {
 		if u := (Unavailable{}); errors.As(i.cell.err, &u) {
 			i.value, i.failure, i.cell.err = cty.DynamicVal, u.Err, nil
 		}
+		if i.scope.tracing && i.cell.err == nil {
+			i.value = i.value.Mark(i)
+		}
 	})
 	return i.value, i.cell.err
 }
@@ -141,7 +144,7 @@ func (s *Scope) decode(at hcl.Range, body *config.Body, d Decoder, each repetiti
 		if plain.Type().HasAttribute(name) && !plain.GetAttr(name).IsWhollyKnown() {
 			own := &cell{}
 			_, _ = s.context(body.ByName[name], each, own) // It succeeded above.
-			if why := own.unavailable(); why != nil {
+			if why := s.unavailableTo(each, own); why != nil {
 				return cty.DynamicVal, why
 			}
 		}

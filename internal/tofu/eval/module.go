@@ -43,7 +43,7 @@ func (s *Scope) call(call *config.Call, outputs []string, from *cell) (cty.Value
 			return !whole && !slices.Contains(outputs, name)
 		})
 		return x.gather(func(child *Scope) (cty.Value, error) {
-			if whole && !s.Passive {
+			if whole && (!s.Passive || s.tracing) {
 				if err := child.pullResources(c); err != nil {
 					return cty.DynamicVal, err
 				}
@@ -55,6 +55,9 @@ func (s *Scope) call(call *config.Call, outputs []string, from *cell) (cty.Value
 					return cty.DynamicVal, err
 				}
 				values[name] = v
+			}
+			if s.tracing && !child.each.key.IsZero() {
+				return cty.ObjectVal(values).Mark(child), nil
 			}
 			return cty.ObjectVal(values), nil
 		})
@@ -95,6 +98,9 @@ func (s *Scope) output(o *config.Output, from *cell) (cty.Value, error) {
 		v, err := s.value(o.Value, repetition{}, c)
 		if err == nil && s.parent == nil {
 			err = s.Budget.Check(v, o.Value.Range()) // The instances of a module may add up to too much.
+		}
+		if err == nil && s.tracing {
+			v, err = s.withAwaited(v, o.DependsOn, c)
 		}
 		switch {
 		case err != nil:

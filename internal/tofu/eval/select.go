@@ -21,17 +21,15 @@ func (s *Scope) Find(t addr.Target) ([]*Instance, error) {
 		return nil, nil
 	}
 	var found []*Instance
-	for _, r := range s.Module.SortedResources() {
-		if t.IsModule() || r.Addr == t.Resource {
-			x, err := s.instances(r, &cell{})
-			if err != nil {
-				return nil, err
-			}
-			if x.unknown != nil {
-				return nil, x.unknown
-			}
-			found = append(found, x.pick(t.Key)...)
+	for _, r := range s.blocksIn(t) {
+		x, err := s.instances(r, &cell{})
+		if err != nil {
+			return nil, err
 		}
+		if x.unknown != nil {
+			return nil, x.unknown
+		}
+		found = append(found, x.pick(t.Key)...)
 	}
 	if !t.IsModule() {
 		return found, nil
@@ -44,6 +42,17 @@ func (s *Scope) Find(t addr.Target) ([]*Instance, error) {
 		found = append(found, inner...)
 	}
 	return found, nil
+}
+
+// blocksIn returns those of s's own blocks that lie within a target that has led to s.
+func (s *Scope) blocksIn(t addr.Target) []*config.Resource {
+	if t.IsModule() {
+		return s.Module.SortedResources()
+	}
+	if r := s.Module.Resources[t.Resource]; r != nil {
+		return []*config.Resource{r}
+	}
+	return nil
 }
 
 func (s *Scope) findIn(call *config.Call, key addr.Key, t addr.Target) ([]*Instance, error) {
@@ -83,18 +92,20 @@ type Trigger struct {
 }
 
 // Triggers returns what i's replace_triggered_by names, having pulled its values.
-func (i *Instance) Triggers() ([]Trigger, error) {
+func (i *Instance) Triggers() ([]Trigger, error) { return i.triggers(i.cell) }
+
+func (i *Instance) triggers(from *cell) ([]Trigger, error) {
 	var triggers []Trigger
 	for _, sel := range i.Block.Triggers {
-		target, path, err := i.scope.resolve(sel, i.each, i.cell)
+		target, path, err := i.scope.resolve(sel, i.each, from)
 		if err != nil {
 			return nil, err
 		}
 		block := i.scope.Module.Resources[sel.Resource]
-		if _, err := i.scope.resource(block, i.cell); err != nil {
+		if _, err := i.scope.resource(block, from); err != nil {
 			return nil, err
 		}
-		x, _ := i.scope.instances(block, i.cell)
+		x, _ := i.scope.instances(block, from)
 		picked := x.pick(target.Key)
 		if len(picked) == 0 && !target.Key.IsZero() {
 			return nil, fault.Config(sel.Range, "Invalid replace_triggered_by", "There is no %s.", target)

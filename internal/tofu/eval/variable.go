@@ -133,7 +133,7 @@ func (s *Scope) check(conditions []config.Condition, summary string, each repeti
 		case err != nil || result.IsNull():
 			faults.Add(fault.Config(c.Test.Range(), "Invalid condition", "A condition must be true or false."))
 		case !result.IsKnown() && open == nil:
-			open = own.unavailable()
+			open = s.unavailableTo(each, own)
 		case result.IsKnown() && result.False():
 			faults.Add(s.failed(c, summary, each, own))
 		}

@@ -1,0 +1,147 @@
+package owner
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"fleet.vms/internal/fault"
+	"fleet.vms/internal/report"
+	"fleet.vms/internal/tofu/addr"
+)
+
+const byAddress = "Give its address in vms_target, with {name} for the host, or in vms_extra_targets."
+
+// findByName does the work of vms_target: auto. While every host has its module.vm, it evaluates no name in there.
+func (m *Map) findByName() {
+	keyed := m.keyedBy()
+	var lacking []string
+	for _, h := range m.goal.Hosts {
+		if !keyed(h.VM) {
+			lacking = append(lacking, h.VM)
+		}
+	}
+	c := m.takeCensus(len(lacking) > 0)
+	for _, name := range slices.Sorted(maps.Keys(c.byName)) {
+		if keyed(name) {
+			continue
+		}
+		g, doubt := m.pick(c, name)
+		if doubt != nil && m.targets.Has(name) {
+			doubt.VM = name
+			m.object(doubt, m.goal.All)
+		} else if g != nil {
+			m.tie(c, name, g)
+		}
+	}
+	without := slices.DeleteFunc(slices.Clone(lacking), func(vm string) bool { return c.byName[vm] != nil })
+	if len(without) == 0 || m.goal.Removes() {
+		return
+	}
+	// A play over module.vm may have hosts that are no VMs, and a name elsewhere must not stop it.
+	call := m.survey.Config.Root.Calls[m.targets.Pattern().Module[0].Name]
+	usual := call != nil && call.ForEach != nil
+	for _, f := range c.open.Distinct() {
+		m.object(f, usual || m.goal.All)
+	}
+	if !usual && len(c.open) == 0 && len(without) == len(m.goal.Hosts) && !m.goal.Typed {
+		m.Warnings.Add(noHostHasOne(c))
+	}
+}
+
+func (m *Map) object(f *fault.Fault, onlyWarn bool) {
+	if onlyWarn {
+		m.Warnings.Add(f)
+	} else {
+		m.Refusals.Add(f)
+	}
+}
+
+// keyedBy returns a test of whether the state or the configuration has module.vm for a name.
+func (m *Map) keyedBy() func(vm string) bool {
+	stored := map[string]bool{}
+	for _, o := range m.survey.State.Objects() {
+		stored[m.targets.VM(o.Addr)] = true
+	}
+	call := m.survey.Config.Root.Calls[m.targets.Pattern().Module[0].Name]
+	return func(vm string) bool {
+		if stored[vm] || call == nil || call.ForEach == nil {
+			return stored[vm]
+		}
+		// If it can't be told, the plan of that target says why.
+		found, err := m.survey.Root.Find(m.targets.Of(vm))
+		return len(found) > 0 || err != nil
+	}
+}
+
+// pick returns the one guest that a name stands for, or else any doubt that should stop a run for it.
+func (m *Map) pick(c *census, name string) (*guest, *fault.Fault) {
+	all := c.byName[name]
+	g := all[0]
+	switch {
+	case len(all) > 1:
+		return nil, doubled(name, all)
+	case !g.renamed():
+		return g, nil
+	case name == g.stored:
+		return nil, nil
+	case m.goal.Removes():
+		return nil, fault.New(fault.Guard, "Guest has two names",
+			"%s is %q in the configuration, but the state has %q there.", g.at, g.configured, g.stored).
+			In(g.place).Then("If that is the guest that you mean, apply its new name first. Or: %s", byAddress)
+	}
+	// As when a name is put into the middle of a counted list: one host would get another's disks.
+	for _, other := range c.byName[g.stored] {
+		if other.configured == g.stored && other.stored != g.stored {
+			return nil, fault.New(fault.Guard, "Guests would change names",
+				"%s is %q now and would become %q, while %s would take its name.", g.at, g.stored, name, other.at).
+				In(g.place).Then("Keep each guest at its address, or give it a moved block. If it is meant: %s", byAddress)
+		}
+	}
+	return g, nil
+}
+
+func doubled(name string, guests []*guest) *fault.Fault {
+	var places []string
+	next := "Give each a name of its own. Or: " + byAddress
+	for _, g := range guests {
+		if g.configured == name {
+			places = append(places, g.at.String())
+			continue
+		}
+		places = append(places, g.at.String()+" (in the state)")
+		next = "If it is one guest with a new address, add a moved block or run `fleet-vms state mv`. Or: " + byAddress
+	}
+	return fault.New(fault.Configuration, "Several guests have one name",
+		"%q is the name of %s.", name, report.Few(places)).In(guests[0].place).Then("%s", next)
+}
+
+// tie makes a guest that of a name. Inside module.vm that is only done for a host that asks.
+func (m *Map) tie(c *census, name string, g *guest) {
+	key := m.targets.Keyed(g.at)
+	if key != "" && (!m.targets.Has(name) || m.targets.Has(key)) {
+		return
+	}
+	shares := func(other *guest) bool { return other != g && m.targets.Keyed(other.at) == key }
+	switch {
+	case key != "" && !slices.ContainsFunc(c.guests, shares):
+		m.targets.Rename(key, name)
+		return
+	case key != "":
+		m.targets.Rename(key, "") // Its guests are hosts one by one.
+	}
+	m.targets.Place(name, addr.Target(g.at))
+	m.targets.Assign(g.at, name)
+	if from := m.survey.Origin(g.at); m.survey.State.Get(from) == nil && m.targets.VM(from) == "" {
+		m.targets.Assign(from, name) // The journal and the history know it by that address.
+	}
+}
+
+func noHostHasOne(c *census) *fault.Fault {
+	guests := "The configuration has no guest of the provider bpg/proxmox that has a name."
+	if len(c.byName) > 0 {
+		guests = "The guests' names are " + report.Few(slices.Sorted(maps.Keys(c.byName))) + "."
+	}
+	return fault.New(fault.Request, "No host has a guest", "%s", guests).
+		Then("Name each host as its guest, or set its serverHostname, or set vms_target.")
+}

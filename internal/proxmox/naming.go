@@ -1,0 +1,46 @@
+package proxmox
+
+import (
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/eval"
+)
+
+// TemplateArgument is the argument that makes a guest a template.
+const TemplateArgument = "template"
+
+// Naming is what tells whether a guest is a host's.
+type Naming struct {
+	Name     string // a container's hostname
+	Unknown  bool   // only the apply knows the name
+	Template bool
+}
+
+// NamingShape returns the arguments that NamingOf reads.
+func NamingShape(r addr.Resource) eval.Shape {
+	if r.Type == guest.ContainerType {
+		return eval.Shape{"initialization": {"hostname": nil}, TemplateArgument: nil}
+	}
+	return eval.Shape{"name": nil, TemplateArgument: nil}
+}
+
+// NamingOf reads a guest's stored value, or its arguments in the types that they were written in.
+func NamingOf(r addr.Resource, v cty.Value) Naming {
+	v, _ = v.UnmarkDeep()
+	value := guest.Of(v)
+	name := value.Get("name")
+	if r.Type == guest.ContainerType {
+		name = value.Get("initialization", "hostname")
+	}
+	n := Naming{Unknown: name.Unknown()}
+	if text, err := convert.Convert(name.Cty(), cty.String); err == nil {
+		n.Name = guest.Of(text).Text()
+	}
+	if flag, err := convert.Convert(value.Get(TemplateArgument).Cty(), cty.Bool); err == nil {
+		n.Template = guest.Of(flag).Bool()
+	}
+	return n
+}
