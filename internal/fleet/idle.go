@@ -30,22 +30,30 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 		why = "The state has no VM for %s, so there is nothing to remove."
 	}
 	known := sync.OnceValue(func() []string { return g.knownVMs(r, entries) })
+	byName := ""
+	if g.Targets.Auto() {
+		byName = ", and no guest of that name"
+	}
 	var without []string
 	remark := Remark{ByVM: map[string]string{}}
 	for _, h := range g.Hosts {
 		_, entered := entries[h.VM]
 		switch {
 		case have[h.VM]:
+		case g.Strict && !g.mayRemove(h.VM):
+			f := fault.New(fault.Request, "Host has no guest", why+" vms_strict is set.%s", h.VM, fault.Hint(h.VM, known()))
+			f.VM = h.VM
+			v.Refusals.Add(f.Then("Name the host as its guest, set its serverHostname, or leave it out of the play."))
 		case entered && !g.removes():
 			// The configuration may leave an entry out on purpose, so this is no refusal.
 			f := fault.New(fault.Request, "Target matches nothing",
-				"There is an entry in the tfvars, but the configuration has nothing at its %s. No VM is made.",
-				g.Template)
+				"There is an entry in the tfvars, but the configuration has nothing at %s%s. No VM is made.",
+				g.Targets.Of(h.VM), byName)
 			f.VM = h.VM
 			v.Warnings.Add(f.Then("Check vms_target against the configuration."))
 		case g.Typed && !slices.Contains(known(), h.VM) && !g.mayRemove(h.VM):
 			v.Refusals.Add(fault.New(fault.Request, "No such VM",
-				"%q is neither in the tfvars nor in the state.%s", h.VM, fault.Hint(h.VM, known())).
+				"%q is neither in the configuration nor in the state.%s", h.VM, fault.Hint(h.VM, known())).
 				Then("Correct the name, or give the VM an entry."))
 		default:
 			without = append(without, h.VM)
@@ -72,9 +80,9 @@ func (g Goal) mayRemove(vm string) bool {
 	return slices.Contains(grants, vm+":"+destroy) || slices.Contains(grants, vm+":"+forget)
 }
 
-// knownVMs returns the names in the tfvars, in the state and in the unsettled changes.
+// knownVMs returns the names in the configuration, in the state and in the unsettled changes.
 func (g Goal) knownVMs(r *review.Review, entries Entries) []string {
-	names := slices.Collect(maps.Keys(entries))
+	names := slices.AppendSeq(g.Targets.Placed(), maps.Keys(entries))
 	for _, o := range r.Stored {
 		names = append(names, g.Targets.VM(o.Addr))
 	}

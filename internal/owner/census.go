@@ -26,7 +26,9 @@ type guest struct {
 // name returns the name by which a host finds the guest, or "".
 func (g *guest) name() string { return cmp.Or(g.configured, g.stored) }
 
-func (g *guest) renamed() bool { return g.configured != "" && g.stored != "" && g.configured != g.stored }
+func (g *guest) renamed() bool {
+	return g.configured != "" && g.stored != "" && g.configured != g.stored
+}
 
 func sketch(i *eval.Instance) *guest {
 	n := proxmox.NamingOf(i.Addr.Resource, i.Sketch(proxmox.NamingShape(i.Addr.Resource)))

@@ -2,6 +2,7 @@ package owner
 
 import (
 	"slices"
+	"strings"
 
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/storage/state"

@@ -3,7 +3,6 @@ package owner
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/report"

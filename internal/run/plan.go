@@ -14,12 +14,37 @@ import (
 // readings bounds how often a run plans while Proxmox moves guests under it.
 const readings = 4
 
-// plan plans until the plan rests on one consistent reading of Proxmox. That is nearly always the first.
+// plan finds what the run's hosts have, and plans that.
 func (r *run) plan(ctx context.Context) error {
 	r.Log.Doing("planning")
+	owners := owner.Find(r.survey(ctx), r.goal)
+	owners.TakeAlong()
+	if err := r.reportVerdict(owners.Verdict); err != nil {
+		return err
+	}
+	err := r.planSteadily(ctx, owners)
+	if err == nil && owners.Reconsider(ctx, r.work) {
+		err = r.planSteadily(ctx, owners)
+	}
+	if err != nil {
+		return err
+	}
+	return r.reportVerdict(owners.CheckOutside(ctx, r.work))
+}
+
+// survey reads no data source for a removal, which must work while the rest of the configuration does not.
+func (r *run) survey(ctx context.Context) *engine.Survey {
+	if r.goal.Removes() {
+		return r.engine.Survey(r.ledger.State())
+	}
+	return r.engine.SurveyAfresh(ctx, r.ledger.State())
+}
+
+// planSteadily plans until the plan rests on one consistent reading of Proxmox. That is nearly always the first.
+func (r *run) planSteadily(ctx context.Context, owners *owner.Map) error {
 	var earlier []string
 	for range readings {
-		if err := r.planOnce(ctx); err != nil {
+		if err := r.planOnce(ctx, owners); err != nil {
 			return err
 		}
 		moves := proxmox.DoubtfulMoves(r.work.Plan)
@@ -34,7 +59,7 @@ func (r *run) plan(ctx context.Context) error {
 		Then("Nothing was changed. Run again when Proxmox has finished its migrations.")
 }
 
-func (r *run) planOnce(ctx context.Context) (err error) {
+func (r *run) planOnce(ctx context.Context, owners *owner.Map) (err error) {
 	stored := r.ledger.State()
 	r.proxmox = proxmox.NewSession(ctx, proxmox.Options{
 		Engine: r.engine, Gateway: r.Gateway, Mode: r.mode, Check: r.goal.Check,
@@ -44,7 +69,7 @@ func (r *run) planOnce(ctx context.Context) (err error) {
 	})
 	r.work, err = r.engine.Plan(ctx, engine.Goal{
 		State: stored, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(), Watch: r.proxmox.Watch,
-		Foreign: func(i addr.Instance) bool { return r.goal.Targets.VM(i) != "" }, Narrow: len(r.goal.Hosts) > 0,
+		Foreign: owners.Foreign, Bystanders: owners.Bystanders, Narrow: len(r.goal.Hosts) > 0,
 	})
 	return err
 }

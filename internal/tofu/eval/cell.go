@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/config"
 )
 
