@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/owner"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
-	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
 )
 

@@ -25,6 +25,7 @@ type bar struct {
 var bars = []bar{
 	{"The role for 1 host of 10, to an empty play", 1.9, 2, []row{{small, roleOne}, {small, emptyOne}}, ratio},
 	{"The role for 1 host of 200, to 1 of 10", 1.15, 2, []row{{large, roleOne}, {small, roleOne}}, ratio},
+	{"The role for 1 host of 200 in flat blocks, to the starter", 1.3, 2, []row{{large, flatOne}, {large, roleOne}}, ratio},
 	{"The role for 200 hosts, to tofu plan", 0.45, 2, []row{{large, roleAll}, {large, tofuAll}}, ratio},
 	{"Requests that reach Proxmox, 200 VMs", 1250, 0, []row{{large, roleAll}}, mostRequests},
 	{"Our own peak MB, 200 VMs", 100, 0, []row{{large, oursAll}, {large, oursCreate}}, mostMemory},

@@ -28,6 +28,7 @@ const shortTurns = 5
 const (
 	emptyOne   = "empty play, 1 host"
 	roleOne    = "role, 1 host"
+	flatOne    = "role, 1 host, flat blocks"
 	moduleOne  = "community.general.terraform, 1 host"
 	roleAll    = "role, all hosts"
 	oursOne    = "fleet-vms plan, 1 VM"
@@ -73,7 +74,9 @@ func BenchmarkFleet(b *testing.B) {
 	for _, size := range fleetSizes(b) {
 		fleets = append(fleets, r.create(b, size))
 	}
-	for _, s := range fleets {
+	flat := newFlatSetting(b, large)
+	flat.ours(fmt.Sprintf("%d create", large), append([]string{"apply"}, flat.names...)...)
+	for _, s := range append(fleets, flat) {
 		s.play("role.yml", "--limit", s.names[0]) // Fills the caches that any second run finds.
 	}
 	for range *rounds {
@@ -83,6 +86,7 @@ func BenchmarkFleet(b *testing.B) {
 				r.add(len(s.names), emptyOne, s.play("empty.yml", "--limit", s.names[0]))
 				r.add(len(s.names), roleOne, s.play("role.yml", "--limit", s.names[0]))
 			}
+			r.add(large, flatOne, flat.play("role.yml", "--limit", flat.names[0]))
 		}
 		for _, s := range fleets {
 			r.idle(s)

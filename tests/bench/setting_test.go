@@ -3,11 +3,13 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
 	"time"
 
+	"fleet.vms/collection"
 	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
 )
@@ -45,7 +47,19 @@ type setting struct {
 
 func newSetting(b *testing.B, size int) *setting {
 	b.Helper()
-	f := testkit.NewFleet(b, testkit.FleetOptions{Database: testkit.Postgres(b), Sim: pvesim.Options{Latency: 5 * time.Millisecond}})
+	s := newFleet(b, size, collection.Starter)
+	s.Tofu(testkit.TofuVersions[0]).Run("init").OK()
+	s.commit()
+	return s
+}
+
+func (s *setting) commit() {
+	measure(s.b, s.Fleet, "", "sh", "-ec", "cd config; git init -q -b main; git add .; git -c user.name=bench -c user.email=bench@example.com commit -qm start")
+}
+
+func newFleet(b *testing.B, size int, config fs.FS) *setting {
+	b.Helper()
+	f := testkit.NewFleet(b, testkit.FleetOptions{Config: config, Database: testkit.Postgres(b), Sim: pvesim.Options{Latency: 5 * time.Millisecond}})
 	s := &setting{Fleet: f, b: b, tofuRoot: filepath.Join(f.Dir, "tofu-"+testkit.TofuVersions[0], "envs", "prod")}
 	hosts := testkit.Values{}
 	for n := range size {
@@ -72,8 +86,6 @@ func newSetting(b *testing.B, size int) *setting {
 	}
 	f.Env["TF_ENCRYPTION"], f.Env["PATH"], f.Env["LC_ALL"] = encryption, os.Getenv("PATH"), "C.UTF-8"
 	f.Env["ANSIBLE_COLLECTIONS_PATH"], f.Env["FLEET_VMS_BINARY"] = filepath.Join(f.Dir, "collections"), testkit.Binary(b)
-	f.Tofu(testkit.TofuVersions[0]).Run("init").OK()
-	measure(b, f, "", "sh", "-ec", "cd config; git init -q -b main; git add .; git -c user.name=bench -c user.email=bench@example.com commit -qm start")
 	return s
 }
 

@@ -17,9 +17,17 @@ import (
 // TestGenerated plays configurations and edits drawn from seeds. A failure
 // prints its scenario, ready to be trimmed and kept in testdata/scenarios.
 func TestGenerated(t *testing.T) {
+	playGenerated(t, 10, generate)
+}
+
+func TestGeneratedTargets(t *testing.T) {
+	playGenerated(t, 6, generateTargeted)
+}
+
+func playGenerated(t *testing.T, count int, generate func(seed uint64) *txtar.Archive) {
+	t.Helper()
 	t.Parallel()
 	testkit.Binary(t)
-	count := 12
 	if testkit.Whole() {
 		count = 100
 	}
@@ -90,11 +98,16 @@ output "id" { value = terraform_data.this.id }
 
 var repetitions = []string{"", "", "", "count = 0", "count = 1", "count = 2", `for_each = toset(["a"])`, `for_each = toset(["a", "b"])`}
 
-func generate(seed uint64) *txtar.Archive {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))} //nolint:gosec // It must repeat.
+func newGenerator(seed, stream uint64) *generator {
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, stream))} //nolint:gosec // It must repeat.
 	for range 3 + g.IntN(3) {
 		g.add()
 	}
+	return g
+}
+
+func generate(seed uint64) *txtar.Archive {
+	g := newGenerator(seed, 0)
 	archive := &txtar.Archive{Files: []txtar.File{{Name: "m/main.tf", Data: []byte(generatedModule)}}}
 	for step := 1; step <= 5; step++ {
 		archive.Files = append(archive.Files, txtar.File{Name: fmt.Sprint(step, "/main.tf"), Data: []byte(g.text())})
