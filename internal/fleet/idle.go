@@ -40,7 +40,7 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 		_, entered := entries[h.VM]
 		switch {
 		case have[h.VM]:
-		case g.Strict && !g.mayRemove(h.VM):
+		case g.Targets.Strict && !g.mayRemove(h.VM):
 			f := fault.New(fault.Request, "Host has no guest", why+" vms_strict is set.%s", h.VM, fault.Hint(h.VM, known()))
 			f.VM = h.VM
 			v.Refusals.Add(f.Then("Name the host as its guest, set its serverHostname, or leave it out of the play."))
@@ -72,6 +72,9 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 	}
 	return v
 }
+
+// Removes reports whether the targets are to leave the state.
+func (g Goal) Removes() bool { return g.removes() }
 
 // mayRemove reports whether the run has consent to take a VM out of the state.
 // That it is gone is then no slip: a run that died may have done it.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
@@ -51,13 +53,23 @@ func (m *Map) classify(i *eval.Instance) {
 	switch {
 	case m.survey.Tracer().Use(i).Err != nil:
 		m.undecided[i.Block] = m.survey.Tracer().Use(i).Err
-	case len(owners) == 1 && m.targets.Has(owners[0]) && m.goal.State == "absent" && i.Block.PreventDestroy:
+	case len(owners) == 1 && m.targets.Has(owners[0]) && m.goal.State == "absent" && m.isProtected(i.Addr):
 		m.Warnings.Add(protected(i, owners[0]))
 	case len(owners) == 1:
 		m.give(i.Addr, owners[0])
 	case slices.ContainsFunc(owners, m.targets.Has):
 		m.shared = append(m.shared, i.Addr)
 	}
+}
+
+// isProtected reports whether prevent_destroy may hold for an instance.
+func (m *Map) isProtected(a addr.Instance) bool {
+	i, _ := m.survey.Root.Instance(a)
+	if i == nil {
+		return false
+	}
+	protected, err := i.PreventsDestroy()
+	return err != nil || !protected.RawEquals(cty.False)
 }
 
 func (m *Map) give(a addr.Instance, holder string) {

@@ -41,6 +41,9 @@ func readGoal(req request.Request) (fleet.Goal, error) {
 	}
 	g.Targets, err = fleet.NewTargets(req.Target, req.Hosts)
 	faults.Add(err)
+	if err == nil {
+		g.Targets.Strict = req.Strict
+	}
 	if err == nil && len(g.Aims()) == 0 {
 		faults.Add(fault.New(fault.Request, "No target",
 			"There is no host and no extra target, and that never means everything.").

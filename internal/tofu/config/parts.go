@@ -105,6 +105,9 @@ func (r *Resource) Expressions() []*Expr {
 	for _, c := range slices.Concat(r.Preconditions, r.Postconditions) {
 		all = append(all, c.Test)
 	}
+	for _, p := range r.Provisioners {
+		all = append(all, p.Body.Parts()...)
+	}
 	return all
 }
 

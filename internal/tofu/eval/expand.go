@@ -106,8 +106,10 @@ func (s *Scope) repetitions(r config.Repeat, from *cell) (all []repetition, unkn
 		return nil, nil, invalid(problem)
 	}
 	if s.tracing && r.ForEach != nil {
-		for n := range all {
-			all[n].value = all[n].value.WithMarks(marks)
+		for n, each := range all {
+			if len(tracesIn(each.value)) == 0 {
+				all[n].value = each.value.WithMarks(marks)
+			}
 		}
 	}
 	return all, nil, nil

@@ -88,7 +88,7 @@ func (i *Instance) Value() (cty.Value, error) {
 			i.value, i.failure, i.cell.err = cty.DynamicVal, u.Err, nil
 		}
 		if i.scope.tracing && i.cell.err == nil {
-			i.value = i.value.Mark(i)
+			i.value = withTrace(i, i.value)
 		}
 	})
 	return i.value, i.cell.err

@@ -60,6 +60,7 @@ func (t *Tracer) Use(i *Instance) *Use {
 type evidence struct {
 	all     *cell                     // has used all that they pull
 	exact   map[*Instance]bool        // their values arrive, or their keys are written
+	named   groups                    // their names arrive
 	modules map[*Scope]bool           // likewise, for instances of a repeated module
 	meant   map[*config.Resource]bool // they count even if no value of theirs arrives
 	err     error
@@ -67,7 +68,8 @@ type evidence struct {
 
 func (t *Tracer) trace(i *Instance) *Use {
 	e := &evidence{
-		all: &cell{}, exact: map[*Instance]bool{}, modules: map[*Scope]bool{}, meant: map[*config.Resource]bool{},
+		all: &cell{}, exact: map[*Instance]bool{}, named: groups{},
+		modules: map[*Scope]bool{}, meant: map[*config.Resource]bool{},
 	}
 	e.all.use(i.each.origin)
 	e.name(i.scope, i.Block.Repeat.Refs())
@@ -103,6 +105,9 @@ func (t *Tracer) trace(i *Instance) *Use {
 	}
 	for block, group := range t.groupsOf(e.all) {
 		use.Pulled = append(use.Pulled, group)
+		if named := e.named[block]; named != nil {
+			group, e.meant[block] = named, true
+		}
 		if !shown[block] {
 			use.Needed = append(use.Needed, e.likely(i, block, group)...)
 		}
@@ -170,34 +175,16 @@ func (e *evidence) take(v cty.Value) (found bool) {
 		switch from := mark.(type) {
 		case *Instance:
 			e.exact[from] = true
+		case nameOf:
+			if e.named[from.Block] == nil {
+				e.named[from.Block] = &Group{Members: map[*Instance]bool{}}
+			}
+			e.named[from.Block].Members[from.Instance] = true
 		case *Scope:
 			e.modules[from] = true
 		}
 	}
 	return found
-}
-
-// tracesIn returns the marks that tracing has put anywhere in v.
-func tracesIn(v cty.Value) cty.ValueMarks {
-	_, marks := v.UnmarkDeep()
-	maps.DeleteFunc(marks, func(mark any, _ struct{}) bool {
-		_, instance := mark.(*Instance)
-		_, module := mark.(*Scope)
-		return !instance && !module
-	})
-	return marks
-}
-
-// withAwaited has an output that uses no instance come from those in its depends_on.
-func (s *Scope) withAwaited(v cty.Value, dependsOn []config.Ref, from *cell) (cty.Value, error) {
-	if len(dependsOn) == 0 || len(tracesIn(v)) > 0 {
-		return v, nil
-	}
-	ctx, err := s.context(dependsOn, repetition{}, from)
-	if err != nil {
-		return v, err
-	}
-	return v.WithMarks(tracesIn(cty.ObjectVal(ctx.Variables))), nil
 }
 
 // follow takes in a depends_on.

@@ -111,6 +111,36 @@ resource "terraform_data" "record" {
 		`terraform_data.record["red"]=create`, `terraform_data.record["blue"]=create`))
 }
 
+func TestCompanionsByName(t *testing.T) {
+	r := newRig(t, `
+variable "note" { default = "" }
+resource "VM" "worker" {
+  count = 2
+  name  = "w${count.index}"
+  STOPPED
+}
+locals { ids = { for vm in VM.worker : vm.name => vm.vm_id } }
+resource "terraform_data" "record" {
+  for_each = toset(["w0", "w1"])
+  input    = [var.note, local.ids[each.key]]
+}
+resource "terraform_data" "label" {
+  count = 2
+  input = [var.note, VM.worker[count.index].name]
+}
+resource "terraform_data" "names" { input = [var.note, VM.worker[*].name] }
+resource "terraform_data" "command" {
+  count = 2
+  input = var.note
+  provisioner "local-exec" { command = "echo ${VM.worker[count.index].vm_id}" }
+}
+`)
+	r.Apply("--all").OK()
+	r.warns(r.does(r.Apply("w1", "--var=note=new"),
+		`terraform_data.record["w1"]=update`, "terraform_data.label[1]=update", "terraform_data.command[1]=update"),
+		"Shared resources have changes", "terraform_data.names")
+}
+
 func TestNeverAnotherGuest(t *testing.T) {
 	r := newRig(t, `
 resource "VM" "db" {
