@@ -26,7 +26,7 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 		have[g.Targets.VM(f.Addr.Instance())] = true
 	}
 	why := "The configuration has no entry for %s, so no VM is made."
-	if g.removes() {
+	if g.Removes() {
 		why = "The state has no VM for %s, so there is nothing to remove."
 	}
 	known := sync.OnceValue(func() []string { return g.knownVMs(r, entries) })
@@ -40,11 +40,11 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 		_, entered := entries[h.VM]
 		switch {
 		case have[h.VM]:
-		case g.Targets.Strict && !g.mayRemove(h.VM):
+		case g.Strict && !g.mayRemove(h.VM):
 			f := fault.New(fault.Request, "Host has no guest", why+" vms_strict is set.%s", h.VM, fault.Hint(h.VM, known()))
 			f.VM = h.VM
 			v.Refusals.Add(f.Then("Name the host as its guest, set its serverHostname, or leave it out of the play."))
-		case entered && !g.removes():
+		case entered && !g.Removes():
 			// The configuration may leave an entry out on purpose, so this is no refusal.
 			f := fault.New(fault.Request, "Target matches nothing",
 				"There is an entry in the tfvars, but the configuration has nothing at %s%s. No VM is made.",
@@ -72,9 +72,6 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 	}
 	return v
 }
-
-// Removes reports whether the targets are to leave the state.
-func (g Goal) Removes() bool { return g.removes() }
 
 // mayRemove reports whether the run has consent to take a VM out of the state.
 // That it is gone is then no slip: a run that died may have done it.

@@ -20,6 +20,7 @@ type Goal struct {
 	Targets     *Targets // the hosts'
 	Extra       []addr.Target
 	All         bool
+	Strict      bool // each host must have a guest
 
 	Consent  Consent
 	Approval Approval
@@ -43,7 +44,8 @@ func (g Goal) IsExtra(i addr.Instance) bool {
 	return slices.ContainsFunc(g.Extra, func(t addr.Target) bool { return t.Contains(i) })
 }
 
-func (g Goal) removes() bool { return g.State == "absent" || g.State == "forgotten" }
+// Removes reports whether the targets are to leave the state.
+func (g Goal) Removes() bool { return g.State == "absent" || g.State == "forgotten" }
 
 // Evidence is all that Judge goes by besides the review.
 type Evidence struct {

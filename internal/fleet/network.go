@@ -20,7 +20,7 @@ const defaultPrefixLength = "24"
 // CompareNetworks refuses the hosts whose inventory disagrees with what the plan gives their guests.
 // All mismatches come in one fault. The remark says what could not be compared.
 func (g Goal) CompareNetworks(roster review.Roster, entries Entries) (v Verdict) {
-	if g.NoInventory || g.removes() {
+	if g.NoInventory || g.Removes() {
 		return v
 	}
 	guests := roster.ByVM(func(m *review.Member) bool { return m.Wants != nil })

@@ -27,8 +27,6 @@ const keyed = `module.vm["{name}"]`
 
 // Targets maps between VM names and addresses: by the vms_target template, and by what package owner has found.
 type Targets struct {
-	Strict bool // each host must have a guest
-
 	template addr.Target
 	auto     bool
 	byVM     map[string]addr.Target // the hosts'

@@ -5,8 +5,12 @@ import (
 	"slices"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/engine"
 )
 
 const byAddress = "Give its address in vms_target, with {name} for the host, or in vms_extra_targets."
@@ -38,8 +42,7 @@ func (m *Map) findByName() {
 		return
 	}
 	// A play over module.vm may have hosts that are no VMs, and a name elsewhere must not stop it.
-	call := m.survey.Config.Root.Calls[m.targets.Pattern().Module[0].Name]
-	usual := call != nil && call.ForEach != nil
+	usual := hasKeyedModule(m.survey.Config, m.targets)
 	for _, f := range c.open.Distinct() {
 		m.object(f, usual || m.goal.All)
 	}
@@ -56,15 +59,29 @@ func (m *Map) object(f *fault.Fault, onlyWarn bool) {
 	}
 }
 
+func hasKeyedModule(c *config.Config, auto *fleet.Targets) bool {
+	call := c.Root.Calls[auto.Pattern().Module[0].Name]
+	return call != nil && call.ForEach != nil
+}
+
+// Guess returns what a goal will probably aim at, before the state is open. It leaves the goal as it is.
+func Guess(e *engine.Engine, g fleet.Goal) []addr.Target {
+	if g.All || !g.Targets.Auto() || hasKeyedModule(e.Program.Config, g.Targets) {
+		return g.Aims()
+	}
+	g.Targets, _ = fleet.NewTargets(fleet.Auto, g.Hosts) // The goal's own were made of the same.
+	Find(e.Survey(state.New()), g)
+	return g.Aims()
+}
+
 // keyedBy returns a test of whether the state or the configuration has module.vm for a name.
 func (m *Map) keyedBy() func(vm string) bool {
 	stored := map[string]bool{}
 	for _, o := range m.survey.State.Objects() {
 		stored[m.targets.VM(o.Addr)] = true
 	}
-	call := m.survey.Config.Root.Calls[m.targets.Pattern().Module[0].Name]
 	return func(vm string) bool {
-		if stored[vm] || call == nil || call.ForEach == nil {
+		if stored[vm] || !hasKeyedModule(m.survey.Config, m.targets) {
 			return stored[vm]
 		}
 		// If it can't be told, the plan of that target says why.

@@ -12,9 +12,6 @@ import (
 // TemplateArgument is the argument that makes a guest a template.
 const TemplateArgument = "template"
 
-// IsAnyGuest reports whether r is a managed guest, of any of the provider's types.
-func IsAnyGuest(r addr.Resource) bool { return guest.IsAny(r) }
-
 // Naming is what tells whether a guest is a host's.
 type Naming struct {
 	Name     string // a container's hostname

@@ -21,7 +21,7 @@ var modes = map[string]engine.Mode{
 func readGoal(req request.Request) (fleet.Goal, error) {
 	var faults fault.List
 	g := fleet.Goal{
-		State: req.State, Check: req.Check, All: req.All, Template: req.Target,
+		State: req.State, Check: req.Check, All: req.All, Strict: req.Strict, Template: req.Target,
 		Hosts: req.Hosts, NoInventory: req.NoInventory, Typed: req.CommandLine,
 		Approval: fleet.Approval{
 			Approve: req.Approve, Require: req.RequireApproval, MaxAge: req.PlanMaxAge,
@@ -41,9 +41,6 @@ func readGoal(req request.Request) (fleet.Goal, error) {
 	}
 	g.Targets, err = fleet.NewTargets(req.Target, req.Hosts)
 	faults.Add(err)
-	if err == nil {
-		g.Targets.Strict = req.Strict
-	}
 	if err == nil && len(g.Aims()) == 0 {
 		faults.Add(fault.New(fault.Request, "No target",
 			"There is no host and no extra target, and that never means everything.").

@@ -10,6 +10,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/owner"
 	"fleet.vms/internal/project"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
@@ -78,7 +79,8 @@ func (r *run) do(ctx context.Context) (err error) {
 		r.engine.Close()
 	}()
 	if r.mode != engine.Forget {
-		preparing.Go(func() { r.engine.Prepare(early, r.goal.Aims()) })
+		aims := owner.Guess(r.engine, r.goal)
+		preparing.Go(func() { r.engine.Prepare(early, aims) })
 	}
 	r.Log.Doing("opening the state")
 	if r.ledger, err = ledger.Open(ctx, r.LedgerOptions(r.Location)); err != nil {
