@@ -4,7 +4,10 @@ import "testing"
 
 func TestOtherHostsSuppliesAreLeft(t *testing.T) {
 	r := newRig(t, `
-variable "generation" { default = { red = 1, blue = 1 } }
+variable "generation" {
+  type    = map(number)
+  default = { red = 1, blue = 1 }
+}
 variable "all" { default = 1 }
 resource "terraform_data" "generation" {
   for_each = var.generation
