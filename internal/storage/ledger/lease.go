@@ -20,12 +20,12 @@ func (l *Ledger) Holding(ctx context.Context) error {
 		return l.Err()
 	}
 	for {
+		if err := l.await(ctx); err != nil {
+			return err
+		}
 		// This does not queue behind a save, as a call through the record store would.
 		if l.leased.Check(ctx) == nil && l.Err() == nil {
 			return nil
-		}
-		if err := l.await(ctx); err != nil {
-			return err
 		}
 		if err := l.use(ctx, l.records.check); !errors.Is(err, store.ErrLost) {
 			return err

@@ -143,7 +143,7 @@ func (b *s3Bucket) swap(ctx context.Context, u s3Upload, etag string) (string, e
 		}
 		refuses.Store(true)
 		return b.swap(ctx, u, etag)
-	case answer.Code == minio.NoSuchKey, answer.Code == "ConditionalRequestConflict":
+	case answer.Code == minio.NoSuchKey && etag != "", answer.Code == "ConditionalRequestConflict":
 		return "", errChanged
 	}
 	return written, b.failure("write", u.key, err)
@@ -249,8 +249,8 @@ func (b *s3Bucket) failure(verb, key string, err error) error {
 
 func s3Advice(answer minio.ErrorResponse) string {
 	switch answer.Code {
-	case minio.NoSuchBucket:
-		return "Check the bucket's name, or create it."
+	case minio.NoSuchBucket, minio.NoSuchKey:
+		return "Check the bucket's name and the endpoint. Most servers but AWS need use_path_style = true."
 	case minio.AccessDenied:
 		return "Check the keys. They must list the bucket, and get, put and delete each object " +
 			"whose key starts with the state's."

@@ -36,8 +36,10 @@ const (
 type s3Lock struct {
 	*s3Location
 
-	turn sync.Mutex // held through each change of the object, and guards note
-	note lockNote
+	turn     sync.Mutex // held through each change of the object, and guards the fields below it
+	note     lockNote
+	failure  error // of the last renewal that failed
+	failedAt time.Time
 
 	renewed atomic.Pointer[time.Time] // the start of the last write that succeeded
 	doubted atomic.Bool               // a renewal has failed since
@@ -163,10 +165,14 @@ func (l *s3Lock) check(ctx context.Context) error {
 	if l.fresh() {
 		return nil
 	}
+	asked := time.Now()
 	l.turn.Lock()
 	defer l.turn.Unlock()
-	if l.fresh() {
+	switch {
+	case l.fresh():
 		return nil
+	case l.failedAt.After(asked): // Else each caller in the queue would wait out a silent server in turn.
+		return l.failure
 	}
 	return l.renew(ctx)
 }
@@ -178,13 +184,14 @@ func (l *s3Lock) renew(ctx context.Context) error {
 		return nil
 	}
 	l.doubt()
-	if errors.Is(err, ErrLost) {
-		return err
+	if !errors.Is(err, ErrLost) {
+		f := fault.New(fault.State, "The state's lock was lost", "It can't be renewed. %s", fault.All(err)[0].Detail).
+			Then("Check the keys and the bucket's policy, and run again.")
+		f.Cause = errors.Join(ErrLost, err)
+		err = f
 	}
-	f := fault.New(fault.State, "The state's lock was lost", "It can't be renewed. %s", fault.All(err)[0].Detail).
-		Then("Check the keys and the bucket's policy, and run again.")
-	f.Cause = errors.Join(ErrLost, err)
-	return f
+	l.failure, l.failedAt = err, time.Now()
+	return err
 }
 
 func (l *s3Lock) rewrite(ctx context.Context) error {

@@ -351,6 +351,16 @@ func TestS3ServersThatDoNotHonourConditions(t *testing.T) {
 	}
 }
 
+func TestS3EndpointThatKnowsNothingIsNoEmptyState(t *testing.T) {
+	b := newBucket(t)
+	b.Intercept(http.NotFound)
+	_, err := inBucket(t, b).Try(t.Context(), store.Access{})
+	wantErr(t, err, store.ErrPermanent)
+	s, _ := open(t, inBucket(t, b), store.Access{NoLock: true})
+	_, err = s.Names(t.Context())
+	wantErr(t, err, store.ErrPermanent)
+}
+
 func TestS3WithoutUseLockfile(t *testing.T) {
 	b := newBucket(t)
 	at := inBucket(t, b, "use_lockfile", "")
