@@ -165,6 +165,12 @@ var companionStories = map[string]string{
 		POST /nodes/pve1/lxc/200/snapshot snapname=s1 => task: OK
 		POST /nodes/pve1/lxc/200/clone newid=201 snapname=s1 storage=local-lvm => task: OK
 		GET /nodes/pve1/lxc/201/config => "rootfs":"local-lvm:vm-201-disk-0,size=4G"`,
+	"a mapping's entries are checked": `
+		POST /cluster/mapping/pci id=gpu map=node=pve1,id=8086:5916 => map[0].path: property is missing
+		POST /cluster/mapping/usb id=key map=node=pve1,id=10c4:ea60 => 200 OK
+		POST /cluster/mapping/usb id=key map=node=pve2,id=10c4:ea60 => usb ID 'key' already defined
+		GET /cluster/mapping/usb => "id":"key","map":["node=pve1,id=10c4:ea60"]
+		GET /cluster/mapping/pci/key => 500 mapping 'key' not found`,
 	"a download keeps a file that has its checksum, and no other": `
 		POST /nodes/pve1/storage/local/download-url url=https://a.invalid/a content=import filename=a.raw checksum-algorithm=md5 checksum=0A => task: OK
 		POST /nodes/pve1/storage/local/download-url url=https://a.invalid/a content=import filename=a.raw checksum-algorithm=md5 checksum=0a => task: OK
@@ -199,6 +205,29 @@ func TestHAFollowsItsEntries(t *testing.T) {
 		GET /cluster/ha/resources/ct:200 => !state
 		GET VM/status/current => "status":"stopped"
 		GET /nodes/pve1/qemu/101/status/current => "status":"running"`)
+}
+
+func TestABridgeCarriesGuestsOnceItIsApplied(t *testing.T) {
+	t.Parallel()
+	c := withCompanions(t)
+	c.sim.SetNode("pve1", pvesim.NodeLayout{Bridges: []pvesim.Bridge{{Name: "vmbr0"}}})
+	c.play(`POST /nodes/pve1/network iface=vmbr0 type=bridge => interface already exists
+		DELETE /nodes/pve1/network/vmbr0 => 501 the simulator cannot change vmbr0
+		POST /nodes/pve1/network iface=bond0 type=bond slaves=eno1 => 501 the simulator makes no interface of type bond
+		POST /nodes/pve1/network iface=vmbr1 type=bridge autostart=1 bridge_ports=eno2 => 200 OK
+		POST /nodes/pve1/network iface=vmbr2 type=bridge bridge_ports=eno2 => eno2 is already used on interface 'vmbr1'.
+		GET /nodes/pve1/network/vmbr1 => !"active"
+		PUT VM/config net1=virtio,bridge=vmbr1 => hotplug problem
+		PUT /nodes/pve1/network => task: OK
+		DELETE /nodes/pve1/network/vmbr1 => 200 OK
+		DELETE /nodes/pve1/network => 200 OK`)
+	restarted(t, c.sim, pvesim.Options{}).play(`GET /nodes/pve1/network/vmbr1 => "active":1`)
+	c.play(`PUT /nodes/pve1/qemu/101/config net1=virtio,bridge=vmbr1 => 200 OK
+		DELETE /nodes/pve1/network/vmbr1 => 200 OK
+		PUT /nodes/pve1/network => task: OK`)
+	if g, _ := c.sim.Guest(101); !g.CardFaults["net1"].NoBridge {
+		t.Errorf("the card is still on a bridge: %+v", g.CardFaults)
+	}
 }
 
 func TestCompanionsNeedTheirPrivileges(t *testing.T) {

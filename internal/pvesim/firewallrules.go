@@ -11,7 +11,7 @@ var (
 
 	ruleFields = rules{
 		"type": oneOf("in out forward group"), "action": firewallName.and(atMost(20)), "macro": atMost(128),
-		"iface":  format(like(`(?i)[a-z][a-z0-9_]{1,20}([:.]\d+)?`), "invalid network interface name 'VALUE'"),
+		"iface":  interfaceName,
 		"source": addressSpec, "dest": addressSpec, "proto": format(isProtocol, "unknown protocol 'VALUE'"),
 		"sport": portSpec(false), "dport": portSpec(true), "icmp-type": format(isICMPType, "invalid icmp-type value 'VALUE'"),
 		"enable": wholeNumber, "log": logLevel, "comment": nil,

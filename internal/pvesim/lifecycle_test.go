@@ -25,6 +25,7 @@ variable "changed" { type = bool }
 
 // lifecycle is a configuration in testdata, which is made, changed, imported and removed.
 type lifecycle struct {
+	rare          bool // left out of a sample
 	options       pvesim.Options
 	before        func(*pvesim.Server)
 	made, changed string            // scripts for play
@@ -94,7 +95,20 @@ var lifecycles = map[string]lifecycle{
 		changed: `GET /nodes/pve1/lxc/101/config => "memory":1024`,
 		read:    "full linked linked",
 	},
+	"hardware": {
+		rare: true,
+		made: `GET /nodes/pve1/network/vmbr1 => "cidr":"192.0.2.1/24"
+			GET VM/config => "hostpci0":"mapping=gpu`,
+		changed: `GET /nodes/pve1/network/vmbr1 => !192.0.2.1
+			GET /nodes/pve1/network/vmbr1 => "active":1,"autostart":1,"bridge_fd":"0","bridge_ports":"eno1.20"
+			GET /nodes/pve1/network type=vlan => "vlan-id":"20","vlan-raw-device":"eno1"
+			GET /cluster/mapping/pci => !transcoding
+			GET /cluster/mapping/dir/media => path=/srv/media`,
+		read:    "pve1 pve2",
+		imports: map[string]string{"proxmox_network_linux_vlan.dmz": "pve1:eno1.20", "proxmox_hardware_mapping_pci.gpu": "gpu"},
+	},
 	"groups": {
+		rare:    true,
 		options: pvesim.Options{Major: 8},
 		made:    `GET /cluster/ha/resources/100 => "group":"near"`,
 		changed: `GET /cluster/ha/resources/100 => "group":"far"
@@ -104,10 +118,14 @@ var lifecycles = map[string]lifecycle{
 	},
 }
 
-// Tofu takes each step alone only in a whole run. It always judges what our runs leave.
+// A sample has the common stories, with our runs, and tofu judges what they leave.
+// A whole run has all, and also lets tofu take each step.
 func TestLifecycles(t *testing.T) {
 	t.Parallel()
 	for name, story := range lifecycles {
+		if story.rare && !testkit.Whole() {
+			continue
+		}
 		t.Run(name+" by us", func(t *testing.T) {
 			t.Parallel()
 			story.run(t, name, func(f *testkit.Fleet) {
@@ -182,8 +200,9 @@ func (story lifecycle) run(t *testing.T, name string, apply func(f *testkit.Flee
 	f.WriteFile("config/envs/prod/main.tf", "")
 	apply(f)
 	left := f.Sim.Snapshot()
-	count := func(s pvesim.Snapshot) [6]int {
-		return [6]int{len(s.Guests), len(s.Volumes), len(s.Files), len(s.Pools), len(s.HARules), len(s.HAGroups)}
+	count := func(s pvesim.Snapshot) [8]int {
+		return [8]int{len(s.Guests), len(s.Volumes), len(s.Files), len(s.Pools), len(s.HARules), len(s.HAGroups),
+			len(s.Mappings), len(s.Interfaces)}
 	}
 	if count(left) != count(found) {
 		t.Errorf("left behind: %+v", left)

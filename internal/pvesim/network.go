@@ -23,7 +23,7 @@ func (n *node) bridge(name string) *Bridge {
 			return &b
 		}
 	}
-	return nil
+	return n.madeBridge(name)
 }
 
 // checkPlug is the node's verdict on joining a card to its bridge. A VLAN that the bridge's
@@ -71,16 +71,41 @@ func interfaceRow(name, kind string) object {
 	}
 }
 
-// interfaces is empty for a node with no layout, which tells a client that nothing is known.
-func (n *node) interfaces() []object {
-	if n.layout == nil {
+// interfaces is empty for a node with no layout, which tells a client that nothing is known. Once
+// one is made there, it has to own up to some bridges: vmbr0, and those that guests use.
+func (s *Server) interfaces(name string) []object {
+	n := s.nodes[name]
+	if n.layout == nil && len(n.made.Written) == 0 {
 		return nil
 	}
 	rows := []object{interfaceRow(physicalPort, "eth")}
-	for _, b := range n.layout.Bridges {
+	layout := n.layout
+	if layout == nil {
+		layout = s.impliedLayout(name)
+	}
+	for _, b := range layout.Bridges {
 		rows = append(rows, b.row())
 	}
+	for _, made := range sortedKeys(n.made.Written) {
+		rows = append(rows, n.madeRow(made))
+	}
 	return rows
+}
+
+func (s *Server) impliedLayout(name string) *NodeLayout {
+	used := "vmbr0"
+	for _, g := range s.guests {
+		for _, key := range g.cards() {
+			used += " " + parseProperties(g.Config[key], "")["bridge"]
+		}
+	}
+	layout := &NodeLayout{}
+	for _, bridge := range sortedSet(used) {
+		if s.nodes[name].made.Written[bridge] == nil {
+			layout.Bridges = append(layout.Bridges, Bridge{Name: bridge, VLANAware: true})
+		}
+	}
+	return layout
 }
 
 // seesBridge also counts a privilege on any one of the bridge's VLANs.
@@ -101,8 +126,8 @@ var interfaceListParams = takes(rules{"type": oneOf("bridge bond eth alias vlan 
 func (s *Server) listInterfaces(c *call) (any, error) {
 	asked := cmp.Or(c.Params["type"], "include_sdn")
 	rows := []object{}
-	for _, row := range s.nodes[c.vars["node"]].interfaces() {
-		isBridge := row["type"] != "eth"
+	for _, row := range s.interfaces(c.vars["node"]) {
+		isBridge := row["type"] == "bridge" || row["type"] == "OVSBridge"
 		matches := asked == "include_sdn" || asked == row["type"] || isBridge && strings.HasPrefix(asked, "any_")
 		if matches && (!isBridge || s.seesBridge(c, fmt.Sprint(row["iface"]))) {
 			rows = append(rows, row)
@@ -115,7 +140,7 @@ func (s *Server) readInterface(c *call) (any, error) {
 	if err := s.need(c, "/nodes/"+c.vars["node"], "Sys.Audit"); err != nil {
 		return nil, err
 	}
-	for _, row := range s.nodes[c.vars["node"]].interfaces() {
+	for _, row := range s.interfaces(c.vars["node"]) {
 		if row["iface"] == c.vars["iface"] {
 			return row, nil
 		}

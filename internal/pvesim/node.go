@@ -21,6 +21,7 @@ type node struct {
 	downSince time.Time // zero while it is up
 	apiDown   bool
 	layout    *NodeLayout // nil refuses nothing
+	made      Interfaces
 }
 
 func (n *node) up() bool { return n.downSince.IsZero() }
@@ -55,6 +56,12 @@ func (s *Server) SetNode(name string, layout NodeLayout) {
 	}
 	layout.Bridges = slices.Clone(layout.Bridges)
 	n.layout = &layout
+	s.dropLostCards(name)
+}
+
+// dropLostCards cuts off the cards whose bridge a node no longer has.
+func (s *Server) dropLostCards(name string) {
+	n := s.nodes[name]
 	for _, g := range s.guests {
 		for _, key := range g.cards() {
 			if bridge := g.Link(key); g.Node == name && bridge != "" && n.bridge(bridge) == nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 )
 
@@ -28,6 +29,7 @@ type call struct {
 	Request
 	vars    map[string]string // the route's {names}
 	options map[string]string // the parameters that are options of a guest
+	lists   url.Values        // Params, before the values of a name are joined
 	file    *received         // of an upload
 	account *account
 	fault   *Fault
@@ -119,7 +121,7 @@ func (c *call) checkRepeats() error {
 	return nil
 }
 
-var pathParams = []string{"node", "vmid", "poolid", "sid", "rule", "group", "pos", "name", "cidr"}
+var pathParams = []string{"node", "vmid", "poolid", "sid", "rule", "group", "pos", "name", "cidr", "iface", "id"}
 
 // read fills in Params, and the file of an upload.
 func (c *call) read(r *http.Request) (err error) {
@@ -129,24 +131,24 @@ func (c *call) read(r *http.Request) (err error) {
 	case c.Route == uploadRoute && r.ContentLength > 0:
 		return c.readUpload(r)
 	}
-	if c.Params, err = readParams(r); err != nil {
+	if c.lists, err = readParams(r); err != nil {
 		return &refusal{status: http.StatusBadRequest, reason: "unable to parse the request: " + err.Error()}
+	}
+	c.Params = make(map[string]string, len(c.lists))
+	for name, values := range c.lists {
+		c.Params[name] = strings.Join(values, ",")
 	}
 	return nil
 }
 
-// readParams merges the query with a form or JSON body. A repeated name becomes a list.
-func readParams(r *http.Request) (map[string]string, error) {
+// readParams merges the query with a form or JSON body. A name has several values if it is repeated, or is a list.
+func readParams(r *http.Request) (url.Values, error) {
 	r.Body = http.MaxBytesReader(nil, r.Body, 512<<10)
 	if err := r.ParseForm(); err != nil {
 		return nil, err
 	}
-	params := make(map[string]string, len(r.Form))
-	for name, values := range r.Form {
-		params[name] = strings.Join(values, ",")
-	}
 	if !strings.HasPrefix(r.Header.Get("Content-Type"), "application/json") || r.ContentLength == 0 {
-		return params, nil
+		return r.Form, nil
 	}
 	var body map[string]any
 	decoder := json.NewDecoder(r.Body)
@@ -156,24 +158,24 @@ func readParams(r *http.Request) (map[string]string, error) {
 	}
 	for name, value := range body {
 		if value != nil {
-			params[name] = paramText(value)
+			r.Form[name] = paramTexts(value)
 		}
 	}
-	return params, nil
+	return r.Form, nil
 }
 
-func paramText(value any) string {
+func paramTexts(value any) []string {
 	switch value := value.(type) {
 	case bool:
-		return fmt.Sprint(bit(value))
+		return []string{fmt.Sprint(bit(value))}
 	case []any:
 		var items []string
 		for _, item := range value {
-			items = append(items, paramText(item))
+			items = append(items, paramTexts(item)...)
 		}
-		return strings.Join(items, ",")
+		return items
 	}
-	return fmt.Sprint(value)
+	return []string{fmt.Sprint(value)}
 }
 
 // route finds the handler, and fills in Route and vars.

@@ -45,7 +45,8 @@ var routes = slices.Concat([]route{
 	on("GET", "/nodes/{node}/lxc", listGuests(Container)).taking(takes()),
 	on("POST", "/nodes/{node}/lxc", (*Server).createContainer).taking(createContainerParams),
 }, served(VM, sharedRoutes, vmRoutes), served(Container, sharedRoutes, containerRoutes, containerCloneRoutes),
-	diskRoutes(), nodeSettingRoutes, poolRoutes, haEntryRoutes, haGroupRoutes, haRuleRoutes, firewallRoutes())
+	diskRoutes(), nodeSettingRoutes, poolRoutes, haEntryRoutes, haGroupRoutes, haRuleRoutes, firewallRoutes(),
+	interfaceRoutes, mappingRoutes())
 
 // guestRoute is a route about one guest. Proxmox checks the privilege, so that a 403 does not tell whether
 // the guest exists, then the parameters, and only then, at a point that differs by route, looks for the guest.

@@ -18,11 +18,13 @@ type Snapshot struct {
 	Volumes []Volume     `json:"volumes"`
 	Tasks   []savedTask  `json:"tasks"`
 
-	Files     []Volume            `json:"files,omitzero"` // if left out, the new cluster keeps its own
-	Pools     map[string]Pool     `json:"pools,omitempty"`
-	HAGroups  map[string]Settings `json:"ha_groups,omitempty"`
-	HARules   []Settings          `json:"ha_rules,omitempty"`
-	Firewalls map[string]Firewall `json:"firewalls,omitempty"`
+	Files      []Volume              `json:"files,omitzero"` // if left out, the new cluster keeps its own
+	Pools      map[string]Pool       `json:"pools,omitempty"`
+	HAGroups   map[string]Settings   `json:"ha_groups,omitempty"`
+	HARules    []Settings            `json:"ha_rules,omitempty"`
+	Firewalls  map[string]Firewall   `json:"firewalls,omitempty"`
+	Mappings   map[string]Mapping    `json:"mappings,omitempty"`
+	Interfaces map[string]Interfaces `json:"interfaces,omitempty"` // by node
 }
 
 type savedGuest struct {
@@ -52,7 +54,12 @@ func (s *Server) Snapshot() Snapshot {
 	snapshot.HAGroups, snapshot.HARules = s.HAGroups(), s.HARules()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	snapshot.Serial = s.serial
+	snapshot.Serial, snapshot.Mappings, snapshot.Interfaces = s.serial, deepCopy(s.mappings), map[string]Interfaces{}
+	for name, n := range s.nodes {
+		if len(n.made.Written)+len(n.made.Applied) > 0 {
+			snapshot.Interfaces[name] = deepCopy(n.made)
+		}
+	}
 	for _, g := range s.sortedGuests() {
 		snapshot.Guests = append(snapshot.Guests, savedGuest{g.snapshot(), g.ShutdownTime, g.seed, g.booted})
 	}
@@ -72,7 +79,11 @@ func (s *Server) Restore(snapshot Snapshot) {
 	maps.Copy(s.pools, deepCopy(snapshot.Pools))
 	maps.Copy(s.firewalls, deepCopy(snapshot.Firewalls))
 	maps.Copy(s.haGroups, deepCopy(snapshot.HAGroups))
+	maps.Copy(s.mappings, deepCopy(snapshot.Mappings))
 	s.haRules = deepCopy(snapshot.HARules)
+	for name, made := range snapshot.Interfaces {
+		s.mustNode(name).made = deepCopy(made)
+	}
 	if snapshot.Files != nil {
 		s.volumes[0] = nil
 	}

@@ -85,6 +85,7 @@ type Server struct {
 	haGroups  map[string]Settings
 	haRules   []Settings
 	firewalls map[string]Firewall // see Firewalls
+	mappings  map[string]Mapping  // by path, such as /mapping/pci/gpu
 }
 
 // New starts a cluster. The caller closes it.
@@ -116,7 +117,7 @@ func New(options Options) (*Server, error) {
 		guests: map[int]*Guest{}, pools: map[string]Pool{}, agents: map[string]Agent{},
 		accounts: map[string]*account{}, tasks: map[string]*task{}, held: map[string]bool{},
 		counts: map[string]int{}, listings: map[listingKey]listing{},
-		haGroups: map[string]Settings{}, firewalls: map[string]Firewall{},
+		haGroups: map[string]Settings{}, firewalls: map[string]Firewall{}, mappings: map[string]Mapping{},
 	}
 	s.furnish(cmp.Or(options.Layout, &Layout{}))
 	s.SetToken(options.Token, ACL{"/": s.Privileges()})
