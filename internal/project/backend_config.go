@@ -120,7 +120,7 @@ func (p *Project) maskSetting(name string, value cty.Value) {
 }
 
 // applyBackendConfig lays over b the settings that are meant for it. Where a command reaches several kinds
-// of backend, as a migration does, each takes its own. The run's backend gets the rest, and refuses them.
+// of backend, as a migration does, each takes its own. One of them gets the rest, and refuses them.
 func (p *Project) applyBackendConfig(b store.Backend) error {
 	for _, name := range slices.Sorted(maps.Keys(p.backendConfig)) {
 		switch kind := p.backendFor(name); {
@@ -138,11 +138,15 @@ func (p *Project) applyBackendConfig(b store.Backend) error {
 // backendFor returns the kind of backend that a setting is meant for, or "" if the run's own is undeclared.
 func (p *Project) backendFor(setting string) string {
 	kinds := []string{p.Request.Backend, p.declaredKind()}
+	otherwise := p.backendKind()
 	if op := p.Request.StateOp; op.Name == "migrate" {
 		kinds = append(kinds, op.From, op.To)
+		if otherwise == "" || otherwise == "local" {
+			otherwise = op.To // A file has hardly a setting to mistype.
+		}
 	}
 	if i := slices.IndexFunc(kinds, func(kind string) bool { return store.Takes(kind, setting) }); i >= 0 {
 		return kinds[i]
 	}
-	return p.backendKind()
+	return otherwise
 }

@@ -14,6 +14,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/storage/seal"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
 	"fleet.vms/internal/tofu/addr"
@@ -23,7 +24,7 @@ import (
 // resources. A run would make each of their VMs a second time. It only reads, and takes no lock.
 func (p *Project) RefuseFork(ctx context.Context, chosen *ledger.Ledger) error {
 	if contents(chosen) != "" {
-		return nil
+		return p.refuseLeftBehind(chosen)
 	}
 	var faults fault.List
 	for _, other := range p.otherPlaces() {
@@ -43,6 +44,30 @@ func (p *Project) RefuseFork(ctx context.Context, chosen *ledger.Ledger) error {
 		}
 	}
 	return faults.Err()
+}
+
+// refuseLeftBehind fails if the run has come to the configuration's terraform.tfstate for want of a vms_backend,
+// and that was once copied to our own file. Its serial and lineage are in clear, so this derives no key.
+func (p *Project) refuseLeftBehind(chosen *ledger.Ledger) error {
+	if p.backendKind() != "" {
+		return nil
+	}
+	own, err := store.Locate(p.ownFileBackend())
+	if err != nil || !hasState(own) || samePlace(own, p.Location) {
+		return err
+	}
+	var theirs seal.Label
+	text, _ := os.ReadFile(own.String()) // One that can't be read proves nothing, and may be another configuration's.
+	_ = json.Unmarshal(text, &theirs)
+	ours := chosen.State()
+	if theirs.Lineage != ours.Lineage || theirs.Serial <= ours.Serial {
+		return nil
+	}
+	return fault.New(fault.Guard, "Another state exists",
+		"This run would use %s, at serial %d. But %s is a later version of it, at serial %d.",
+		p.Location, ours.Serial, own, theirs.Serial).
+		Then("Nothing was changed, so that no VM is made twice. Set vms_backend to local, "+
+			"or bring that state back with: %s", p.wayOver(own))
 }
 
 // otherPlace is where else the configuration's state could be.

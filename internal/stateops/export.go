@@ -24,7 +24,8 @@ func Export(ctx context.Context, req request.Request, file string, progress func
 			return c.keepCopy(ctx, l, s, file)
 		}
 		if !c.Seal.Encrypts() {
-			c.Warn(fault.New(fault.State, "The copy is not encrypted", "Neither is the state, and it may hold secrets.").
+			c.Warn(fault.New(fault.State, "The copy is not encrypted",
+				"Neither is the state, and it may hold secrets.").
 				Then("Keep %s private, and out of git.", file))
 		}
 		what := fmt.Sprintf("%s at serial %d to %s.", counted(ledger.CountResources(s), "resource"), s.Serial, file)
@@ -59,7 +60,8 @@ func export(
 			}
 			if open := len(l.Journal().Operations()); open > 0 {
 				c.Warn(fault.New(fault.State, "Some work is not in the copy",
-					"The journal has %s: a change under way, or a restart that is owed.", counted(open, "open operation")).
+					"The journal has %s: a change under way, or a restart that is owed.",
+					counted(open, "open operation")).
 					Then("fleet-vms doctor lists them. Apply those VMs, and export again."))
 			}
 			return deliver(c, l, s, sealed)
@@ -71,7 +73,8 @@ func export(
 func (c command) keepCopy(ctx context.Context, l *ledger.Ledger, s *state.State, file string) error {
 	there, err := readStateFile(ctx, l, file)
 	if err != nil || there.Serial != s.Serial || there.Differs(s) {
-		return fault.New(fault.Guard, "The file exists", "%s is there, and is no copy of this state as it is now.", file).
+		return fault.New(fault.Guard, "The file exists",
+			"%s is there, and is no copy of this state as it is now.", file).
 			Then("Nothing was changed. Name a new file, or remove that one.")
 	}
 	c.Msg = "Nothing to export: " + file + " is already a copy of the state."

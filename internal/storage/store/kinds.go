@@ -34,7 +34,8 @@ func Takes(kind, name string) bool {
 		return slices.Contains(httpArguments, name)
 	case "s3":
 		_, honoured := s3Types[name]
-		return honoured || name == "endpoints" || name == "assume_role" || s3OldNames[name] != "" || s3Refused[name] != ""
+		isObject := name == "endpoints" || name == "assume_role"
+		return honoured || isObject || s3OldNames[name] != "" || s3Refused[name] != ""
 	}
 	return false
 }

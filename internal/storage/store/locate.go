@@ -54,8 +54,8 @@ func Locate(b Backend) (Location, error) {
 	}
 	return nil, fault.New(fault.Configuration, "Unsupported backend",
 		"The backend %q is not supported; only local, pg, s3 and http are.", b.Type).
-		In(b.At).Then("Move the state to one of those with tofu init -migrate-state. Or save it with tofu state pull, " +
-		"set vms_backend, and run fleet-vms state restore --file.")
+		In(b.At).Then("Move the state to one of those with tofu init -migrate-state. " +
+		"Or save it with tofu state pull, set vms_backend, and run fleet-vms state restore --file.")
 }
 
 func locateFile(b Backend, workspace string) (Location, error) {

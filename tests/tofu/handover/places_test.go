@@ -312,6 +312,18 @@ func TestNoSecondStateIsStartedBesideAnyOther(t *testing.T) {
 	f.Apply("--all", "--backend=local", "--env=new").Refused("holds 1 resource", "migrate --to local --from http")
 }
 
+func TestAFileThatWasLeftBehindIsNotUsedAgain(t *testing.T) {
+	t.Parallel()
+	f := owned(t, "")
+	f.Apply("--all").OK()
+	f.CLI("state", "restore", "--backend=local", "--file=config/terraform.tfstate").OK()
+	f.Env["TF_VAR_n"] = "2"
+	f.Apply("--all", "--backend=local").OK()
+	f.Apply("--all").Refused("is a later version of it", "state migrate --to local --from "+f.StateFile)
+	f.CLI("state", "migrate", "--to=local", "--from="+f.StateFile).OK()
+	f.Apply("--all").Unchanged()
+}
+
 func TestMigratingBetweenEachPairOfBackends(t *testing.T) {
 	database, bucket := testkit.Postgres(t), testkit.MinIO(t)
 	t.Parallel()
