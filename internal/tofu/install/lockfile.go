@@ -128,7 +128,7 @@ func LockWarnings(root string, required func(addr.Provider) bool) fault.List {
 			f.Detail += " The version is kept, as tofu keeps it."
 		case !locked:
 			f.Detail += " As with tofu, the newest version that fits the constraints is taken."
-			f.Then("To stay at %s, require that version. Then run `tofu init` and commit the lock file.", l.version)
+			f.Next = "To stay at " + l.version.String() + ", require that version. " + f.Next
 		}
 		warnings = append(warnings, f.In(l.place))
 	}
