@@ -19,7 +19,7 @@ func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Polic
 	r := s.newReview(p)
 	s.guests.Survey(ctx, r.Items, policy)
 	preflight.Check(ctx, r, s.servers)
-	s.announceHAStops(ctx, r.Items)
+	s.announceHA(ctx, r.Items)
 	for _, it := range r.Items {
 		policy.Schedule(it)
 	}

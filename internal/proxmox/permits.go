@@ -75,5 +75,5 @@ func companionPermit(step engine.Step) gateway.Permit {
 		return gateway.Permit{Volume: guest.Of(step.Prior).Get("id").Text()}
 	}
 	wish := haWishOf(step.Planned.Value)
-	return gateway.Permit{VMID: wish.vmid, Start: !wish.stops, Stop: wish.stops}
+	return gateway.Permit{VMID: wish.vmid, Start: wish.starts, Stop: wish.stops}
 }

@@ -1,15 +1,16 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""An inventory made from the tfvars and the state."""
+"""An inventory made from the configuration and the state."""
 
 from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: fleet
-short_description: Hosts and their networks from the tfvars, with node and VMID from the state
+short_description: Hosts and their networks from the configuration, with node and VMID from the state
 version_added: 0.1.0
 description:
-  - Makes a host of each entry of the configuration's C(vms) variable, so that an address is typed once.
-  - Sets C(ansible_host), C(network_prefix_length), C(network_gateway), C(network_dns), C(vms_name) and C(vms_vm).
+  - Makes a host of each VM and container in the configuration, but of no template, so that an address is typed once.
+  - Sets C(ansible_host), C(network_prefix_length), C(network_gateway), C(network_dns), C(vms_name), C(vms_vm)
+    and C(vms_guest).
   - Puts each host in the groups C(server_NAME), C(node_NAME) and C(tag_NAME).
   - It takes no lock, writes nothing, and does not ask Proxmox.
   - It is set up by a YAML file. A relative path in that file starts at its folder.
@@ -32,9 +33,9 @@ plugin: fleet.vms.fleet
 starter: true
 backend: local
 compose:
-  proxmox_vmid: vms_vm.vm_id
+  proxmox_vmid: vms_guest.vm_id
 groups:
-  unmade: vms_vm.vm_id is none
+  unmade: vms_guest.vm_id is none
 keyed_groups:
   - key: network_gateway
     prefix: gateway

@@ -116,6 +116,13 @@ vms:
   type: dict
   sample:
     web01: {server: lab, node_name: pve1, vm_id: 101, ipv4_address: 192.0.2.11, ipv4_prefix_length: 24, ipv4_gateway: 192.0.2.1}
+guests:
+  description:
+    - Each guest of the run, by its name, in one shape for every configuration.
+    - It has C(type), C(name), C(node_name), C(vm_id), C(running), C(address), C(addresses), C(tags), C(nics) and C(disks).
+    - C(address) is the one to connect to, which for DHCP the guest reports. It is null if it is not known.
+  returned: always
+  type: dict
 hosts:
   description: For each host, its C(vm), whether it C(changed) or C(failed), and perhaps a C(msg).
   returned: always

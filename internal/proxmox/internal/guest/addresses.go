@@ -18,6 +18,9 @@ type Interface struct {
 var innerInterface = regexp.MustCompile(`^(lo$|docker|br-[0-9a-f]{12}$|veth|virbr|lxcbr|lxdbr|incusbr|cni|podman|` +
 	`kube-|nodelocaldns|flannel|cali|cilium|tunl|vxlan|weave|hassio$|vEthernet \((nat|WSL|Default Switch))`)
 
+// tunnel matches the interfaces of VPNs. A play may reach their addresses, but they are no card's lease.
+var tunnel = regexp.MustCompile(`(?i)^(tailscale|wg|tun|zt|nebula|wt\d)`)
+
 // interfaces returns what a running guest reports, without its inner interfaces.
 func (g Guest) interfaces() []Interface {
 	all := slices.Clone(g.Heard)
@@ -101,9 +104,11 @@ func (n NIC) static() []string {
 }
 
 // Reported returns the addresses that the guest itself tells of, but for those that many guests have alike.
-func (g Guest) Reported() []string {
+func (g Guest) Reported() []string { return addressesOf(g.interfaces()) }
+
+func addressesOf(interfaces []Interface) []string {
 	var all []string
-	for _, i := range g.interfaces() {
+	for _, i := range interfaces {
 		all = append(all, i.Addresses...)
 	}
 	return usable(all...)
@@ -145,12 +150,12 @@ func union(first, second []string) []string {
 // and IPv4 before IPv6, and then the others that it reports, such as a VPN's.
 func (g Guest) Reachable() []string {
 	var ipv4, ipv6 []string
-	reported := g.Reported()
+	wired := addressesOf(slices.DeleteFunc(g.interfaces(), func(i Interface) bool { return tunnel.MatchString(i.Name) }))
 	for card, nic := range g.NICs {
 		addresses := g.AddressesOn(card)
 		// A card that a clone inherits has no known MAC, so any address that is not another card's may be its lease.
 		if nic.MAC == "" && len(nic.static()) == 0 && !g.Container {
-			addresses = slices.DeleteFunc(slices.Clone(reported), g.isStatic)
+			addresses = slices.DeleteFunc(slices.Clone(wired), g.isStatic)
 		}
 		for _, address := range addresses {
 			if strings.Contains(address, ":") {
@@ -160,7 +165,7 @@ func (g Guest) Reachable() []string {
 			}
 		}
 	}
-	return union(nil, slices.Concat(ipv4, ipv6, reported))
+	return union(nil, slices.Concat(ipv4, ipv6, wired, g.Reported()))
 }
 
 func (g Guest) isStatic(address string) bool {

@@ -51,3 +51,34 @@ func TestValuesThatHoldNothing(t *testing.T) {
 		same(t, Guest{Exists: true, Started: true}, Read(VMType, v))
 	}
 }
+
+func TestTheAddressToConnectTo(t *testing.T) {
+	const (
+		dhcp   = `initialization = [{ip_config = [{ipv4 = [{address = "dhcp"}]}]}]` + "\n"
+		cards  = `network_device = [{mac_address = "bc:24:11:00:00:01"}]` + "\n"
+		agents = `network_interface_names = ["lo", "docker0", "br-0123456789ab", "cni0", "tailscale0", "ens18"]
+			mac_addresses = ["", "02:42:00:00:00:01", "", "", "", "BC:24:11:00:00:01"]
+			ipv6_addresses = [["::1"], [], [], [], [], ["fe80::1", "2001:db8::5"]]
+			ipv4_addresses = [["127.0.0.1"], ["172.17.0.1"], ["172.18.0.1"], ["10.42.0.1"], `
+		leased = agents + `["100.64.0.5"], ["169.254.3.4", "192.0.2.5"]]`
+	)
+	for name, tc := range map[string]struct {
+		typ, value, address string
+		awaited             bool
+	}{
+		"a lease":            {VMType, dhcp + cards + leased, "192.0.2.5", false},
+		"an inherited card":  {VMType, dhcp + leased, "192.0.2.5", false},
+		"no cloud-init":      {VMType, leased, "192.0.2.5", false},
+		"IPv6 came first":    {VMType, dhcp + cards + agents + `[], []]`, "2001:db8::5", true},
+		"the VPN came first": {VMType, dhcp + cards + agents + `["100.64.0.5"], []]`, "2001:db8::5", true},
+		"only docker's":      {VMType, dhcp + `network_interface_names = ["docker0"], ipv4_addresses = [["172.17.0.1"]]`, "", true},
+		"stopped since":      {VMType, "started = false\n" + dhcp + cards + leased, "", true},
+		"static IPv6":        {VMType, `initialization = [{ip_config = [{ipv6 = [{address = "2001:DB8::9/64"}]}]}]`, "2001:db8::9", false},
+		"a container's own veth": {ContainerType, dhcp + `network_interface = [{name = "veth0"}]
+			ipv4 = {docker0 = "172.17.0.1", veth0 = "192.0.2.7", veth12ab = "172.17.0.2"}`, "192.0.2.7", false},
+	} {
+		if g := Read(tc.typ, guesttest.Value(t, tc.value)); g.Address() != tc.address || g.AwaitsLease() != tc.awaited {
+			t.Errorf("%s: got %v, and awaits a lease: %v", name, g.Reachable(), g.AwaitsLease())
+		}
+	}
+}

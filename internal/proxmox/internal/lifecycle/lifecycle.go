@@ -131,6 +131,7 @@ func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 	for _, it := range r.Items {
 		a.items[it.Change] = it
 		own := a.recordsOf(it.Key())
+		own.unfinished = it.Unfinished
 		if own.outdated {
 			a.remember(ctx, own.memo)
 		}

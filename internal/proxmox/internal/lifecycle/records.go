@@ -55,6 +55,8 @@ type records struct {
 	uptime   time.Duration        // of a guest that is not back from that
 	stillUp  bool                 // the change failed, and left its guest running
 
+	unfinished bool // the plan's Unfinished
+
 	left       operation.Leftover // what the change has left out of force
 	staysOwed  bool               // the restart is for a leftover, and this run does not do it
 	unrecorded bool               // the journal does not have that leftover yet
@@ -113,8 +115,11 @@ func (in *instance) detail(g guest.Guest, id guest.Identity) operation.Detail {
 // place of an operation that the change would settle, whose guest has been seen to.
 func (in *instance) begin(ctx context.Context, kind journal.Kind, d operation.Detail) (*operation.Operation, error) {
 	op := &operation.Operation{}
-	if len(in.settles) > 0 {
-		op = in.settles[0]
+	// While a guest's commands are still to run, only its open create tells it from one that is to be replaced.
+	keepsCreate := kind == operation.Update && in.unfinished
+	reusable := func(o *operation.Operation) bool { return !keepsCreate || !o.Is(operation.Create) }
+	if i := slices.IndexFunc(in.settles, reusable); i >= 0 {
+		op = in.settles[i]
 	}
 	op.Record.Kind = kind
 	op.Detail = d

@@ -1,0 +1,122 @@
+package guests
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/tests/kit/testkit"
+)
+
+func haEntry(name string, arguments ...string) string {
+	return resource("proxmox_haresource", name, `resource_id = "vm:${`+vmType+`.`+name+`.vm_id}"`, strings.Join(arguments, ";"))
+}
+
+func notesOn(o *testkit.Outcome, address string) string {
+	for _, c := range o.Changes {
+		if c.Address == address {
+			return strings.Join(c.Notes, "\n")
+		}
+	}
+	return "it has no change"
+}
+
+func TestAnHAEntryAnnouncesItsPowerCall(t *testing.T) {
+	t.Parallel()
+	s := newSetting(t, pvesim.Options{})
+	const off, started, stopped = "started = false", `state = "started"`, `state = "stopped"`
+	stranger := s.Sim.AddVM(500, "stranger")
+	s.Sim.SetRunning(stranger, false)
+	existing := []string{vm("asleep", off), vm("parked", off), vm("ignored", off), vm("awake")}
+	s.configure(existing...)
+	s.Apply("--all").OK()
+	s.Sim.Reset()
+	s.configure(append(existing,
+		haEntry("asleep"), haEntry("parked", stopped), haEntry("ignored", `state = "ignored"`), haEntry("awake", started),
+		vm("born-off", off), haEntry("born-off", started), vm("born-on"), haEntry("born-on", stopped),
+		resource("proxmox_haresource", "stranger", `resource_id = "vm:`+strconv.Itoa(stranger)+`"`))...)
+	o := s.Apply("--all").OK()
+	s.Sim.WaitIdle()
+	for name, want := range map[string]struct {
+		note    string
+		running bool
+	}{
+		"asleep": {"HA starts asleep", true}, "born-off": {"HA starts born-off", true}, "born-on": {"HA shuts down born-on", false},
+		"stranger": {"HA starts the stopped guest with VMID 500", true}, "parked": {}, "ignored": {}, "awake": {"", true},
+	} {
+		notes := notesOn(o, "proxmox_haresource."+name)
+		if !strings.HasPrefix(notes, want.note) || want.note == "" && notes != "" || s.Guest(name).Running != want.running {
+			t.Errorf("%s: want %+v, got the notes %q and the calls %v", name, want, notes, s.Sim.PowerActions(name))
+		}
+	}
+}
+
+func TestCompanionsAreMadeChangedAndDestroyedWithTheirGuest(t *testing.T) {
+	t.Parallel()
+	s := newSetting(t, pvesim.Options{})
+	s.Sim.AddPool("blue")
+	s.Sim.AddPool("green")
+	const of = "node_name = " + vmType + ".db.node_name;vm_id = " + vmType + ".db.vm_id"
+	configure := func(cores, port, policy, pool string) {
+		s.configure(vm("db", "cpu { cores = "+cores+" };agent { enabled = true }", card("firewall = true")),
+			haEntry("db", "max_restart = "+cores),
+			resource("proxmox_virtual_environment_firewall_rules", "db", of,
+				`rule {;type = "in";action = "ACCEPT";proto = "tcp";dport = "`+port+`";}`),
+			resource("proxmox_virtual_environment_firewall_options", "db", of, `enabled = true;input_policy = "`+policy+`"`),
+			resource("proxmox_pool_membership", "db", `pool_id = "`+pool+`";vm_id = `+vmType+".db.vm_id"))
+	}
+	companions := []string{
+		"proxmox_haresource.db", "proxmox_virtual_environment_firewall_rules.db",
+		"proxmox_virtual_environment_firewall_options.db", "proxmox_pool_membership.db",
+	}
+	run := []string{"db"}
+	for _, address := range companions {
+		run = append(run, "--extra-target="+address)
+	}
+	check := func(port, policy, pool string) {
+		t.Helper()
+		s.Sim.WaitIdle()
+		g := s.Guest("db")
+		has(t, asJSON(s.Sim.Firewall(g.VMID)), `"`+port+`"`, policy)
+		if !g.HA || !g.Running || g.Pool != pool {
+			t.Errorf("got %+v", g)
+		}
+	}
+	configure("2", "22", "DROP", "blue")
+	s.Apply(run...).OK()
+	check("22", "DROP", "blue")
+	s.Apply(run...).Unchanged()
+
+	configure("4", "443", "REJECT", "green")
+	s.Apply(append(slices.Clip(run), "--allow=proxmox_pool_membership.db:replace")...).OK()
+	check("443", "REJECT", "green")
+
+	s.Apply(append(run, "--state=absent", "--allow=db:destroy,"+strings.Join(companions, ":destroy,")+":destroy")...).OK()
+	if left := s.Sim.Named("db"); len(left) > 0 {
+		t.Errorf("left is %+v", left)
+	}
+}
+
+func TestAfterAFailoverEveryWayOnKeepsTheGuest(t *testing.T) {
+	t.Parallel()
+	s := newSetting(t, pvesim.Options{})
+	s.configure(vm("db"), haEntry("db"))
+	s.Apply("--all").OK()
+	made := s.Guest("db")
+	s.Sim.Move(made.VMID, "pve2")
+	s.Sim.Reset()
+	s.Apply("db").Refused("It is on node pve2", "set its node_name to pve2", "migrate = true", "ignore_changes = [node_name]")
+	s.NoWrites()
+
+	s.configure(strings.Replace(vm("db"), "pve1", "pve2", 1), haEntry("db"))
+	s.Plan("--all").Unchanged()
+	s.configure(vm("db", "lifecycle { ignore_changes = [node_name] }"), haEntry("db"))
+	has(t, asJSON(s.Plan("db").Unchanged().Guests["db"]), `"node_name":"pve2"`)
+	s.configure(vm("db", "migrate = true"), haEntry("db"))
+	s.Apply("--all").OK()
+	if now := s.Guest("db"); now.Node != "pve1" || now.Config["smbios1"] != made.Config["smbios1"] || !now.HA {
+		t.Errorf("got %+v", now)
+	}
+}
