@@ -176,7 +176,9 @@ class FleetAction(ActionBase):
 
     def describe(self, variables: Variables) -> dict[str, Any]:
         """Return what the binary needs to know of one host."""
-        return self.reader.render(variables, HOST_VARIABLES)
+        values = self.reader.render(variables, HOST_VARIABLES)
+        # What is taken from the fact follows the guest, and would else hold up a change of its address.
+        return {name: value for name, value in values.items() if "vms_guest" not in str(variables[name])}
 
 
 def _text(value: object) -> str:
