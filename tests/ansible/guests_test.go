@@ -10,7 +10,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"fleet.vms/internal/pvesim"
-	"fleet.vms/tests/kit/testkit"
 )
 
 const requiresProxmox = `
