@@ -42,11 +42,6 @@ func (p *Project) newModules(root string) *modules {
 	}
 }
 
-func (p *Project) moduleFetcher(ctx context.Context) config.Fetcher {
-	m := p.newModules(filepath.Join(p.top, p.Request.ProjectDir))
-	return func(remote config.Remote) (config.Fetched, error) { return m.fetch(ctx, remote) }
-}
-
 // loadConfig reads the root module in dir, with all that it calls.
 func (p *Project) loadConfig(ctx context.Context, dir string) (*config.Config, error) {
 	m := p.newModules(dir)

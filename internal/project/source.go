@@ -12,7 +12,6 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/store"
-	"fleet.vms/internal/tofu/config"
 )
 
 // load brings the configuration onto the disk and reads it.
@@ -42,7 +41,7 @@ func (p *Project) load(ctx context.Context) (err error) {
 	dir := filepath.Join(p.top, p.Request.ProjectDir)
 	p.workspace, err = store.Workspace(dir)
 	if err == nil {
-		p.Config, err = config.Load(dir, p.Request.ProjectDir, p.workspace, p.moduleFetcher(ctx), p.earlyInputs)
+		p.Config, err = p.loadConfig(ctx, dir)
 	}
 	return err
 }
@@ -72,7 +71,7 @@ func (p *Project) unpackStarter() (err error) {
 
 func (p *Project) clone(ctx context.Context, o checkout.Options) (*checkout.Tree, error) {
 	p.Masker.Add(checkout.Secrets(o.URL)...)
-	o.Dir, o.Progress = p.Request.LocalCheckout, p.Say
+	o.Dir, o.Progress, o.Warn = p.Request.LocalCheckout, p.Say, p.Warn
 	tree, err := checkout.Clone(ctx, o)
 	if err == nil {
 		p.cleanups = append(p.cleanups, func() { _ = tree.Close() })
