@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
 
 	"fleet.vms/internal/fault"
 )
@@ -36,7 +37,7 @@ const (
 type s3Lock struct {
 	*s3Location
 
-	turn     sync.Mutex // held through each change of the object, and guards the fields below it
+	turn     *semaphore.Weighted // held through each change of the object, and guards the fields below it
 	note     lockNote
 	failure  error // of the last renewal that failed
 	failedAt time.Time
@@ -49,7 +50,7 @@ type s3Lock struct {
 }
 
 func newS3Lock(at *s3Location, access Access) *s3Lock {
-	l := &s3Lock{s3Location: at}
+	l := &s3Lock{s3Location: at, turn: semaphore.NewWeighted(1)}
 	l.note.Lease = new(at.lease.Milliseconds())
 	l.note.holder = holder{
 		ID: uuid.NewString(), Operation: "OperationTypeApply", Info: ourName,
@@ -74,10 +75,17 @@ func (l *s3Lock) fresh() bool { return !l.doubted.Load() && l.age() < l.lease/fr
 // doubt makes the next check ask the server.
 func (l *s3Lock) doubt() { l.doubted.Store(true) }
 
+// awaitTurn ends with ctx, so that a silent server does not hold up a run that is told to stop.
+func (l *s3Lock) awaitTurn(ctx context.Context) error {
+	return l.bucket.failure("reach", l.lockKey(), l.turn.Acquire(ctx, 1))
+}
+
 // take gets the lock if it is free, still ours, or a lease that has run out.
 func (l *s3Lock) take(ctx context.Context) error {
-	l.turn.Lock()
-	defer l.turn.Unlock()
+	if err := l.awaitTurn(ctx); err != nil {
+		return err
+	}
+	defer l.turn.Release(1)
 	for range 3 {
 		found, err := l.findFree(ctx)
 		if err != nil {
@@ -103,8 +111,6 @@ func (l *s3Lock) take(ctx context.Context) error {
 func (l *s3Lock) abandon(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unlockTimeout)
 	defer cancel()
-	l.turn.Lock()
-	defer l.turn.Unlock()
 	if l.note.Renewal > 0 {
 		_ = l.release(ctx) // If it stays, it runs out.
 	}
@@ -166,8 +172,10 @@ func (l *s3Lock) check(ctx context.Context) error {
 		return nil
 	}
 	asked := time.Now()
-	l.turn.Lock()
-	defer l.turn.Unlock()
+	if err := l.awaitTurn(ctx); err != nil {
+		return err
+	}
+	defer l.turn.Release(1)
 	switch {
 	case l.fresh():
 		return nil
@@ -235,9 +243,10 @@ func (l *s3Lock) startRenewing(ctx context.Context) {
 				return
 			case <-ticker.C:
 			}
-			l.turn.Lock()
-			_ = l.renew(ctx) // The next check tries again, and tells.
-			l.turn.Unlock()
+			if l.awaitTurn(ctx) == nil {
+				_ = l.renew(ctx) // The next check tries again, and tells.
+				l.turn.Release(1)
+			}
 		}
 	}()
 	// A renewal gets time to end: if it arrived after the removal, it could bring the lock back.
@@ -251,8 +260,10 @@ func (l *s3Lock) startRenewing(ctx context.Context) {
 
 // serverIgnoresConditions tries two writes of the lock that a server must refuse.
 func (l *s3Lock) serverIgnoresConditions(ctx context.Context) (bool, error) {
-	l.turn.Lock()
-	defer l.turn.Unlock()
+	if err := l.awaitTurn(ctx); err != nil {
+		return false, err
+	}
+	defer l.turn.Release(1)
 	if err := l.renew(ctx); err != nil {
 		return false, err
 	}
@@ -271,8 +282,6 @@ func (l *s3Lock) close(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unlockTimeout)
 		defer cancel()
 		l.stopRenewing(ctx)
-		l.turn.Lock()
-		defer l.turn.Unlock()
 		if err := l.release(ctx); err != nil {
 			l.warn(fault.New(fault.State, "The state's lock was not released", "%s", fault.All(err)[0].Detail).
 				Then("Our next run takes it over. If tofu is to run first, free it with: fleet-vms state unlock %s",
@@ -284,6 +293,10 @@ func (l *s3Lock) close(ctx context.Context) {
 
 // release removes the lock if it is ours. Few servers take a condition on a removal, so the lock must be fresh.
 func (l *s3Lock) release(ctx context.Context) error {
+	if err := l.awaitTurn(ctx); err != nil {
+		return err
+	}
+	defer l.turn.Release(1)
 	found, err := l.readLock(ctx)
 	if err != nil || found.ID != l.note.ID {
 		return err
