@@ -110,10 +110,11 @@ func (m Module) Join(name string) string {
 // Mode tells resources from data sources, in the state's words.
 type Mode string
 
-// The two modes.
+// The modes. No state holds an ephemeral resource.
 const (
-	Managed Mode = "managed"
-	Data    Mode = "data"
+	Managed   Mode = "managed"
+	Data      Mode = "data"
+	Ephemeral Mode = "ephemeral"
 )
 
 // Resource names a resource or data block within its module.
@@ -124,8 +125,8 @@ type Resource struct {
 }
 
 func (r Resource) String() string {
-	if r.Mode == Data {
-		return "data." + r.Type + "." + r.Name
+	if r.Mode == Data || r.Mode == Ephemeral {
+		return string(r.Mode) + "." + r.Type + "." + r.Name
 	}
 	return r.Type + "." + r.Name
 }

@@ -122,8 +122,8 @@ func targetFromSteps(steps []Step) (Target, error) {
 		return Target{Module: m}, nil
 	}
 	mode := Managed
-	if len(rest) > 0 && rest[0] == (Step{Name: "data"}) {
-		mode, rest = Data, rest[1:]
+	if len(rest) > 0 && (rest[0] == Step{Name: "data"} || rest[0] == Step{Name: "ephemeral"}) {
+		mode, rest = Mode(rest[0].Name), rest[1:]
 	}
 	if len(rest) != 2 || !rest[0].Key.IsZero() {
 		return Target{}, errors.New("a resource is written TYPE.NAME, with at most one key after it")

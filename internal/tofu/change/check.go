@@ -61,6 +61,7 @@ func (f *departures) plannedObject(b *schema.Block, prior, config, planned cty.V
 		before, want, got := field(prior, name), config.GetAttr(name), planned.GetAttr(name)
 		switch {
 		case want.IsNull() && (a.Computed || got.IsNull()), equalButForRefinements(want, got):
+		case a.WriteOnly && got.IsNull():
 		case !want.IsNull() && !before.IsNull() && got.RawEquals(before):
 		case a.Nested != nil:
 			f.plannedNested(a.Nested, before, want, got, at.GetAttr(name))

@@ -9,17 +9,16 @@ import (
 func conversionFunctions() table {
 	value := params{raw("value", cty.DynamicPseudoType)}
 	return table{
-		"tobool":       to(cty.Bool),
-		"tolist":       to(cty.List(cty.DynamicPseudoType)),
-		"tomap":        to(cty.Map(cty.DynamicPseudoType)),
-		"tonumber":     to(cty.Number),
-		"toset":        to(cty.Set(cty.DynamicPseudoType)),
-		"tostring":     to(cty.String),
-		"sensitive":    defineDynamic(value, nil, markSensitive),
-		"nonsensitive": defineDynamic(value, nil, unmarkSensitive),
-		"issensitive":  defineDynamic(value, nil, isSensitive),
-		// Ephemeral values are refused before evaluation, so there is never one to replace.
-		"ephemeralasnull": defineDynamic(value, nil, func(args []cty.Value) (cty.Value, error) { return args[0], nil }),
+		"tobool":          to(cty.Bool),
+		"tolist":          to(cty.List(cty.DynamicPseudoType)),
+		"tomap":           to(cty.Map(cty.DynamicPseudoType)),
+		"tonumber":        to(cty.Number),
+		"toset":           to(cty.Set(cty.DynamicPseudoType)),
+		"tostring":        to(cty.String),
+		"sensitive":       defineDynamic(value, nil, markSensitive),
+		"nonsensitive":    defineDynamic(value, nil, unmarkSensitive),
+		"issensitive":     defineDynamic(value, nil, isSensitive),
+		"ephemeralasnull": defineDynamic(value, nil, ephemeralAsNull),
 	}
 }
 

@@ -48,7 +48,7 @@ func lookup() function.Function {
 		collection, collectionMarks := args[0].EncapsulatedValue().(*argument).value.Unmark()
 		key, keyMarks := args[1].Unmark()
 		v, err := element(collection, key, args[2:])
-		if errors.Is(err, errNoElement) && !args[1].HasMark(Sensitive) {
+		if errors.Is(err, errNoElement) && !isSecret(args[1]) {
 			err = function.NewArgErrorf(1, "there is no element %q, and no default", key.AsString())
 		}
 		if err != nil {

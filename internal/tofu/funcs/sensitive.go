@@ -13,14 +13,19 @@ import (
 
 type mark string
 
-// Sensitive is the cty mark of a value that must never be shown.
-const Sensitive mark = "sensitive"
+// The cty marks.
+const (
+	Sensitive mark = "sensitive" // the value must never be shown
+	Ephemeral mark = "ephemeral" // nor may it outlast the plan or the apply that it was made for
+)
+
+func isSecret(v cty.Value) bool { return v.HasMarkDeep(Sensitive) || v.HasMarkDeep(Ephemeral) }
 
 var errWithheld = errors.New("the reason is not shown, since it could quote a sensitive argument")
 
-// withSafeErrors returns f with errors that are fit for a log. Libraries quote what
+// WithSafeErrors returns f with errors that are fit for a log. Libraries quote what
 // they cannot parse, so no reason is given once any argument is sensitive.
-func withSafeErrors(f function.Function) function.Function {
+func WithSafeErrors(f function.Function) function.Function {
 	ps, rest := f.Params(), f.VarParam()
 	for i, p := range ps {
 		ps[i] = raw(p.Name, p.Type)
@@ -41,7 +46,7 @@ func fitForLog(err error, args []cty.Value) error {
 	if errors.Is(err, budget.ErrExceeded) {
 		return err
 	}
-	if slices.ContainsFunc(args, func(v cty.Value) bool { return v.HasMarkDeep(Sensitive) }) {
+	if slices.ContainsFunc(args, isSecret) {
 		arg, ok := errors.AsType[function.ArgError](err)
 		switch {
 		case !ok:
@@ -71,4 +76,19 @@ func isSensitive(args []cty.Value) (cty.Value, error) {
 		return cty.UnknownVal(cty.Bool), nil
 	}
 	return cty.BoolVal(args[0].HasMark(Sensitive)), nil
+}
+
+// ephemeralAsNull leaves an unknown value unknown, as OpenTofu does, but no longer ephemeral.
+func ephemeralAsNull(args []cty.Value) (cty.Value, error) {
+	return cty.Transform(args[0], func(_ cty.Path, v cty.Value) (cty.Value, error) {
+		if !v.HasMark(Ephemeral) {
+			return v, nil
+		}
+		bare, marks := v.Unmark()
+		delete(marks, Ephemeral)
+		if bare.IsKnown() {
+			return cty.NullVal(v.Type()).WithMarks(marks), nil
+		}
+		return cty.UnknownVal(v.Type()).WithMarks(marks), nil
+	})
 }

@@ -58,7 +58,7 @@ var pure = sync.OnceValue(func() table {
 // publish adds group to t, each function with safe errors and under both of its names.
 func publish(t, group table) {
 	for name, f := range group {
-		f = withSafeErrors(f)
+		f = WithSafeErrors(f)
 		t[name], t["core::"+name] = f, f
 	}
 }

@@ -52,7 +52,7 @@ func (r renderer) function(first string, load func(string) (name, text string, e
 			}
 			return r.render(vars.ctx, name, text, args[1])
 		})
-		return withSafeErrors(render).Call([]cty.Value{args[0], vars.value})
+		return WithSafeErrors(render).Call([]cty.Value{args[0], vars.value})
 	})
 }
 

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -51,6 +52,7 @@ var remoteState = &schema.Resource{Block: &schema.Block{
 
 var builtinSchema = sync.OnceValue(func() *schema.Provider {
 	s := schema.NewProvider(&schema.Block{})
+	s.Functions = builtinFunctions
 	s.Define(addr.Managed, dataType, func() *schema.Resource { return dataResource })
 	s.Define(addr.Data, "terraform_remote_state", func() *schema.Resource { return remoteState })
 	return s
@@ -196,4 +198,14 @@ func (builtin) Import(_ context.Context, _, id string) (Object, fault.List, erro
 
 func (builtin) ReadData(_ context.Context, typ string, _ cty.Value) (cty.Value, fault.List, error) {
 	return cty.NullVal(cty.DynamicPseudoType), nil, unknownType(typ, builtinSchema(), addr.Data)
+}
+
+func (builtin) Identity(context.Context, string) (*schema.Block, error) { return nil, nil }
+
+func (builtin) ImportIdentity(_ context.Context, typ string, _ cty.Value) (Object, fault.List, error) {
+	return Object{}, nil, fmt.Errorf("%s has no identity", typ)
+}
+
+func (builtin) Open(_ context.Context, typ string, _ cty.Value) (cty.Value, Lease, fault.List, error) {
+	return cty.NullVal(cty.DynamicPseudoType), nil, nil, unknownType(typ, builtinSchema(), addr.Ephemeral)
 }

@@ -24,8 +24,9 @@ import (
 // catalog is all that a provider says of itself. The exported fields are what
 // is cached: each schema stays in its wire form until a run asks for it.
 type catalog struct {
-	Config          []byte
-	Resources, Data map[string][]byte
+	Config                     []byte
+	Resources, Data, Ephemeral map[string][]byte
+	Functions                  []byte
 
 	HasMeta, PlansDestroy, SchemaOptional, Moves bool
 
@@ -48,6 +49,12 @@ func newCatalog(reply *wire.GetProviderSchema_Response) (*catalog, error) {
 		return nil, err
 	}
 	if c.Data, err = packSchemas(reply.GetDataSourceSchemas()); err != nil {
+		return nil, err
+	}
+	if c.Ephemeral, err = packSchemas(reply.GetEphemeralResourceSchemas()); err != nil {
+		return nil, err
+	}
+	if c.Functions, err = proto.Marshal(&wire.GetFunctions_Response{Functions: reply.GetFunctions()}); err != nil {
 		return nil, err
 	}
 	if err := c.open(); err != nil {
@@ -93,7 +100,16 @@ func (c *catalog) open() error {
 		a.Optional, a.Required = a.Optional || a.Required, false
 	}
 	c.schema = schema.NewProvider(config.Block)
-	for mode, types := range map[addr.Mode]map[string][]byte{addr.Managed: c.Resources, addr.Data: c.Data} {
+	var functions wire.GetFunctions_Response
+	if err := proto.Unmarshal(c.Functions, &functions); err != nil {
+		return err
+	}
+	if c.schema.Functions, err = convertFunctions(functions.GetFunctions()); err != nil {
+		return err
+	}
+	for mode, types := range map[addr.Mode]map[string][]byte{
+		addr.Managed: c.Resources, addr.Data: c.Data, addr.Ephemeral: c.Ephemeral,
+	} {
 		for typ, packed := range types {
 			c.schema.Define(mode, typ, func() *schema.Resource {
 				r, _ := unpackSchema(packed) // newCatalog has checked it.
@@ -116,7 +132,7 @@ func (c *catalog) meta() *wire.DynamicValue {
 // cachePath returns where the catalog of a package is kept, or "" for nowhere.
 // The folder's name holds the version of the format: a CRC-32, then a gob.
 func cachePath(hash string) string {
-	path, err := home.Cache("schemas-1", fmt.Sprintf("%x", sha256.Sum256([]byte(hash))))
+	path, err := home.Cache("schemas-2", fmt.Sprintf("%x", sha256.Sum256([]byte(hash))))
 	if err != nil || hash == "" {
 		return ""
 	}

@@ -19,6 +19,8 @@ const (
 	stopGrace = 3 * time.Second
 )
 
+var capabilities = &wire.ClientCapabilities{WriteOnlyAttributesAllowed: true}
+
 // instance is a Provider served by a process.
 type instance struct {
 	*process
@@ -52,7 +54,7 @@ func (i *instance) Configure(ctx context.Context, config cty.Value) (fault.List,
 		return warnings, err
 	}
 	reply, err := i.client.ConfigureProvider(ctx,
-		&wire.ConfigureProvider_Request{TerraformVersion: coreVersion, Config: packed})
+		&wire.ConfigureProvider_Request{TerraformVersion: coreVersion, Config: packed, ClientCapabilities: capabilities})
 	more, err := i.replyFaults(ctx, reply, err, byPlace)
 	return append(warnings, more...), err
 }
@@ -63,12 +65,16 @@ func (i *instance) Validate(ctx context.Context, mode addr.Mode, typ string, con
 		return nil, err
 	}
 	var reply diagnosed
-	if mode == addr.Data {
+	switch mode {
+	case addr.Data:
 		reply, err = i.client.ValidateDataResourceConfig(ctx,
 			&wire.ValidateDataResourceConfig_Request{TypeName: typ, Config: packed[0]})
-	} else {
+	case addr.Ephemeral:
+		reply, err = i.client.ValidateEphemeralResourceConfig(ctx,
+			&wire.ValidateEphemeralResourceConfig_Request{TypeName: typ, Config: packed[0]})
+	default:
 		reply, err = i.client.ValidateResourceConfig(ctx,
-			&wire.ValidateResourceConfig_Request{TypeName: typ, Config: packed[0]})
+			&wire.ValidateResourceConfig_Request{TypeName: typ, Config: packed[0], ClientCapabilities: capabilities})
 	}
 	return i.replyFaults(ctx, reply, err, always(fault.Configuration))
 }
@@ -88,7 +94,12 @@ func (i *instance) Upgrade(
 	})
 	warnings, err := i.replyFaults(ctx, reply, err, always(fault.State))
 	v, err := required(reply.GetUpgradedState(), t, err)
-	return v, warnings, err
+	return i.storable(typ, v), warnings, err
+}
+
+// storable takes out of an object the write-only values that its provider should not have returned.
+func (i *instance) storable(typ string, v cty.Value) cty.Value {
+	return i.schema.Resource(addr.Managed, typ).Block.WithoutWriteOnly(v)
 }
 
 // required decodes the result of a call that must have one, unless the call failed with err.
@@ -124,16 +135,23 @@ func (i *instance) Move(
 	})
 	warnings, err := i.replyFaults(ctx, reply, err, always(fault.Configuration))
 	v, err := required(reply.GetTargetState(), t, err)
-	return Object{Value: v, Private: reply.GetTargetPrivate()}, warnings, err
+	return Object{Value: i.storable(typ, v), Private: reply.GetTargetPrivate()}, warnings, err
 }
 
 func (i *instance) Read(ctx context.Context, typ string, prior Object) (Object, fault.List, error) {
+	return i.read(ctx, typ, prior, nil)
+}
+
+func (i *instance) read(
+	ctx context.Context, typ string, prior Object, identity *wire.ResourceIdentityData,
+) (Object, fault.List, error) {
 	t, packed, err := i.pack(addr.Managed, typ, prior.Value)
 	if err != nil {
 		return prior, nil, err
 	}
 	reply, err := i.client.ReadResource(ctx, &wire.ReadResource_Request{
 		TypeName: typ, CurrentState: packed[0], Private: prior.Private, ProviderMeta: i.meta(),
+		ClientCapabilities: capabilities, CurrentIdentity: identity,
 	})
 	warnings, err := i.replyFaults(ctx, reply, err, always(fault.Remote))
 	if err == nil && reply.GetNewState() == nil {
@@ -146,7 +164,7 @@ func (i *instance) Read(ctx context.Context, typ string, prior Object) (Object, 
 	if err != nil {
 		return prior, warnings, err
 	}
-	return Object{Value: v, Private: reply.GetPrivate()}, warnings, nil
+	return Object{Value: i.storable(typ, v), Private: reply.GetPrivate()}, warnings, nil
 }
 
 func (i *instance) Plan(
@@ -159,7 +177,7 @@ func (i *instance) Plan(
 	}
 	reply, err := i.client.PlanResourceChange(ctx, &wire.PlanResourceChange_Request{
 		TypeName: typ, PriorState: packed[0], ProposedNewState: packed[1], Config: packed[2],
-		PriorPrivate: prior.Private, ProviderMeta: i.meta(),
+		PriorPrivate: prior.Private, ProviderMeta: i.meta(), ClientCapabilities: capabilities,
 	})
 	warnings, err := i.replyFaults(ctx, reply, err, byPlace)
 	planned.Private, planned.Legacy = reply.GetPlannedPrivate(), reply.GetLegacyTypeSystem()
@@ -168,6 +186,7 @@ func (i *instance) Plan(
 	}
 	// A null here must not pass: applied, it would destroy the object.
 	planned.Value, err = required(reply.GetPlannedState(), t, err)
+	planned.Value = i.storable(typ, planned.Value)
 	for _, path := range reply.GetRequiresReplace() {
 		planned.RequiresReplace = append(planned.RequiresReplace, convertPath(path))
 	}
@@ -193,7 +212,7 @@ func (i *instance) Apply(
 	warnings, err := i.replyFaults(ctx, reply, err, always(fault.Remote))
 	v, unfit := decode(reply.GetNewState(), t)
 	return Object{
-		Value: v, Private: reply.GetPrivate(), Legacy: reply.GetLegacyTypeSystem(),
+		Value: i.storable(typ, v), Private: reply.GetPrivate(), Legacy: reply.GetLegacyTypeSystem(),
 	}, warnings, errors.Join(err, unfit)
 }
 
@@ -224,25 +243,6 @@ func (i *instance) withStopGrace(ctx context.Context) (call context.Context, don
 			<-stopped
 		}
 	}
-}
-
-func (i *instance) Import(ctx context.Context, typ, id string) (Object, fault.List, error) {
-	t, _, err := i.pack(addr.Managed, typ)
-	if err != nil {
-		return Object{Value: cty.NullVal(t)}, nil, err
-	}
-	reply, err := i.client.ImportResourceState(ctx, &wire.ImportResourceState_Request{TypeName: typ, Id: id})
-	warnings, err := i.replyFaults(ctx, reply, err, always(fault.Remote))
-	found := reply.GetImportedResources()
-	if err == nil && (len(found) != 1 || found[0].GetTypeName() != typ) {
-		err = fault.New(fault.Remote, "Import did not find one object",
-			"The provider returned %d objects for %q, where one %s was wanted.", len(found), id, typ)
-	}
-	if err != nil {
-		return Object{Value: cty.NullVal(t)}, warnings, err
-	}
-	v, err := required(found[0].GetState(), t, nil)
-	return Object{Value: v, Private: found[0].GetPrivate()}, warnings, err
 }
 
 func (i *instance) ReadData(ctx context.Context, typ string, config cty.Value) (cty.Value, fault.List, error) {

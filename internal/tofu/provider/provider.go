@@ -6,6 +6,7 @@ package provider
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -27,7 +28,7 @@ type Plugin interface {
 }
 
 // Provider is one instance of a provider. It is safe for concurrent use. Values
-// carry no marks. The fault.List of each call is the provider's warnings.
+// carry no marks, and no object comes back with a write-only value. The fault.List of each call is the provider's warnings.
 type Provider interface {
 	// Configure validates config and then configures the instance, once.
 	Configure(ctx context.Context, config cty.Value) (fault.List, error)
@@ -55,6 +56,24 @@ type Provider interface {
 	Import(ctx context.Context, typ, id string) (Object, fault.List, error)
 	// ReadData reads a data source.
 	ReadData(ctx context.Context, typ string, config cty.Value) (cty.Value, fault.List, error)
+	// Identity returns what an import block may identify an object by, or nil if its type has no identity.
+	Identity(ctx context.Context, typ string) (*schema.Block, error)
+	// ImportIdentity is Import for a value of that block's type. The object has been read.
+	ImportIdentity(ctx context.Context, typ string, identity cty.Value) (Object, fault.List, error)
+	// Open opens an ephemeral resource. Its lease must be closed, unless there is an error.
+	Open(ctx context.Context, typ string, config cty.Value) (cty.Value, Lease, fault.List, error)
+	// Functions returns those that the instance has with its settings.
+	Functions(ctx context.Context) (map[string]*schema.Function, error)
+	// Call calls a function. An error that is no fault.Fault is the function's own.
+	Call(ctx context.Context, name string, f *schema.Function, args []cty.Value) (cty.Value, error)
+}
+
+// Lease is an open ephemeral resource. One goroutine has it at a time.
+type Lease interface {
+	// RenewAt returns the zero time if it need not be renewed.
+	RenewAt() time.Time
+	Renew(ctx context.Context) (fault.List, error)
+	Close(ctx context.Context) (fault.List, error)
 }
 
 // Object is a resource's value with the data that its provider keeps beside it.

@@ -21,6 +21,46 @@ func (b *Block) WriteOnlyPaths(v cty.Value) []cty.Path {
 	}.object(b, v, nil)
 }
 
+// IsWriteOnly reports whether a path leads to a write-only attribute, or into one.
+func (b *Block) IsWriteOnly(path cty.Path) bool {
+	for _, step := range path {
+		named, ok := step.(cty.GetAttrStep)
+		if !ok {
+			continue
+		}
+		switch a, nested := b.Attributes[named.Name], b.Blocks[named.Name]; {
+		case nested != nil:
+			b = nested.Block
+		case a != nil && !a.WriteOnly && a.Nested != nil:
+			b = a.Nested.Block
+		default:
+			return a != nil && a.WriteOnly
+		}
+	}
+	return false
+}
+
+// WithoutWriteOnly returns v, which has no marks, with null for each write-only attribute.
+func (b *Block) WithoutWriteOnly(v cty.Value) cty.Value {
+	if !b.facts().writeOnly {
+		return v
+	}
+	v, _ = cty.Transform(v, func(path cty.Path, part cty.Value) (cty.Value, error) { // Its only errors are ours.
+		if _, named := lastStep(path).(cty.GetAttrStep); named && b.IsWriteOnly(path) {
+			return cty.NullVal(part.Type()), nil
+		}
+		return part, nil
+	})
+	return v
+}
+
+func lastStep(path cty.Path) cty.PathStep {
+	if len(path) == 0 {
+		return nil
+	}
+	return path[len(path)-1]
+}
+
 // search finds the attributes that it wants, entering only the blocks that they may be within.
 type search struct {
 	within func(*derived) bool

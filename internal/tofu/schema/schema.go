@@ -9,14 +9,16 @@ import (
 	"sync"
 
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 
 	"fleet.vms/internal/tofu/addr"
 )
 
 // Provider is the schema of a provider's own block and of its resource types.
 type Provider struct {
-	Config *Block
-	types  map[addr.Mode]map[string]func() *Resource
+	Config    *Block
+	Functions map[string]*Function // those that it has whatever its settings
+	types     map[addr.Mode]map[string]func() *Resource
 }
 
 // NewProvider returns a schema with no resource types yet.
@@ -43,6 +45,13 @@ func (p *Provider) Resource(mode addr.Mode, typ string) *Resource {
 
 // Types returns the names of the provider's types, sorted.
 func (p *Provider) Types(mode addr.Mode) []string { return slices.Sorted(maps.Keys(p.types[mode])) }
+
+// Function is the signature of one of a provider's functions.
+type Function struct {
+	Params []function.Parameter
+	Rest   *function.Parameter // may be nil
+	Result cty.Type
+}
 
 // Resource is the schema of one resource type or data source.
 type Resource struct {
