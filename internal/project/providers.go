@@ -28,12 +28,17 @@ func (p *Project) NewEngine() *engine.Engine {
 	for _, m := range p.Config.Modules {
 		p.Log.Warn(m.Warnings...)
 	}
+	for name, v := range p.Config.Root.Variables {
+		if v.Ephemeral {
+			p.Secrets.LearnVariable(name, p.Inputs.Values[name])
+		}
+	}
 	idle := newIdlePlans(p)
 	p.cleanups = append(p.cleanups, idle.save)
 	return engine.New(engine.Options{
 		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Secrets.LearnObject,
 		Explain: proxmox.Explain, Plugin: p.plugin, RemoteState: p.remoteState,
-		Redirect: p.Gateway.Redirect, Idle: idle, Environment: p.commandEnvironment(),
+		Redirect: p.Gateway.Redirect, Idle: idle, Environment: p.commandEnvironment(), Warn: p.Warn,
 	})
 }
 

@@ -143,3 +143,12 @@ func (o *jsonObject) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	}
 	return v, diags
 }
+
+// Syntax returns an expression in the native syntax, even if it was written in JSON. It is nil for any other.
+func Syntax(e hcl.Expression) hclsyntax.Node {
+	if j, ok := e.(*jsonExpr); ok {
+		return j.native()
+	}
+	node, _ := e.(hclsyntax.Node)
+	return node
+}

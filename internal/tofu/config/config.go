@@ -24,6 +24,8 @@ type Config struct {
 	Modules []*Module // every module, each after its parent
 	Hash    string    // of every file that was read
 	Size    int       // of those files together, in bytes
+
+	HasEphemeral bool // some value may be ephemeral; if not, none need be searched for that mark
 }
 
 // Module is the files of one folder, as one call sees them.
@@ -40,6 +42,8 @@ type Module struct {
 	Calls     map[string]*Call
 	Providers map[string]*Provider // by NAME or NAME.ALIAS
 	Required  map[string]Requirement
+	Checks    map[string]*Check
+	Functions map[string]*Function // the providers' that it calls, by the name as written
 
 	Moves   []Move
 	Removed []Removed
@@ -50,9 +54,6 @@ type Module struct {
 
 	Warnings fault.List // of what is accepted although some release of OpenTofu would refuse it
 
-	// Unsupported refuses the blocks that only a plan of everything would need.
-	Unsupported []error
-
 	whole Node // depends on all that is in the module
 }
 
@@ -60,8 +61,6 @@ type Module struct {
 type Node struct {
 	Module *Module
 	Range  hcl.Range
-	// Unsupported, if set, refuses any run that needs this thing.
-	Unsupported error
 
 	label    string
 	deps     []*Node
@@ -97,6 +96,7 @@ type Variable struct {
 	Defaults    *typeexpr.Defaults // of optional attributes; may be nil
 	Default     cty.Value          // cty.NilVal if a value is required
 	Sensitive   bool
+	Ephemeral   bool
 	Nullable    bool
 	Validations []Condition
 
@@ -115,6 +115,7 @@ type Output struct {
 	Name          string
 	Value         *Expr
 	Sensitive     bool
+	Ephemeral     bool
 	DependsOn     []Ref
 	Preconditions []Condition
 }
@@ -126,13 +127,14 @@ type Repeat struct {
 	Enabled *Expr
 }
 
-// Resource is a resource or data block.
+// Resource is a resource, data or ephemeral block.
 type Resource struct {
 	Node
 	Repeat
 	Addr      addr.Resource
 	Body      *Body
 	Binding   Binding
+	Check     *Check // the block that it lies in, for a scoped data source
 	DependsOn []Ref
 
 	CreateFirst    bool  // create_before_destroy, its own or that of something that depends on it
@@ -155,7 +157,7 @@ type Resource struct {
 	Reads []Ref
 
 	provider   providerRef
-	connection []Ref // what its connection block mentions
+	connection []*Body // its connection block, if it has one
 }
 
 // Block returns the address of r, as a state's dependencies name it.
@@ -169,6 +171,9 @@ type Call struct {
 	Child     *Module // nil if Unsupported
 	Args      map[string]*Expr
 	DependsOn []Ref
+
+	// Unsupported, if set, refuses any run that needs the module.
+	Unsupported error
 
 	source, version *Expr
 	providers       map[string]providerRef // by the child's NAME or NAME.ALIAS
@@ -271,12 +276,15 @@ func (c *Config) Constraints(p addr.Provider) []string {
 	return slices.Compact(out)
 }
 
-// Providers returns the providers that the configuration's resources use, sorted.
+// Providers returns the providers that the configuration's resources and expressions use, sorted.
 func (c *Config) Providers() []addr.Provider {
 	used := map[addr.Provider]bool{}
 	for _, m := range c.Modules {
 		for _, r := range m.Resources {
 			used[r.Binding.Provider.Source] = true
+		}
+		for _, f := range m.Functions {
+			used[f.Binding.Provider.Source] = true
 		}
 	}
 	return slices.SortedFunc(maps.Keys(used), func(a, b addr.Provider) int {
@@ -284,7 +292,7 @@ func (c *Config) Providers() []addr.Provider {
 	})
 }
 
-// SortedResources returns m's resource and data blocks by address.
+// SortedResources returns m's resource, data and ephemeral blocks by address.
 func (m *Module) SortedResources() []*Resource {
 	return slices.SortedFunc(maps.Values(m.Resources), func(a, b *Resource) int {
 		return cmp.Compare(a.Addr.String(), b.Addr.String())

@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
 )
 
 // linker checks every reference and records it as an edge between nodes.
@@ -51,6 +52,7 @@ func (l *linker) module(m *Module) {
 	for _, name := range Names(m.Outputs) {
 		o := m.Outputs[name]
 		l.member(&o.Node)
+		l.noteEphemeral(o.Ephemeral)
 		l.refer(&o.Node, m, slices.Concat(o.Value.Refs, o.DependsOn, conditionRefs(o.Preconditions)), nil)
 	}
 	for _, name := range Names(m.Providers) {
@@ -66,8 +68,17 @@ func (l *linker) module(m *Module) {
 	for _, name := range Names(m.Calls) {
 		l.call(m.Calls[name])
 	}
+	for _, name := range Names(m.Checks) {
+		l.check(m.Checks[name])
+	}
 	l.checkRemoved(m)
 	l.checkMoves(m)
+}
+
+func (l *linker) noteEphemeral(is bool) {
+	if is {
+		l.config.HasEphemeral = true
+	}
 }
 
 // member makes n a part of its module: it waits for the module's call, and the module is whole only with it.
@@ -106,6 +117,7 @@ func conditionRefs(conditions []Condition) []Ref {
 
 func (l *linker) variable(v *Variable) {
 	l.member(&v.Node)
+	l.noteEphemeral(v.Ephemeral)
 	// A validation sees other variables before their own validation, so two
 	// may check each other. It is thus a node of its own, which nothing refers to.
 	if len(v.Validations) > 0 {
@@ -149,6 +161,7 @@ func (l *linker) call(c *Call) {
 func (l *linker) resource(r *Resource) {
 	m, locals := r.Module, r.locals()
 	l.member(&r.Node)
+	l.noteEphemeral(r.Addr.Mode == addr.Ephemeral)
 	l.repeated(&r.Node, r.Repeat, r.DependsOn)
 	l.refer(&r.Node, m, slices.Concat(r.Body.Refs, conditionRefs(r.Preconditions)), locals)
 	l.refer(&r.Node, m, conditionRefs(r.Postconditions), append(locals, RefSelf))
@@ -159,7 +172,8 @@ func (l *linker) resource(r *Resource) {
 	for _, t := range r.Triggers {
 		l.refer(&r.Node, m, append([]Ref{{Kind: RefResource, Resource: t.Resource, Range: t.Range}}, t.Refs...), locals)
 	}
-	if err := bind(l.config, r); err != nil {
+	var err error
+	if r.Binding, err = bind(l.config, m, r.provider, r.Block()); err != nil {
 		l.faults.Add(err)
 		return
 	}
@@ -189,7 +203,8 @@ func (l *linker) refer(from *Node, m *Module, refs []Ref, locals []RefKind) {
 		case RefEach, RefCount, RefSelf:
 			if !slices.Contains(locals, ref.Kind) {
 				l.faults.Add(fault.Config(ref.Range, "Invalid reference", "%s has no meaning here.", ref.Root).
-					Then("Use each in a block with for_each, count in one with count, and self in a postcondition."))
+					Then("Use each in a block with for_each, count in one with count, and self in a postcondition " +
+						"or a provisioner."))
 			}
 		case RefVariable:
 			depend(l, from, m.Variables, ref.Name, "variable", ref.Range)
@@ -199,6 +214,10 @@ func (l *linker) refer(from *Node, m *Module, refs []Ref, locals []RefKind) {
 			l.referToCall(from, m, ref)
 		case RefResource:
 			l.referToResource(from, m, ref)
+		case RefFunction:
+			l.referToFunction(from, m, ref)
+		case RefApplying:
+			l.noteEphemeral(true)
 		}
 	}
 }
@@ -247,6 +266,7 @@ func (l *linker) referToResource(from *Node, m *Module, ref Ref) {
 			fault.Hint(ref.Resource.String(), names)))
 		return
 	}
+	l.checkScope(from, r, ref)
 	from.deps = append(from.deps, &r.Node)
 	switch repeated := r.Count != nil || r.ForEach != nil; {
 	case ref.Keyed && !repeated:

@@ -15,6 +15,7 @@ func decodeModule(m *Module, blocks hcl.Blocks) error {
 	m.Variables, m.Locals, m.Outputs = map[string]*Variable{}, map[string]*Local{}, map[string]*Output{}
 	m.Resources, m.Calls = map[addr.Resource]*Resource{}, map[string]*Call{}
 	m.Providers, m.Required = map[string]*Provider{}, map[string]Requirement{}
+	m.Checks, m.Functions = map[string]*Check{}, map[string]*Function{}
 	d := &decoder{module: m}
 	m.whole = Node{Module: m, label: m.Path.String()}
 	for _, b := range blocks {
@@ -30,7 +31,6 @@ func decodeModule(m *Module, blocks hcl.Blocks) error {
 }
 
 func (d *decoder) block(b *hcl.Block) {
-	m := d.module
 	switch b.Type {
 	case "terraform":
 		d.settings(b)
@@ -57,11 +57,9 @@ func (d *decoder) block(b *hcl.Block) {
 	case "removed":
 		d.removed(b)
 	case "ephemeral":
-		m.Unsupported = append(m.Unsupported, unsupported(b.DefRange, "An ephemeral block",
-			"Use a sensitive variable or a data source."))
+		d.resource(b, addr.Ephemeral)
 	case "check":
-		m.Unsupported = append(m.Unsupported, unsupported(b.DefRange, "A check block",
-			"Use a precondition or a postcondition, or name targets."))
+		d.check(b)
 	}
 }
 
@@ -90,12 +88,13 @@ func (d *decoder) output(b *hcl.Block) {
 		Node: d.node(b.DefRange, "output."+b.Labels[0]), Name: b.Labels[0],
 		Value:         d.expr(content.Attributes["value"]),
 		Sensitive:     d.flag(content.Attributes["sensitive"], false),
+		Ephemeral:     d.flag(content.Attributes["ephemeral"], false),
 		DependsOn:     d.dependsOn(content.Attributes["depends_on"]),
 		Preconditions: d.conditions(content.Blocks, "precondition"),
 	}
 	d.description(content.Attributes["description"])
-	if d.flag(content.Attributes["ephemeral"], false) {
-		o.Unsupported = unsupported(b.DefRange, "An ephemeral output", "Make it sensitive instead.")
+	if o.Ephemeral && d.module.Call == nil {
+		d.fail(b.DefRange, "Invalid output", "The root module's outputs are stored, so none can be ephemeral.")
 	}
 	declare(d, d.module.Outputs, o.Name, o)
 }

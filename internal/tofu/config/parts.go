@@ -108,6 +108,21 @@ func (r *Resource) Expressions() []*Expr {
 	for _, p := range r.Provisioners {
 		all = append(all, p.Body.Parts()...)
 	}
+	if r.PreventDestroy != nil {
+		all = append(all, r.PreventDestroy)
+	}
+	bodies := slices.Clone(r.connection)
+	for _, p := range r.Provisioners {
+		if !p.OnDestroy {
+			bodies = append(append(bodies, p.Body), p.connection...)
+		}
+	}
+	for _, body := range bodies {
+		for _, part := range body.Parts() {
+			part.Refs = slices.DeleteFunc(part.Refs, r.IsNamedBy)
+			all = append(all, part)
+		}
+	}
 	return all
 }
 

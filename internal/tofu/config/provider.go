@@ -114,9 +114,8 @@ func (c *Config) EmptyProvider(source addr.Provider) *Provider {
 	}
 }
 
-// bind follows r's provider reference up through the module calls to the block that configures it.
-func bind(c *Config, r *Resource) error {
-	m, ref := r.Module, r.provider
+// bind follows a provider reference of m's up through the module calls to the block that configures it.
+func bind(c *Config, m *Module, ref providerRef, user string) (Binding, error) {
 	source := m.source(ref.name)
 	b := Binding{Key: ref.key}
 	for {
@@ -128,7 +127,7 @@ func bind(c *Config, r *Resource) error {
 		switch {
 		case isPassed:
 			if given := m.Call.Module.source(passed.name); given != source {
-				return fault.Config(passed.at, "Wrong provider",
+				return b, fault.Config(passed.at, "Wrong provider",
 					"%s needs %s, but is given %s.", m.Path, source.Short(), given.Short()).
 					Then("Name the same source in the required_providers of both modules.")
 			}
@@ -138,8 +137,8 @@ func bind(c *Config, r *Resource) error {
 			}
 			m = m.Call.Module
 		case ref.alias != "":
-			return fault.Config(ref.at, "Provider configuration not found",
-				"%s needs the provider %s, which is neither declared nor passed in.", r.Block(), ref).
+			return b, fault.Config(ref.at, "Provider configuration not found",
+				"%s needs the provider %s, which is neither declared nor passed in.", user, ref).
 				Then("Declare it, or add it to the module's providers argument.")
 		case m.Call != nil:
 			m = m.Call.Module
@@ -148,11 +147,10 @@ func bind(c *Config, r *Resource) error {
 		}
 	}
 	if (b.Key == nil) != (b.Provider.ForEach == nil) {
-		return fault.Config(ref.at, "Invalid provider reference",
+		return b, fault.Config(ref.at, "Invalid provider reference",
 			"%s needs a key in brackets if its provider block has for_each, and only then.", ref)
 	}
-	r.Binding = b
-	return nil
+	return b, nil
 }
 
 // passed returns what m's caller gives it for a provider and alias.

@@ -17,7 +17,7 @@ type Provisioner struct {
 	// Unsupported, if set, refuses a run that would execute it. It is nil for local-exec.
 	Unsupported error
 
-	connection []Ref
+	connection []*Body
 }
 
 var provisionerSchema = schemaOf([]string{"when", "on_failure"}, "connection")
@@ -44,7 +44,7 @@ func (d *decoder) provisioners(blocks hcl.Blocks) []*Provisioner {
 			p.Unsupported = unsupported(p.Range, "The provisioner "+name, "Use local-exec, or do that work in a play.")
 		}
 		if p.OnDestroy {
-			d.checkDestroyRefs(slices.Concat(body.Refs, p.connection))
+			d.checkDestroyRefs(slices.Concat(body.Refs, refsOf(p.connection)))
 		}
 		all = append(all, p)
 	}
@@ -61,14 +61,22 @@ func remoteProvisioner(p *Provisioner, name string) error {
 		Then("Take the block out, and do its work in a play %s. Use %s.", when, playsInstead[name])
 }
 
-// connection returns what the connection block mentions. No connection is ever made, but a state lists the dependencies.
-func (d *decoder) connection(blocks hcl.Blocks) []Ref {
-	var refs []Ref
+// connection returns the bodies of the connection blocks. No connection is ever made, but what they
+// refer to is among the dependencies.
+func (d *decoder) connection(blocks hcl.Blocks) []*Body {
+	var bodies []*Body
 	for i, b := range blocks.OfType("connection") {
 		if i > 0 {
 			d.fail(b.DefRange, "Duplicate connection block", "Merge it into the first.")
 		}
 		_, body := d.split(b.Body, schemaOf(nil))
+		bodies = append(bodies, body)
+	}
+	return bodies
+}
+
+func refsOf(bodies []*Body) (refs []Ref) {
+	for _, body := range bodies {
 		refs = append(refs, body.Refs...)
 	}
 	return refs
@@ -100,10 +108,10 @@ func (d *decoder) checkDestroyRefs(refs []Ref) {
 
 // CreateRefs returns what r's connection and the provisioners of its create mention, other than r itself.
 func (r *Resource) CreateRefs() []Ref {
-	refs := slices.Clone(r.connection)
+	refs := refsOf(r.connection)
 	for _, p := range r.Provisioners {
 		if !p.OnDestroy {
-			refs = slices.Concat(refs, p.Body.Refs, p.connection)
+			refs = slices.Concat(refs, p.Body.Refs, refsOf(p.connection))
 		}
 	}
 	return slices.DeleteFunc(refs, r.IsNamedBy)

@@ -23,7 +23,8 @@ const (
 	RefPath
 	RefWorkspace
 	RefSelf
-	RefUnsupported
+	RefApplying
+	RefFunction // a call of a provider's function, whose whole name is the Root
 )
 
 // Ref is a reference to something in the same module.
@@ -38,7 +39,6 @@ type Ref struct {
 	Path     cty.Path // what follows the resource's name and key
 	Optional bool     // it stands where a failure may go unnoticed, as in try
 	Range    hcl.Range
-	Err      error // why a RefUnsupported is refused
 }
 
 var refKinds = map[string]RefKind{
@@ -67,13 +67,8 @@ func (d *decoder) refs(u uses) []Ref {
 			refs = append(refs, ref)
 		}
 	}
-	// Refused as a reference, not when called: try would swallow the call's error.
 	for _, call := range u.providerCalls {
-		refs = append(refs, Ref{
-			Kind: RefUnsupported,
-			Err: unsupported(call.Range(), "The provider function "+call.Name,
-				"Use built-in functions or a data source."),
-		})
+		refs = append(refs, Ref{Kind: RefFunction, Root: call.Name, Range: call.NameRange})
 	}
 	return refs
 }
@@ -86,11 +81,9 @@ func (d *decoder) ref(tr hcl.Traversal) (Ref, bool) {
 		ref.Kind = RefSelf
 		return ref, true
 	case ref.Root == "ephemeral":
-		ref.Kind, ref.Err = RefUnsupported, unsupported(ref.Range, "An ephemeral resource",
-			"Use a sensitive variable or a data source.")
+		ref.setResource(addr.Ephemeral, ref.Name, tr, 2)
 	case kind == RefWorkspace && ref.Name == "applying":
-		ref.Kind, ref.Err = RefUnsupported, unsupported(ref.Range, "The ephemeral value "+ref.Root+".applying",
-			"Use the same value for the plan and the apply.")
+		ref.Kind = RefApplying
 	case known:
 		ref.Kind, ref.Attr, ref.Keyed = kind, attrAfter(tr, 2), len(tr) > 2 && nameAt(tr, 2) == ""
 		ref.Key = keyAt(tr, 2)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,8 @@ func (d *decoder) target(attr *hcl.Attribute) (addr.Target, bool) {
 	t, err := addr.TargetOf(tr)
 	if err != nil {
 		d.fail(attr.Range, "Invalid address", "%v.", err)
+	} else if t.Resource.Mode == addr.Ephemeral {
+		d.fail(attr.Range, "Invalid address", "No state holds an ephemeral resource.")
 	}
 	return t, err == nil
 }
@@ -89,11 +92,10 @@ func (d *decoder) importBlock(b *hcl.Block) {
 		d.fail(to.Range, "Invalid import block", "to must name an instance of a managed resource.")
 	}
 	imp := &Import{
-		To: to, ID: d.expr(attrs["id"]), ForEach: d.expr(attrs["for_each"]), Range: b.DefRange,
+		To: to, ID: d.expr(attrs["id"]), Identity: d.expr(attrs["identity"]), ForEach: d.expr(attrs["for_each"]),
+		Range: b.DefRange,
 	}
-	if attr := attrs["identity"]; attr != nil {
-		d.faults.Add(unsupported(attr.Range, "An import by identity", "Give its id."))
-	} else if imp.ID == nil {
+	if (imp.ID == nil) == (imp.Identity == nil) {
 		d.fail(b.DefRange, "Invalid import block", "It needs either id or identity.")
 	}
 	if attr := attrs["provider"]; attr != nil {
@@ -141,6 +143,9 @@ func (m Move) StillDeclared() error {
 
 func (l *linker) checkRemoved(m *Module) {
 	for _, block := range m.Removed {
+		for _, p := range block.Provisioners {
+			l.refer(&Node{}, m, p.Body.Refs, []RefKind{RefSelf, RefEach, RefCount})
+		}
 		if l.declares(m, block.From) {
 			l.faults.Add(fault.Config(block.Range, "Removed object is still declared",
 				"%s is still in the configuration.", block.From).
@@ -164,7 +169,8 @@ func (l *linker) imports() {
 				Then("Set the provider in the resource's block, which alone decides."))
 		}
 		r.Imports = append(r.Imports, imp)
-		l.refer(&r.Node, l.config.Root, slices.Concat(imp.ID.Refs, imp.To.Refs), Repeat{ForEach: imp.ForEach}.locals())
+		refs := slices.Concat(cmp.Or(imp.ID, imp.Identity).Refs, imp.To.Refs)
+		l.refer(&r.Node, l.config.Root, refs, Repeat{ForEach: imp.ForEach}.locals())
 		if imp.ForEach != nil {
 			l.refer(&r.Node, l.config.Root, imp.ForEach.Refs, nil)
 		}

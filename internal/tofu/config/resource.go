@@ -12,19 +12,21 @@ import (
 var (
 	metaArguments   = []string{"count", "for_each", "provider", "depends_on"}
 	resourceSchemas = map[addr.Mode]*hcl.BodySchema{
-		addr.Managed: schemaOf(metaArguments, "lifecycle", "provisioner type", "connection"),
-		addr.Data:    schemaOf(metaArguments, "lifecycle"),
+		addr.Managed:   schemaOf(metaArguments, "lifecycle", "provisioner type", "connection"),
+		addr.Data:      schemaOf(metaArguments, "lifecycle"),
+		addr.Ephemeral: schemaOf(metaArguments, "lifecycle"),
 	}
 	lifecycleSchemas = map[addr.Mode]*hcl.BodySchema{
 		addr.Managed: schemaOf([]string{
 			"enabled", "create_before_destroy", "prevent_destroy", "destroy", "ignore_changes", "replace_triggered_by",
 		},
 			"precondition", "postcondition"),
-		addr.Data: schemaOf([]string{"enabled"}, "precondition", "postcondition"),
+		addr.Data:      schemaOf([]string{"enabled"}, "precondition", "postcondition"),
+		addr.Ephemeral: schemaOf([]string{"enabled"}, "precondition", "postcondition"),
 	}
 )
 
-func (d *decoder) resource(b *hcl.Block, mode addr.Mode) {
+func (d *decoder) resource(b *hcl.Block, mode addr.Mode) *Resource {
 	content, body := d.split(b.Body, resourceSchemas[mode])
 	life := d.lifecycle(content.Blocks, lifecycleSchemas[mode])
 	address := addr.Resource{Mode: mode, Type: b.Labels[0], Name: b.Labels[1]}
@@ -53,6 +55,7 @@ func (d *decoder) resource(b *hcl.Block, mode addr.Mode) {
 		d.trigger(r, item)
 	}
 	declare(d, d.module.Resources, address, r)
+	return r
 }
 
 func (d *decoder) ignoreChanges(r *Resource, attr *hcl.Attribute) {

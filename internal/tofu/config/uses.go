@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"fleet.vms/internal/tofu/budget"
 )
 
 // uses is what a piece of syntax mentions. It is found without a schema, so
@@ -35,9 +37,11 @@ func (u *uses) add(other uses, iterators ...string) {
 
 func usesOfExpr(e hcl.Expression) uses {
 	u := uses{at: e.Range(), traversals: e.Variables()}
-	node, native := e.(hclsyntax.Node)
-	if !native { // JSON does not show its syntax.
+	if _, native := e.(hclsyntax.Node); !native { // In JSON, the ranges within a string are not exact.
 		u.optional = []hcl.Range{e.Range()}
+	}
+	node := budget.Syntax(e)
+	if node == nil {
 		return u
 	}
 	_ = hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics {

@@ -26,6 +26,7 @@ func (d *decoder) variable(b *hcl.Block) {
 	v := &Variable{
 		Node: d.node(b.DefRange, "var."+b.Labels[0]), Name: b.Labels[0], Type: cty.DynamicPseudoType,
 		Sensitive:   d.flag(content.Attributes["sensitive"], false),
+		Ephemeral:   d.flag(content.Attributes["ephemeral"], false),
 		Nullable:    d.flag(content.Attributes["nullable"], true),
 		Validations: d.conditions(content.Blocks, "validation"),
 	}
@@ -39,9 +40,6 @@ func (d *decoder) variable(b *hcl.Block) {
 	if slices.Contains(reservedVariables, v.Name) {
 		d.fail(b.DefRange, "Invalid name",
 			"%q means something else in a module block, so no variable can have that name.", v.Name)
-	}
-	if d.flag(content.Attributes["ephemeral"], false) {
-		v.Unsupported = unsupported(b.DefRange, "An ephemeral variable", "Make it sensitive instead.")
 	}
 	if attr := content.Attributes["const"]; attr != nil {
 		v.constant = new(d.flag(attr, false))

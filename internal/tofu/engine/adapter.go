@@ -139,7 +139,11 @@ func (r *Remote) Read(ctx context.Context, prior provider.Object) (provider.Obje
 
 // Plan returns what the provider would make of prior, given config.
 func (r *Remote) Plan(ctx context.Context, prior provider.Object, config cty.Value) (provider.Planned, error) {
-	known, learn := r.link.idle.Knows(r, prior, config)
+	idle := r.link.idle
+	if len(r.Schema.WriteOnlyPaths(config)) > 0 {
+		idle = forgetful{}
+	}
+	known, learn := idle.Knows(r, prior, config)
 	if known {
 		prior.Legacy = true
 		return provider.Planned{Object: prior}, nil

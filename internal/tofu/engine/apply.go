@@ -5,8 +5,11 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/eval"
 	"fleet.vms/internal/tofu/plan"
 )
@@ -71,13 +74,14 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 	if err != nil {
 		return err
 	}
+	defer context.AfterFunc(ctx, w.engine.end)()
 	w.warn = s.Warn
 	a := &applier{
 		Work: w, Supervisor: s, Recorder: r,
 		directives: map[*plan.Change]Directive{}, left: map[*item]int{}, outcomes: map[*item]error{},
 		losses: map[*item]error{}, failed: len(w.Plan.Failures) > 0 || len(directives) < len(w.Plan.Changes),
 	}
-	a.root = a.newRoot(ctx)
+	a.root = a.newRoot(func(i *eval.Instance) (cty.Value, error) { return a.applied(ctx, i) })
 	for _, d := range directives {
 		a.directives[d.Change] = d
 	}
@@ -99,12 +103,22 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 			a.run(ctx, op)
 		}
 	}
-	return a.root.Validate()
+	return errors.Join(a.checkAgain(ctx), a.root.Validate())
 }
 
-// newRoot starts an evaluation over what has been applied so far.
-func (a *applier) newRoot(context.Context) *eval.Scope {
-	return a.engine.root(eval.Options{World: a.required}, false)
+func (a *applier) newRoot(world eval.World) *eval.Scope {
+	return a.engine.root(eval.Options{World: world, Applying: true}, false)
+}
+
+// applied is the World of an apply: what has been applied so far.
+func (a *applier) applied(ctx context.Context, i *eval.Instance) (cty.Value, error) {
+	switch {
+	case i.Addr.Resource.Mode == addr.Ephemeral:
+		return a.ephemeral(ctx, i)
+	case i.Block.Check != nil:
+		return a.readScoped(ctx, i)
+	}
+	return a.required(i)
 }
 
 func (a *applier) run(ctx context.Context, op *operation) {

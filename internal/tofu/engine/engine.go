@@ -47,6 +47,8 @@ type Options struct {
 	// Nothing else sees the result.
 	Redirect func(addr.ProviderConfig, cty.Value) (cty.Value, error)
 	Idle     IdlePlans // may be nil
+	// Warn is told of what fails outside a plan and an apply, such as the close of an ephemeral resource. It may be nil.
+	Warn func(*fault.Fault)
 	// Environment is what the commands of provisioners see, besides what their blocks set.
 	Environment []string
 }
@@ -56,17 +58,23 @@ type Engine struct {
 	Options
 	started time.Time
 	slots   chan struct{}
+	// life is for the calls that an expression makes, which has no context. It ends with a plan or an apply that is cancelled.
+	life context.Context
+	end  context.CancelFunc
 
 	mu      sync.Mutex
 	closed  bool
 	running []provider.Plugin
 	plugins map[addr.Provider]func() (*plugin, error)
 	links   map[linkKey]func() (*link, error)
+	leases  map[leaseKey]func() (*lease, error)
+	open    []*lease // in the order in which they were opened
 }
 
 type plugin struct {
 	provider.Plugin
-	schema *schema.Provider
+	schema       *schema.Provider
+	unconfigured func() (provider.Provider, error) // the instance that answers the functions in its schema
 }
 
 // link is a configured provider instance.
@@ -78,12 +86,16 @@ type link struct {
 	warnings fault.List
 	explain  func(*fault.Fault)
 	idle     IdlePlans
+
+	ephemeral bool // some of its settings are, and may differ in the apply
+	functions func() (map[string]*schema.Function, error)
 }
 
-// A provider that was configured with unknowns for the plan is started again for the apply.
+// A provider that was configured with unknown or ephemeral values for the plan is started again for the apply.
 type linkKey struct {
-	addr  addr.ProviderConfig
-	final bool
+	addr     addr.ProviderConfig
+	final    bool
+	applying bool // it has the apply's own ephemeral values
 }
 
 // New returns an engine that has started nothing yet.
@@ -91,14 +103,21 @@ func New(o Options) *Engine {
 	if o.Idle == nil {
 		o.Idle = forgetful{}
 	}
+	if o.Warn == nil {
+		o.Warn = func(*fault.Fault) {}
+	}
+	life, end := context.WithCancel(context.Background())
 	return &Engine{
+		life: life, end: end, leases: map[leaseKey]func() (*lease, error){},
 		Options: o, started: time.Now(), slots: make(chan struct{}, max(o.Parallelism, 1)),
 		plugins: map[addr.Provider]func() (*plugin, error){}, links: map[linkKey]func() (*link, error){},
 	}
 }
 
-// Close ends every provider process.
+// Close closes every ephemeral resource, and ends every provider process.
 func (e *Engine) Close() {
+	e.end()
+	e.closeLeases(func(*lease) bool { return true })
 	e.mu.Lock()
 	running := e.running
 	e.running, e.closed = nil, true
@@ -114,6 +133,7 @@ func (e *Engine) Close() {
 // opened. A fault is told when the plan meets it.
 func (e *Engine) Prepare(ctx context.Context, targets []addr.Target) {
 	c := e.Program.Config
+	defer context.AfterFunc(ctx, e.end)()
 	_, needed := newTargetSet(targets).blocks(c)
 	for _, r := range c.Root.Resources {
 		if needed[r.Block()] {
@@ -157,14 +177,22 @@ func (e *Engine) loaded(source addr.Provider, r addr.Resource) *schema.Resource 
 
 // Settings returns the arguments that a provider instance was configured with, or null if it was not.
 func (e *Engine) Settings(a addr.ProviderConfig) cty.Value {
-	for _, final := range []bool{true, false} {
-		if get := lookup(e, e.links, linkKey{a, final}); get != nil {
+	if l := e.connected(a); l != nil {
+		return l.settings
+	}
+	return cty.NullVal(cty.DynamicPseudoType)
+}
+
+// connected returns a provider instance as it was last configured, or nil.
+func (e *Engine) connected(a addr.ProviderConfig) *link {
+	for _, key := range []linkKey{{addr: a, final: true, applying: true}, {addr: a, final: true}, {addr: a}} {
+		if get := lookup(e, e.links, key); get != nil {
 			if l, err := get(); err == nil {
-				return l.settings
+				return l
 			}
 		}
 	}
-	return cty.NullVal(cty.DynamicPseudoType)
+	return nil
 }
 
 func lookup[K comparable, V any](e *Engine, in map[K]V, key K) V {
@@ -202,7 +230,8 @@ func (e *Engine) plugin(ctx context.Context, source addr.Provider) (*plugin, err
 			return nil, errors.New("the run has ended")
 		}
 		s, err := p.Schema(ctx)
-		return &plugin{Plugin: p, schema: s}, err
+		unconfigured := sync.OnceValues(func() (provider.Provider, error) { return p.Start(e.life) })
+		return &plugin{Plugin: p, schema: s, unconfigured: unconfigured}, err
 	})
 }
 
@@ -216,7 +245,9 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 	if err != nil {
 		return nil, err
 	}
-	return shared(e, e.links, linkKey{from.Addr, marked.IsWhollyKnown()}, func() (*link, error) {
+	ephemeral := e.Program.Config.HasEphemeral && marked.HasMarkDeep(funcs.Ephemeral)
+	key := linkKey{addr: from.Addr, final: marked.IsWhollyKnown(), applying: ephemeral && from.Applying()}
+	return shared(e, e.links, key, func() (*link, error) {
 		settings := e.reveal(p.schema, marked)
 		instance, err := p.Start(ctx)
 		if err != nil {
@@ -230,6 +261,10 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 		}
 		warnings, err := instance.Configure(ctx, sent)
 		l := &link{Provider: instance, addr: from.Addr, schema: p.schema, settings: settings, idle: e.Idle}
+		if ephemeral { // Not even a hash of such a value is kept.
+			l.ephemeral, l.idle = true, forgetful{}
+		}
+		l.functions = sync.OnceValues(func() (map[string]*schema.Function, error) { return instance.Functions(e.life) })
 		l.explain = func(f *fault.Fault) { e.Explain(f, l.addr, settings) }
 		where := origin{address: from.Addr.String(), at: from.Block.Range, body: from.Block.Body, link: l}
 		l.warnings = fault.All(where.place(warnings.Err()))
@@ -269,5 +304,6 @@ func (e *Engine) root(o eval.Options, planning bool) *eval.Scope {
 // options completes the options of an evaluation.
 func (e *Engine) options(o eval.Options, planning bool) eval.Options {
 	o.Functions = funcs.Table(funcs.Options{Dir: e.Program.Config.Root.Dir, Planning: planning, PlanTime: e.started})
+	o.Resolve = e.resolver(o.Passive)
 	return o
 }

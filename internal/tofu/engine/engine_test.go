@@ -132,10 +132,8 @@ func TestAMoveIsStoredWhole(t *testing.T) {
 func TestWhatIsNotSupportedIsRefusedOnlyIfNeeded(t *testing.T) {
 	for want, text := range map[string]string{
 		"a remote-exec provisioner": "resource \"thing\" \"x\" {\n provisioner \"remote-exec\" {}\n}",
-		"The provider function":     `resource "thing" "x" { input = try(provider::p::f(), 1) }`,
 		"This kind of module source": "module \"m\" { source = \"a/b/c\" }\nresource \"thing\" \"x\" { input = " +
 			"module.m.out }",
-		"An ephemeral resource": `resource "thing" "x" { input = ephemeral.a.b.c }`,
 	} {
 		b := newBed(t)
 		text = "resource \"thing\" \"plain\" {}\n" + text

@@ -11,7 +11,6 @@ import (
 	"fleet.vms/internal/tofu/change"
 	"fleet.vms/internal/tofu/eval"
 	"fleet.vms/internal/tofu/plan"
-	"fleet.vms/internal/tofu/provider"
 )
 
 // planInstance is the World of a plan: it answers for an instance by planning it.
@@ -21,6 +20,9 @@ func (w *Work) planInstance(ctx context.Context, i *eval.Instance) (cty.Value, e
 	}
 	it := newItem(i)
 	value, err := w.planItem(ctx, it, i)
+	if err != nil && i.Block.Check != nil {
+		return w.unreadable(err)
+	}
 	if isUnavailable(err) {
 		w.fail(failure{
 			addr: addr.Target(i.Addr), err: err, hard: i.Addr.Resource.Mode == addr.Managed, upstream: i.Upstream(),
@@ -28,6 +30,9 @@ func (w *Work) planInstance(ctx context.Context, i *eval.Instance) (cty.Value, e
 	}
 	if err != nil {
 		return cty.DynamicVal, err
+	}
+	if i.Addr.Resource.Mode == addr.Ephemeral {
+		return value, nil
 	}
 	it.upstream = i.Upstream()
 	// Adoption makes nothing, so what does not exist yet stays out of the plan.
@@ -40,14 +45,21 @@ func (w *Work) planInstance(ctx context.Context, i *eval.Instance) (cty.Value, e
 
 // reread is the World of a destroy, which asks only for what its providers' settings need. A data source
 // is read afresh, since a stored token may have been replaced, but is no part of the plan.
+// An ephemeral resource is opened.
 func (w *Work) reread(ctx context.Context, i *eval.Instance) (cty.Value, error) {
-	if i.Addr.Resource.Mode == addr.Data {
-		it := newItem(i)
-		if value, err := w.planItem(ctx, it, i); err != nil || it.Action != plan.Read {
-			return value, err
-		}
+	if i.Addr.Resource.Mode == addr.Managed {
+		return w.current(i)
 	}
-	return w.current(i)
+	it := newItem(i)
+	value, err := w.planItem(ctx, it, i)
+	switch {
+	case err != nil || i.Addr.Resource.Mode == addr.Ephemeral:
+	case it.Action == plan.Read:
+		return w.current(i)
+	default:
+		w.setCurrent(i.Addr, value) // The apply evaluates settings again if they have ephemeral values too.
+	}
+	return value, err
 }
 
 func newItem(i *eval.Instance) *item {
@@ -55,6 +67,9 @@ func newItem(i *eval.Instance) *item {
 }
 
 func (w *Work) planItem(ctx context.Context, it *item, i *eval.Instance) (cty.Value, error) {
+	if i.Addr.Resource.Mode == addr.Ephemeral {
+		return w.ephemeral(ctx, i)
+	}
 	config, marks, err := w.configure(ctx, it, i)
 	if err == nil {
 		err = checkPaths(i.Block, it.schema.Block)
@@ -73,7 +88,7 @@ func (w *Work) planItem(ctx context.Context, it *item, i *eval.Instance) (cty.Va
 	if err != nil {
 		return cty.NilVal, err
 	}
-	it.After = it.planned.Value
+	it.After, it.Config = it.planned.Value, it.schema.Block.WithoutWriteOnly(it.Config)
 	if w.goal.Mode == Converge {
 		if err := w.planCommands(it, i); err != nil {
 			return cty.NilVal, err
@@ -102,15 +117,11 @@ func (w *Work) configure(ctx context.Context, it *item, i *eval.Instance) (cty.V
 	if err := w.failedUpstream(i); err != nil {
 		return cty.NilVal, nil, err
 	}
-	config, marks := unmark(marked)
-	it.configMarks, marks = marks, w.engine.sensitive(it, config, marks)
-	if paths := it.schema.Block.WriteOnlyPaths(config); len(paths) > 0 {
-		f := fault.New(fault.Configuration, "Not supported",
-			"The write-only argument %s is not supported by fleet.vms.", change.Format(paths[0]))
-		f.Cause = provider.PathError{Path: paths[0]}
-		return cty.NilVal, nil, it.origin().place(f.Then("Use the ordinary argument in its place."))
+	config, secrets := unmark(marked)
+	if it.configMarks, err = w.admitEphemeral(it, marked, config, secrets); err != nil {
+		return cty.NilVal, nil, err
 	}
-	return config, marks, nil
+	return config, w.engine.sensitive(it, config, it.configMarks), nil
 }
 
 func (w *Work) validate(ctx context.Context, it *item, config cty.Value) error {
@@ -131,12 +142,7 @@ func (w *Work) failedUpstream(i *eval.Instance) error {
 
 func (w *Work) planData(ctx context.Context, it *item, i *eval.Instance, config cty.Value, marks []cty.Path) error {
 	it.Config, it.stored = config, w.base.Get(it.Addr)
-	waits := !config.IsWhollyKnown()
-	for _, other := range i.Awaited() {
-		pending := w.item(other.Addr)
-		waits = waits || (pending != nil && pending.Action != plan.Keep && pending.Action != plan.Read)
-	}
-	if waits {
+	if !config.IsWhollyKnown() || w.awaitsChange(i) {
 		it.Action, it.planned.Value = plan.Read, change.PlannedData(it.schema.Block, config)
 		it.marks = w.engine.sensitive(it, it.planned.Value, marks)
 		return nil

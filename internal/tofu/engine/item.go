@@ -33,6 +33,7 @@ type item struct {
 	planned     provider.Object
 	marks       []cty.Path // of planned
 	configMarks []cty.Path
+	writeOnly   bool // it has write-only values, which Config leaves out
 
 	refreshed  bool // while its arguments were evaluated
 	refreshErr error

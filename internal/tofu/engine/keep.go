@@ -27,7 +27,7 @@ func (w *Work) keptBy(ctx context.Context, it *item, prior provider.Object, conf
 		block.Ignore = union(it.block.Ignore, added)
 		planned, _, err := trial.propose(ctx, quiet, prior, config)
 		if err == nil {
-			forcing, err = change.Forcing(prior.Value, planned.Value, planned.RequiresReplace)
+			forcing, err = it.forcing(prior.Value, planned)
 		}
 		switch {
 		case err != nil || block.IgnoreAll:

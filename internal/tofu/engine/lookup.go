@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -16,16 +17,22 @@ import (
 var ErrNoProvider = errors.New("its provider has left the configuration")
 
 // Lookup says what the configuration makes of objects and providers, whether or not a plan
-// reaches them. Values come from the state, and no provider is configured. It is safe for concurrent use.
+// reaches them. Values come from the state, and no provider is configured,
+// unless settings have a value from an ephemeral resource. It is safe for concurrent use.
 type Lookup struct {
 	engine *Engine
 	root   *eval.Scope
+	afresh func() *eval.Scope // opens ephemeral resources, and reads the data sources that those need
 }
 
 // Lookup returns a Lookup over s. It evaluates nothing until it is asked.
 func (e *Engine) Lookup(s *state.State) *Lookup {
 	w := e.Inspect(s)
-	return &Lookup{engine: e, root: w.view(w.current, true)}
+	afresh := sync.OnceValue(func() *eval.Scope {
+		scratch := e.Inspect(s)
+		return scratch.view(func(i *eval.Instance) (cty.Value, error) { return scratch.reread(e.life, i) }, true)
+	})
+	return &Lookup{engine: e, root: w.view(w.current, true), afresh: afresh}
 }
 
 // Destination returns where the moved blocks take an address.
@@ -57,7 +64,11 @@ func (l *Lookup) Settings(ctx context.Context, a addr.ProviderConfig) (cty.Value
 	if settings := l.engine.Settings(a); !settings.IsNull() {
 		return settings, nil
 	}
-	from, err := l.root.Provider(a)
+	return l.settingsIn(ctx, l.root, a)
+}
+
+func (l *Lookup) settingsIn(ctx context.Context, root *eval.Scope, a addr.ProviderConfig) (cty.Value, error) {
+	from, err := root.Provider(a)
 	if err != nil {
 		return cty.NilVal, err
 	}
@@ -71,6 +82,9 @@ func (l *Lookup) Settings(ctx context.Context, a addr.ProviderConfig) (cty.Value
 	marked, err := from.Settings(s.Config)
 	if err != nil {
 		return cty.NilVal, err
+	}
+	if root == l.root && !marked.IsWhollyKnown() && slices.ContainsFunc(from.Block.Reaches(), isEphemeral) {
+		return l.settingsIn(ctx, l.afresh(), a)
 	}
 	return l.engine.reveal(s, marked), nil
 }

@@ -145,12 +145,8 @@ func (w *Work) locate(ctx context.Context, it *item, config cty.Value, imp *eval
 	var found provider.Object
 	var id string
 	if it.stored == nil && imp != nil {
-		id = imp.ID
-		found, err = w.remote(it).Import(ctx, id)
-		if err != nil || found.Value.IsNull() {
-			return append(fault.List{fault.Config(imp.Range, "Cannot import",
-				"The provider gave no object for the id %q.", id).
-				Then("Correct the id, or remove the import block.")}, fault.All(err)...).Err()
+		if found, id, err = w.importObject(ctx, it, imp); err != nil {
+			return err
 		}
 	} else if found, id, err = it.adapter.Find(ctx, w.remote(it), config); err != nil || id == "" {
 		return err
@@ -177,7 +173,7 @@ func (w *Work) decide(ctx context.Context, it *item, config cty.Value, marks []c
 		return err
 	}
 	if !prior.Value.IsNull() {
-		if it.ForcedBy, err = change.Forcing(prior.Value, planned.Value, planned.RequiresReplace); err != nil {
+		if it.ForcedBy, err = it.forcing(prior.Value, planned); err != nil {
 			return providerFault("Provider produced an invalid plan", err)
 		}
 	}
@@ -214,6 +210,15 @@ func (w *Work) decide(ctx context.Context, it *item, config cty.Value, marks []c
 		it.Action = plan.Update
 	}
 	return nil
+}
+
+// forcing returns the paths that force a replacement. For a write-only one, only the provider can tell if it changes.
+func (it *item) forcing(prior cty.Value, planned provider.Planned) ([]cty.Path, error) {
+	paths, err := change.Forcing(prior, planned.Value, planned.RequiresReplace)
+	writeOnly := slices.DeleteFunc(slices.Clone(planned.RequiresReplace), func(path cty.Path) bool {
+		return !it.schema.Block.IsWriteOnly(path)
+	})
+	return union(paths, writeOnly), err
 }
 
 // ignoreMarks gives the values that ignore_changes keeps the sensitivity that they had.

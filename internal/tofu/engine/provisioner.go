@@ -148,7 +148,7 @@ func (a *applier) provisionCreated(ctx context.Context, it *item) error {
 		root := a.root
 		// The apply's own evaluation would keep its block's value for good, although other instances are still to come.
 		if slices.ContainsFunc(p.Body.Refs, it.block.IsNamedBy) {
-			root = a.newRoot(ctx)
+			root = a.newRoot(a.root.World)
 		}
 		arguments, err := provisionerIn(root, it, p, a.Value(it.Addr))
 		if err == nil {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -11,6 +12,7 @@ import (
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/change"
 	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/eval"
 	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/schema"
 )
@@ -42,9 +44,12 @@ func (w *Work) checkBlock(ctx context.Context, r *config.Resource) error {
 	if err != nil {
 		return err
 	}
-	unknowns := &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: w.root.Functions}
+	unknowns := &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: maps.Clone(w.root.Functions)}
 	for _, ref := range r.Body.Refs {
 		unknowns.Variables[ref.Root] = cty.DynamicVal
+		if ref.Kind == config.RefFunction {
+			unknowns.Functions[ref.Root] = eval.UnknownFunction
+		}
 	}
 	_, err = w.root.Budget.Run(r.Range, unknowns, func(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		return it.schema.Block.Decode(r.Body.Body, ctx)

@@ -68,9 +68,12 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 	return a.remove(ctx, it, deposed)
 }
 
-// attachLate connects an item whose provider's settings only the apply knows.
+// lateSettings reports whether only the apply knows the settings of the item's provider.
+func (it *item) lateSettings() bool { return it.LateProvider || it.link != nil && it.link.ephemeral }
+
+// attachLate connects such an item.
 func (a *applier) attachLate(ctx context.Context, it *item) error {
-	if !it.LateProvider {
+	if !it.lateSettings() {
 		return nil
 	}
 	from, err := a.root.Provider(it.Provider)
@@ -82,7 +85,7 @@ func (a *applier) attachLate(ctx context.Context, it *item) error {
 
 // stale reports whether the item was planned on values that the apply has since settled or changed.
 func (it *item) stale() bool {
-	return !it.Config.IsWhollyKnown() || it.LateProvider ||
+	return !it.Config.IsWhollyKnown() || it.lateSettings() || it.writeOnly ||
 		slices.ContainsFunc(it.Needs, func(c *plan.Change) bool { return c.Action != plan.Keep })
 }
 
@@ -119,20 +122,34 @@ func instanceIn(root *eval.Scope, it *item) (*eval.Instance, error) {
 }
 
 func (a *applier) readLate(ctx context.Context, it *item) error {
+	if it.block.Check != nil && a.runsChecks() { // It is read with its check block, after all changes.
+		return nil
+	}
 	config, marks, err := a.reconfigure(ctx, it)
 	if err == nil {
 		err = a.read(ctx, it, config, marks)
 	}
+	if err != nil && it.block.Check != nil {
+		_, err = a.unreadable(unavailable(err))
+		return err
+	}
+	if err == nil {
+		err = a.stageRead(it)
+	}
 	if err != nil {
 		return err
 	}
+	return a.recheck(it)
+}
+
+func (a *applier) stageRead(it *item) error {
 	o, err := it.encode(it.prior, it.priorMarks, false)
 	if err != nil {
 		return err
 	}
 	a.Recorder.Stage(state.Edit{Addr: it.Addr, Object: o})
 	a.setCurrent(it.Addr, mark(it.prior.Value, it.priorMarks))
-	return a.recheck(it)
+	return nil
 }
 
 // replan plans again with the values that were unknown, and holds the provider to its first plan.
@@ -152,7 +169,7 @@ func (a *applier) replan(ctx context.Context, it *item, s *Step) ([]cty.Path, er
 	err = change.CheckKept(it.schema.Block, it.planned.Value, planned.Value)
 	if err == nil && !s.Prior.IsNull() {
 		var forcing []cty.Path
-		forcing, err = change.Forcing(s.Prior, planned.Value, planned.RequiresReplace)
+		forcing, err = it.forcing(s.Prior, planned)
 		if len(forcing) > 0 {
 			err = errors.New(change.Format(forcing[0]) + " now forces a replacement")
 		}
@@ -170,9 +187,12 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 		s.Prior = it.null()
 	}
 	if it.Action != plan.Keep && it.stale() {
-		if marks, err = a.replan(ctx, it, &s); err != nil {
-			return err
-		}
+		marks, err = a.replan(ctx, it, &s)
+	} else {
+		err = a.attachLate(ctx, it)
+	}
+	if err != nil {
+		return err
 	}
 	got := it.prior
 	if a.resumes(it) || !same(s.Prior, s.Planned.Value) {

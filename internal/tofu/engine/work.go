@@ -60,6 +60,7 @@ func (e *Engine) Inspect(s *state.State) *Work {
 // Plan works out what the goal takes. It changes nothing. An error refuses the
 // whole plan; what fails one instance alone is among the plan's Failures.
 func (e *Engine) Plan(ctx context.Context, g Goal) (*Work, error) {
+	defer context.AfterFunc(ctx, e.end)()
 	w := e.Inspect(g.State)
 	w.goal, w.targets = g, newTargetSet(g.Targets)
 	w.own, w.needed = w.targets.blocks(e.Program.Config)
@@ -110,7 +111,7 @@ func (w *Work) planTargets(ctx context.Context) error {
 		}))
 	})
 	if err == nil && w.targets.everything() {
-		err = errors.Join(w.root.Complete(), w.checkImports(), w.checkUnused(ctx))
+		err = errors.Join(w.root.Complete(), w.checkImports(), w.checkUnused(ctx), w.planChecks())
 	}
 	return errors.Join(err, w.root.Validate())
 }

@@ -48,6 +48,7 @@ func remember[T any](s *Scope, key any, from *cell, compute func(*cell) (T, erro
 }
 
 // upstream returns the resource instances that c used, without looking past them.
+// It does look past an ephemeral one, which is in no plan to pass its own dependencies on.
 func (c *cell) upstream() []*Instance {
 	var found []*Instance
 	seen := map[*cell]bool{c: true}
@@ -60,6 +61,9 @@ func (c *cell) upstream() []*Instance {
 			case seen[used]:
 			case used.instance != nil:
 				found = append(found, used.instance)
+				if used.instance.Addr.Resource.Mode == addr.Ephemeral {
+					queue = append(queue, used)
+				}
 			default:
 				queue = append(queue, used)
 			}

@@ -1,20 +1,24 @@
 package eval
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/funcs"
 )
 
 // referent is one thing that an expression names, with all that it reads of it.
 type referent struct {
 	config.Ref
-	outputs []string // of a call; one "" asks for all
-	value   cty.Value
+	outputs  []string // of a call; one "" asks for all
+	value    cty.Value
+	function function.Function // in place of a value, for a provider's function
 }
 
 func (s *Scope) referentsOf(refs []config.Ref) []*referent {
@@ -48,18 +52,25 @@ func (s *Scope) context(refs []config.Ref, each repetition, from *cell) (*hcl.Ev
 	if err := Each(slow, func(_ int, w *referent) error { return s.pull(w, each, from) }); err != nil {
 		return nil, err
 	}
-	names := tree{}
+	names, functions := tree{}, map[string]function.Function{}
 	for _, w := range referents {
 		switch {
+		case w.Kind == config.RefFunction:
+			functions[w.Root] = w.function
 		case w.Kind == config.RefSelf:
 			names.put(w.value, w.Root)
-		case w.Root == "data" || w.Root == "resource":
+		case w.Root == "data" || w.Root == "resource" || w.Root == "ephemeral":
 			names.put(w.value, w.Root, w.Resource.Type, w.Resource.Name)
 		default:
 			names.put(w.value, w.Root, w.Name)
 		}
 	}
-	return &hcl.EvalContext{Variables: names.values(), Functions: s.Functions}, nil
+	ctx := &hcl.EvalContext{Variables: names.values(), Functions: s.Functions}
+	if len(functions) > 0 {
+		maps.Copy(functions, s.Functions)
+		ctx.Functions = functions
+	}
+	return ctx, nil
 }
 
 func (s *Scope) pull(w *referent, each repetition, from *cell) (err error) {
@@ -87,8 +98,10 @@ func (s *Scope) pull(w *referent, each repetition, from *cell) (err error) {
 		w.value = s.Module.PathValue(w.Name, s.Config.Root)
 	case config.RefWorkspace:
 		w.value = cty.StringVal(s.Workspace)
-	case config.RefUnsupported:
-		err = w.Err
+	case config.RefApplying:
+		w.value = cty.BoolVal(s.Applying).Mark(funcs.Ephemeral)
+	case config.RefFunction:
+		w.function, err = s.function(w.Ref, from)
 	}
 	return err
 }

@@ -43,6 +43,8 @@ type Program struct {
 type Options struct {
 	World     World
 	Functions map[string]function.Function
+	Resolve   Resolver       // if nil, no provider's function has a known result
+	Applying  bool           // what terraform.applying is
 	Budget    *budget.Budget // nil for a new one
 	// Passive only reads values off a World that does no work: it follows no
 	// depends_on, validates no variable, and takes an unknown count as an unknown value.
@@ -71,8 +73,9 @@ type evaluator struct {
 	Options
 	tracing bool // see Tracer
 
-	mu      sync.Mutex
-	pending []pendingCheck
+	mu        sync.Mutex
+	pending   []pendingCheck
+	lostCalls fault.List // of the providers' functions
 }
 
 // Root returns the root scope of a new evaluation.

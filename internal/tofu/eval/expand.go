@@ -10,6 +10,7 @@ import (
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/budget"
 	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/funcs"
 )
 
 // maxCount keeps a slip in a count from exhausting the memory.
@@ -81,6 +82,9 @@ func (s *Scope) repetitions(r config.Repeat, from *cell) (all []repetition, unkn
 		f := fault.Config(e.Range(), "Invalid "+name+" argument", "%s", problem)
 		f.Address = s.Addr.String()
 		return f
+	}
+	if v.HasMark(funcs.Ephemeral) && !s.tracing {
+		return nil, nil, invalid("It is ephemeral, but the instances must be the same in the plan and the apply.")
 	}
 	if v.IsMarked() && r.Count == nil && !s.tracing {
 		return nil, nil, invalid("It is sensitive, and addresses would show it.").

@@ -9,6 +9,7 @@ import (
 
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/config"
+	"fleet.vms/internal/tofu/funcs"
 )
 
 // Instance is one instance of a resource or data block.
@@ -41,7 +42,7 @@ func (s *Scope) instances(r *config.Resource, from *cell) (*expansion[*Instance]
 
 func (s *Scope) resource(r *config.Resource, from *cell) (cty.Value, error) {
 	return remember(s, r, from, func(c *cell) (cty.Value, error) {
-		if s.Keys != nil && (r.Count != nil || r.ForEach != nil) {
+		if s.Keys != nil && r.Addr.Mode != addr.Ephemeral && (r.Count != nil || r.ForEach != nil) {
 			return s.withKeys(r, s.Keys(s.Addr, r.Addr))
 		}
 		x, err := s.instances(r, c)
@@ -86,6 +87,9 @@ func (i *Instance) Value() (cty.Value, error) {
 		i.value, i.cell.err = i.scope.World(i)
 		if u := (Unavailable{}); errors.As(i.cell.err, &u) {
 			i.value, i.failure, i.cell.err = cty.DynamicVal, u.Err, nil
+		}
+		if i.Addr.Resource.Mode == addr.Ephemeral && i.cell.err == nil {
+			i.value = i.value.Mark(funcs.Ephemeral)
 		}
 		if i.scope.tracing && i.cell.err == nil {
 			i.value = withTrace(i, i.value)

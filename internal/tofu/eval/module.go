@@ -84,9 +84,6 @@ func (s *Scope) Output(name string) (cty.Value, error) {
 
 func (s *Scope) output(o *config.Output, from *cell) (cty.Value, error) {
 	return remember(s, o, from, func(c *cell) (cty.Value, error) {
-		if o.Unsupported != nil {
-			return cty.DynamicVal, o.Unsupported
-		}
 		if !s.Passive {
 			if _, err := s.context(o.DependsOn, repetition{}, c); err != nil {
 				return cty.DynamicVal, err
@@ -96,6 +93,9 @@ func (s *Scope) output(o *config.Output, from *cell) (cty.Value, error) {
 			return cty.DynamicVal, err
 		}
 		v, err := s.value(o.Value, repetition{}, c)
+		if err == nil {
+			v, err = s.asDeclared(v, o.Ephemeral, "The output "+o.Name, o.Range)
+		}
 		if err == nil && s.parent == nil {
 			err = s.Budget.Check(v, o.Value.Range()) // The instances of a module may add up to too much.
 		}
@@ -120,9 +120,6 @@ func (s *Scope) output(o *config.Output, from *cell) (cty.Value, error) {
 // below it, for the faults in those that no resource uses.
 func (s *Scope) Complete() error {
 	faults, c := fault.List{}, &cell{}
-	for _, err := range s.Module.Unsupported {
-		faults.Add(err)
-	}
 	for _, name := range config.Names(s.Module.Variables) {
 		faults.Add(s.pull(&referent{Ref: config.Ref{Kind: config.RefVariable, Name: name}}, repetition{}, c))
 	}

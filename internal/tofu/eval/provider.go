@@ -43,31 +43,35 @@ func (p *Provider) Upstream() []*Instance { return p.cell.upstream() }
 
 // Provider returns the provider instance that the configuration gives i.
 func (i *Instance) Provider() (*Provider, error) {
-	b := i.Block.Binding
-	owner, keyScope, each := i.scope, i.scope, i.each
+	return i.scope.bound(i.Block.Binding, i.each, i.cell)
+}
+
+// bound returns the provider instance that a binding leads to from s.
+func (s *Scope) bound(b config.Binding, user repetition, from *cell) (*Provider, error) {
+	owner, keyScope, each := s, s, user
 	for owner.Module != b.Provider.Module {
 		if owner.Module.Call == b.Call {
 			keyScope, each = owner.parent, owner.each
 		}
 		owner = owner.parent
 	}
-	x, err := owner.providers(b.Provider, i.cell)
+	x, err := owner.providers(b.Provider, from)
 	if err != nil {
 		return nil, err
 	}
 	var key addr.Key
 	if b.Key != nil {
-		if key, err = keyScope.providerKey(b.Key, each, i.cell); err != nil {
+		if key, err = keyScope.providerKey(b.Key, each, from); err != nil {
 			return nil, err
 		}
 	}
 	p, ok := x.byKey[key]
 	if !ok {
-		return nil, About(i.Addr.String(), fault.Config(b.Key.Range(), "Provider instance not present",
+		return nil, About(s.subject(user), fault.Config(b.Key.Range(), "Provider instance not present",
 			"The provider %s.%s has no instance %s.", b.Provider.Name, b.Provider.Alias, key).
 			Then("Correct the key, or add it to the provider's for_each."))
 	}
-	i.cell.use(p.cell)
+	from.use(p.cell)
 	return p, nil
 }
 

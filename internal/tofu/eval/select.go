@@ -156,9 +156,10 @@ func (s *Scope) resolve(sel *config.Selector, each repetition, from *cell) (addr
 
 // Import is one instance of an import block.
 type Import struct {
-	To    addr.Instance
-	ID    string
-	Range hcl.Range
+	To       addr.Instance
+	ID       string // "" if it has an Identity
+	Identity cty.Value
+	Range    hcl.Range
 }
 
 // Imports evaluates an import block. Call it on the root.
@@ -174,19 +175,41 @@ func (s *Scope) Imports(block *config.Import) ([]Import, error) {
 			if err != nil {
 				return nil, err
 			}
-			id, err := s.value(block.ID, each, c)
+			imp := Import{To: to, Range: block.Range}
+			if block.ID != nil {
+				imp.ID, err = s.importID(block.ID, each, c)
+			} else {
+				imp.Identity, err = s.importIdentity(block.Identity, each, c)
+			}
 			if err != nil {
 				return nil, err
 			}
-			id, err = convert.Convert(id, cty.String)
-			if err != nil || id.IsMarked() || !id.IsKnown() || id.IsNull() || id.AsString() == "" {
-				return nil, fault.Config(block.ID.Range(), "Invalid import id",
-					"It must be text that is known before the apply, not empty and not sensitive.")
-			}
-			imports = append(imports, Import{To: to, ID: id.AsString(), Range: block.Range})
+			imports = append(imports, imp)
 		}
 		return imports, nil
 	})
+}
+
+func (s *Scope) importID(e *config.Expr, each repetition, from *cell) (string, error) {
+	id, err := s.value(e, each, from)
+	if err != nil {
+		return "", err
+	}
+	id, err = convert.Convert(id, cty.String)
+	if err != nil || id.IsMarked() || !id.IsKnown() || id.IsNull() || id.AsString() == "" {
+		return "", fault.Config(e.Range(), "Invalid import id",
+			"It must be text that is known before the apply, not empty and not sensitive.")
+	}
+	return id.AsString(), nil
+}
+
+func (s *Scope) importIdentity(e *config.Expr, each repetition, from *cell) (cty.Value, error) {
+	identity, err := s.value(e, each, from)
+	if err == nil && (identity.ContainsMarked() || !identity.IsWhollyKnown() || identity.IsNull()) {
+		err = fault.Config(e.Range(), "Invalid import identity",
+			"It must be an object that is known before the apply, and not sensitive.")
+	}
+	return identity, err
 }
 
 // importRepetitions is like repetitions, but an import's for_each may be a tuple too.

@@ -48,9 +48,6 @@ func checksOnlyItself(v *config.Variable) bool {
 
 // argument returns what s was given for v, converted and marked.
 func (s *Scope) argument(v *config.Variable, from *cell) (cty.Value, error) {
-	if v.Unsupported != nil {
-		return cty.DynamicVal, v.Unsupported
-	}
 	value := v.Default
 	if s.parent == nil {
 		value = s.Inputs[v.Name]
@@ -59,9 +56,15 @@ func (s *Scope) argument(v *config.Variable, from *cell) (cty.Value, error) {
 		if err != nil {
 			return cty.DynamicVal, err
 		}
+		if given, err = s.asDeclared(given, v.Ephemeral, "The variable "+v.Name, arg.Range()); err != nil {
+			return cty.DynamicVal, err
+		}
 		if value, err = v.Argument(s.Budget, given, arg.Range()); err != nil {
 			return cty.DynamicVal, About(s.Addr.String(), err)
 		}
+	}
+	if v.Ephemeral {
+		value = value.Mark(funcs.Ephemeral)
 	}
 	if v.Sensitive {
 		value = value.Mark(funcs.Sensitive)
@@ -94,20 +97,20 @@ func (s *Scope) validate(v *config.Variable) error {
 func (s *Scope) ValidateInputs() error {
 	var faults fault.List
 	for _, name := range config.Names(s.Module.Variables) {
-		if v := s.Module.Variables[name]; v.Unsupported == nil {
-			faults.Add(s.validate(v))
-		}
+		faults.Add(s.validate(s.Module.Variables[name]))
 	}
 	return faults.Err()
 }
 
 // Validate checks those variables in use whose validation refers to other things.
+// It also tells of each call of a provider's function that got no answer.
 func (s *Scope) Validate() error {
 	var faults fault.List
 	for {
 		s.mu.Lock()
 		pending := s.pending
-		s.pending = nil
+		faults = append(faults, s.lostCalls...)
+		s.pending, s.lostCalls = nil, nil
 		s.mu.Unlock()
 		if len(pending) == 0 {
 			return faults.Err()
@@ -149,7 +152,7 @@ func (s *Scope) failed(c config.Condition, summary string, each repetition, from
 	if err != nil {
 		return err
 	}
-	text := "Its error_message can't be shown, as it is sensitive or not known."
+	text := "Its error_message can't be shown, as it is sensitive, ephemeral or not known."
 	if message, err := convert.Convert(message, cty.String); err == nil && !message.IsMarked() && message.IsKnown() &&
 		!message.IsNull() {
 		text = strings.TrimSpace(message.AsString())

@@ -25,6 +25,7 @@ const (
 	Modern      Variant = "modern"       // protocol 6; need not be asked for its schema
 	NeedsSchema Variant = "needs-schema" // protocol 6, with no capability
 	Protocol5   Variant = "protocol5"    // has a schema with a write-only attribute, and nothing else
+	Vault       Variant = "vault"        // protocol 6, with types of its own: see vault
 )
 
 const executable = "terraform-provider-mock_"
@@ -59,6 +60,12 @@ func ServeIfPlugin() {
 	if Variant(variant) == Protocol5 {
 		protocol, register = 5, func(s *grpc.Server) error {
 			wire5.RegisterProviderServer(s, server5{})
+			return nil
+		}
+	}
+	if Variant(variant) == Vault {
+		register = func(s *grpc.Server) error {
+			wire.RegisterProviderServer(s, &vault{})
 			return nil
 		}
 	}

@@ -39,6 +39,7 @@ func plannedChanges(result *report.Result) []change {
 // tofuPlan is tofu's plan as JSON, or its reason for having none.
 type tofuPlan struct {
 	refusal   string
+	printed   string
 	Resources []tofuResource        `json:"resource_changes"`
 	Drift     []tofuResource        `json:"resource_drift"`
 	Outputs   map[string]tofuChange `json:"output_changes"`
@@ -49,6 +50,7 @@ type tofuResource struct {
 	Type     string     `json:"type"`
 	Previous string     `json:"previous_address"`
 	Change   tofuChange `json:"change"`
+	Reason   string     `json:"action_reason"`
 }
 
 type tofuChange struct {
@@ -86,7 +88,7 @@ func (w *world) tofuPlan(o options) tofuPlan {
 	if e.code != 0 {
 		return tofuPlan{refusal: cmp.Or(e.stderr, "tofu gave no reason")}
 	}
-	var plan tofuPlan
+	plan := tofuPlan{printed: e.stdout}
 	must(w.t, json.Unmarshal([]byte(w.mustTofu("show", "-json", w.planFile())), &plan))
 	return plan
 }
@@ -110,6 +112,8 @@ func (p tofuPlan) verdict() string {
 // action is our word for what tofu plans; "" if it plans nothing.
 func (r tofuResource) action() string {
 	switch actions := r.Change.Actions; {
+	case actions[0] == "open" || r.Reason == "read_because_check_nested_block":
+		return "" // Every plan has these, and they change nothing.
 	case len(actions) == 2:
 		return "replace"
 	case actions[0] != "no-op":

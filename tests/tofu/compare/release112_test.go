@@ -125,3 +125,16 @@ func TestAGuestWithDestroyFalseOutlivesItsReplacement(t *testing.T) {
 	w.ours("apply").does()
 	w.stores("!skip_destroy")
 }
+
+func TestAnImportMayGiveAnIdentity(t *testing.T) {
+	t.Parallel()
+	w := newAlone(t, `resource "mock_login" "a" { name = "root" }
+import {
+  to       = mock_login.a
+  identity = { nome = "root" }
+}`)
+	w.ours("apply").fails("Invalid import identity", `"name" is required`, "main.tf line 2")
+	w.change("nome", "name")
+	w.ours("apply").does("mock_login.a=import")
+	w.stores(`"name":"root"`)
+}

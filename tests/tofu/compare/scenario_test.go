@@ -81,7 +81,8 @@ func play(t *testing.T, archive *txtar.Archive) {
 type options struct {
 	tofu, ours []string // flags
 	targeted   bool
-	unlike     string // the address whose values differ on purpose
+	unlike     string   // the address whose values differ on purpose
+	warnings   []string // words that both must have in a warning, or after a ! neither
 	words      []string
 }
 
@@ -98,6 +99,8 @@ func readOptions(words []string) options {
 			o.tofu, o.ours = append(o.tofu, "-target="+address), append(o.ours, name)
 		case "-allow":
 			o.ours = append(o.ours, "--allow", value)
+		case "-warns":
+			o.warnings = append(o.warnings, value)
 		case "-unlike":
 			o.unlike = value
 		default:
@@ -140,6 +143,8 @@ func (m *match) step(verb string, o options) {
 		t.Fatalf("only one apply failed\ntofu: %s\nours: %v", applied.stderr, result.Errors.Err())
 	}
 	m.mentions(result.Errors, o.words)
+	m.has("what tofu printed", plan.printed+applied.stdout, o.warnings)
+	m.has("our warnings", strings.Join(result.Warnings, "\n"), o.warnings)
 	// We never save a state just for its data sources, or for a null that has become an empty collection.
 	saved := m.ours.storedState() != before
 	theirs, ours := m.theirs.outcome(saved), m.ours.outcome(saved)

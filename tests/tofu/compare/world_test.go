@@ -47,6 +47,9 @@ func newWorld(t *testing.T, archive *txtar.Archive) *world {
 		w.aliases.add(w.sim.Endpoint(), "endpoint")
 		w.write([]txtar.File{{Name: "proxmox.tf", Data: []byte(proxmoxRequirement)}})
 	}
+	if bytes.Contains(txtar.Format(archive), []byte("mock")) {
+		w.addMock()
+	}
 	w.lay("")
 	return w
 }
