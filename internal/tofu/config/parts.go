@@ -105,9 +105,6 @@ func (r *Resource) Expressions() []*Expr {
 	for _, c := range slices.Concat(r.Preconditions, r.Postconditions) {
 		all = append(all, c.Test)
 	}
-	for _, p := range r.Provisioners {
-		all = append(all, p.Body.Parts()...)
-	}
 	if r.PreventDestroy != nil {
 		all = append(all, r.PreventDestroy)
 	}

@@ -3,21 +3,15 @@ package provider
 import (
 	"bufio"
 	"context"
-	"errors"
+	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"strings"
 	"syscall"
-	"time"
 )
 
-const (
-	// longestLine is where a line of a command's output is cut.
-	longestLine = 64 << 10
-	// drainLimit is how long output is still read once a command has ended. What it left running may hold the pipe.
-	drainLimit = time.Second
-)
+// longestLine is where a line of a command's output is cut.
+const longestLine = 64 << 10
 
 // Command is a program that a local-exec provisioner runs.
 type Command struct {
@@ -26,38 +20,37 @@ type Command struct {
 	Env  []string // all that it sees
 }
 
-// Run runs c, and gives say each line of its output. If ctx ends first, c and all that it has started are killed.
-// What it leaves running when it ends by itself, such as a tunnel, lives on.
+// Run runs c, and gives say each line of its output. As in OpenTofu, it returns once nothing holds that output open,
+// and what c leaves running apart from it, such as a tunnel, lives on. If ctx ends first, all that c started is killed.
 func (c Command) Run(ctx context.Context, say func(line string)) error {
-	output, input, err := os.Pipe()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	guard, err := newWatchdog()
 	if err != nil {
 		return err
 	}
-	defer output.Close()
-	group, err := newProcessGroup()
-	if err != nil {
-		return errors.Join(err, input.Close())
-	}
-	defer group.release()
-
-	cmd := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, input, input
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group.id()}
-	cmd.Cancel = func() error { return syscall.Kill(-group.id(), syscall.SIGKILL) }
-	err = cmd.Start()
-	_ = input.Close() // The command has its own copy.
+	defer guard.release()
+	cmd := exec.Command(c.Args[0], c.Args[1:]...)
+	cmd.Dir, cmd.Env = c.Dir, c.Env
+	// With no terminal, a prompt such as ssh's fails at once. Nobody would see it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	output, err := cmd.StdoutPipe()
 	if err != nil {
 		return err
 	}
-	relayed := make(chan struct{})
-	go func() {
-		defer close(relayed)
-		relay(output, say)
-	}()
+	cmd.Stderr = cmd.Stdout
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	guard.watch(cmd.Process.Pid)
+	unwatch := context.AfterFunc(ctx, func() {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // It may have ended by itself.
+		_ = output.Close()                                  // What has left the group may still hold it.
+	})
+	relay(output, say)
 	err = cmd.Wait()
-	_ = output.SetReadDeadline(time.Now().Add(drainLimit)) // A pipe takes deadlines.
-	<-relayed
-	if err != nil && ctx.Err() != nil {
+	if !unwatch() {
 		return context.Cause(ctx)
 	}
 	return err
@@ -81,28 +74,28 @@ func relay(output io.Reader, say func(string)) {
 	}
 }
 
-// processGroup is led by a shell that kills the group if this process dies, however that happens.
-// Linux's own signal for that reaches only a child, and not what the child's shell has started.
-type processGroup struct {
-	leader *exec.Cmd
-	pipe   io.WriteCloser
+// watchdog is a shell that kills a process group if this process dies, however that happens.
+// Linux's own signal for that reaches only a child, and not what the child has started.
+type watchdog struct {
+	shell *exec.Cmd
+	pipe  io.Writer
 }
 
-func newProcessGroup() (*processGroup, error) {
-	leader := exec.Command("/bin/sh", "-c", "read -r line || kill -s KILL 0")
-	leader.Env = []string{}
-	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	pipe, err := leader.StdinPipe()
+func newWatchdog() (*watchdog, error) {
+	shell := exec.Command("/bin/sh", "-c", `read -r group && [ -n "$group" ] && { read -r _ || kill -s KILL -- "-$group"; }`)
+	shell.Env = []string{}
+	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	pipe, err := shell.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	return &processGroup{leader, pipe}, leader.Start()
+	return &watchdog{shell, pipe}, shell.Start()
 }
 
-func (g *processGroup) id() int { return g.leader.Process.Pid }
+// watch and release can fail only if someone has killed the shell, and the command is no worse for that.
+func (w *watchdog) watch(group int) { _, _ = fmt.Fprintln(w.pipe, group) }
 
-// release ends the leader, and spares the rest. The leader is gone already if the group was killed.
-func (g *processGroup) release() {
-	_, _ = io.WriteString(g.pipe, "\n")
-	_ = g.leader.Wait()
+func (w *watchdog) release() {
+	_, _ = fmt.Fprintln(w.pipe)
+	_ = w.shell.Wait()
 }

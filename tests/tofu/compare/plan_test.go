@@ -112,7 +112,7 @@ func (p tofuPlan) verdict() string {
 // action is our word for what tofu plans; "" if it plans nothing.
 func (r tofuResource) action() string {
 	switch actions := r.Change.Actions; {
-	case actions[0] == "open" || r.Reason == "read_because_check_nested_block":
+	case actions[0] == "open" || r.Reason == "read_because_check_nested":
 		return "" // Every plan has these, and they change nothing.
 	case len(actions) == 2:
 		return "replace"

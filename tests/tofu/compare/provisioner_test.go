@@ -98,6 +98,7 @@ func TestACreateThatIsFinishedLaterRunsItsCommandsThen(t *testing.T) {
 		"its first start fails": func(w alone) {
 			w.do("sim", []string{"break", http.MethodPost, "/status/start"})
 			w.ours("apply").fails("out of order")
+			w.ours("apply").fails("out of order")
 			w.do("sim", []string{"mend", "all"})
 		},
 		"the run is killed before it has stored the guest": func(w alone) {
@@ -118,4 +119,40 @@ func TestACreateThatIsFinishedLaterRunsItsCommandsThen(t *testing.T) {
 			w.ours("apply").does().says("!Unsettled")
 		})
 	}
+}
+
+func TestAHostsRunHasTheCommandsThatGoWithItsGuest(t *testing.T) {
+	t.Parallel()
+	w := newAlone(t, `ephemeral "random_password" "unused" { length = 8 }
+resource "proxmox_virtual_environment_vm" "vm" {
+  for_each  = { a = 101, b = 102 }
+  name      = each.key
+  vm_id     = each.value
+  node_name = "pve1"
+  provisioner "local-exec" {
+    when    = destroy
+    command = "echo destroy ${each.key} ${self.vm_id} >> ran"
+  }
+}
+ephemeral "random_password" "own" {
+  for_each = proxmox_virtual_environment_vm.vm
+  length   = each.value.vm_id
+}
+resource "terraform_data" "install" {
+  for_each = toset(["a", "b"])
+  provisioner "local-exec" {
+    command = "echo install ${proxmox_virtual_environment_vm.vm[each.key].id} ${length(ephemeral.random_password.own[each.key].result)} >> ran"
+  }
+}
+resource "terraform_data" "remote" {
+  connection { host = proxmox_virtual_environment_vm.vm["b"].name }
+  provisioner "remote-exec" { inline = ["true"] }
+}`)
+	const vm, install = `proxmox_virtual_environment_vm.vm["a"]`, `terraform_data.install["a"]`
+	w.ours("apply", "--target", "auto", "b").fails("remote-exec")
+	w.ours("apply", "--target", "auto", "a").does(vm+"=create", install+"=create").says(`"warnings": []`)
+	w.ours("apply", "--target", "auto", "a").does().says(`"warnings": []`)
+	w.ours("apply", "--target", "auto", "a", "--state", "absent", "--allow", "a:destroy").
+		does(vm+"=delete", install+"=delete")
+	w.wantFile("ran", "install 101 101\ndestroy a 101")
 }
