@@ -16,11 +16,10 @@ type Item struct {
 	Release string // of its provider, as in 0.111.1; "" if that is not known
 	Entry   Entry
 	Server  Server
-	Network Network // what the configuration gives its first network device
-	Home    Home    // why the run itself depends on this guest, if it does
-	KeepUp  bool    // the apply must not take it down, even for a restart that no rule foresaw
-	Play    string  // the play whose last batch restarts it, if its Restart is AfterPlay
-	Excused bool    // it has consent to be down, and holds up no other
+	Home    Home   // why the run itself depends on this guest, if it does
+	KeepUp  bool   // the apply must not take it down, even for a restart that no rule foresaw
+	Play    string // the play whose last batch restarts it, if its Restart is AfterPlay
+	Excused bool   // it has consent to be down, and holds up no other
 
 	AwaitsSupply bool // it needs something that the plan itself makes, and that could not be checked yet
 
@@ -90,13 +89,6 @@ type Volume struct {
 	ID    string // as in local-zfs:vm-100-disk-0
 	Drive string // where it is attached; "" if it is only named for the VMID
 	Size  string // as in 20G; "" if it is not known
-}
-
-// Network is a guest's addressing. What is not configured is empty.
-type Network struct {
-	Address, Gateway string
-	DNS              []string
-	Sensitive        bool
 }
 
 // Restarts reports whether the guest needs a restart, now or later.

@@ -23,7 +23,6 @@ type Review struct {
 	Warnings fault.List
 
 	Stored    []Stored                       // every object of the state, targeted or not
-	Occupants []Occupant                     // guests that keep an address though their entries are gone
 	Unsettled []*Unsettled                   // changes that earlier runs began
 	Outsiders []*Outsider                    // guests outside the plan that have a restart open
 	Endpoints map[addr.ProviderConfig]string // of the servers on which a guest changes
@@ -32,22 +31,6 @@ type Review struct {
 // Changing returns the items that there is anything to tell of.
 func (r *Review) Changing() []*Item {
 	return slices.DeleteFunc(slices.Clone(r.Items), func(it *Item) bool { return !it.Changes() })
-}
-
-// Guests returns the item of each VM's guest, for the VMs that have exactly one.
-func (r *Review) Guests() map[string]*Item {
-	found, count := map[string]*Item{}, map[string]int{}
-	for _, it := range r.Items {
-		if !it.IsVM() || !it.Supported {
-			continue
-		}
-		found[it.VM] = it
-		count[it.VM]++
-		if count[it.VM] > 1 {
-			delete(found, it.VM)
-		}
-	}
-	return found
 }
 
 // Stored is an object of the state.

@@ -249,6 +249,18 @@ func (c *Config) Module(m addr.Module) *Module {
 	return at
 }
 
+// Unloaded returns why a module that the configuration calls on the way to m could not be loaded, or nil.
+func (c *Config) Unloaded(m addr.Module) error {
+	for n, step := range m {
+		if outer := c.Module(m[:n]); outer != nil && outer.Calls[step.Name] != nil {
+			if err := outer.Calls[step.Name].Unsupported; err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // Resource returns the block of which i would be an instance, or nil.
 func (c *Config) Resource(i addr.Instance) *Resource {
 	if m := c.Module(i.Module); m != nil {

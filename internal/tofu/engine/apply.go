@@ -113,7 +113,7 @@ func (a *applier) newRoot(world eval.World) *eval.Scope {
 // applied is the World of an apply: what has been applied so far.
 func (a *applier) applied(ctx context.Context, i *eval.Instance) (cty.Value, error) {
 	switch {
-	case i.Addr.Resource.Mode == addr.Ephemeral:
+	case i.Addr.Resource.Mode == addr.Ephemeral && !a.foreign(i.Addr):
 		return a.ephemeral(ctx, i)
 	case i.Block.Check != nil:
 		return a.readScoped(ctx, i)

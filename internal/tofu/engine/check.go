@@ -7,7 +7,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/eval"
 	"fleet.vms/internal/tofu/plan"
 )
@@ -63,7 +62,6 @@ func (a *applier) readScoped(ctx context.Context, i *eval.Instance) (cty.Value, 
 		return a.unreadable(err)
 	}
 	if err := a.read(ctx, it, config, marks); err != nil {
-		a.Recorder.Stage(state.Edit{Addr: it.Addr})
 		return a.unreadable(eval.Unavailable{Err: err})
 	}
 	return mark(it.prior.Value, it.priorMarks), a.stageRead(it)

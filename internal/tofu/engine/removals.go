@@ -112,6 +112,9 @@ func (w *Work) planRemoval(ctx context.Context, it *item) error {
 	if it.Action == plan.Forget {
 		return w.planForget(ctx, it)
 	}
+	if err := w.engine.Program.Config.Unloaded(it.Addr.Module); err != nil {
+		return err // Its block may have commands to run first, or destroy = false.
+	}
 	from, err := w.root.Provider(it.Provider)
 	if err != nil {
 		return err

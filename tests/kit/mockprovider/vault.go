@@ -246,7 +246,11 @@ func (v *vault) CallFunction(_ context.Context, r *wire.CallFunction_Request) (*
 	}
 	var words []string
 	for n, arg := range r.GetArguments() {
-		switch word := unpack(arg, cty.String); {
+		word := cty.NullVal(cty.String)
+		if len(arg.GetMsgpack()) > 0 { // tofu sends nothing for a null
+			word = unpack(arg, cty.String)
+		}
+		switch {
 		case word.IsNull():
 			words = append(words, "null")
 		case word.AsString() == "exit":

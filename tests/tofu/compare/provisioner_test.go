@@ -135,8 +135,8 @@ resource "proxmox_virtual_environment_vm" "vm" {
   }
 }
 ephemeral "random_password" "own" {
-  for_each = proxmox_virtual_environment_vm.vm
-  length   = each.value.vm_id
+  for_each = { a = 101, b = 102 }
+  length   = each.value
 }
 resource "terraform_data" "install" {
   for_each = toset(["a", "b"])
@@ -155,4 +155,14 @@ resource "terraform_data" "remote" {
 	w.ours("apply", "--target", "auto", "a", "--state", "absent", "--allow", "a:destroy").
 		does(vm+"=delete", install+"=delete")
 	w.wantFile("ran", "install 101 101\ndestroy a 101")
+}
+
+func TestNothingIsDestroyedInAModuleThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	w := newAlone(t, "module \"m\" { source = \"./m\" }\n-- m/main.tf --\nresource \"terraform_data\" \"a\" {}")
+	const object = "module.m.terraform_data.a"
+	w.ours("apply").does(object + "=create")
+	w.change("./m", "s3::m")
+	w.ours("apply", "--extra-target", "module.m", "--state", "absent", "--allow", object+":destroy").fails("main.tf line 1")
+	w.stores("terraform_data")
 }
