@@ -26,8 +26,8 @@ func (o *Outsider) Name() string { return cmp.Or(o.VM, o.Addr.String()) }
 // Occupant is a guest with a static address on a network.
 type Occupant struct {
 	VM        string
-	Server    string // its key
-	AnyServer bool   // that key has left the configuration, and may have been renamed to any
+	Server    string // its endpoint
+	AnyServer bool   // its provider has left the configuration, and may have been renamed to any
 	Bridge    string
 	VLAN      int
 	Address   string // in CIDR form
