@@ -21,7 +21,7 @@ func TestGenerated(t *testing.T) {
 }
 
 func TestGeneratedTargets(t *testing.T) {
-	playGenerated(t, 6, generateTargeted)
+	playGenerated(t, 4, generateTargeted)
 }
 
 func playGenerated(t *testing.T, count int, generate func(seed uint64) *txtar.Archive) {

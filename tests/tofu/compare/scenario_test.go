@@ -60,6 +60,8 @@ func play(t *testing.T, archive *txtar.Archive) {
 		case "apply", "same", "fail", "refuse", "either":
 			m.step(verb, readOptions(words[1:]))
 			m.theirs, m.ours = m.ours, m.theirs
+		case "targeted":
+			m.targeted(readOptions(words[1:]))
 		case "unsupported":
 			m.unsupported(readOptions(words[1:]))
 		case "alone":
