@@ -33,7 +33,8 @@ func functionOf(c *Config, m *Module, ref Ref) (*Function, error) {
 	provider := providerRef{name: words[1], at: ref.Range}
 	if _, required := m.Required[provider.name]; !required {
 		return nil, fault.Config(ref.Range, "Unknown function provider",
-			"This module's required_providers has no %q.%s", provider.name, fault.Hint(provider.name, Names(m.Required))).
+			"This module's required_providers has no %q.%s",
+			provider.name, fault.Hint(provider.name, Names(m.Required))).
 			Then("Add it there. A module does not inherit that.")
 	}
 	f := &Function{Name: words[len(words)-1]}

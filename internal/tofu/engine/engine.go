@@ -48,7 +48,8 @@ type Options struct {
 	// Nothing else sees the result.
 	Redirect func(addr.ProviderConfig, cty.Value) (cty.Value, error)
 	Idle     IdlePlans // may be nil
-	// Warn is told of what fails outside a plan and an apply, such as the close of an ephemeral resource. It may be nil.
+	// Warn is told of what fails outside a plan and an apply, such as the close of an ephemeral resource.
+	// It may be nil.
 	Warn func(*fault.Fault)
 	// Environment is what the commands of provisioners see, besides what their blocks set.
 	Environment []string
@@ -59,7 +60,8 @@ type Engine struct {
 	Options
 	started time.Time
 	slots   chan struct{}
-	// life is for the calls that an expression makes, which has no context. It ends with a plan or an apply that is cancelled.
+	// life is for the calls that an expression makes, which has no context.
+	// It ends with a plan or an apply that is cancelled.
 	life context.Context
 	end  context.CancelFunc
 

@@ -117,7 +117,8 @@ func computedPaths(value, config cty.Value) (paths []cty.Path) {
 	return paths
 }
 
-// hold renews a lease until ctx ends, and then closes it. What fails is a warning: whatever needs the lease fails by itself.
+// hold renews a lease until ctx ends, and then closes it.
+// What fails is a warning: whatever needs the lease fails by itself.
 func (e *Engine) hold(ctx context.Context, held provider.Lease, where origin) {
 	tell := func(summary string, warnings fault.List, err error) {
 		for _, f := range fault.All(err) {
@@ -182,7 +183,8 @@ func (w *Work) admitEphemeral(it *item, marked, config cty.Value, secrets []cty.
 			f := fault.New(fault.Configuration, "Ephemeral value is not allowed",
 				"%s would be stored, but its value is ephemeral.", change.Format(path))
 			f.Cause = provider.PathError{Path: path}
-			faults.Add(f.Then("Give it only to a write-only argument, a provider, a provisioner or an ephemeral block."))
+			faults.Add(f.Then("Give it only to a write-only argument, a provider, a provisioner " +
+				"or an ephemeral block."))
 		}
 	}
 	return sensitive, it.origin().place(faults.Err())

@@ -77,7 +77,7 @@ type Trigger struct {
 func (w *Work) SpentTriggers() (spent []Trigger) {
 	changing := map[*config.Resource]bool{}
 	for _, it := range w.items {
-		if it.Action == plan.Update || it.Action == plan.Replace {
+		if it.Action == plan.Update || it.Action == plan.Replace || it.supersedes != nil {
 			changing[it.block] = true
 		}
 	}

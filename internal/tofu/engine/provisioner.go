@@ -236,7 +236,8 @@ func commandFault(p *config.Provisioner, err error, output []string) *fault.Faul
 	if len(output) > 0 {
 		quote = " Its output ends with:\n  " + strings.Join(output, "\n  ")
 	}
-	return fault.New(fault.Remote, "Provisioner failed", "The command of local-exec did not succeed: %v.%s", err, quote).
+	return fault.New(fault.Remote, "Provisioner failed",
+		"The command of local-exec did not succeed: %v.%s", err, quote).
 		In(fault.At(p.Range))
 }
 

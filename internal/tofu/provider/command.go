@@ -82,7 +82,8 @@ type watchdog struct {
 }
 
 func newWatchdog() (*watchdog, error) {
-	shell := exec.Command("/bin/sh", "-c", `read -r group && [ -n "$group" ] && { read -r _ || kill -s KILL -- "-$group"; }`)
+	const script = `read -r group && [ -n "$group" ] && { read -r _ || kill -s KILL -- "-$group"; }`
+	shell := exec.Command("/bin/sh", "-c", script)
 	shell.Env = []string{}
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	pipe, err := shell.StdinPipe()

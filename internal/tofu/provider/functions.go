@@ -45,13 +45,14 @@ func (i *instance) Call(ctx context.Context, name string, f *schema.Function, ar
 		request.Arguments = append(request.Arguments, packed)
 	}
 	reply, err := i.client.CallFunction(ctx, request)
-	switch refusal := reply.GetError(); {
+	refusal := reply.GetError()
+	switch blamed := int(refusal.GetFunctionArgument()); {
 	case err != nil:
 		return cty.NilVal, i.explain(ctx, err)
 	case refusal == nil:
 		return decode(reply.GetResult(), f.Result)
-	case refusal.FunctionArgument != nil && *refusal.FunctionArgument >= 0 && *refusal.FunctionArgument < int64(len(args)):
-		return cty.NilVal, function.NewArgError(int(*refusal.FunctionArgument), errors.New(refusal.GetText()))
+	case refusal.FunctionArgument != nil && blamed >= 0 && blamed < len(args):
+		return cty.NilVal, function.NewArgError(blamed, errors.New(refusal.GetText()))
 	default:
 		return cty.NilVal, errors.New(refusal.GetText())
 	}

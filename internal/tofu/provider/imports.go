@@ -16,7 +16,8 @@ import (
 )
 
 func (i *instance) Import(ctx context.Context, typ, id string) (Object, fault.List, error) {
-	stub, _, warnings, err := i.importOne(ctx, &wire.ImportResourceState_Request{TypeName: typ, Id: id}, strconv.Quote(id))
+	request := &wire.ImportResourceState_Request{TypeName: typ, Id: id}
+	stub, _, warnings, err := i.importOne(ctx, request, strconv.Quote(id))
 	return stub, warnings, err
 }
 

@@ -53,8 +53,9 @@ func (i *instance) Configure(ctx context.Context, config cty.Value) (fault.List,
 	if err != nil {
 		return warnings, err
 	}
-	reply, err := i.client.ConfigureProvider(ctx,
-		&wire.ConfigureProvider_Request{TerraformVersion: coreVersion, Config: packed, ClientCapabilities: capabilities})
+	reply, err := i.client.ConfigureProvider(ctx, &wire.ConfigureProvider_Request{
+		TerraformVersion: coreVersion, Config: packed, ClientCapabilities: capabilities,
+	})
 	more, err := i.replyFaults(ctx, reply, err, byPlace)
 	return append(warnings, more...), err
 }

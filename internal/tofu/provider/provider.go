@@ -1,6 +1,7 @@
 // Package provider runs provider plugins and speaks to them in cty values and
 // faults. It hides the process, the wire and which of protocols 5 and 6 is in
-// use. It does not know what a plan is, nor where a plugin came from.
+// use. It also runs the commands of provisioners. It does not know what a plan is,
+// nor where a plugin came from.
 package provider
 
 import (
@@ -28,7 +29,8 @@ type Plugin interface {
 }
 
 // Provider is one instance of a provider. It is safe for concurrent use. Values
-// carry no marks, and no object comes back with a write-only value. The fault.List of each call is the provider's warnings.
+// carry no marks, and no object comes back with a write-only value.
+// The fault.List of each call is the provider's warnings.
 type Provider interface {
 	// Configure validates config and then configures the instance, once.
 	Configure(ctx context.Context, config cty.Value) (fault.List, error)
