@@ -37,7 +37,7 @@ func checkLast(r *review.Review, policy review.Policy, targets *Targets, roster 
 			v.Warnings.Add(fault.New(fault.Request, "vms_last names no VM",
 				"A restart is planned, and %q is no VM of this fleet, so nothing goes last for it.%s",
 				name, fault.Hint(name, names)).
-				Then("Give the VM's name as the tfvars have it, or its resource's whole address."))
+				Then("Give the VM's name as the configuration has it, or its resource's whole address."))
 		}
 	}
 	return v

@@ -62,7 +62,8 @@ func (p *Project) GuestFact(at addr.Instance, portrait proxmox.Portrait) *report
 }
 
 func (p *Project) harmlessTags(at addr.Instance, tags []string) []string {
-	return slices.DeleteFunc(tags, func(tag string) bool { return p.Secrets.In("tags", tag, p.resourceSources(at)) })
+	from := p.resourceSources(at)
+	return slices.DeleteFunc(tags, func(tag string) bool { return p.Secrets.In("tags", tag, from) })
 }
 
 // objects returns the members of a map that are objects themselves.

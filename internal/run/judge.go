@@ -12,6 +12,7 @@ import (
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/throttle"
+	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -82,6 +83,9 @@ func (r *run) policy(ctx context.Context) review.Policy {
 // roster returns the guests that the guards go by. A run with nothing to do is spared
 // those outside its plan, unless the tfvars suggest that there is something to warn of.
 func (r *run) roster(ctx context.Context) review.Roster {
+	if r.mode == engine.Forget { // It changes no guest, and must work with no provider at hand.
+		return nil
+	}
 	changes := slices.ContainsFunc(r.review.Items, func(it *review.Item) bool { return it.Guest && it.Changes() })
 	return r.proxmox.Roster(ctx, r.review, changes || r.entries.MayClash())
 }

@@ -37,7 +37,7 @@ func TestWhatTwoGuestsMayNotShare(t *testing.T) {
 	s.write("more.tf.json", `{"resource": {"`+vmType+`": {"json2": {"node_name": "pve1", "network_device": [{"bridge": "vmbr0"}],
 		"initialization": {"ip_config": {"ipv4": {"address": "192.0.2.${2 + 3}/24"}}}}}}}`)
 	want := map[string]string{
-		"plain": `"plain" and "plain2" have the address 192.0.2.1`, "second": containerType + ".box", "six": "2001:db8::5",
+		"plain": `"plain" and "plain2" have the address 192.0.2.1`, "second": `"box" and "second"`, "six": "2001:db8::5",
 		"clone": `"clone" and "clone2" have`, "mac": "MAC BC:24:11:00:00:0A", "pinned": "VMID 301",
 		"dynamic": "192.0.2.4", "json": "192.0.2.5",
 	}
@@ -89,7 +89,7 @@ func TestTheNetworkCheckReadsTheGuest(t *testing.T) {
 		vm("two", card(""), card(`bridge = "vmbr1"`), at("192.0.2.5/24", "10.1.0.5/24")),
 		vm("wide", card(""), at("10.0.0.5/22")), vm("six", card(""), at("2001:db8::5/64")))
 	check := func(two, six string) values {
-		return values{"_ansible_check_mode": true, "target": vmType + ".{name}", "hosts": []values{
+		return values{"_ansible_check_mode": true, "hosts": []values{
 			{"inventory_hostname": "two", "ansible_host": two}, {"inventory_hostname": "wide"},
 			{"inventory_hostname": "six", "ansible_host": six},
 		}}
@@ -106,7 +106,7 @@ func TestVMIDsAreChosenAsTheProviderIsTold(t *testing.T) {
 	s.Sim.AddVM(7001, "by-hand")
 	s.configure(vm("a", off), vm("full", off), vm("later", `vm_id = "7002"`),
 		resource("proxmox_vm", "b", `name = "b";node_name = "pve1"`))
-	s.Apply("a", "--extra-target=proxmox_vm.b").OK()
+	s.Apply("a", "b").OK()
 	if got := []int{s.Guest("a").VMID, s.Guest("b").VMID}; slices.Min(got) != 7000 || slices.Max(got) != 7003 {
 		t.Errorf("got the VMIDs %v, want the two that are neither taken nor pinned", got)
 	}

@@ -1,7 +1,6 @@
 package guests
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -67,14 +66,6 @@ func TestCompanionsAreMadeChangedAndDestroyedWithTheirGuest(t *testing.T) {
 			resource("proxmox_virtual_environment_firewall_options", "db", of, `enabled = true;input_policy = "`+policy+`"`),
 			resource("proxmox_pool_membership", "db", `pool_id = "`+pool+`";vm_id = `+vmType+".db.vm_id"))
 	}
-	companions := []string{
-		"proxmox_haresource.db", "proxmox_virtual_environment_firewall_rules.db",
-		"proxmox_virtual_environment_firewall_options.db", "proxmox_pool_membership.db",
-	}
-	run := []string{"db"}
-	for _, address := range companions {
-		run = append(run, "--extra-target="+address)
-	}
 	check := func(port, policy, pool string) {
 		t.Helper()
 		s.Sim.WaitIdle()
@@ -85,17 +76,17 @@ func TestCompanionsAreMadeChangedAndDestroyedWithTheirGuest(t *testing.T) {
 		}
 	}
 	configure("2", "22", "DROP", "blue")
-	s.Apply(run...).OK()
+	s.Apply("db").OK()
 	check("22", "DROP", "blue")
-	s.Apply(run...).Unchanged()
+	s.Apply("db").Unchanged()
 
 	configure("4", "443", "REJECT", "green")
-	s.Apply(append(slices.Clip(run), "--allow=proxmox_pool_membership.db:replace")...).OK()
+	s.Apply("db", "--allow=proxmox_pool_membership.db:replace").OK()
 	check("443", "REJECT", "green")
 
-	s.Apply(append(run, "--state=absent", "--allow=db:destroy,"+strings.Join(companions, ":destroy,")+":destroy")...).OK()
-	if left := s.Sim.Named("db"); len(left) > 0 {
-		t.Errorf("left is %+v", left)
+	s.Apply("db", "--state=absent", "--allow=db:destroy").OK()
+	if left := s.Sim.Named("db"); len(left) > 0 || strings.Contains(s.CLI("list").OK().Stdout, ".db") {
+		t.Errorf("left are %+v and:\n%s", left, s.CLI("list").Stdout)
 	}
 }
 

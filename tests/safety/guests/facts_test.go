@@ -25,7 +25,7 @@ func TestTheFactOfAGuest(t *testing.T) {
 			`"ipv4_gateway":null,"ipv6_address":null,"ipv6_gateway":null,"addresses":["10.1.0.5"]}],` +
 			`"disks":{"scsi0":{"size_gb":8,"datastore_id":"local-zfs"}}}`
 	}
-	info := values{"_ansible_module_name": "vms_info", "target": vmType + ".{name}"}
+	info := values{"_ansible_module_name": "vms_info"}
 	unmade, made := want(`"node_name":null,"vm_id":null,"running":false`), want(`"node_name":"pve1","vm_id":100,"running":true`)
 	has(t, asJSON(s.Plan("web").OK().Guests["web"]), unmade)
 	has(t, asJSON(s.Module(info).OK().Guests["web"]), unmade)
@@ -58,7 +58,7 @@ func TestALeaseIsKnownInTheFirstRunAndInLaterOnes(t *testing.T) {
 	}
 	s.configure(calls...)
 	for _, run := range []string{"first", "later"} {
-		o := s.Apply("--all", "--target=module.{name}").OK()
+		o := s.Apply("--all").OK()
 		for name := range guests {
 			want := s.lease(name)
 			if name == "off" {

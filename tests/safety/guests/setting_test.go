@@ -31,7 +31,6 @@ func newSetting(t *testing.T, options pvesim.Options, providerSettings ...string
 	f := testkit.NewFleet(t, testkit.FleetOptions{Sim: options, Config: fstest.MapFS{"envs/prod/main.tf": {}}})
 	f.WriteVarFile("\n")
 	f.Env["PROXMOX_VE_ENDPOINT"], f.Env["PROXMOX_VE_API_TOKEN"] = f.Sim.Endpoint(), f.Sim.Token()
-	f.Env["FLEET_VMS_TARGET"] = vmType + ".{name}"
 	s := setting{f}
 	s.write("versions.tf", `terraform {;required_providers {;proxmox = { source = "bpg/proxmox" };};}`,
 		`provider "proxmox" {;insecure = true`, strings.Join(providerSettings, ";"), "}")

@@ -9,7 +9,7 @@ import (
 var scalars = map[string]cty.Type{
 	"vm_id": cty.Number, "id": cty.Number, "source_vm_id": cty.Number, "vlan_id": cty.Number, "tag": cty.Number,
 	"size": cty.Number, "size_gb": cty.Number, "name": cty.String, "hostname": cty.String,
-	"template": cty.Bool, "started": cty.Bool, "enabled": cty.Bool, "disconnected": cty.Bool, "link_down": cty.Bool,
+	"template": cty.Bool, "started": cty.Bool, "enabled": cty.Bool, "disconnected": cty.Bool,
 }
 
 // defaultBridge is where the provider puts a card that names none.
