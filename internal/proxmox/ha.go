@@ -4,13 +4,13 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -20,11 +20,11 @@ type haWish struct {
 	starts, stops bool // both, if only the apply knows its state
 }
 
-func haWishOf(v cty.Value) haWish {
-	entry := guest.Of(v)
-	id := entry.Get("resource_id").Text()
-	vmid, _ := strconv.Atoi(id[strings.LastIndexByte(id, ':')+1:])
-	state := entry.Get("state")
+func haWishOf(r addr.Resource, v cty.Value) haWish {
+	if !guest.IsHAEntry(r) {
+		return haWish{}
+	}
+	vmid, state := guest.Bearer(r, v), guest.Of(v).Get("state")
 	stops := state.Text() == "stopped" || state.Text() == "disabled"
 	return haWish{vmid: vmid, starts: !stops && state.Text() != "ignored", stops: stops || state.Unknown()}
 }
@@ -33,10 +33,10 @@ func haWishOf(v cty.Value) haWish {
 func (s *Session) announceHA(ctx context.Context, items []*review.Item) {
 	for _, it := range items {
 		writes := it.Action == plan.Create || it.Action == plan.Update || it.Action == plan.Replace
-		if !writes || !IsProvider(it.Provider.Provider) || !strings.HasSuffix(it.Addr.Resource.Type, "_haresource") {
+		if !writes || !IsProvider(it.Provider.Provider) || !guest.IsHAEntry(it.Addr.Resource) {
 			continue
 		}
-		wish := haWishOf(it.After)
+		wish := haWishOf(it.Addr.Resource, it.After)
 		planned := s.guestsUnder(ctx, it, wish.vmid, items)
 		for _, own := range planned {
 			s.announcePlanned(ctx, it, wish, own)

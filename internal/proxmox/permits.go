@@ -74,6 +74,6 @@ func companionPermit(step engine.Step) gateway.Permit {
 	if step.Planned.Value.IsNull() {
 		return gateway.Permit{Volume: guest.Of(step.Prior).Get("id").Text()}
 	}
-	wish := haWishOf(step.Planned.Value)
+	wish := haWishOf(step.Change.Addr.Resource, step.Planned.Value)
 	return gateway.Permit{VMID: wish.vmid, Start: wish.starts, Stop: wish.stops}
 }

@@ -11,7 +11,8 @@ options: {}
 notes:
   - The task makes one run, on the control node, for all hosts that reach it, and each of them gets the registered result.
     It never connects to a host.
-  - Secrets come from the environment, as in C(TF_ENCRYPTION), C(TF_VAR_server_api_tokens) and C(PG_CONN_STR).
+  - Secrets come from the environment, as in C(TF_ENCRYPTION), C(TF_VAR_server_api_tokens), C(PG_CONN_STR),
+    C(AWS_SECRET_ACCESS_KEY) and C(TF_HTTP_PASSWORD).
   - A relative path starts at the playbook's folder.
 """
 

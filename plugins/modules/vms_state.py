@@ -5,11 +5,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: vms_state
-short_description: Move, migrate, restore or rekey a fleet's state
+short_description: Move, migrate, restore, rekey, export or unlock a fleet's state
 version_added: 0.1.0
 description:
   - Works on the state itself, once, on the control node. It changes no VM and does not ask Proxmox.
-  - A move, a migration or a restore that was already made changes nothing.
+  - A move, a migration, a restore, an export or an unlock that was already made changes nothing.
 author: The fleet.vms contributors
 extends_documentation_fragment:
   - fleet.vms.options

@@ -111,3 +111,37 @@ func TestAfterAFailoverEveryWayOnKeepsTheGuest(t *testing.T) {
 		t.Errorf("got %+v", now)
 	}
 }
+
+func TestAContainerUnderHA(t *testing.T) {
+	t.Parallel()
+	s := newSetting(t, pvesim.Options{})
+	const trigger = "lifecycle { replace_triggered_by = [" + containerType + ".box.id] }"
+	configure := func(node, version, lifecycle string) {
+		box := container("box", "dhcp", "vm_id = 200;lifecycle { replace_triggered_by = [terraform_data.version] }")
+		s.configure(strings.Replace(box, "pve1", node, 1), resource("terraform_data", "version", "input = "+version),
+			resource("proxmox_haresource", "box", `resource_id = "ct:${`+containerType+`.box.vm_id}"`, lifecycle),
+			resource("proxmox_virtual_environment_firewall_options", "box", lifecycle,
+				"enabled = true;node_name = "+containerType+".box.node_name;container_id = "+containerType+".box.vm_id"))
+	}
+	configure("pve1", "1", "")
+	s.Apply("box").OK()
+	first := s.Guest("box")
+	s.Sim.Reset()
+
+	// Its entry would outlive it, so Proxmox would refuse the destroy once the provider had shut it down.
+	configure("pve1", "2", "")
+	o := s.Apply("box", "--allow=box:replace").Refused("under HA", trigger)
+	has(t, strings.Join(o.Warnings, "\n"), "proxmox_virtual_environment_firewall_options.box until the next run")
+	s.NoWrites()
+	configure("pve1", "2", trigger)
+	s.Apply("box", "--allow=box:replace").OK()
+	second := s.Guest("box")
+	if second.MAC("net0") == first.MAC("net0") || !second.HA || len(s.Sim.Firewall(200).Options) == 0 {
+		t.Errorf("got %+v, with %+v", second, s.Sim.Firewall(200))
+	}
+
+	s.Sim.Move(200, "pve2")
+	s.Apply("box").Refused("It is on node pve2", "ignore_changes = [node_name]")
+	configure("pve2", "2", trigger)
+	has(t, asJSON(s.Plan("box").OK().Guests["box"]), `"node_name":"pve2"`, second.MAC("net0"))
+}

@@ -170,3 +170,13 @@ type Replication struct {
 func (c *Client) Replications(ctx context.Context) ([]Replication, error) {
 	return get[[]Replication](ctx, c, "/cluster/replication", nil)
 }
+
+// HAEntries returns the IDs of the HA manager's entries, as in vm:100.
+func (c *Client) HAEntries(ctx context.Context) ([]string, error) {
+	rows, err := get[[]struct{ SID string }](ctx, c, "/cluster/ha/resources", nil)
+	sids := make([]string, len(rows))
+	for i, row := range rows {
+		sids[i] = row.SID
+	}
+	return sids, err
+}

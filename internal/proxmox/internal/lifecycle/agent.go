@@ -271,7 +271,8 @@ func (in *instance) awaitAgent(
 func (in *instance) awaitAddresses(ctx context.Context, v cty.Value) (cty.Value, error) {
 	g := in.guest(v)
 	least := operation.Silent
-	if g.Agent && !skipsAddresses(g) && (!isBlank(g) || len(g.Value.Get("agent", "wait_for_ip").List()) > 0) {
+	expected := !isBlank(g) || len(g.Value.Get("agent", "wait_for_ip").List()) > 0 || in.hasCommands
+	if g.Agent && !skipsAddresses(g) && expected {
 		least = operation.Addressed
 	}
 	v, err := in.awaitAgent(ctx, v, least, agentTimeout(g))

@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/zclconf/go-cty/cty"
@@ -132,6 +133,7 @@ func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 		a.items[it.Change] = it
 		own := a.recordsOf(it.Key())
 		own.unfinished = it.Unfinished
+		own.hasCommands = slices.ContainsFunc(it.Commands, func(c plan.Command) bool { return !c.OnDestroy })
 		if own.outdated {
 			a.remember(ctx, own.memo)
 		}

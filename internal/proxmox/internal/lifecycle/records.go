@@ -55,7 +55,8 @@ type records struct {
 	uptime   time.Duration        // of a guest that is not back from that
 	stillUp  bool                 // the change failed, and left its guest running
 
-	unfinished bool // the plan's Unfinished
+	unfinished  bool // the plan's Unfinished
+	hasCommands bool // provisioners follow its create, and may read its addresses
 
 	left       operation.Leftover // what the change has left out of force
 	staysOwed  bool               // the restart is for a leftover, and this run does not do it

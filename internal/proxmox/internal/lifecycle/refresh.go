@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
@@ -111,6 +113,13 @@ func (in *instance) readOnce(ctx context.Context, prior provider.Object) (provid
 	sent := prior
 	sent.Value = withoutAgentWait(prior.Value)
 	now, err := in.remote.Read(ctx, sent)
+	if err == nil && now.Value.IsNull() {
+		// The provider follows a VM to another node, but takes a container that HA has moved for deleted.
+		if node := in.newNodeOf(ctx, in.guest(prior.Value)); node != "" {
+			sent.Value = with(sent.Value, attributes{"node_name": cty.StringVal(node)})
+			now, err = in.remote.Read(ctx, sent)
+		}
+	}
 	if err != nil {
 		return prior, err
 	}
@@ -119,6 +128,18 @@ func (in *instance) readOnce(ctx context.Context, prior provider.Object) (provid
 	}
 	now.Value = in.withAgentWait(now.Value, prior.Value)
 	return now, nil
+}
+
+// newNodeOf returns the node of a container that Proxmox has on another than its recorded one, or "".
+func (in *instance) newNodeOf(ctx context.Context, g guest.Guest) string {
+	if !g.Container {
+		return ""
+	}
+	s, err := in.look(ctx, g)
+	if err != nil || s.free || s.otherKind || s.ref.Node == g.Node {
+		return ""
+	}
+	return s.ref.Node
 }
 
 // proveGone checks the provider's word, which rests on a list that leaves out what the token can't see.

@@ -50,6 +50,7 @@ func (s *subject) existing(ctx context.Context) {
 		s.protected()
 	}
 	s.managedByHA(ctx)
+	s.outlivingCompanions()
 	if classicVM {
 		snapshots := s.blockedBySnapshots(ctx)
 		if s.migrates() {
@@ -96,24 +97,6 @@ func (s *subject) protected() {
 	s.refuse(fault.New(fault.Guard, "VM is protected",
 		"%s (VMID %d) has protection on in Proxmox, and the plan would %s.", s.name(), s.before.VMID, loss).
 		Then("If that is what you want, first turn protection off, in Proxmox or in a run of its own."))
-}
-
-// managedByHA refuses the two things that fail for a guest under HA.
-func (s *subject) managedByHA(ctx context.Context) {
-	var what, next string
-	switch {
-	case s.Destroys() && !s.before.Value.Get("purge_on_destroy").BoolOr(true):
-		what, next = "be destroyed with purge_on_destroy = false", "Take it out of HA first."
-	case s.Running && s.verdict.LeavesDevices:
-		what, next = "change its hostpci, usb or numa devices and its node at once",
-			"Make the two changes in separate runs."
-	default:
-		return
-	}
-	if status, err := s.server.Status(ctx, s.before.Ref()); s.answered("HA", err) && status.HA.Managed != 0 {
-		s.refuse(fault.New(fault.Guard, "VM is managed by HA", "%s is under HA, so it can't %s.", s.name(), what).
-			Then("%s", next))
-	}
 }
 
 func (s *subject) notePending(ctx context.Context) {

@@ -22,6 +22,8 @@ const atOnce = 16
 // Servers gives the client of a provider instance.
 type Servers interface {
 	Client(context.Context, addr.ProviderConfig) (*api.Client, error)
+	// MayBeOne reports whether two provider instances may reach one cluster.
+	MayBeOne(ctx context.Context, a, b addr.ProviderConfig) bool
 }
 
 // Check completes a review that is being made. It adds its refusals and warnings, and corrects
@@ -38,7 +40,7 @@ func CheckAll(ctx context.Context, r *review.Review, clients Servers) {
 
 func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo bool) {
 	var all, asking []*subject
-	provided := providedBy(r)
+	provided, companions := providedBy(r), companionsByVMID(r)
 	for _, it := range r.Items {
 		// With the wrong server or the wrong guest, all else that the plan says is noise.
 		if !guest.IsAny(it.Addr.Resource) || it.Action == plan.Forget || it.Server == review.OtherServer {
@@ -46,6 +48,9 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo 
 		}
 		s := newSubject(it)
 		s.provided = provided
+		s.companions = slices.DeleteFunc(slices.Clone(companions[s.before.VMID]), func(other *review.Item) bool {
+			return !clients.MayBeOne(ctx, it.Provider, other.Provider)
+		})
 		s.idle = idleToo && s.after.Exists && !s.after.Template
 		all = append(all, s)
 		if s.isOtherGuest() {

@@ -25,8 +25,9 @@ type subject struct {
 	node   api.Node   // the one that it is to be on; with no numbers if those are not known
 	config api.Config // the options that it keeps unless the plan sets them: its own, or those of its clone's source
 
-	suppliers []*plan.Change // the changes that make what it needs by name
-	footing   []supply       // what the guest that it destroys rests on
+	suppliers  []*plan.Change // the changes that make what it needs by name
+	companions []*review.Item // the planned objects that Proxmox keeps with it
+	footing    []supply       // what the guest that it destroys rests on
 
 	refusals fault.List
 	warnings fault.List
