@@ -37,10 +37,10 @@ func (s *subject) managedByHA(ctx context.Context) {
 	case s.Running && s.verdict.LeavesDevices:
 		what, next = "change its hostpci, usb or numa devices and its node at once",
 			"Make the two changes in separate runs."
-	case !s.Destroys() || leavesHAFirst:
+	case !s.Destroys() || leavesHAFirst || s.late: // The late check comes before its entry is destroyed.
 		return
 	case s.before.Container:
-		what = "be destroyed: the provider never has a container's entry purged"
+		what = "be destroyed, since the provider purges no container's entry"
 	case !s.before.Value.Get("purge_on_destroy").BoolOr(true):
 		what = "be destroyed with purge_on_destroy = false"
 	default:

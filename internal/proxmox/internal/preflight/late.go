@@ -73,7 +73,7 @@ func CheckLate(
 		Change: &change, VM: it.VM, Release: it.Release, Finishes: it.Finishes, Effect: impact.Assess(&change),
 	}
 	r := &review.Review{Items: []*review.Item{late}}
-	Check(ctx, r, clients)
+	checkItems(ctx, r, clients, applying)
 	for _, failure := range r.Failures {
 		r.Refusals.Add(failure.Err)
 	}

@@ -30,15 +30,24 @@ type Servers interface {
 // each item where Proxmox shows more than the plan does. An item whose server or node does not
 // answer is no reason to refuse the others: it moves to the failures, with whatever needs it.
 func Check(ctx context.Context, r *review.Review, clients Servers) {
-	checkItems(ctx, r, clients, false)
+	checkItems(ctx, r, clients, reviewing)
 }
 
 // CheckAll is Check, but also asks of each guest with nothing to do whether it could be started as it is.
 func CheckAll(ctx context.Context, r *review.Review, clients Servers) {
-	checkItems(ctx, r, clients, true)
+	checkItems(ctx, r, clients, examining)
 }
 
-func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo bool) {
+// occasion is why the checks are made.
+type occasion int
+
+const (
+	reviewing occasion = iota
+	examining          // guests with nothing to do are checked too
+	applying           // one change is checked again, apart from the rest of its plan
+)
+
+func checkItems(ctx context.Context, r *review.Review, clients Servers, when occasion) {
 	var all, asking []*subject
 	provided, companions := providedBy(r), companionsByVMID(r)
 	for _, it := range r.Items {
@@ -51,7 +60,8 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, idleToo 
 		s.companions = slices.DeleteFunc(slices.Clone(companions[s.before.VMID]), func(other *review.Item) bool {
 			return !clients.MayBeOne(ctx, it.Provider, other.Provider)
 		})
-		s.idle = idleToo && s.after.Exists && !s.after.Template
+		s.late = when == applying
+		s.idle = when == examining && s.after.Exists && !s.after.Template
 		all = append(all, s)
 		if s.isOtherGuest() {
 			continue

@@ -61,6 +61,10 @@ func (s oneServer) Client(context.Context, addr.ProviderConfig) (*api.Client, er
 	return s.client, nil
 }
 
+func (oneServer) MayBeOne(context.Context, addr.ProviderConfig, addr.ProviderConfig) bool {
+	return true
+}
+
 func TestRequestsDoNotGrowWithThePlan(t *testing.T) {
 	t.Parallel()
 	sim := pvesim.Start(t, pvesim.Options{})

@@ -21,6 +21,7 @@ type subject struct {
 	server        *server
 	provided      map[supplyKind][]supply
 	idle          bool // it is checked as if it were to be started, whatever the plan does
+	late          bool // it is checked alone, during the apply
 
 	node   api.Node   // the one that it is to be on; with no numbers if those are not known
 	config api.Config // the options that it keeps unless the plan sets them: its own, or those of its clone's source
