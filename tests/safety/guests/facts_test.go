@@ -25,14 +25,14 @@ func TestTheFactOfAGuest(t *testing.T) {
 			`"ipv4_gateway":null,"ipv6_address":null,"ipv6_gateway":null,"addresses":["10.1.0.5"]}],` +
 			`"disks":{"scsi0":{"size_gb":8,"datastore_id":"local-zfs"}}}`
 	}
-	info := values{"_ansible_module_name": "vms_info"}
+	info := values{"_ansible_module_name": "vms_info", "target": vmType + ".{name}"}
 	unmade, made := want(`"node_name":null,"vm_id":null,"running":false`), want(`"node_name":"pve1","vm_id":100,"running":true`)
 	has(t, asJSON(s.Plan("web").OK().Guests["web"]), unmade)
 	has(t, asJSON(s.Module(info).OK().Guests["web"]), unmade)
 	has(t, asJSON(s.Apply("web").OK().Guests["web"]), made)
 	has(t, asJSON(s.Plan("web").Unchanged().Guests["web"]), made)
 	has(t, asJSON(s.Module(info).OK().Guests["web"]), made)
-	has(t, strings.Join(strings.Fields(s.CLI("show", "web", "--json").OK().Stdout), ""), `"guest":`+made)
+	has(t, strings.Join(strings.Fields(s.CLI("show", vmType+".web", "--json").OK().Stdout), ""), `"guest":`+made)
 
 	if left := s.Apply("web", "--state=absent", "--allow=web:destroy").OK().Guests; len(left) > 0 {
 		t.Errorf("a guest that is gone has facts: %s", asJSON(left))
