@@ -171,6 +171,20 @@ var companionStories = map[string]string{
 		POST /cluster/mapping/usb id=key map=node=pve2,id=10c4:ea60 => usb ID 'key' already defined
 		GET /cluster/mapping/usb => "id":"key","map":["node=pve1,id=10c4:ea60"]
 		GET /cluster/mapping/pci/key => 500 mapping 'key' not found`,
+	"an ACL entry needs all that it names, and goes with any of it": `
+		POST /access/roles roleid=pveOwn => 'PVE' namespace
+		POST /access/roles roleid=Old privs=VM.Monitor => invalid privilege 'VM.Monitor'
+		DELETE /access/roles/PVEAuditor => auto-generated role 'PVEAuditor' cannot be deleted
+		POST /access/users userid=ada@pve password=short => at least 8 characters
+		POST /access/users userid=ada@pve groups=ops => 500 create user failed: no such group 'ops'
+		PUT /access/acl path=/vms/200 roles=PVEVMUser users=ada@pve => user 'ada@pve' does not exist
+		POST /access/users userid=ada@pve => 200 OK
+		PUT /access/acl path=/vm/200 roles=PVEVMUser users=ada@pve => invalid ACL path '/vm/200'
+		PUT /access/acl path=/vms/200 roles=PVEVMUser users=ada@pve,root@pam => 200 OK
+		DELETE /access/users/ada@pve => 200 OK
+		GET /access/acl => [{"path":"/vms/200","propagate":1,"roleid":"PVEVMUser","type":"user","ugid":"root@pam"}]
+		DELETE /nodes/pve1/lxc/200 => task: OK
+		GET /access/acl => {"data":[]}`,
 	"a download keeps a file that has its checksum, and no other": `
 		POST /nodes/pve1/storage/local/download-url url=https://a.invalid/a content=import filename=a.raw checksum-algorithm=md5 checksum=0A => task: OK
 		POST /nodes/pve1/storage/local/download-url url=https://a.invalid/a content=import filename=a.raw checksum-algorithm=md5 checksum=0a => task: OK

@@ -61,6 +61,7 @@ func (s *Server) remove(g *Guest, unreferenced bool) {
 	if g.HA {
 		s.purgeFromHARules(g.sid())
 	}
+	s.directory.dropEntries("path", guestPath(g.VMID))
 	for _, a := range s.accounts {
 		delete(a.acl, guestPath(g.VMID))
 	}

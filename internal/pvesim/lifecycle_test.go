@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -107,6 +108,17 @@ var lifecycles = map[string]lifecycle{
 		read:    "pve1 pve2",
 		imports: map[string]string{"proxmox_network_linux_vlan.dmz": "pve1:eno1.20", "proxmox_hardware_mapping_pci.gpu": "gpu"},
 	},
+	"access": {
+		rare: true,
+		made: `GET /access/groups/monitors => "members":["exporter@pve"]
+			GET /access/acl => "propagate":0,"roleid":"Watch","type":"token","ugid":"exporter@pve!scrape"`,
+		changed: `GET /access/roles/Watch => {"Sys.Audit":1,"VM.Audit":1}
+			GET /access/users/exporter@pve => "enable":0
+			GET /access/users/exporter@pve/token => For the graphs
+			GET /access/acl => "propagate":1,"roleid":"Watch"`,
+		read:    "VM.Audit VM.Clone exporter@pve fleet@pve root@pam",
+		imports: map[string]string{"proxmox_virtual_environment_role.watch": "Watch", "proxmox_acl.scrape": "/vms?exporter@pve!scrape?Watch"},
+	},
 	"groups": {
 		rare:    true,
 		options: pvesim.Options{Major: 8},
@@ -204,7 +216,7 @@ func (story lifecycle) run(t *testing.T, name string, apply func(f *testkit.Flee
 		return [8]int{len(s.Guests), len(s.Volumes), len(s.Files), len(s.Pools), len(s.HARules), len(s.HAGroups),
 			len(s.Mappings), len(s.Interfaces)}
 	}
-	if count(left) != count(found) {
+	if count(left) != count(found) || !reflect.DeepEqual(left.Directory, found.Directory) {
 		t.Errorf("left behind: %+v", left)
 	}
 	for key, firewall := range left.Firewalls { // the provider leaves the cluster's and the nodes' options

@@ -232,6 +232,7 @@ func (s *Server) deletePool(_ *call, name string) error {
 		return err
 	}
 	delete(s.pools, name)
+	s.directory.dropEntries("path", "/pool/"+name)
 	for _, a := range s.accounts {
 		delete(a.acl, "/pool/"+name)
 	}

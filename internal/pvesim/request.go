@@ -121,7 +121,7 @@ func (c *call) checkRepeats() error {
 	return nil
 }
 
-var pathParams = []string{"node", "vmid", "poolid", "sid", "rule", "group", "pos", "name", "cidr", "iface", "id"}
+var pathParams = strings.Fields("node vmid poolid sid rule group pos name cidr iface id groupid roleid userid")
 
 // read fills in Params, and the file of an upload.
 func (c *call) read(r *http.Request) (err error) {

@@ -46,7 +46,7 @@ var routes = slices.Concat([]route{
 	on("POST", "/nodes/{node}/lxc", (*Server).createContainer).taking(createContainerParams),
 }, served(VM, sharedRoutes, vmRoutes), served(Container, sharedRoutes, containerRoutes, containerCloneRoutes),
 	diskRoutes(), nodeSettingRoutes, poolRoutes, haEntryRoutes, haGroupRoutes, haRuleRoutes, firewallRoutes(),
-	interfaceRoutes, mappingRoutes())
+	interfaceRoutes, mappingRoutes(), directoryRoutes, userRoutes)
 
 // guestRoute is a route about one guest. Proxmox checks the privilege, so that a 403 does not tell whether
 // the guest exists, then the parameters, and only then, at a point that differs by route, looks for the guest.

@@ -25,6 +25,7 @@ type Snapshot struct {
 	Firewalls  map[string]Firewall   `json:"firewalls,omitempty"`
 	Mappings   map[string]Mapping    `json:"mappings,omitempty"`
 	Interfaces map[string]Interfaces `json:"interfaces,omitempty"` // by node
+	Directory  Directory             `json:"directory,omitzero"`
 }
 
 type savedGuest struct {
@@ -55,6 +56,7 @@ func (s *Server) Snapshot() Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	snapshot.Serial, snapshot.Mappings, snapshot.Interfaces = s.serial, deepCopy(s.mappings), map[string]Interfaces{}
+	snapshot.Directory = deepCopy(s.directory)
 	for name, n := range s.nodes {
 		if len(n.made.Written)+len(n.made.Applied) > 0 {
 			snapshot.Interfaces[name] = deepCopy(n.made)
@@ -80,7 +82,7 @@ func (s *Server) Restore(snapshot Snapshot) {
 	maps.Copy(s.firewalls, deepCopy(snapshot.Firewalls))
 	maps.Copy(s.haGroups, deepCopy(snapshot.HAGroups))
 	maps.Copy(s.mappings, deepCopy(snapshot.Mappings))
-	s.haRules = deepCopy(snapshot.HARules)
+	s.haRules, s.directory = deepCopy(snapshot.HARules), snapshot.Directory.editable()
 	for name, made := range snapshot.Interfaces {
 		s.mustNode(name).made = deepCopy(made)
 	}

@@ -94,10 +94,10 @@ func failedTo(what string, err error) error {
 }
 
 // needing checks a privilege before the parameters.
-func (r route) needing(path, privilege string) route {
+func (r route) needing(path string, anyOf ...string) route {
 	handle := r.handle
 	r.handle = func(s *Server, c *call) (any, error) {
-		if err := s.need(c, path, privilege); err != nil {
+		if err := s.need(c, path, anyOf...); err != nil {
 			return nil, err
 		}
 		return handle(s, c)

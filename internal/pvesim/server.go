@@ -86,6 +86,7 @@ type Server struct {
 	haRules   []Settings
 	firewalls map[string]Firewall // see Firewalls
 	mappings  map[string]Mapping  // by path, such as /mapping/pci/gpu
+	directory Directory
 }
 
 // New starts a cluster. The caller closes it.
@@ -118,6 +119,7 @@ func New(options Options) (*Server, error) {
 		accounts: map[string]*account{}, tasks: map[string]*task{}, held: map[string]bool{},
 		counts: map[string]int{}, listings: map[listingKey]listing{},
 		haGroups: map[string]Settings{}, firewalls: map[string]Firewall{}, mappings: map[string]Mapping{},
+		directory: Directory{}.editable(),
 	}
 	s.furnish(cmp.Or(options.Layout, &Layout{}))
 	s.SetToken(options.Token, ACL{"/": s.Privileges()})
