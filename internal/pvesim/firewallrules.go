@@ -13,8 +13,9 @@ var (
 		"type": oneOf("in out forward group"), "action": firewallName.and(atMost(20)), "macro": atMost(128),
 		"iface":  interfaceName,
 		"source": addressSpec, "dest": addressSpec, "proto": format(isProtocol, "unknown protocol 'VALUE'"),
-		"sport": portSpec(false), "dport": portSpec(true), "icmp-type": format(isICMPType, "invalid icmp-type value 'VALUE'"),
-		"enable": wholeNumber, "log": logLevel, "comment": nil,
+		"sport": portSpec(false), "dport": portSpec(true),
+		"icmp-type": format(isICMPType, "invalid icmp-type value 'VALUE'"),
+		"enable":    wholeNumber, "log": logLevel, "comment": nil,
 	}
 	rulePlace = rules{"pos": wholeNumber, "digest": digestRule}
 )

@@ -45,7 +45,8 @@ func changeNetwork(method, path string, handle func(*Server, *call, *node) (any,
 			return nil, err
 		}
 		if kind := c.Params["type"]; kind != "" && kind != "bridge" && kind != "vlan" {
-			return nil, &refusal{status: http.StatusNotImplemented, reason: "the simulator makes no interface of type " + kind}
+			reason := "the simulator makes no interface of type " + kind
+			return nil, &refusal{status: http.StatusNotImplemented, reason: reason}
 		}
 		if err := c.checkParams(takes(params...)); err != nil {
 			return nil, err

@@ -17,7 +17,8 @@ type Pool struct {
 }
 
 var (
-	poolName       = format(like(`[^/]*(/[^/]*){0,2}`), "pool name 'VALUE' nested too deeply (max levels = 3)").and(poolID)
+	poolName = format(like(`[^/]*(/[^/]*){0,2}`), "pool name 'VALUE' nested too deeply (max levels = 3)").
+			and(poolID)
 	poolReadParams = takes(rules{"poolid": poolName, "type": oneOf("qemu lxc storage")}).onlyWith("type", "poolid")
 	poolParams     = rules{"poolid!": poolName}
 	memberParams   = rules{
@@ -107,7 +108,8 @@ func (s *Server) describePool(c *call, name string) (object, error) {
 	node := s.options.Nodes[0]
 	for _, id := range s.pools[name].Stores {
 		if s.stores[id] != nil && asked("storage") {
-			members = append(members, object{"id": "storage/" + node + "/" + id, "type": "storage", "node": node, "storage": id})
+			row := object{"id": "storage/" + node + "/" + id, "type": "storage", "node": node, "storage": id}
+			members = append(members, row)
 		}
 	}
 	row := s.poolRow(name)

@@ -34,7 +34,8 @@ const (
 
 var userRoutes = []route{
 	accessRoute("GET", "/users", "", (*Server).listUsers, rules{"full": boolean}),
-	accessRoute("POST", "/users", toChangeUsers, (*Server).createUser, userID, userFields, rules{"password": newPassword}),
+	accessRoute("POST", "/users", toChangeUsers, (*Server).createUser,
+		userID, userFields, rules{"password": newPassword}),
 	accessRoute("GET", "/users/{userid}", toChangeUsers+" Sys.Audit", (*Server).readUser),
 	accessRoute("PUT", "/users/{userid}", toChangeUsers, (*Server).updateUser, userFields, rules{"append": boolean}),
 	accessRoute("DELETE", "/users/{userid}", toChangeUsers, (*Server).deleteUser),
