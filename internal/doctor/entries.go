@@ -12,6 +12,7 @@ import (
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/plan"
 )
 
 // stored is what the state's store held when it was read.
@@ -27,7 +28,7 @@ func (p examiner) examineEntries(ctx context.Context, read *stored) []Finding {
 		return []Finding{finding("entries", Unchecked, "needs the provider and the state")}
 	}
 	p.Log.Doing("checking the entries")
-	names, err := fleet.NewTargets(p.Request.Target, nil)
+	names, err := p.Targets(read.state, nil)
 	if err != nil {
 		return found("entries", Faulty, fault.All(err))
 	}
@@ -36,7 +37,7 @@ func (p examiner) examineEntries(ctx context.Context, read *stored) []Finding {
 	plans := planner{examiner: p, engine: e, stored: read, names: names}
 	session, whole, err := plans.plan(ctx, addr.Target{})
 	if err == nil {
-		return plans.judge(session.Examine(ctx, whole), false)
+		return plans.judge(plans.examine(ctx, session, whole), false)
 	}
 
 	// One fault refuses a whole plan, but a run for another host does not meet it.
@@ -51,7 +52,16 @@ func (p examiner) examineEntries(ctx context.Context, read *stored) []Finding {
 		findings = append(findings, found("entries", Doubtful, without(fault.All(again), fault.All(err)))...)
 		return append(findings, finding("entries", Unchecked, "needs a plan of them together"))
 	}
-	return append(findings, plans.judge(session.Examine(ctx, rest), faulty)...)
+	return append(findings, plans.judge(plans.examine(ctx, session, rest), faulty)...)
+}
+
+// examine reviews a plan, with the guards on what two guests may not share.
+func (p planner) examine(ctx context.Context, session *proxmox.Session, whole *plan.Plan) *review.Review {
+	r := session.Examine(ctx, whole)
+	claims := fleet.CheckClaims(session.Roster(ctx, r, true), p.Entries())
+	r.Refusals = append(r.Refusals, claims.Refusals...)
+	r.Warnings = append(r.Warnings, claims.Warnings...)
+	return r
 }
 
 // judge returns a review's findings. faulty says that some entry did not get as far as the review.
@@ -70,7 +80,7 @@ func (p planner) judge(r *review.Review, faulty bool) []Finding {
 	fit := 0
 	for _, it := range r.Items {
 		refused := slices.ContainsFunc(r.Refusals, func(f *fault.Fault) bool { return f.Address == it.Addr.String() })
-		if it.Supported && !it.After.IsNull() && !refused {
+		if proxmox.IsAnyGuest(it.Addr.Resource) && !it.After.IsNull() && !refused {
 			fit++
 		}
 	}

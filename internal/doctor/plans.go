@@ -45,7 +45,7 @@ func (p planner) plan(ctx context.Context, targets ...addr.Target) (*proxmox.Ses
 // a guest that is no host's. It returns "" for anything else.
 func (p planner) entryAt(at addr.Instance) string {
 	vm := p.names.VM(at)
-	if vm == "" && proxmox.IsGuest(at.Resource) {
+	if vm == "" && proxmox.IsAnyGuest(at.Resource) {
 		return at.String()
 	}
 	return vm
@@ -63,6 +63,9 @@ func (p planner) entries() map[string]addr.Target {
 		}
 	}
 	if err != nil { // one block that does not expand hides them all
+		for _, i := range p.Static.Listed(proxmox.IsAnyGuest) {
+			targets[p.entryAt(i.Addr)] = addr.Target(i.Addr)
+		}
 		for vm := range p.Entries() {
 			targets[vm] = p.names.Of(vm)
 		}

@@ -116,7 +116,7 @@ func (c command) restore(ctx context.Context, l *ledger.Ledger, earlier *state.S
 			c.detail("is set back  %s", edit.Addr)
 		}
 	}
-	if err := c.consentToForget(leaving); err != nil {
+	if err := c.consentToForget(now, leaving); err != nil {
 		return err
 	}
 	if damage := l.Damage(); damage != nil {
@@ -139,9 +139,9 @@ func (c command) restore(ctx context.Context, l *ledger.Ledger, earlier *state.S
 }
 
 // consentToForget asks the same guard as a run that forgets.
-func (c command) consentToForget(objects []*state.Object) error {
+func (c command) consentToForget(now *state.State, objects []*state.Object) error {
 	consent, consentErr := fleet.ParseConsent(c.Request.Allow)
-	targets, targetsErr := fleet.NewTargets(c.Request.Target, nil)
+	targets, targetsErr := c.Targets(now, nil)
 	if err := errors.Join(consentErr, targetsErr); err != nil {
 		return err
 	}

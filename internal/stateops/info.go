@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/project"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
@@ -25,10 +24,6 @@ func Info(ctx context.Context, req request.Request, progress func(line string)) 
 }
 
 func inform(ctx context.Context, p *project.Project, res *report.Result) error {
-	targets, err := fleet.NewTargets(p.Request.Target, p.Request.Hosts)
-	if err != nil {
-		return err
-	}
 	options := p.LedgerOptions(p.Location)
 	options.NoLock = true
 	l, err := ledger.Open(ctx, options)
@@ -37,6 +32,10 @@ func inform(ctx context.Context, p *project.Project, res *report.Result) error {
 	}
 	stored := l.State()
 	if err := l.Close(ctx); err != nil {
+		return err
+	}
+	targets, err := p.Targets(stored, p.Request.Hosts)
+	if err != nil {
 		return err
 	}
 	work := p.NewEngine().Inspect(stored)

@@ -3,6 +3,7 @@ package stateops
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -21,35 +22,65 @@ import (
 // each a VM's name or an address. A move that was already made changes nothing.
 func Move(ctx context.Context, req request.Request, from, to string, progress func(string)) *Result {
 	return perform(ctx, req, progress, func(c command) error {
-		source, sourceErr := c.target(from)
-		destination, destinationErr := c.target(to)
-		if err := errors.Join(sourceErr, destinationErr); err != nil {
-			return err
-		}
-		m := move{source, destination}
-		if err := m.check(); err != nil {
-			return err
-		}
-		return withLedger(ctx, c.LedgerOptions(c.Location), func(l *ledger.Ledger) error { return c.move(ctx, l, m) })
+		return withLedger(ctx, c.LedgerOptions(c.Location), func(l *ledger.Ledger) error {
+			stored := l.State()
+			targets, err := c.Targets(stored, nil)
+			if err != nil {
+				return err
+			}
+			m, err := c.readMove(targets, stored, from, to)
+			if err != nil {
+				return err
+			}
+			return c.move(ctx, l, targets, m)
+		})
 	})
 }
 
-// target reads an address or, if the text is none, a VM's name.
-func (c command) target(text string) (addr.Target, error) {
-	text = strings.TrimSpace(text)
-	t, err := addr.ParseTarget(text)
-	if err == nil {
-		return t, nil
+func (c command) readMove(targets *fleet.Targets, stored *state.State, from, to string) (move, error) {
+	source, sourceErr := target(targets, from)
+	destination, destinationErr := target(targets, to)
+	m := move{source, destination}
+	if err := errors.Join(sourceErr, destinationErr); err != nil {
+		return m, err
 	}
-	if text == "" || strings.ContainsAny(text, `.[]"`) {
+	// A name that was not found stands for module.vm, which most configurations lack.
+	nowhere := func(text string, t addr.Target) bool {
+		return targets.Auto() && isName(text) && t.IsModule() && c.Config.Root.Calls[t.Module[0].Name] == nil
+	}
+	switch {
+	case nowhere(from, source) && !holds(stored, source):
+		return m, nil // There is nothing to move, whatever the other side is.
+	case nowhere(to, destination) && targets.Keyed(source.Instance()) == "":
+		return m, fault.New(fault.Request, "No such guest",
+			"The configuration has no guest, or several, named %q.%s", to, fault.Hint(to, targets.Placed())).
+			Then("Rename it in the configuration first, or give its new address.")
+	case isName(from) && isName(to):
+		m = m.withModule(stored)
+	}
+	return m, m.check()
+}
+
+func isName(text string) bool {
+	return strings.TrimSpace(text) != "" && !strings.ContainsAny(text, `.[]"`)
+}
+
+func holds(s *state.State, t addr.Target) bool {
+	return slices.ContainsFunc(s.Objects(), func(o *state.Object) bool { return t.Contains(o.Addr) })
+}
+
+// target reads a VM's name or an address.
+func target(targets *fleet.Targets, text string) (addr.Target, error) {
+	text = strings.TrimSpace(text)
+	if isName(text) {
+		return targets.Of(strings.ToLower(text)), nil
+	}
+	t, err := addr.ParseTarget(text)
+	if err != nil {
 		return t, fault.New(fault.Request, "Invalid address", "%w.", err).
 			Then("Give a VM's name, or an address in single quotes so that the shell keeps its double ones.")
 	}
-	targets, err := fleet.NewTargets(c.Request.Target, nil)
-	if err != nil {
-		return t, err
-	}
-	return targets.Of(strings.ToLower(text)), nil
+	return t, nil
 }
 
 // move is from one module instance, resource or resource instance to another.
@@ -65,6 +96,22 @@ func (m move) check() error {
 		return fault.New(fault.Request, "Invalid move", "%s and %s are not of the same kind.", m.from, m.to).Then(next)
 	}
 	return nil
+}
+
+// withModule widens the move of a guest that has a module to itself, so that the rest of that module follows.
+func (m move) withModule(stored *state.State) move {
+	whole := move{addr.Target{Module: m.from.Module}, addr.Target{Module: m.to.Module}}
+	alike := m.from.Resource == m.to.Resource && m.from.Key == m.to.Key
+	if !alike || len(m.from.Module) == 0 || len(m.to.Module) == 0 {
+		return m
+	}
+	shared := slices.ContainsFunc(stored.Objects(), func(o *state.Object) bool {
+		return proxmox.IsAnyGuest(o.Addr.Resource) && whole.from.Contains(o.Addr) && !m.from.Contains(o.Addr)
+	})
+	if shared {
+		return m
+	}
+	return whole
 }
 
 // apply returns where an instance goes, if it is among those that move.
@@ -87,7 +134,7 @@ func (m move) apply(i addr.Instance) (addr.Instance, bool) {
 
 func (m move) reversed() move { return move{m.to, m.from} }
 
-func (c command) move(ctx context.Context, l *ledger.Ledger, m move) error {
+func (c command) move(ctx context.Context, l *ledger.Ledger, targets *fleet.Targets, m move) error {
 	stored := l.State()
 	open := proxmox.Operations(l.Journal(), stored)
 	if err := m.refuseUnsettled(open, stored); err != nil {
@@ -104,12 +151,12 @@ func (c command) move(ctx context.Context, l *ledger.Ledger, m move) error {
 		}
 	}
 	switch {
-	case len(puts) == 0 && len(inTheWay) > 0:
+	case len(puts) == 0 && (len(inTheWay) > 0 || m.check() != nil && holds(stored, m.to)):
 		c.Msg = "Nothing to move: " +
 			"the state has nothing at " + m.from.String() + ", and already has " + m.to.String() + "."
 		return m.readdress(ctx, l.Journal(), open)
 	case len(puts) == 0:
-		return c.notInState(m.from, stored)
+		return notInState(targets, m.from, stored)
 	case len(inTheWay) > 0:
 		return fault.New(fault.Guard, "The new address is taken", "The state already holds %s.", report.Few(inTheWay)).
 			Then("Nothing was changed. Choose another name, or first forget or move what is there.")
@@ -181,11 +228,7 @@ func (m move) readdress(ctx context.Context, j *journal.Journal, open []proxmox.
 	return nil
 }
 
-func (c command) notInState(t addr.Target, stored *state.State) error {
-	targets, err := fleet.NewTargets(c.Request.Target, nil)
-	if err != nil {
-		return err
-	}
+func notInState(targets *fleet.Targets, t addr.Target, stored *state.State) error {
 	var vms, addresses []string
 	for _, o := range stored.Objects() {
 		if vm := targets.VM(o.Addr); vm != "" {
@@ -196,6 +239,9 @@ func (c command) notInState(t addr.Target, stored *state.State) error {
 	f := fault.New(fault.Request, "Not in the state", "The state has nothing at %s.", t)
 	// The addresses of any two VMs are alike, so only their names tell a slip.
 	if vm := targets.VM(t.Instance()); vm != "" && !slices.Contains(vms, vm) {
+		if targets.Auto() && len(targets.Placed()) > 0 && t.String() == targets.Of(vm).String() {
+			f.Detail = fmt.Sprintf("The state has no guest, or several, named %q.", vm)
+		}
 		f.Detail += fault.Hint(vm, vms)
 	} else if nearest := fault.Nearest(t.String(), addresses); nearest != "" {
 		f.Detail += " Did you mean " + nearest + "?"

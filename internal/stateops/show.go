@@ -45,11 +45,11 @@ func Show(ctx context.Context, req request.Request, names []string, progress fun
 
 func survey(ctx context.Context, req request.Request, names []string, progress func(string), values bool) *Result {
 	return perform(ctx, req, progress, func(c command) error {
-		targets, err := fleet.NewTargets(req.Target, nil)
-		if err != nil {
-			return err
-		}
 		return withLedger(ctx, c.readOnly(), func(l *ledger.Ledger) error {
+			targets, err := c.Targets(l.State(), nil)
+			if err != nil {
+				return err
+			}
 			s := surveyor{command: c, targets: targets, stored: l.State(), engine: c.NewEngine(), values: values}
 			defer s.engine.Close()
 			s.open = proxmox.Operations(l.Journal(), s.stored)
@@ -105,9 +105,9 @@ func (s surveyor) choose(names []string) ([]*state.Object, error) {
 	var faults fault.List
 	var wanted []addr.Target
 	for _, name := range names {
-		t, err := s.target(name)
+		t, err := target(s.targets, name)
 		if err == nil && !slices.ContainsFunc(all, func(o *state.Object) bool { return t.Contains(o.Addr) }) {
-			err = s.notInState(t, s.stored)
+			err = notInState(s.targets, t, s.stored)
 		}
 		faults.Add(err)
 		wanted = append(wanted, t)
