@@ -107,7 +107,7 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 }
 
 func (a *applier) newRoot(world eval.World) *eval.Scope {
-	return a.engine.root(eval.Options{World: world, Applying: true}, false)
+	return a.engine.root(eval.Options{World: world, Applying: true, Bystanders: a.goal.Bystanders}, false)
 }
 
 // applied is the World of an apply: what has been applied so far.
@@ -152,6 +152,9 @@ func (a *applier) await(op *operation) error {
 	skip := func(format string, args ...any) error {
 		return op.item.origin().place(fault.New(fault.Remote, "Change skipped", format, args...).
 			Then("Mend that fault, and run again."))
+	}
+	for _, earlier := range op.behind {
+		<-earlier.done
 	}
 	for _, earlier := range op.after {
 		<-earlier.done

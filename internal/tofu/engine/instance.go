@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -130,12 +131,15 @@ func (w *Work) validate(ctx context.Context, it *item, config cty.Value) error {
 	return it.origin().place(err)
 }
 
-// failedUpstream fails an instance that depends on a managed object that failed.
+// failedUpstream fails an instance that needs a managed object that failed.
 func (w *Work) failedUpstream(i *eval.Instance) error {
-	for _, other := range i.Upstream() {
-		if f, failed := w.failure(other.Addr); failed && f.hard {
-			return f.err
-		}
+	failed := slices.DeleteFunc(slices.Clone(i.Upstream()), func(other *eval.Instance) bool {
+		f, _ := w.failure(other.Addr)
+		return !f.hard
+	})
+	if needed, _ := w.sortUpstream(i.Addr, failed); len(needed) > 0 {
+		f, _ := w.failure(needed[0].Addr)
+		return f.err
 	}
 	return nil
 }

@@ -25,6 +25,8 @@ type item struct {
 	link     *link
 	adapter  Adapter
 	upstream []*eval.Instance
+	// bystanders are the changes that it refers to and does not need. It waits for them, but outlives their faults.
+	bystanders []*plan.Change
 
 	stored      *state.Object   // nil if the state lacks it
 	prior       provider.Object // as refreshed

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -15,7 +16,8 @@ type operation struct {
 	destroys bool
 	vets     bool
 	after    []*operation
-	late     bool // it goes last, or follows something that does
+	behind   []*operation // it waits for these too, but runs however they end
+	late     bool         // it goes last, or follows something that does
 
 	done chan struct{}
 	err  error
@@ -31,6 +33,12 @@ type changeOperations struct {
 func (op *operation) follow(other *operation) {
 	if op != nil && other != nil {
 		op.after = append(op.after, other)
+	}
+}
+
+func (op *operation) waitFor(other *operation) {
+	if op != nil && other != nil {
+		op.behind = append(op.behind, other)
 	}
 }
 
@@ -77,11 +85,17 @@ func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operati
 		if old := h.item.supersedes; old != nil && of[old.Change] != nil {
 			h.write.follow(of[old.Change].write)
 		}
+		own := cmp.Or(h.write, h.destroy)
 		for _, needed := range h.item.Needs {
-			if other := of[needed]; other != nil && h.write != nil {
-				h.write.follow(other.write)
-			} else if other != nil {
-				h.destroy.follow(other.write)
+			if other := of[needed]; other != nil {
+				own.follow(other.write)
+			}
+		}
+		for _, bystander := range h.item.bystanders {
+			// A value is evaluated once, so whatever pulls it must come after its change.
+			if other := of[bystander]; other != nil {
+				own.waitFor(other.write)
+				h.vet.waitFor(other.write)
 			}
 		}
 	}
@@ -203,7 +217,7 @@ func sorted(all []*operation) (order, cycle []*operation) {
 			return path[slices.Index(path, op):]
 		}
 		finished[op] = false
-		for _, earlier := range op.after {
+		for _, earlier := range slices.Concat(op.after, op.behind) {
 			if cycle := visit(earlier, append(path, op)); cycle != nil {
 				return cycle
 			}

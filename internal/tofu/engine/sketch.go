@@ -7,7 +7,9 @@ import (
 
 // Listed returns the configuration's instances of the blocks that wanted picks, as far as the state lets them be told.
 // Their arguments can be read with Sketch, which needs no provider.
-func (l *Lookup) Listed(wanted func(addr.Resource) bool) []*eval.Instance { return l.root.Listed(wanted) }
+func (l *Lookup) Listed(wanted func(addr.Resource) bool) []*eval.Instance {
+	return l.root.Listed(wanted)
+}
 
 // Lacks reports whether the configuration is known not to have an object.
 func (l *Lookup) Lacks(a addr.Instance) bool {

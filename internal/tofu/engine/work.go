@@ -167,7 +167,8 @@ func (w *Work) assemble() {
 	p := w.Plan
 	for _, key := range slices.Sorted(maps.Keys(w.items)) {
 		it := w.items[key]
-		it.Needs = w.changesOf(it.upstream)
+		needed, bystanders := w.sortUpstream(it.Addr, it.upstream)
+		it.Needs, it.bystanders = w.changesOf(needed), w.changesOf(bystanders)
 		p.Changes = append(p.Changes, it.Change)
 	}
 	for _, c := range p.Changes {
@@ -175,8 +176,27 @@ func (w *Work) assemble() {
 			w.setNeededBy(c.Needs, c.Addr.String())
 		}
 	}
+	for _, c := range p.Changes { // What no target needs is there because something refers to its block.
+		w.setNeededBy(w.items[c.Key()].bystanders, cmp.Or(c.NeededBy, c.Addr.String()))
+	}
 	w.sortFailures()
 	p.Warnings = p.Warnings.Sorted()
+}
+
+// sortUpstream parts what an instance refers to into what it needs, and its bystanders.
+func (w *Work) sortUpstream(user addr.Instance, upstream []*eval.Instance) (needed, bystanders []*eval.Instance) {
+	if w.goal.Bystanders == nil || w.goal.Mode != Converge {
+		return upstream, nil
+	}
+	isBystander := w.goal.Bystanders(user)
+	for _, other := range upstream {
+		if !w.foreign(other.Addr) && isBystander(other.Addr) {
+			bystanders = append(bystanders, other)
+		} else {
+			needed = append(needed, other)
+		}
+	}
+	return needed, bystanders
 }
 
 func (w *Work) changesOf(instances []*eval.Instance) (changes []*plan.Change) {

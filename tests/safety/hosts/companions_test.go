@@ -179,3 +179,19 @@ resource "terraform_data" "record" {
 		t.Fatalf("only blue must fail, and red's record must change: %v", o)
 	}
 }
+
+func TestOneHostsFailedCreateSparesTheOthersCompanions(t *testing.T) {
+	r := newRig(t, redAndBlue+`
+resource "terraform_data" "record" {
+  for_each = VM.vm
+  input    = each.value.vm_id
+}
+`)
+	r.Sim.Inject(pvesim.Fault{Method: "POST", Path: "/qemu", Status: 403, Message: "out of order", Times: 1})
+	o := r.Apply("red", "blue")
+	failed := o.FailedHosts()
+	if len(failed) != 1 {
+		t.Fatalf("one host must fail: %v", o)
+	}
+	r.does(r.Plan("--all"), `VM.vm["`+failed[0]+`"]=create`, `terraform_data.record["`+failed[0]+`"]=create`)
+}
