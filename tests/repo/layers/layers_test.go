@@ -22,18 +22,19 @@ var edges = map[string]string{
 	"ansible": `fleet report request stateops storage/ledger`,
 	"cli": `doctor fleet project report request review semaphore stateops storage/ledger
 		tofu/plain tofu/schema`,
-	"semaphore": `report`,
+	"semaphore": `report request`,
 
 	// One job each.
-	"run": `fleet project proxmox report request review storage/journal storage/ledger throttle
+	"run": `fleet owner project proxmox report request review storage/journal storage/ledger throttle
 		tofu/addr tofu/engine tofu/plan tofu/provider`,
 	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
 	"doctor": `fleet project proxmox request review storage/journal storage/ledger storage/state storage/store
 		tofu/addr tofu/engine tofu/eval tofu/plan tofu/provider tofu/schema`,
-	"project": `checkout fleet proxmox report request secrets storage/ledger storage/seal storage/state
+	"project": `checkout fleet owner proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
+	"owner":   `fleet proxmox report storage/state tofu/addr tofu/config tofu/engine tofu/eval`,
 	"secrets": `proxmox report storage/state tofu/addr tofu/engine tofu/plain`,
 
 	// The options, and what writes their docs.
@@ -49,7 +50,8 @@ var edges = map[string]string{
 	// All that knows Proxmox. The compiler keeps others to its one public face.
 	"proxmox": `proxmox/internal/api proxmox/internal/gateway proxmox/internal/guest proxmox/internal/impact
 		proxmox/internal/lifecycle proxmox/internal/operation proxmox/internal/preflight
-		report review storage/journal storage/state tofu/addr tofu/engine tofu/plan tofu/provider`,
+		report review storage/journal storage/state tofu/addr tofu/config tofu/engine tofu/eval tofu/plain tofu/plan
+		tofu/provider`,
 	"proxmox/internal/api":             `tofu/addr`,
 	"proxmox/internal/gateway":         `proxmox/internal/api`,
 	"proxmox/internal/guest":           `proxmox/internal/api storage/state tofu/addr`,
@@ -69,14 +71,14 @@ var edges = map[string]string{
 	"tofu/change": `tofu/addr tofu/schema`,
 	"tofu/config": `tofu/addr tofu/budget tofu/funcs`,
 	"tofu/engine": `storage/state tofu/addr tofu/budget tofu/change tofu/config tofu/eval tofu/funcs
-		tofu/plan tofu/provider tofu/schema`,
+		tofu/plain tofu/plan tofu/provider tofu/schema`,
 	"tofu/eval":     `tofu/addr tofu/budget tofu/config tofu/funcs`,
 	"tofu/funcs":    `tofu/budget`,
 	"tofu/inputs":   `tofu/budget tofu/change tofu/config`,
 	"tofu/install":  `tofu/addr`,
 	"tofu/plain":    ``,
 	"tofu/plan":     `tofu/addr`,
-	"tofu/provider": `tofu/addr tofu/schema`,
+	"tofu/provider": `tofu/addr tofu/budget tofu/schema`,
 	"tofu/schema":   `tofu/addr tofu/budget`,
 
 	// The state and its records, which know no VM either.
@@ -99,6 +101,7 @@ var edges = map[string]string{
 var homes = map[string]string{
 	"github.com/opentofu/provider-client": "tofu/provider",
 	"github.com/jackc/pgx":                "storage/store",
+	"github.com/minio/":                   "storage/store",
 	"github.com/go-git/":                  "checkout",
 	"github.com/spf13/cobra":              "cli",
 }
