@@ -36,6 +36,8 @@ type s3Bucket struct {
 
 	// Some servers refuse a write for having a condition, even one that holds.
 	refusesIfNoneMatch, refusesIfMatch atomic.Bool
+	// Ceph honours If-Match only if the ETag has no quotes.
+	refusesQuotes atomic.Bool
 }
 
 // s3Object is an object as it was read. Its etag is "" if there is none.
@@ -111,20 +113,24 @@ func (b *s3Bucket) put(ctx context.Context, u s3Upload) error {
 // It fails with errChanged if the server finds otherwise.
 func (b *s3Bucket) swap(ctx context.Context, u s3Upload, etag string) (string, error) {
 	var options minio.PutObjectOptions
-	refuses := &b.refusesIfMatch
+	refuses, call := &b.refusesIfMatch, ctx
 	if etag == "" {
 		refuses = &b.refusesIfNoneMatch
 	}
+	inDoubt := refuses
 	switch {
 	case refuses.Load():
 		written, err := b.send(ctx, u, options)
 		return written, b.failure("write", u.key, err)
 	case etag == "":
 		options.SetMatchETagExcept("*")
+	case b.refusesQuotes.Load():
+		call = context.WithValue(ctx, bareETag{}, etag)
 	default:
 		options.SetMatchETag(etag)
+		inDoubt = &b.refusesQuotes
 	}
-	written, err := b.send(ctx, u, options)
+	written, err := b.send(call, u, options)
 	switch answer := minio.ToErrorResponse(err); {
 	case answer.StatusCode == http.StatusNotImplemented:
 		// It may mean another header, such as that of encrypt, and then says so again.
@@ -141,12 +147,25 @@ func (b *s3Bucket) swap(ctx context.Context, u s3Upload, etag string) (string, e
 		case etag == "" || found.etag != etag:
 			return "", errChanged
 		}
-		refuses.Store(true)
+		inDoubt.Store(true)
 		return b.swap(ctx, u, etag)
 	case answer.Code == minio.NoSuchKey && etag != "", answer.Code == "ConditionalRequestConflict":
 		return "", errChanged
 	}
 	return written, b.failure("write", u.key, err)
+}
+
+// bareETag is the key of a context's value that bareMatcher sends as If-Match. The client itself always adds quotes.
+type bareETag struct{}
+
+type bareMatcher struct{ http.RoundTripper }
+
+func (m bareMatcher) RoundTrip(r *http.Request) (*http.Response, error) {
+	if etag, isSet := r.Context().Value(bareETag{}).(string); isSet && r.Method == http.MethodPut {
+		r = r.Clone(r.Context())
+		r.Header.Set("If-Match", etag)
+	}
+	return m.RoundTripper.RoundTrip(r)
 }
 
 // send makes one plain request, signed with its content: not every server takes chunks or the newer checksums.

@@ -48,7 +48,9 @@ func newS3Bucket(args s3Arguments) (b *s3Bucket, secrets []string, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	options := &minio.Options{Creds: keys, Transport: transport, Region: args.region(), MaxRetries: defaultS3Retries}
+	options := &minio.Options{
+		Creds: keys, Transport: bareMatcher{transport}, Region: args.region(), MaxRetries: defaultS3Retries,
+	}
 	if args.has("max_retries") {
 		options.MaxRetries = max(1, args.number("max_retries")) // Both count the first try.
 	}

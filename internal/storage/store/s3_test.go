@@ -351,6 +351,30 @@ func TestS3ServersThatDoNotHonourConditions(t *testing.T) {
 	}
 }
 
+// Ceph 16 does so.
+func TestS3ServerThatMatchesOnlyABareETagKeepsItsConditions(t *testing.T) {
+	b := newBucket(t)
+	var intrude atomic.Bool
+	b.Intercept(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.Header.Get("If-Match"), `"`) {
+			w.WriteHeader(http.StatusPreconditionFailed)
+			return
+		}
+		if r.Method == http.MethodPut && intrude.Load() {
+			b.Put(testkit.S3Key, `"them"`)
+		}
+		b.Forward(w, r)
+	})
+	ctx, at := t.Context(), inBucket(t, b)
+	s, _ := open(t, at, store.Access{})
+	must(t, s.Prepare(ctx), s.Write(ctx, []byte("1")), s.Write(ctx, []byte("2")))
+	intrude.Store(true)
+	wantErr(t, s.Write(ctx, []byte("3")), store.ErrLost)
+	if at.warned() != "" || b.Get(testkit.S3Key) != `"them"` {
+		t.Errorf("warned %q, and the state is %s", at.warned(), b.Get(testkit.S3Key))
+	}
+}
+
 func TestS3EndpointThatKnowsNothingIsNoEmptyState(t *testing.T) {
 	b := newBucket(t)
 	b.Intercept(http.NotFound)
