@@ -13,7 +13,8 @@ import (
 //
 // Any other lock passes at once: a change must be able to finish while it has taken the database's own VM down.
 func (l *Ledger) Holding(ctx context.Context) error {
-	if l.leased == nil {
+	leased, isLease := l.lasting.(store.Leased)
+	if !isLease {
 		return nil
 	}
 	if l.closed.Load() {
@@ -24,7 +25,7 @@ func (l *Ledger) Holding(ctx context.Context) error {
 			return err
 		}
 		// This does not queue behind a save, as a call through the record store would.
-		if l.leased.Check(ctx) == nil && l.Err() == nil {
+		if leased.Check(ctx) == nil && l.Err() == nil {
 			return nil
 		}
 		if err := l.use(ctx, l.records.check); !errors.Is(err, store.ErrLost) {
@@ -35,9 +36,9 @@ func (l *Ledger) Holding(ctx context.Context) error {
 
 // relock takes the lock again, and gives the record store a store to read from.
 func (l *Ledger) relock(ctx context.Context) error {
-	if l.leased != nil {
-		l.records.attach(l.leased)
-		return l.leased.Regain(ctx)
+	if l.lasting != nil {
+		l.records.attach(l.lasting)
+		return l.lasting.Regain(ctx)
 	}
 	s, err := l.Location.Try(ctx, l.access())
 	if err == nil {
@@ -46,10 +47,10 @@ func (l *Ledger) relock(ctx context.Context) error {
 	return err
 }
 
-// disconnect gives up a connection that is in doubt. A lease is kept, since it may have outlasted the outage,
-// and a waiter would get in between its release and its return.
+// disconnect gives up a connection that is in doubt. A lock that may have outlasted the outage is kept,
+// since a waiter would get in between its release and its return.
 func (l *Ledger) disconnect(ctx context.Context) {
-	if l.leased == nil {
+	if l.lasting == nil {
 		l.records.close(ctx)
 	}
 }

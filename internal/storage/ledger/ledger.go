@@ -70,7 +70,7 @@ type Ledger struct {
 	run         string // tells our local files from those of other runs
 	journal     *journal.Journal
 	records     *recordStore
-	leased      store.Leased    // the store, if its lock is a lease; it then lasts as long as the ledger
+	lasting     store.Lasting   // the store, if its lock outlives an outage; it then lasts as long as the ledger
 	interrupted <-chan struct{} // closed once the run is told to stop
 
 	saving       sync.Mutex   // held for a whole save or reconnection
@@ -134,7 +134,7 @@ func connect(ctx context.Context, o Options) (*Ledger, error) {
 		return nil, err
 	}
 	l.records = newRecordStore(l.Options, s)
-	l.leased, _ = s.(store.Leased)
+	l.lasting, _ = s.(store.Lasting)
 	return l, nil
 }
 

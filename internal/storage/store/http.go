@@ -67,7 +67,7 @@ type httpStore struct {
 	stored  []byte // what was last read or written
 	checked time.Time
 
-	lost      bool // the run has been told to open the store again
+	lost      bool // the run has been told to regain the lock
 	displaced bool // the server has named another as the holder
 }
 

@@ -169,6 +169,30 @@ func (s *httpStore) confirmLock(ctx context.Context) (unbroken bool, err error) 
 	return true, nil
 }
 
+// Regain keeps the claim locked throughout, or a waiter on this machine would take this run for dead.
+func (s *httpStore) Regain(ctx context.Context) error {
+	if s.lock.url != nil {
+		s.displaced = false // A request whose answer is lost may get us the lock.
+		held, err := s.askForLock(ctx, s.claim.holder)
+		if s.isAnothers(held) {
+			held, _, err = s.acquireFromDead(ctx, s.claim.holder, held)
+		}
+		if err != nil {
+			return err
+		}
+		if s.displaced = s.isAnothers(held); s.displaced {
+			return held
+		}
+	}
+	s.lost, s.checked = false, time.Now()
+	return nil
+}
+
+// isAnothers is false for a holder that the server does not name.
+func (s *httpStore) isAnothers(held *HeldError) bool {
+	return held != nil && held.ID != "" && held.ID != s.claim.ID
+}
+
 // free releases the lock that h holds.
 func (w *web) free(ctx context.Context, h holder) error {
 	return w.client.retry(ctx, func() error {
@@ -188,15 +212,14 @@ func (s *httpStore) releaseLock(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	if s.lost {
-		// After an outage the lock may be another's. Opening the store again frees it if it is still ours.
-		held, err := s.askForLock(ctx, s.claim.holder)
-		if err != nil || (held != nil && held.ID != "" && held.ID != s.claim.ID) {
-			s.claim.abandon()
-			return
-		}
+	var held *HeldError
+	var err error
+	if s.lost { // After an outage the lock may be another's.
+		held, err = s.askForLock(ctx, s.claim.holder)
 	}
-	err := s.free(ctx, s.claim.holder)
+	if err == nil && !s.isAnothers(held) {
+		err = s.free(ctx, s.claim.holder)
+	}
 	if err == nil {
 		s.claim.remove()
 		return

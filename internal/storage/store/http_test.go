@@ -172,6 +172,33 @@ func TestHTTPFreesOnlyItsOwnDeadRunsLock(t *testing.T) {
 	})
 }
 
+func TestHTTPRegainsItsLockAndNoOther(t *testing.T) {
+	onDialects(t, naming, func(t *testing.T, server *testkit.StateServer) {
+		ctx, n := t.Context(), newNode(t, server)
+		opened, _ := open(t, n, store.Access{})
+		s, id := opened.(store.Lasting), server.LockID()
+		server.SetLock("theirs")
+		wantLost(t, s.Prepare(ctx))
+		if held, ok := errors.AsType[*store.HeldError](s.Regain(ctx)); !ok || held.ID != "theirs" {
+			t.Errorf("got %v", held)
+		}
+		wantLost(t, s.Write(ctx, []byte(`{"serial":1}`)))
+		server.SetLock("")
+		must(t, s.Regain(ctx), s.Write(ctx, []byte(`{"serial":1}`)))
+		if server.LockID() != id {
+			t.Errorf("the lock is %q, want %q", server.LockID(), id)
+		}
+
+		server.SetHook(func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {
+			w.WriteHeader(http.StatusBadGateway)
+		})
+		wantLost(t, s.Prepare(ctx))
+		wantLost(t, s.Regain(ctx))
+		s.Close(ctx)
+		wantFault(t, n.warnings.Err(), "state unlock "+id)
+	})
+}
+
 func TestHTTPFreesNoLockThatTheServerDoesNotName(t *testing.T) {
 	t.Parallel()
 	server := testkit.NewStateServer(t, testkit.Silent)

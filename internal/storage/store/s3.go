@@ -10,15 +10,6 @@ import (
 	"fleet.vms/internal/fault"
 )
 
-// Leased is a Store whose lock outlives a lost connection, and passes to another run unless it is renewed.
-// Check and Regain may be called from any goroutine.
-type Leased interface {
-	Store
-	// Regain takes the lock again after ErrLost, without letting go of it if it is still ours.
-	// The state and the records must then be read again. If another holds it, the error is a *HeldError.
-	Regain(ctx context.Context) error
-}
-
 // s3Location is one workspace's state in a bucket.
 type s3Location struct {
 	bucket   *s3Bucket
@@ -231,6 +222,8 @@ func (s *s3Store) Check(ctx context.Context) error {
 	}
 	return s.lock.check(ctx)
 }
+
+func (*s3Store) leased() {}
 
 func (s *s3Store) Regain(ctx context.Context) error {
 	if s.lock == nil {

@@ -70,6 +70,21 @@ type Store interface {
 	Close(ctx context.Context)
 }
 
+// Lasting is a Store whose lock outlives a lost connection.
+type Lasting interface {
+	Store
+	// Regain takes the lock again after ErrLost, without letting go of it if it is still ours.
+	// The state and the records must then be read again. If another holds it, the error is a *HeldError.
+	Regain(ctx context.Context) error
+}
+
+// Leased is a Lasting store whose lock passes to another run unless it is renewed.
+// Check and Regain may be called from any goroutine.
+type Leased interface {
+	Lasting
+	leased()
+}
+
 // Records are named lists of entries. An entry is one line of text, and is kept
 // whole or not at all. Writes are durable on return.
 type Records interface {

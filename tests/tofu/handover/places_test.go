@@ -242,9 +242,14 @@ func TestARunOutlastsItsHTTPServersRestart(t *testing.T) {
 	})
 	release()
 	run.WaitFor("to save the state")
+	f.CLI("state", "unlock", server.LockID(), "--json").Refused("still running")
+	server.Requests()
 	server.SetHook(nil)
 	if o := run.Wait().OK(); len(o.Warnings) != 1 || server.LockID() != "" {
 		t.Errorf("the lock is %q after %v", server.LockID(), o)
+	}
+	if asked := server.Requests(); slices.Index(asked, "unlock") != len(asked)-1 {
+		t.Errorf("the lock was let go before the end: %q", asked)
 	}
 	tofu("plan", "-detailed-exitcode").OK()
 }
