@@ -12,7 +12,6 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"fleet.vms/internal/fault"
-	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/seal"
 	"fleet.vms/internal/storage/state"
@@ -122,12 +121,10 @@ func (p *Project) lookAt(ctx context.Context, at otherPlace, chosen *ledger.Ledg
 func (p *Project) otherPlaces() []otherPlace {
 	known := []otherPlace{{Location: p.Location}}
 	add := func(b store.Backend, shared bool) {
-		if b.Type != "" && !slices.Contains(request.Backends, b.Type) {
-			return // We can't look there, and vms_backend is the only way to run such a configuration.
-		}
 		at, err := store.Locate(b)
 		if err != nil {
-			if !errors.Is(err, store.ErrNoConnection) {
+			// The starter declares pg also for those who have no database.
+			if !errors.Is(err, store.ErrNoConnection) || b.Type == p.declaredKind() && b.Type != "pg" {
 				p.warnUnchecked(err)
 			}
 			return
