@@ -12,7 +12,7 @@ import (
 // stateOpOptions are the options of each operation.
 var stateOpOptions = map[string]struct{ required, optional []string }{
 	"move":    {required: []string{"from", "to"}},
-	"migrate": {required: []string{"to"}, optional: []string{"from"}},
+	"migrate": {required: []string{"to"}, optional: []string{"from", "from_backend_config"}},
 	"export":  {required: []string{"file"}},
 	"unlock":  {required: []string{"lock_id"}},
 	"history": {},
@@ -28,7 +28,7 @@ func checkStateOp(operation string, given map[string]any) error {
 			Then("Set operation to move, migrate, history, restore, rekey, export or unlock.")
 	}
 	var faults fault.List
-	for _, name := range []string{"from", "to", "version", "file", "allow", "lock_id"} {
+	for _, name := range []string{"from", "from_backend_config", "to", "version", "file", "allow", "lock_id"} {
 		switch required := slices.Contains(own.required, name); {
 		case required && blank(given[name]):
 			faults.Add(fault.New(fault.Request, "Missing option",

@@ -62,12 +62,14 @@ func migrateCommand(a *app) *cobra.Command {
 		Long: `Move the state, its journal and its history to another backend.
 
 The source is the backend that runs use or, if that is already the destination, the one that they used
-before. Each --backend-config goes to the one of the two that has such a setting.
+before. Each --backend-config goes to the one of the two that has such a setting. If both are of one kind,
+give the source's settings by --from-backend-config.
 
 The copy is read back before the source is marked as retired, and a later run on the source is refused.
 A destination that holds another lineage or a newer serial is never overwritten.`,
 		Example: `  fleet-vms state migrate --to pg --check
   fleet-vms state migrate --to s3 --backend-config backend.hcl
+  fleet-vms state migrate --to s3 --backend-config new.hcl --from-backend-config old.hcl
   fleet-vms state migrate --from terraform.tfstate --to local --local-state-dir /srv/state`,
 		Args: cobra.NoArgs,
 	}
@@ -76,6 +78,8 @@ A destination that holds another lineage or a newer serial is never overwritten.
 	_ = cmd.MarkFlagRequired("to") // the flag is new
 	from := cmd.Flags().String("from", "", "the `SOURCE`: a backend, or the path of a state file")
 	req := changingFlags(cmd)
+	cmd.Flags().Var(entries{&req.StateOp.FromConfig}, "from-backend-config",
+		"a setting of the source as `NAME=VALUE`, or a file of them, in place of every --backend-config; repeatable")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.printStateChange(stateops.Migrate(cmd.Context(), *req, *from, to, a.progress), req.Check)
 	}

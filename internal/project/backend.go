@@ -17,6 +17,10 @@ func (p *Project) Locate(backend string) (store.Location, error) {
 	if err != nil {
 		return nil, err
 	}
+	return p.locate(b)
+}
+
+func (p *Project) locate(b store.Backend) (store.Location, error) {
 	at, err := store.Locate(b)
 	if err != nil {
 		return nil, err
@@ -108,7 +112,7 @@ func (p *Project) checkOutside(at store.Location, b store.Backend) error {
 }
 
 func isAbsolute(path cty.Value) bool {
-	return path.Type() == cty.String && !path.IsNull() && filepath.IsAbs(path.AsString())
+	return isText(path) && filepath.IsAbs(path.AsString())
 }
 
 func (p *Project) staticContext(traversals []hcl.Traversal) (*hcl.EvalContext, error) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,10 +23,21 @@ import (
 
 const invalidBackendConfig = "Invalid vms_backend_config"
 
-// readBackendConfig returns the settings in vms_backend_config. No fault of it quotes a value.
-func (p *Project) readBackendConfig() (map[string]cty.Value, error) {
+// placeSettings say where a state is. Any text is valid for them, so a slip leads to an empty state.
+var placeSettings = []string{
+	"key", "workspace_key_prefix", "address", "path", "workspace_dir", "schema_name", "table_name",
+}
+
+var (
+	settingName = regexp.MustCompile(`^[\w.]+$`)
+	// notOneValue matches text in quotes, and text that goes on with another setting.
+	notOneValue = regexp.MustCompile(`^\s*["']|[\s,;][\w-]+\s*=`)
+)
+
+// readBackendConfig returns the settings in a vms_backend_config. No fault of it quotes a value.
+func (p *Project) readBackendConfig(config request.BackendConfig) (map[string]cty.Value, error) {
 	settings := map[string]cty.Value{}
-	for _, entry := range p.Request.BackendConfig {
+	for _, entry := range config {
 		more, err := p.backendSettings(entry)
 		if err != nil {
 			return nil, err
@@ -35,12 +47,21 @@ func (p *Project) readBackendConfig() (map[string]cty.Value, error) {
 		}
 		maps.Copy(settings, more)
 	}
+	for _, name := range placeSettings {
+		if value := settings[name]; isText(value) && value.AsString() != strings.TrimSpace(value.AsString()) {
+			return nil, fault.New(fault.Request, invalidBackendConfig,
+				"The value of %s starts or ends with a space or a line end, and so names another state.", name).
+				Then("Take that out. In a play, the filter trim does it.")
+		}
+	}
 	return settings, nil
 }
 
+func isText(value cty.Value) bool { return value.Type() == cty.String && !value.IsNull() }
+
 func (p *Project) backendSettings(entry any) (map[string]cty.Value, error) {
-	text, isText := entry.(string)
-	if !isText {
+	text, isString := entry.(string)
+	if !isString {
 		encoded, err := json.Marshal(entry)
 		if err != nil {
 			return nil, err
@@ -51,9 +72,26 @@ func (p *Project) backendSettings(entry any) (map[string]cty.Value, error) {
 		return jsonSettings([]byte(text))
 	}
 	if name, value, isPair := strings.Cut(text, "="); isPair {
-		return map[string]cty.Value{strings.TrimSpace(name): cty.StringVal(value)}, nil
+		return pairSetting(name, value)
 	}
 	return p.fileSettings(text)
+}
+
+// pairSetting takes the value as it stands, as tofu does. So it refuses a file's text, and what was meant for a shell.
+func pairSetting(name, value string) (map[string]cty.Value, error) {
+	const next = "Give each setting as NAME=VALUE with no quotes and no space at the =, or give a mapping or a file."
+	if !settingName.MatchString(name) {
+		return nil, fault.New(fault.Request, invalidBackendConfig,
+			"An entry has an =, and what stands before it is not just a setting's name.").Then(next)
+	}
+	anyText := request.IsSecretSetting(name) || strings.HasSuffix(name, "_pem") ||
+		strings.IndexAny(strings.TrimSpace(value), "{[") == 0
+	if !anyText && notOneValue.MatchString(value) {
+		return nil, fault.New(fault.Request, invalidBackendConfig,
+			"The value of %.40s is in quotes or goes on with another setting, and all of that would be the value.",
+			name).Then(next)
+	}
+	return map[string]cty.Value{name: cty.StringVal(value)}, nil
 }
 
 func jsonSettings(text []byte) (map[string]cty.Value, error) {
@@ -66,15 +104,19 @@ func jsonSettings(text []byte) (map[string]cty.Value, error) {
 }
 
 // fileSettings reads a file such as backend.hcl. As for tofu, a relative path starts in the root module.
-func (p *Project) fileSettings(path string) (map[string]cty.Value, error) {
-	path, homeErr := home.Expand(path)
+func (p *Project) fileSettings(entry string) (map[string]cty.Value, error) {
+	path, homeErr := home.Expand(entry)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(p.Config.Root.Dir, path)
 	}
 	text, err := os.ReadFile(path) //nolint:gosec // The user named it.
 	if err := errors.Join(homeErr, err); err != nil {
-		return nil, fault.New(fault.Request, invalidBackendConfig, "It names a file that can't be read: %w.", err).
-			Then("Give NAME=VALUE, or a file's path: the whole path, or that from the root module.")
+		f := fault.New(fault.Request, invalidBackendConfig, "It names a file that can't be read: %w.", err)
+		if strings.ContainsAny(entry, ": \t\n") { // It may be a setting in another notation, or a URL with a login.
+			f = fault.New(fault.Request, invalidBackendConfig,
+				"An entry has no =, and is no file that can be read. It is not shown, as it may hold a secret.")
+		}
+		return nil, f.Then("Give NAME=VALUE, or a file's path: the whole path, or that from the root module.")
 	}
 	parse := hclparse.NewParser().ParseHCL
 	if strings.HasSuffix(path, ".json") {

@@ -3,6 +3,7 @@ package project
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -12,14 +13,22 @@ import (
 	"fleet.vms/internal/storage/store"
 )
 
-// MigrationPlaces returns the two ends of a migration. to is a kind of backend. from is one too, or the
-// path of a state file, or "" for the run's own backend, unless that is the destination.
-func (p *Project) MigrationPlaces(from, to string) (source, destination store.Location, err error) {
+// NameTheSource is the advice for a migration that has found no source, or the wrong one.
+const NameTheSource = "Name the source with --from. Between two backends of one kind, " +
+	"give the source's settings by --from-backend-config, and the destination's by --backend-config."
+
+// MigrationPlaces returns the two ends of the request's migration. Its To is a kind of backend. Its From is one
+// too, or the path of a state file, or "" for the run's own backend, unless that is the destination.
+func (p *Project) MigrationPlaces() (source, destination store.Location, err error) {
+	op := p.Request.StateOp
+	from, to := op.From, op.To
 	if err := request.OneOf("destination", to, request.Backends...); err != nil {
 		return nil, nil, err
 	}
 	var sourceErr error
 	switch {
+	case len(op.FromConfig) > 0:
+		source, sourceErr = p.configuredSource(cmp.Or(from, p.backendKind()), op.FromConfig)
 	case from != "":
 		source, sourceErr = p.namedSource(from)
 	case p.backendKind() == to:
@@ -37,9 +46,24 @@ func (p *Project) MigrationPlaces(from, to string) (source, destination store.Lo
 	}
 	if samePlace(source, destination) {
 		return nil, nil, fault.New(fault.Request, "Nothing to migrate", "Both ends are %s.", source).
-			Then("Name another source. Within one kind of backend, use state export and state restore --file.")
+			Then(NameTheSource)
 	}
 	return source, destination, nil
+}
+
+// configuredSource gets none of vms_backend_config, which is then the destination's alone.
+func (p *Project) configuredSource(kind string, config request.BackendConfig) (store.Location, error) {
+	if !slices.Contains(request.Backends, kind) {
+		return nil, fault.New(fault.Request, "Invalid source", "It has settings of its own, and is no backend.").
+			Then("Set --from to one of %s.", strings.Join(request.Backends, ", "))
+	}
+	settings, settingsErr := p.readBackendConfig(config)
+	b, err := p.unconfiguredBackend(kind)
+	if err := errors.Join(settingsErr, err); err != nil {
+		return nil, err
+	}
+	maps.Copy(b.Arguments, settings)
+	return p.locate(b)
 }
 
 func (p *Project) namedSource(from string) (store.Location, error) {

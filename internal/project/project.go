@@ -93,7 +93,7 @@ func (p *Project) Open(ctx context.Context) error {
 		return errors.Join(missing, err)
 	}
 	var configErr error
-	if p.backendConfig, configErr = p.readBackendConfig(); configErr != nil {
+	if p.backendConfig, configErr = p.readBackendConfig(p.Request.BackendConfig); configErr != nil {
 		return errors.Join(missing, configErr)
 	}
 	if err := p.readInputs(); err != nil {

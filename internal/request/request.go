@@ -82,4 +82,6 @@ type StateOp struct {
 	Version  int
 	File     string
 	LockID   string
+
+	FromConfig BackendConfig // the settings of a migration's source, if they are not those of the request
 }

@@ -305,6 +305,13 @@ func (req *Request) table() []Option {
 			},
 		},
 		{
+			Name: "from_backend_config", For: StateModule, Field: &req.StateOp.FromConfig,
+			Doc: []string{
+				"For V(migrate), the source's settings, in place of O(backend_config).",
+				"It is needed between two backends of one kind, such as two buckets.",
+			},
+		},
+		{
 			Name: "to", For: StateModule, Field: &req.StateOp.To,
 			Doc: []string{"For V(move), a VM's name or an address. For V(migrate), one of the choices of O(backend)."},
 		},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/project"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
@@ -14,9 +15,9 @@ import (
 // Migrate moves the state, with its journal and history, to another backend. from is a backend, a state
 // file or "", as for MigrationPlaces. A migration that was already made changes nothing.
 func Migrate(ctx context.Context, req request.Request, from, to string, progress func(string)) *Result {
-	req.StateOp = request.StateOp{Name: "migrate", From: from, To: to}
+	req.StateOp = request.StateOp{Name: "migrate", From: from, To: to, FromConfig: req.StateOp.FromConfig}
 	return perform(ctx, req, progress, func(c command) error {
-		source, destination, err := c.MigrationPlaces(from, to)
+		source, destination, err := c.MigrationPlaces()
 		if err != nil {
 			return err
 		}
@@ -36,12 +37,21 @@ func Migrate(ctx context.Context, req request.Request, from, to string, progress
 
 func (c command) migrate(ctx context.Context, source, destination *ledger.Ledger) error {
 	moving, there := source.State(), destination.State()
+	// With runs already on s3 or http, the file that they once used is only a guess.
+	op := c.Request.StateOp
+	guessed := op.From == "" && len(op.FromConfig) == 0 && source.Location != c.Location &&
+		(op.To == "s3" || op.To == "http")
 	switch {
+	case moving.Lineage == "" && guessed:
+		return fault.All(c.noState(source))[0].Then(project.NameTheSource)
 	case moving.Lineage == "":
 		return c.noState(source)
 	case source.Retired() && !destination.Retired() && there.Lineage == moving.Lineage && there.Serial >= moving.Serial:
 		c.Msg = fmt.Sprintf("Nothing to migrate: the state is already in %s.", destination.Location)
 		return nil
+	case source.Retired() && guessed:
+		return fault.New(fault.Guard, "The source was migrated before",
+			"No source is named, and the state in %s is retired.", source.Location).Then(project.NameTheSource)
 	case source.Retired():
 		c.Warn(fault.New(fault.State, "The source was migrated before",
 			"The state in %s is retired, so it lacks whatever was done since.", source.Location).

@@ -246,6 +246,11 @@ options:
       - For V(move), a VM's name or an address.
       - For V(migrate), a backend or the path of a state file. The default is where the state was so far.
     type: str
+  from_backend_config:
+    description:
+      - For V(migrate), the source's settings, in place of O(backend_config).
+      - It is needed between two backends of one kind, such as two buckets.
+    type: raw
   to:
     description:
       - For V(move), a VM's name or an address. For V(migrate), one of the choices of O(backend).

@@ -280,6 +280,8 @@ func TestBackendConfigKeepsItsSecrets(t *testing.T) {
 	with("password=hush-wrong").Refused("401 Unauthorized")
 	with("pasword=hush").Refused(`takes no argument "pasword"`)
 	with(`{"password": hush}`).Refused("JSON")
+	with("password: hush").Refused("no file that can be read")
+	with("password: hush==").Refused("not just a setting's name")
 	with("missing.hcl").Refused(filepath.Join(f.ConfigDir, "missing.hcl"))
 	with(f.WriteFile("bad.hcl", "\npassword = hush\n")).Refused("bad.hcl line 2")
 	for text := range maps.Values(files(filepath.Dir(f.StateFile))) {
@@ -290,6 +292,40 @@ func TestBackendConfigKeepsItsSecrets(t *testing.T) {
 	owned(t, "").Apply("--all", "--backend-config=address=x").Refused("declares no backend", "vms_backend")
 	owned(t, "cloud {}").Apply("--all").Refused(`"cloud" is not supported`, "main.tf line 2")
 	owned(t, `backend "remote" {}`).Apply("--all").Refused(`"remote" is not supported`)
+}
+
+// Each would be a valid setting that leads to an empty state.
+func TestBackendConfigIsNotMisreadAsAnotherPlace(t *testing.T) {
+	t.Parallel()
+	f := owned(t, `backend "local" {}`)
+	delete(f.Env, "TF_ENCRYPTION")
+	with := func(entry any) *testkit.Outcome { return f.Module(values{"all": true, "backend_config": entry}) }
+	with("path=it's a=b").Refused("goes on with another setting")
+	with(values{"path": "it's a=b"}).OK()
+	with("path=./it's a").OK()
+	with(`path = "prod"`).Refused("not just a setting's name")
+	with("-backend-config=path=prod").Refused("not just a setting's name")
+	with(`path="prod"`).Refused("in quotes")
+	with("path=prod\nworkspace_dir=w").Refused("goes on with another setting")
+	with("path=prod,workspace_dir=w").Refused("goes on with another setting")
+	with("path=prod\r").Refused("a line end")
+	with(values{"path": "prod\n"}).Refused("a line end")
+}
+
+func TestADeclaredBackendThatCannotBeLookedAtIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	for _, backend := range []string{"cloud {}", `backend "s3" {}`, `backend "http" {}`} {
+		f := owned(t, backend)
+		delete(f.Env, "TF_ENCRYPTION")
+		if o := f.Apply("--all", "--backend=local").OK(); len(o.Warnings) != 1 {
+			t.Errorf("want one warning from %v", o)
+		} else {
+			wantIn(t, o.Warnings[0], "Another state may exist")
+		}
+		if o := f.Apply("--all", "--backend=local").Unchanged(); len(o.Warnings) > 0 {
+			t.Errorf("with a state of its own, it warns of %q", o.Warnings)
+		}
+	}
 }
 
 func TestNoSecondStateIsStartedBesideAnyOther(t *testing.T) {
@@ -377,6 +413,35 @@ func TestMigratingBetweenEachPairOfBackends(t *testing.T) {
 	if len(history.Versions) != len(tour) {
 		t.Errorf("the history has %d versions, want %d", len(history.Versions), len(tour))
 	}
+}
+
+func TestMigratingBetweenTwoBuckets(t *testing.T) {
+	first, second := testkit.MinIO(t), testkit.MinIO(t)
+	t.Parallel()
+	f := owned(t, `backend "s3" {}`)
+	delete(f.Env, "TF_ENCRYPTION")
+	maps.Copy(f.Env, first.Env())
+	f.WriteFile("config/old.hcl", bucketSettings(first))
+	f.WriteFile("config/new.hcl", bucketSettings(second))
+	f.Apply("--all", "--backend=local").OK()
+	f.CLI("state", "migrate", "--to=s3", "--backend-config=old.hcl").OK()
+	f.Env["TF_VAR_n"] = "2"
+	f.Apply("--all", "--backend-config=old.hcl").OK()
+
+	// The file, which is out of date by now, is not taken for the source.
+	migrate := []string{"state", "migrate", "--json", "--to=s3", "--backend-config=new.hcl"}
+	f.CLI(migrate...).Refused("is retired", "--from-backend-config")
+	f.CLI(append(migrate, "--from-backend-config=new.hcl")...).Refused("Both ends are")
+	f.CLI(append(migrate, "--from-backend-config=old.hcl")...).OK()
+	f.Module(values{
+		"_ansible_module_name": "vms_state", "operation": "migrate", "to": "s3",
+		"backend_config": "new.hcl", "from_backend_config": "old.hcl",
+	}).Unchanged()
+	f.Apply("--all", "--backend-config=old.hcl").Refused("The state is retired", second.Name)
+	f.Apply("--all", "--backend-config=new.hcl").Unchanged()
+	wantIn(t, f.CLI("state", "history", "--backend-config=new.hcl").Stdout, "2 versions")
+	tofuHere(t, f, "init", "-backend-config=new.hcl").OK()
+	tofuHere(t, f, "plan", "-detailed-exitcode").OK()
 }
 
 func TestAMigrationTakesAnUnfinishedCreateAlong(t *testing.T) {
