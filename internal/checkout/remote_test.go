@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -78,4 +79,21 @@ func TestSSHSettingsThatWeLackBlockNoClone(t *testing.T) {
 	if err == nil || !regexp.MustCompile(`(?s)refused the ssh login.*ProxyJump.*User \(.* line 2\)`).MatchString(err.Error()) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestHostKeyIsLookedUpByItsAlias(t *testing.T) {
+	w := newWorld(t)
+	w.commit("one")
+	address, _ := w.ssh()
+	url := "ssh://git@" + address + "/infra"
+	w.write(w.home, ".ssh/config", "HostKeyAlias Forge\n")
+	_, err := checkout.Clone(w.Context(), checkout.Options{URL: url, Dir: w.kept})
+	if err == nil || !strings.Contains(err.Error(), "forge, the HostKeyAlias of") {
+		t.Errorf("got %v", err)
+	}
+	line, err := os.ReadFile(w.home + "/.ssh/known_hosts")
+	w.must(err)
+	_, key, _ := strings.Cut(string(line), " ")
+	w.write(w.home, ".ssh/known_hosts", "forge "+key)
+	w.gives(url, "main", "one")
 }

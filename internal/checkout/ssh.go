@@ -140,10 +140,10 @@ func login(ctx context.Context, conn net.Conn, settings sshSettings) (*ssh.Clien
 			keys = settings.order(keys, held)
 		}
 	}
-	c, channels, requests, err := ssh.NewClientConn(conn, settings.address(), &ssh.ClientConfig{
+	c, channels, requests, err := ssh.NewClientConn(conn, settings.knownAs(), &ssh.ClientConfig{
 		User:              settings.user,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(keys...)},
-		HostKeyAlgorithms: hosts.HostKeyAlgorithms(settings.address()),
+		HostKeyAlgorithms: hosts.HostKeyAlgorithms(settings.knownAs()),
 		HostKeyCallback: func(host string, remote net.Addr, key ssh.PublicKey) error {
 			return settings.explainHostKey(key, hosts.HostKeyCallback()(host, remote, key))
 		},
@@ -187,6 +187,11 @@ func (s sshSettings) explainHostKey(key ssh.PublicKey, err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case knownhosts.IsHostUnknown(err) && s.alias != "":
+		return fault.New(fault.Environment, "Unknown ssh host key",
+			"%s, the HostKeyAlias of %s, is not in known_hosts. It offers the %s key %s.",
+			s.alias, s.address(), key.Type(), ssh.FingerprintSHA256(key)).
+			Then("If that is the server's key, add it under that alias, or log in once with ssh.")
 	case knownhosts.IsHostUnknown(err):
 		return fault.New(fault.Environment, "Unknown ssh host key",
 			"%s is not in known_hosts. It offers the %s key %s.", s.address(), key.Type(), ssh.FingerprintSHA256(key)).

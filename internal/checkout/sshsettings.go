@@ -21,6 +21,7 @@ type sshSettings struct {
 	chosen           bool     // the user named the identities
 	agent            string   // its socket, if there is one
 	knownHosts       []string // files that exist
+	alias            string   // the name that those know the host by, whatever its port
 
 	// Sentences on settings that ssh might apply and we do not: those that choose the way to the server, and
 	// those that can only explain a failed login.
@@ -28,6 +29,14 @@ type sshSettings struct {
 }
 
 func (s sshSettings) address() string { return net.JoinHostPort(s.host, s.port) }
+
+// knownAs returns the host and the port under which the server's key is looked up.
+func (s sshSettings) knownAs() string {
+	if s.alias != "" {
+		return net.JoinHostPort(s.alias, "22")
+	}
+	return s.address()
+}
 
 // order puts the likeliest keys first, since a server allows only a few tries.
 func (s sshSettings) order(fromFiles, fromAgent []ssh.Signer) []ssh.Signer {
@@ -46,6 +55,7 @@ func readSSHSettings(at location) sshSettings {
 		c.load(expandHome(file))
 	}
 	s := sshSettings{host: c.hostName(), port: cmp.Or(c.value("port"), "22"), user: c.user(), agent: c.agent()}
+	s.alias = strings.ToLower(c.value("hostkeyalias"))
 	for _, o := range c.options["identityfile"] {
 		s.chosen = true
 		if file := c.expand(o.args[0]); file != "none" && !slices.Contains(s.identities, file) {
@@ -60,8 +70,8 @@ func readSSHSettings(at location) sshSettings {
 		filepath.SplitList(os.Getenv("SSH_KNOWN_HOSTS")),
 		c.files("globalknownhostsfile", "/etc/ssh/ssh_known_hosts"))...)
 	s.routeNotes = c.notes([]string{"hostname", "port"}, "proxyjump", "proxycommand", "canonicalizehostname")
-	s.loginNotes = c.notes([]string{"user", "identityfile", "identityagent", "userknownhostsfile"},
-		"certificatefile", "pkcs11provider", "hostkeyalias", "knownhostscommand", "stricthostkeychecking",
+	s.loginNotes = c.notes([]string{"user", "identityfile", "identityagent", "userknownhostsfile", "hostkeyalias"},
+		"certificatefile", "pkcs11provider", "knownhostscommand", "stricthostkeychecking",
 		"gssapiauthentication", "bindaddress", "bindinterface", "hostkeyalgorithms", "kexalgorithms", "ciphers")
 	return s
 }
