@@ -141,7 +141,10 @@ func (a *aliases) add(value, place string) {
 	}
 }
 
-var hardwareID = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|ctime=\d+`)
+var hardwareID = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+
+// creationTime gets no alias, since two guests share one only by chance.
+var creationTime = regexp.MustCompile(`ctime=\d+`)
 
 func (a *aliases) addMatches(config map[string]string) {
 	for key, value := range config {
@@ -155,6 +158,7 @@ func (a *aliases) addMatches(config map[string]string) {
 func (w *world) neutral(v any) any {
 	text, err := json.Marshal(v)
 	must(w.t, err)
+	text = creationTime.ReplaceAll(text, []byte("ctime"))
 	var pairs []string
 	for _, value := range slices.SortedFunc(maps.Keys(w.aliases.names), func(a, b string) int { return len(b) - len(a) }) {
 		quoted, err := json.Marshal(value)

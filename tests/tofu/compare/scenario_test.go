@@ -119,7 +119,9 @@ func (m *match) step(verb string, o options) {
 	t := m.t
 	before := m.ours.storedState()
 	plan := m.theirs.tofuPlan(o)
-	if verb != "either" && verb != plan.verdict() && (verb != "fail" || plan.refusal != "") {
+	if verb == "either" {
+		t.Log("tofu says", plan.verdict(), plan.refusal)
+	} else if verb != plan.verdict() && (verb != "fail" || plan.refusal != "") {
 		t.Fatalf("the scenario says %q, but tofu says %q\n%s", verb, plan.verdict(), plan.refusal)
 	}
 	if plan.refusal != "" {
