@@ -70,6 +70,7 @@ type Engine struct {
 	running []provider.Plugin
 	plugins map[addr.Provider]func() (*plugin, error)
 	links   map[linkKey]func() (*link, error)
+	latest  map[addr.ProviderConfig]*link
 	leases  map[leaseKey]func() (*lease, error)
 	open    []*lease // in the order in which they were opened
 }
@@ -90,7 +91,7 @@ func New(o Options) *Engine {
 	}
 	life, end := context.WithCancel(context.Background())
 	return &Engine{
-		life: life, end: end, leases: map[leaseKey]func() (*lease, error){},
+		life: life, end: end, leases: map[leaseKey]func() (*lease, error){}, latest: map[addr.ProviderConfig]*link{},
 		Options: o, started: time.Now(), slots: make(chan struct{}, max(o.Parallelism, 1)),
 		plugins: map[addr.Provider]func() (*plugin, error){}, links: map[linkKey]func() (*link, error){},
 	}

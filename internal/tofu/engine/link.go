@@ -25,13 +25,15 @@ type link struct {
 	idle     IdlePlans
 
 	ephemeral bool // some of its settings are, and may differ in the apply
+	applying  bool // as in its linkKey
 	functions func() (map[string]*schema.Function, error)
 }
 
-// A provider that was configured with unknown or ephemeral values for the plan is started again for the apply.
+// A provider is started again whenever its settings come out otherwise. A survey takes them from the state,
+// a plan from what it will change, and an apply knows what the plan did not.
 type linkKey struct {
 	addr     addr.ProviderConfig
-	final    bool
+	settings string
 	applying bool // it has the apply's own ephemeral values
 }
 
@@ -43,17 +45,8 @@ func (e *Engine) Settings(a addr.ProviderConfig) cty.Value {
 	return cty.NullVal(cty.DynamicPseudoType)
 }
 
-// connected returns a provider instance as it was last configured, or nil.
-func (e *Engine) connected(a addr.ProviderConfig) *link {
-	for _, key := range []linkKey{{addr: a, final: true, applying: true}, {addr: a, final: true}, {addr: a}} {
-		if get := lookup(e, e.links, key); get != nil {
-			if l, err := get(); err == nil {
-				return l
-			}
-		}
-	}
-	return nil
-}
+// connected returns a provider instance as it was last asked for, or nil.
+func (e *Engine) connected(a addr.ProviderConfig) *link { return lookup(e, e.latest, a) }
 
 // connect returns a provider instance, starting and configuring it the first time.
 func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error) {
@@ -66,8 +59,9 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 		return nil, err
 	}
 	ephemeral := e.Program.Config.HasEphemeral && marked.HasMarkDeep(funcs.Ephemeral)
-	key := linkKey{addr: from.Addr, final: marked.IsWhollyKnown(), applying: ephemeral && from.Applying()}
-	return shared(e, e.links, key, func() (*link, error) {
+	bare, _ := marked.UnmarkDeep()
+	key := linkKey{addr: from.Addr, settings: bare.GoString(), applying: ephemeral && from.Applying()}
+	l, err := shared(e, e.links, key, func() (*link, error) {
 		settings := e.reveal(p.schema, marked)
 		instance, err := p.Start(ctx)
 		if err != nil {
@@ -82,7 +76,7 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 		warnings, err := instance.Configure(ctx, sent)
 		l := &link{Provider: instance, addr: from.Addr, schema: p.schema, settings: settings, idle: e.Idle}
 		if ephemeral { // Not even a hash of such a value is kept.
-			l.ephemeral, l.idle = true, forgetful{}
+			l.ephemeral, l.applying, l.idle = true, key.applying, forgetful{}
 		}
 		l.functions = sync.OnceValues(func() (map[string]*schema.Function, error) { return instance.Functions(e.life) })
 		l.explain = func(f *fault.Fault) { e.Explain(f, l.addr, settings) }
@@ -90,6 +84,19 @@ func (e *Engine) connect(ctx context.Context, from *eval.Provider) (*link, error
 		l.warnings = fault.All(where.place(warnings.Err()))
 		return l, unavailable(where.place(err))
 	})
+	if err == nil {
+		e.noteLatest(l)
+	}
+	return l, err
+}
+
+// noteLatest never goes back from the apply's ephemeral values to the plan's, which may have been revoked.
+func (e *Engine) noteLatest(l *link) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if before := e.latest[l.addr]; before == nil || l.applying || !before.applying {
+		e.latest[l.addr] = l
+	}
 }
 
 // reveal takes the marks off a provider's settings, and tells the run of the secrets among them.

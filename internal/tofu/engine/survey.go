@@ -34,6 +34,7 @@ func (e *Engine) Survey(s *state.State) *Survey {
 
 // SurveyAfresh is like Survey, but reads a data source where an answer depends on it.
 func (e *Engine) SurveyAfresh(ctx context.Context, s *state.State) *Survey {
+	context.AfterFunc(ctx, e.end) // It evaluates only later, and may then call a provider's function.
 	w := e.Inspect(s)
 	w.move()
 	return w.survey(func(i *eval.Instance) (cty.Value, error) { return w.reread(ctx, i) })
