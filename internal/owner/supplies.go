@@ -118,14 +118,23 @@ func (m *Map) Bystanders(user addr.Instance) func(pulled addr.Instance) bool {
 			return nil
 		}
 		addresses := map[string]bool{}
-		for _, other := range m.survey.Tracer().Use(i).Needed {
-			addresses[other.Addr.String()] = true
+		for queue := []*eval.Instance{i}; len(queue) > 0; queue = queue[1:] {
+			for _, other := range m.survey.Tracer().Use(queue[0]).Needed {
+				// An ephemeral resource is in no plan, so what it needs, its user does.
+				if other.Addr.Resource.Mode == addr.Ephemeral && !addresses[other.Addr.String()] {
+					queue = append(queue, other)
+				}
+				addresses[other.Addr.String()] = true
+			}
 		}
 		return addresses
 	})
 	return func(pulled addr.Instance) bool {
 		vm := m.targets.VM(pulled)
-		if len(m.goal.Hosts) == 0 || pulled.Resource.Mode != addr.Managed || vm != "" && vm == m.targets.VM(user) {
+		if len(m.goal.Hosts) == 0 || vm != "" && vm == m.targets.VM(user) {
+			return false
+		}
+		if pulled.Resource.Mode == addr.Data && !readsManaged(m.survey.Config.Resource(pulled)) {
 			return false
 		}
 		if _, held := m.holder(pulled); !held && pulled.InnermostKey().IsZero() && !m.Foreign(pulled) {

@@ -11,10 +11,13 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// As in OpenTofu, only a run for the whole configuration evaluates the check blocks: once with its plan,
+// As in OpenTofu, a run for the whole configuration evaluates the check blocks once with its plan,
 // and once more after its changes. Nothing that they find, or fail to read, is more than a warning.
 
-const checkFailed = "Check failed"
+const (
+	checkFailed      = "Check failed"
+	checkFailedAfter = checkFailed + " after the changes"
+)
 
 func (w *Work) runsChecks() bool { return w.targets.everything() && w.goal.Mode == Converge }
 
@@ -23,7 +26,7 @@ func (w *Work) planChecks() error {
 	if !w.runsChecks() {
 		return nil
 	}
-	failed, err := w.root.Checks(checkFailed)
+	failed, err := w.root.Checks(checkFailed, nil)
 	for _, f := range failed {
 		w.warning(f)
 	}
@@ -32,10 +35,14 @@ func (w *Work) planChecks() error {
 
 // checkAgain evaluates the check blocks over what the apply has made.
 func (a *applier) checkAgain(ctx context.Context) error {
-	if !a.runsChecks() || ctx.Err() != nil || !slices.ContainsFunc(a.Plan.Changes, (*plan.Change).Changes) {
+	if ctx.Err() != nil || !slices.ContainsFunc(a.Plan.Changes, (*plan.Change).Changes) {
 		return nil
 	}
-	failed, err := a.root.Checks(checkFailed + " after the changes")
+	if !a.runsChecks() {
+		a.checkHosts(ctx, true)
+		return nil
+	}
+	failed, err := a.root.Checks(checkFailedAfter, nil)
 	for _, f := range failed {
 		a.warning(f)
 	}

@@ -30,6 +30,7 @@ const (
 // leaseKey lets all the evaluations before an apply share one lease.
 type leaseKey struct {
 	address, arguments string
+	through            *link
 	applying           bool
 }
 
@@ -58,7 +59,7 @@ func (w *Work) ephemeral(ctx context.Context, i *eval.Instance) (cty.Value, erro
 	}
 	value := change.PlannedData(it.schema.Block, config)
 	if config.IsWhollyKnown() && !it.LateProvider && (i.Applying() || !w.awaitsChange(i)) {
-		key := leaseKey{address: i.Addr.String(), arguments: config.GoString(), applying: i.Applying()}
+		key := leaseKey{address: i.Addr.String(), arguments: config.GoString(), through: it.link, applying: i.Applying()}
 		l, err := shared(w.engine, w.engine.leases, key, func() (*lease, error) { return w.open(ctx, it, key, config) })
 		if err != nil {
 			return cty.DynamicVal, eval.Unavailable{Err: err}
@@ -105,6 +106,42 @@ func (w *Work) open(ctx context.Context, it *item, key leaseKey, config cty.Valu
 	defer e.mu.Unlock()
 	e.open = append(e.open, l)
 	return l, nil
+}
+
+// openAhead opens the ephemeral resources that a create needs. If one failed only when its value is used,
+// the old object would be gone by then, or the new one tainted for want of its commands.
+func (a *applier) openAhead(it *item, root *eval.Scope) error {
+	if !a.engine.Program.Config.HasEphemeral || !it.writeOnly && len(it.createProvisioners()) == 0 {
+		return nil
+	}
+	i, err := instanceIn(root, it)
+	if err == nil {
+		err = i.PullProvisioners()
+	}
+	if err == nil && it.writeOnly {
+		_, err = i.Config(it.schema.Block)
+	}
+	if err != nil {
+		return err
+	}
+	var faults fault.List
+	needed, _ := a.sortUpstream(it.Addr, i.Upstream())
+	for _, other := range needed {
+		if isEphemeral(other.Block) && !a.foreign(other.Addr) {
+			faults.Add(other.Failure())
+		}
+	}
+	return faults.Err()
+}
+
+// openBeforeDestroy is openAhead for a replace whose destroy goes first, unless that may precede what those need.
+func (a *applier) openBeforeDestroy(it *item) error {
+	pending := slices.ContainsFunc(it.Needs, func(c *plan.Change) bool { return c.Action != plan.Keep })
+	if it.Action != plan.Replace || it.CreateFirst || pending {
+		return nil
+	}
+	// The apply's own evaluation would keep the values of bystanders that are still to change.
+	return a.openAhead(it, a.newRoot(a.root.World))
 }
 
 // computedPaths returns the attributes that the provider has filled in. Any of them may be a secret.

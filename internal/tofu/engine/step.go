@@ -49,6 +49,9 @@ func (a *applier) destroy(ctx context.Context, it *item) error {
 	if err := a.attachLate(ctx, it); err != nil {
 		return err
 	}
+	if err := a.openBeforeDestroy(it); err != nil {
+		return err
+	}
 	if err := a.provisionDestroy(ctx, it); err != nil {
 		return err
 	}
@@ -190,6 +193,9 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 		marks, err = a.replan(ctx, it, &s)
 	} else {
 		err = a.attachLate(ctx, it)
+	}
+	if err == nil {
+		err = a.openAhead(it, a.root)
 	}
 	if err != nil {
 		return err

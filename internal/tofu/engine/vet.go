@@ -51,6 +51,9 @@ func (a *applier) vet(ctx context.Context, it *item) error {
 	if err := a.attachLate(ctx, it); err != nil {
 		return err
 	}
+	if err := a.openAhead(it, a.root); err != nil {
+		return err
+	}
 	create := Step{Change: it.Change, Prior: it.null(), Planned: it.planned, Config: it.Config}
 	if it.stale() {
 		if _, err := a.replan(ctx, it, &create); err != nil {

@@ -112,6 +112,8 @@ func (w *Work) planTargets(ctx context.Context) error {
 	})
 	if err == nil && w.targets.everything() {
 		err = errors.Join(w.root.Complete(), w.checkImports(), w.checkUnused(ctx), w.planChecks())
+	} else if err == nil {
+		w.checkHosts(ctx, false)
 	}
 	return errors.Join(err, w.root.Validate())
 }

@@ -2,15 +2,23 @@ package eval
 
 import (
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/config"
 )
 
-// Checks evaluates the check blocks of s and of the modules below it. It returns a fault with that summary for
-// each assertion that is false, and passes over one that is unknown. The error is of those that can't be evaluated.
-func (s *Scope) Checks(summary string) (failed fault.List, err error) {
+// CheckFilter picks some of the check blocks of a module's instance.
+type CheckFilter func(addr.Module, *config.Check) bool
+
+// Checks evaluates the check blocks of s and of the modules below it, or those that wanted picks if it is not nil.
+// It returns a fault with that summary for each assertion that is false, and passes over one that is unknown.
+// The error is of those that can't be evaluated.
+func (s *Scope) Checks(summary string, wanted CheckFilter) (failed fault.List, err error) {
 	var faults fault.List
 	for _, name := range config.Names(s.Module.Checks) {
 		c := s.Module.Checks[name]
+		if wanted != nil && !wanted(s.Addr, c) {
+			continue
+		}
 		if c.Data != nil {
 			_, err := s.resource(c.Data, &cell{})
 			faults.Add(err)
@@ -27,16 +35,33 @@ func (s *Scope) Checks(summary string) (failed fault.List, err error) {
 		}
 	}
 	for _, name := range config.Names(s.Module.Calls) {
-		x, err := s.children(s.Module.Calls[name], &cell{})
+		call := s.Module.Calls[name]
+		if !hasChecks(call.Child) {
+			continue
+		}
+		x, err := s.children(call, &cell{})
 		if err != nil {
 			faults.Add(err)
 			continue
 		}
 		for _, child := range x.items {
-			more, err := child.Checks(summary)
+			more, err := child.Checks(summary, wanted)
 			failed = append(failed, more...)
 			faults.Add(err)
 		}
 	}
 	return failed, faults.Err()
+}
+
+// hasChecks reports whether a module, or one below it, has a check block. m is nil if it was not loaded.
+func hasChecks(m *config.Module) bool {
+	if m == nil {
+		return false
+	}
+	for _, call := range m.Calls {
+		if hasChecks(call.Child) {
+			return true
+		}
+	}
+	return len(m.Checks) > 0
 }
