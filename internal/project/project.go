@@ -160,7 +160,7 @@ func (p *Project) readInputs() (err error) {
 	root := p.Config.Root
 	p.Inputs, err = inputs.Read(root, p.inputSources())
 	for name, value := range p.Inputs.Values {
-		if root.Variables[name].Sensitive {
+		if v := root.Variables[name]; v.Sensitive || v.Ephemeral {
 			p.Secrets.LearnVariable(name, value)
 		}
 	}

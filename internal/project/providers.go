@@ -28,11 +28,6 @@ func (p *Project) NewEngine() *engine.Engine {
 	for _, m := range p.Config.Modules {
 		p.Log.Warn(m.Warnings...)
 	}
-	for name, v := range p.Config.Root.Variables {
-		if v.Ephemeral {
-			p.Secrets.LearnVariable(name, p.Inputs.Values[name])
-		}
-	}
 	idle := newIdlePlans(p)
 	p.cleanups = append(p.cleanups, idle.save)
 	return engine.New(engine.Options{

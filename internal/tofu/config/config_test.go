@@ -60,7 +60,7 @@ func TestFaultsNameTheirCauseAndPlace(t *testing.T) {
 			"only variables, locals, path and the workspace",
 		},
 		"source in a cycle": {"locals { a = local.a }\nmodule \"m\" { source = local.a }", "local.a needs itself"},
-		"sensitive source":  {`module "m" { source = sensitive("./m") }`, "not sensitive"},
+		"sensitive source":  {`module "m" { source = sensitive("./m") }`, "neither sensitive"},
 		"misspelt output": {
 			"module \"m\" { source = \"./m\" }\nlocals { a = module.m.idd }\n" +
 				"-- m/m.tf --\noutput \"id\" { value = 1 }", `Did you mean "id"?`,

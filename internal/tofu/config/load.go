@@ -76,7 +76,7 @@ func (l *loader) blocks(m *Module, shown string) (hcl.Blocks, error) {
 		}
 	}
 	primary, overrides := moduleFiles(names)
-	if err != nil || (len(primary) == 0 && m.Call == nil) {
+	if err != nil || (len(primary) == 0 && !m.mayBeEmpty) {
 		f := fault.New(fault.Configuration, "Module not found", "There is no .tf or .tofu file in %s.", shown)
 		if m.Call != nil {
 			return nil, f.In(fault.At(m.Call.Range)).Then("Correct the module's source.")

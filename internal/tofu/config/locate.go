@@ -50,6 +50,7 @@ func (l *loader) locate(child *Module, parentShown string) (shown string, err er
 		return "", NeedlessVersion(fault.At(call.version.Range()))
 	}
 	child.Dir, child.Rel = filepath.Join(parent.Dir, source), path.Join(parent.Rel, source)
+	child.mayBeEmpty = true
 	return path.Join(parentShown, source), nil
 }
 
@@ -91,7 +92,7 @@ func (e *sourceEvaluator) version(call *Call) (string, error) {
 	v, err = convert.Convert(v, cty.String)
 	if err != nil || v.IsMarked() || !v.IsKnown() {
 		return "", fault.Config(call.version.Range(), "Invalid version",
-			"It must be text that is known before the plan, and not sensitive.")
+			"It must be text that is known before the plan, and neither sensitive nor ephemeral.")
 	}
 	return v.AsString(), nil
 }

@@ -33,7 +33,7 @@ func (e *sourceEvaluator) source(call *Call) (string, error) {
 	v, err = convert.Convert(v, cty.String)
 	if err != nil || v.IsMarked() || !v.IsKnown() || v.IsNull() {
 		return "", fault.Config(call.source.Range(), "Invalid source",
-			"It must be text that is known before the plan, and not sensitive.")
+			"It must be text that is known before the plan, and neither sensitive nor ephemeral.")
 	}
 	return v.AsString(), nil
 }
@@ -112,6 +112,9 @@ func (e *sourceEvaluator) variable(v *Variable) (value cty.Value, err error) {
 	}
 	if err == nil && v.Sensitive {
 		value = value.Mark(funcs.Sensitive)
+	}
+	if err == nil && v.Ephemeral {
+		value = value.Mark(funcs.Ephemeral)
 	}
 	return value, err
 }

@@ -34,6 +34,9 @@ var UnknownFunction = function.New(&function.Spec{
 // function finds what a reference calls. That is done before the call, so that try can't swallow its failure.
 func (s *Scope) function(ref config.Ref, from *cell) (function.Function, error) {
 	f := s.Module.Functions[ref.Root]
+	if f == nil { // It is called by the provisioner of a removed block further out.
+		return s.parent.function(ref, from)
+	}
 	found, err := remember(s, f, from, func(c *cell) (function.Function, error) {
 		if s.Resolve == nil {
 			return UnknownFunction, nil

@@ -61,6 +61,19 @@ func (s *Scope) DestroyProvisioner(
 				"%s.%s has no meaning for this object.", ref.Root, ref.Name))
 		}
 	}
-	apart := &Scope{Addr: at.Module, Module: m, evaluator: s.evaluator}
-	return apart.decode(p.Range, p.Body, d, repetition{key: at.Key, self: self, subject: at}, &cell{})
+	each := repetition{key: at.Key, self: self, subject: at}
+	return s.former(m, at.Module).decode(p.Range, p.Body, d, each, &cell{})
+}
+
+// former returns a scope for the instance of m on the way to an address, which may have left the configuration.
+// It has its parents, since a function's provider may be theirs. Call it on the root.
+func (s *Scope) former(m *config.Module, towards addr.Module) *Scope {
+	if m.Call == nil {
+		return s
+	}
+	at := towards[:len(m.Path)]
+	return &Scope{
+		Addr: at, Module: m, evaluator: s.evaluator, parent: s.former(m.Call.Module, at),
+		each: repetition{key: at[len(at)-1].Key, value: cty.DynamicVal, subject: at},
+	}
 }

@@ -164,5 +164,47 @@ func TestNothingIsDestroyedInAModuleThatCannotBeRead(t *testing.T) {
 	w.ours("apply").does(object + "=create")
 	w.change("./m", "s3::m")
 	w.ours("apply", "--extra-target", "module.m", "--state", "absent", "--allow", object+":destroy").fails("main.tf line 1")
+
+	// Nor is one that tofu has installed, and whose files are gone.
+	w.do("write", []string{".terraform/modules/modules.json", `{"Modules": [{"Key": "m", "Source": "s3::m", "Dir": "m"}]}`})
+	w.ours("apply").does()
+	w.do("rm", []string{"m/main.tf"})
+	w.ours("apply", "--allow", object+":destroy").fails("no .tf or .tofu file", "main.tf line 1")
 	w.stores("terraform_data")
+}
+
+func TestTheCommandOfADestroyMayCallAProvidersFunction(t *testing.T) {
+	t.Parallel()
+	const requirement = "terraform {\n required_providers {\n mock = { source = \"hashicorp/mock\" }\n}\n}\n"
+	w := newAlone(t, requirement+`provider "mock" { token = "known" }
+module "m" {
+  source = "./m"
+  count  = 1
+}
+module "n" { source = "./n" }
+# removed
+-- n/main.tf --
+resource "terraform_data" "a" {}
+-- m/main.tf --
+`+requirement+`resource "terraform_data" "a" {
+  provisioner "local-exec" {
+    when    = destroy
+    command = "echo ${provider::mock::token()} > left"
+  }
+}`)
+	const left, removed = "module.m[0].terraform_data.a", "module.n.terraform_data.a"
+	w.ours("apply").does(left+"=create", removed+"=create")
+	w.change("count  = 1", "count  = 0")
+	w.do("write", []string{"n/main.tf", ""})
+	w.change("# removed", `removed {
+  from = module.n.terraform_data.a
+  lifecycle { destroy = true }
+  provisioner "local-exec" {
+    when    = destroy
+    command = "echo ${provider::mock::token()} > removed"
+  }
+}`)
+	w.ours("apply", "--allow", left+":destroy", "--allow", removed+":destroy").does(left+"=delete", removed+"=delete")
+	w.wantFile("left", "known")
+	w.wantFile("removed", "known")
 }
