@@ -151,11 +151,11 @@ func (j *judge) deleted(it *review.Item) {
 	// A lost line in the tfvars must not destroy a host's VM, even if old consent lingers.
 	if it.Cause == plan.Unconfigured && it.IsVM() && j.Targets.Has(it.VM) {
 		gone := "its entry has left the tfvars"
-		if j.Entries == nil {
+		if !j.cameFromEntry(it.Addr) {
 			gone = "it has left the configuration"
 		}
 		j.refuse(it, fault.New(fault.Guard, aborting, "%s is in the state, but %s.", subject(it), gone).
-			Then("%s", j.restoreAdvice(it.VM)))
+			Then("%s", j.restoreAdvice(it.Addr, it.VM)))
 		return
 	}
 	if allowed {
@@ -173,10 +173,16 @@ func (j *judge) deleted(it *review.Item) {
 		Then("If that is what you want, consent with vms_allow=%s.%s", narrowest(it, destroy), rename))
 }
 
+// cameFromEntry reports whether a VM's object is where an entry of var.vms puts one.
+// A guest that was found by its name need have nothing to do with a variable that is called so.
+func (j *judge) cameFromEntry(at addr.Instance) bool {
+	return j.Entries != nil && j.Targets.Keyed(at) == j.Targets.VM(at)
+}
+
 // restoreAdvice says what to do about a VM whose entry or block is gone.
-func (j *judge) restoreAdvice(vm string) string {
+func (j *judge) restoreAdvice(at addr.Instance, vm string) string {
 	restore := "Put the entry back, or if it was renamed run `fleet-vms state mv %[1]s NEW-NAME`. "
-	if j.Entries == nil {
+	if !j.cameFromEntry(at) {
 		restore = "Put it back, or if its address has changed write a moved block or run `fleet-vms state mv`. "
 	}
 	return fmt.Sprintf(restore+"To destroy the VM, run with vms_state=absent and vms_allow=%[1]s:destroy; "+
@@ -196,7 +202,7 @@ func (j *judge) detached(it *review.Item) {
 	} else if len(it.Detaches) > 0 && !j.allows(it, detach) {
 		j.refuse(it, fault.New(fault.Guard, "Disk would be detached",
 			"%s would lose %s.", subject(it), and(it.Detaches)).
-			Then("To keep it, have the entry or the configuration name it. Otherwise consent with vms_allow=%s.",
+			Then("To keep it, have the configuration name it. Otherwise consent with vms_allow=%s.",
 				narrowest(it, detach)))
 	}
 }
@@ -285,11 +291,11 @@ func (j *judge) left(s plan.Orphan, vm string) *fault.Fault {
 		return f
 	}
 	summary := "Entry has left the tfvars"
-	if j.Entries == nil {
+	if !j.cameFromEntry(s.Addr) {
 		summary = "VM has left the configuration"
 	}
 	f := fault.New(fault.Configuration, summary, "VM %q is still in the state. This run leaves it alone.", vm).
-		Then("%s", j.restoreAdvice(vm))
+		Then("%s", j.restoreAdvice(s.Addr, vm))
 	f.VM = vm
 	return f
 }

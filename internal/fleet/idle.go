@@ -15,6 +15,9 @@ import (
 // idleTargets tells of the hosts and the extra targets that match nothing. A play
 // may hold hosts that are no VMs, but a typed name that nothing knows is a slip.
 func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
+	if g.Targets.ByNameAlone {
+		entries = nil // The keys of a variable that is called vms need not be names.
+	}
 	var seen []addr.Instance
 	have := map[string]bool{}
 	for _, it := range r.Items {
@@ -26,8 +29,11 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 		have[g.Targets.VM(f.Addr.Instance())] = true
 	}
 	why := "The configuration has no entry for %s, so no VM is made."
-	if g.Removes() {
+	switch {
+	case g.Removes():
 		why = "The state has no VM for %s, so there is nothing to remove."
+	case entries == nil:
+		why = "The configuration has no guest for %s, so no VM is made."
 	}
 	known := sync.OnceValue(func() []string { return g.knownVMs(r, entries) })
 	byName := ""
@@ -54,7 +60,7 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 		case g.Typed && !slices.Contains(known(), h.VM) && !g.mayRemove(h.VM):
 			v.Refusals.Add(fault.New(fault.Request, "No such VM",
 				"%q is neither in the configuration nor in the state.%s", h.VM, fault.Hint(h.VM, known())).
-				Then("Correct the name, or give the VM an entry."))
+				Then("Correct the name, or add the VM to the configuration."))
 		default:
 			without = append(without, h.VM)
 			remark.ByVM[h.VM] = fmt.Sprintf(why, h.VM)

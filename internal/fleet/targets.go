@@ -27,6 +27,9 @@ const keyed = `module.vm["{name}"]`
 
 // Targets maps between VM names and addresses: by the vms_target template, and by what package owner has found.
 type Targets struct {
+	// ByNameAlone is set if vms_target is auto, and the configuration has no module.vm.
+	ByNameAlone bool
+
 	template addr.Target
 	auto     bool
 	byVM     map[string]addr.Target // the hosts'

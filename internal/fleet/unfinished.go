@@ -36,7 +36,7 @@ func (g Goal) unsettled(r *review.Review) (v Verdict) {
 			v.Refusals.Add(f.Then("It may exist, though the state lacks it. Run with vms_state=present to settle it, " +
 				"and then remove it."))
 		case it == nil || g.Check:
-			v.Warnings.Add(f.Then("A run that targets it, with its entry in the configuration, settles it."))
+			v.Warnings.Add(f.Then("A run that targets it, while the configuration has it, settles it."))
 		case !it.Supported && it.Action == plan.Create:
 			v.Warnings.Add(f.Then("It is made anew. Look for what the first attempt may have left."))
 		}
@@ -51,7 +51,7 @@ func supplanted(u *review.Unsettled) *fault.Fault {
 		u.Who, u.VMID, u.Node, u.Key, u.Time.Format(time.RFC3339))
 	f.VM = u.VM
 	return f.Then("See which of the two has your data. Then destroy VMID %d in Proxmox, "+
-		"or give it an entry of its own and adopt it.", u.VMID)
+		"or add it to the configuration and adopt it.", u.VMID)
 }
 
 // owedElsewhere warns of the restarts that are owed to VMs outside the run.

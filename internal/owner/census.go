@@ -9,7 +9,6 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/tofu/addr"
-	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/eval"
 )
 
@@ -21,6 +20,7 @@ type guest struct {
 	stored     string
 	unknown    bool // only the apply knows its configured name
 	template   bool
+	keepsName  bool // ignore_changes keeps the configured name from it once it is made
 }
 
 // name returns the name by which a host finds the guest, or "".
@@ -35,6 +35,7 @@ func sketch(i *eval.Instance) *guest {
 	return &guest{
 		at: i.Addr, place: fault.At(i.Block.Range),
 		configured: strings.ToLower(n.Name), unknown: n.Unknown, template: n.Template,
+		keepsName: proxmox.IgnoresName(i.Block),
 	}
 }
 
@@ -51,11 +52,7 @@ func (m *Map) withStored(a addr.Instance, i *eval.Instance) *guest {
 		g = sketch(i)
 	}
 	if o := m.survey.State.Get(a); o != nil {
-		wanted := map[string]bool{}
-		for name := range proxmox.NamingShape(a.Resource) {
-			wanted[name] = true
-		}
-		n := proxmox.NamingOf(a.Resource, engine.Decode(o, wanted))
+		n := proxmox.NamingOf(a.Resource, stored(o, proxmox.NamingShape(a.Resource)))
 		g.stored, g.template = strings.ToLower(n.Name), g.template || n.Template
 	}
 	return g

@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -26,18 +27,34 @@ func (m *Map) TakeAlong() {
 }
 
 func (m *Map) findCompanions() {
-	m.shared, m.undecided = nil, map[*config.Resource]error{}
+	m.shared, m.unordered, m.undecided = nil, nil, map[*config.Resource]error{}
+	var companions []companion
+	var others []*eval.Instance
 	for _, r := range m.blocks() {
-		if r.Addr.Mode != addr.Managed || proxmox.IsAnyGuest(r.Addr) || !m.dependsOnHosts(r) {
+		depends := m.dependsOnHosts(r)
+		if r.Addr.Mode != addr.Managed || proxmox.IsAnyGuest(r.Addr) || !depends && !m.mayBeAttached(r) {
 			continue
 		}
 		instances, err := instancesOf(m.survey.Tracer().Root, r)
-		if err != nil {
+		if err != nil && depends {
 			m.undecided[r] = err
 		}
 		for _, i := range instances {
-			m.classify(i)
+			if _, held := m.holder(i.Addr); held || m.companions[i.Addr.String()] {
+				continue
+			}
+			if c := m.classify(i, instances); c.holder != "" {
+				companions = append(companions, c)
+			} else {
+				others = append(others, i)
+			}
 		}
+	}
+	if m.goal.Removes() && !m.goal.All {
+		companions = m.spareStaying(companions, others)
+	}
+	for _, c := range companions {
+		m.give(c.Addr, c.holder)
 	}
 }
 
@@ -45,21 +62,63 @@ func (m *Map) dependsOnHosts(r *config.Resource) bool {
 	return slices.ContainsFunc(r.Dependencies, func(block string) bool { return m.hostBlocks[block] != nil })
 }
 
-func (m *Map) classify(i *eval.Instance) {
-	if _, held := m.holder(i.Addr); held || m.companions[i.Addr.String()] {
-		return
+// mayBeAttached reports whether a block has an argument that names a guest by its VMID.
+func (m *Map) mayBeAttached(r *config.Resource) bool {
+	for name := range proxmox.AttachmentShape(r.Addr) {
+		if _, written := r.Body.ByName[name]; written {
+			return true
+		}
 	}
-	owners := m.ownersOf(i)
+	return false
+}
+
+// classify returns a resource as a companion, with no holder if it is none. siblings are its block's instances.
+func (m *Map) classify(i *eval.Instance, siblings []*eval.Instance) companion {
+	if err := m.survey.Tracer().Use(i).Err; err != nil {
+		if m.dependsOnHosts(i.Block) {
+			m.undecided[i.Block] = err
+		}
+		return companion{}
+	}
+	owners, bearer := m.ownersOf(i), m.bearerOf(i)
+	c := companion{Instance: i, holder: bearer, attached: bearer != ""}
 	switch {
-	case m.survey.Tracer().Use(i).Err != nil:
-		m.undecided[i.Block] = m.survey.Tracer().Use(i).Err
-	case len(owners) == 1 && m.targets.Has(owners[0]) && m.goal.State == "absent" && m.isProtected(i.Addr):
-		m.Warnings.Add(protected(i, owners[0]))
-	case len(owners) == 1:
-		m.give(i.Addr, owners[0])
-	case slices.ContainsFunc(owners, m.targets.Has):
+	case c.attached && !m.canGoWith(i, bearer):
+		return companion{}
+	case c.attached:
+	case len(owners) == 0 || m.isSupply(i, siblings):
+		return companion{}
+	default:
+		c.holder = cmp.Or(m.homeOf(i), sole(owners))
+	}
+	if c.holder == "" && slices.ContainsFunc(owners, m.targets.Has) {
 		m.shared = append(m.shared, i.Addr)
 	}
+	if m.targets.Has(c.holder) && m.goal.State == "absent" && m.isProtected(i.Addr) {
+		m.Warnings.Add(protected(i, c.holder))
+		return companion{}
+	}
+	return c
+}
+
+// canGoWith reports whether a part of a guest can be planned with that guest. It notes what the run must warn of.
+func (m *Map) canGoWith(i *eval.Instance, bearer string) bool {
+	read := m.readBy(i)
+	absent := func(holder string) bool { return !m.targets.Has(holder) && !m.directory().made[holder] }
+	switch {
+	case !m.targets.Has(bearer):
+		if slices.ContainsFunc(read, m.targets.Has) {
+			m.shared = append(m.shared, i.Addr)
+		}
+		return true
+	case !slices.Contains(m.ownersOf(i), bearer) && (m.goal.Removes() || !m.directory().made[bearer]):
+		m.unordered = append(m.unordered, i.Addr)
+		return false
+	case !m.goal.Removes() && slices.ContainsFunc(read, absent):
+		m.shared = append(m.shared, i.Addr)
+		return false
+	}
+	return true
 }
 
 // isProtected reports whether prevent_destroy may hold for an instance.
@@ -129,10 +188,23 @@ func (m *Map) findLeftovers() {
 		if i, err := m.survey.Root.Instance(o.Addr); i != nil || err != nil {
 			continue
 		}
-		if holder := m.storedOwner(o, byBlock); holder != "" && m.goal.Consent.Releases(o.Addr, holder) {
+		if holder := m.leftoverOwner(o, byBlock); holder != "" && m.goal.Consent.Releases(o.Addr, holder) {
 			m.give(o.Addr, holder)
 		}
 	}
+}
+
+// leftoverOwner returns the holder of the guest that an object which has left the configuration goes with, or "".
+func (m *Map) leftoverOwner(o *state.Object, byBlock map[string][]*state.Object) string {
+	r, owner := o.Addr.Resource, m.storedOwner(o, byBlock)
+	if vmid, attached := proxmox.AttachedTo(r, stored(o, proxmox.AttachmentShape(r))); attached {
+		return m.directory().withVMID(vmid, o.Provider, []string{owner})
+	}
+	// The state can't tell a module's depends_on from a value, so what lies beside another guest is left.
+	if home := m.directory().home(o.Addr); outlastsGuests(o) || home != "" && home != owner {
+		return ""
+	}
+	return owner
 }
 
 // storedOwner returns the one holder that the state shows an object to depend on, or "".
@@ -160,11 +232,7 @@ func (m *Map) storedOwner(o *state.Object, byBlock map[string][]*state.Object) s
 			holders = append(holders, holder)
 		}
 	}
-	slices.Sort(holders)
-	if holders = slices.Compact(holders); len(holders) != 1 {
-		return ""
-	}
-	return holders[0]
+	return sole(holders)
 }
 
 func hasKey(o *state.Object) bool { return !o.Addr.InnermostKey().IsZero() }

@@ -3,6 +3,7 @@ package owner
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
@@ -18,6 +19,8 @@ const byAddress = "Give its address in vms_target, with {name} for the host, or 
 // findByName does the work of vms_target: auto. While every host has its module.vm, it evaluates no name in there.
 func (m *Map) findByName() {
 	keyed := m.keyedBy()
+	usual := hasKeyedModule(m.survey.Config, m.targets)
+	m.targets.ByNameAlone = !usual
 	var lacking []string
 	for _, h := range m.goal.Hosts {
 		if !keyed(h.VM) {
@@ -38,16 +41,34 @@ func (m *Map) findByName() {
 		}
 	}
 	without := slices.DeleteFunc(slices.Clone(lacking), func(vm string) bool { return c.byName[vm] != nil })
+	m.warnOfNearMisses(c, without)
 	if len(without) == 0 || m.goal.Removes() {
 		return
 	}
 	// A play over module.vm may have hosts that are no VMs, and a name elsewhere must not stop it.
-	usual := hasKeyedModule(m.survey.Config, m.targets)
 	for _, f := range c.open.Distinct() {
 		m.object(f, usual || m.goal.All)
 	}
 	if !usual && len(c.open) == 0 && len(without) == len(m.goal.Hosts) && !m.goal.Typed {
 		m.Warnings.Add(noHostHasOne(c))
+	}
+}
+
+// warnOfNearMisses tells of each host with no guest that may be meant for one: its name is
+// that guest's but for a domain, or is its key. It may as well be another machine, so it does not get that guest.
+func (m *Map) warnOfNearMisses(c *census, hosts []string) {
+	for _, vm := range hosts {
+		for _, g := range c.guests {
+			name := g.name()
+			key, _ := g.at.InnermostKey().AsString()
+			alike := strings.HasPrefix(vm, name+".") || strings.HasPrefix(name, vm+".") || strings.EqualFold(vm, key)
+			if alike && name != "" && !m.targets.Has(name) {
+				f := fault.New(fault.Request, "Host is not named as its guest",
+					"No guest is named %q, so that host is left alone. %s is named %q.", vm, g.at, name)
+				f.VM = vm
+				m.Warnings.Add(f.Then("If that is its guest, set the host's serverHostname to %s.", name))
+			}
+		}
 	}
 }
 
@@ -99,12 +120,13 @@ func (m *Map) pick(c *census, name string) (*guest, *fault.Fault) {
 		return nil, doubled(name, all)
 	case !g.renamed():
 		return g, nil
-	case name == g.stored:
-		return nil, nil
-	case m.goal.Removes():
-		return nil, fault.New(fault.Guard, "Guest has two names",
-			"%s is %q in the configuration, but the state has %q there.", g.at, g.configured, g.stored).
-			In(g.place).Then("If that is the guest that you mean, apply its new name first. Or: %s", byAddress)
+	case g.keepsName && !m.targets.Has(g.configured):
+		if name == g.configured {
+			return nil, nil
+		}
+		return g, nil
+	case name == g.stored || m.goal.Removes():
+		return nil, twoNames(g)
 	}
 	// As when a name is put into the middle of a counted list: one host would get another's disks.
 	for _, other := range c.byName[g.stored] {
@@ -115,6 +137,17 @@ func (m *Map) pick(c *census, name string) (*guest, *fault.Fault) {
 		}
 	}
 	return g, nil
+}
+
+func twoNames(g *guest) *fault.Fault {
+	next := "If it was renamed, run for %[1]q first, and call its host so. " +
+		"If %[2]q was taken out of a counted list, put it back until it is removed."
+	if g.keepsName {
+		next = "Its block ignores changes of the name, so call its host %[2]q, not %[1]q."
+	}
+	return fault.New(fault.Guard, "Guest has two names",
+		"%s is %q in the configuration, but the state has %q there.", g.at, g.configured, g.stored).
+		In(g.place).Then(next+" Or: %[3]s", g.configured, g.stored, byAddress)
 }
 
 func doubled(name string, guests []*guest) *fault.Fault {

@@ -28,6 +28,7 @@ func (m *Map) checkRemoval() {
 			Then("Take the guest out of the configuration, and run with vms_all to bring them up to date."))
 	}
 	m.warnUndecided(&m.Verdict)
+	m.warnUnordered(&m.Verdict)
 	if m.goal.State != "absent" {
 		return
 	}
@@ -93,6 +94,25 @@ func (m *Map) warnUndecided(v *fleet.Verdict) {
 	}
 }
 
+// warnUnordered names the parts of guests that could be made before their guest is, or destroyed after it.
+func (m *Map) warnUnordered(v *fleet.Verdict) {
+	var left []string
+	for _, a := range m.unordered {
+		if !m.goal.IsExtra(a) && (!m.goal.Removes() || m.survey.State.Get(a) != nil) {
+			left = append(left, a.String())
+		}
+	}
+	next := "Run again once the guest is made."
+	if m.goal.Removes() {
+		next = "Name them in vms_extra_targets, with consent for each."
+	}
+	if len(left) > 0 {
+		v.Warnings.Add(fault.New(fault.Guard, "Parts of a guest were left out",
+			"These have the VMID of a host's guest, but do not depend on it: %s.", report.Few(left)).
+			Then("%s Or have them refer to the guest's vm_id.", next))
+	}
+}
+
 // Reconsider looks again, with the plan's values, at the blocks whose instances could not be told before.
 // It reports whether the run has more to take in, and so must plan again.
 func (m *Map) Reconsider(ctx context.Context, w *engine.Work) bool {
@@ -111,6 +131,7 @@ func (m *Map) CheckOutside(ctx context.Context, w *engine.Work) (v fleet.Verdict
 		return v
 	}
 	m.warnUndecided(&v)
+	m.warnUnordered(&v)
 	m.checkTriggers(w, &v)
 	shared := slices.DeleteFunc(slices.Clone(m.shared), w.Plans)
 	if len(shared) == 0 {

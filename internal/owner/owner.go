@@ -1,6 +1,7 @@
 // Package owner tells which host each object of a configuration belongs to, and so what a run for some hosts takes in.
 //
-// A host has a guest, or all that vms_target gives it. A companion depends on one host's guest and on no other.
+// A host has a guest, or all that vms_target gives it. A companion is a part of one host's guest,
+// or depends on that guest and on no other.
 // A supply is what a guest or a companion depends on. What depends on several guests is shared, and is no host's.
 package owner
 
@@ -32,12 +33,16 @@ type Map struct {
 
 	companions map[string]bool // by address, whichever host's
 	shared     []addr.Instance // what the run's guests share with others, or with each other
+	unordered  []addr.Instance // parts of the run's guests that do not depend on them, and are left out
 	undecided  map[*config.Resource]error
 
 	mu       sync.Mutex
 	hostless map[string]bool
 	owners   map[*eval.Instance][]string
-	supplies func() map[string]bool
+
+	supplies  func() map[string]bool
+	directory func() *directory
+	users     func() map[*eval.Instance][]*eval.Instance
 }
 
 // Find ties the goal's hosts to their guests, and records that in the goal's Targets.
@@ -63,6 +68,7 @@ func Find(s *engine.Survey, g fleet.Goal) *Map {
 // look has the map go by a survey from now on.
 func (m *Map) look(s *engine.Survey) {
 	m.survey, m.owners, m.supplies = s, map[*eval.Instance][]string{}, sync.OnceValue(m.othersSupplies)
+	m.directory, m.users = sync.OnceValue(m.makeDirectory), sync.OnceValue(m.findUsers)
 }
 
 // blocks returns every resource and data block, in a fixed order.

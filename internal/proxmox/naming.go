@@ -1,11 +1,14 @@
 package proxmox
 
 import (
+	"slices"
+
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/tofu/addr"
+	"fleet.vms/internal/tofu/config"
 	"fleet.vms/internal/tofu/eval"
 )
 
@@ -25,6 +28,15 @@ func NamingShape(r addr.Resource) eval.Shape {
 		return eval.Shape{"initialization": {"hostname": nil}, TemplateArgument: nil}
 	}
 	return eval.Shape{"name": nil, TemplateArgument: nil}
+}
+
+// IgnoresName reports whether ignore_changes keeps a block's name from reaching a guest that exists.
+func IgnoresName(block *config.Resource) bool {
+	name := cty.GetAttrPath("name")
+	if block.Addr.Type == guest.ContainerType {
+		name = cty.GetAttrPath("initialization").IndexInt(0).GetAttr("hostname")
+	}
+	return block.IgnoreAll || slices.ContainsFunc(block.Ignore, name.HasPrefix)
 }
 
 // NamingOf reads a guest's stored value, or its arguments in the types that they were written in.

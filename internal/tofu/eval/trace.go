@@ -27,8 +27,9 @@ type Tracer struct {
 // Use is what one instance depends on, without looking past it.
 type Use struct {
 	Needed []*Instance // those that it is written to depend on
+	Read   []*Instance // those of Needed whose values reach it, or that it names by key
 	Pulled []*Group    // all that evaluating it pulls
-	Err    error       // set if its references could not be evaluated, so that both lists may lack some
+	Err    error       // set if its references could not be evaluated, so that the lists may lack some
 }
 
 // Group is instances of one block. Many users share one.
@@ -38,7 +39,7 @@ type groups map[*config.Resource]*Group
 
 // Trace returns a Tracer over a World that does no work.
 func (p Program) Trace(o Options) *Tracer {
-	o.Passive = true
+	o.Passive, o.Functions = true, withTracingTry(o.Functions)
 	root := p.Root(o)
 	root.tracing = true
 	return &Tracer{
@@ -95,7 +96,8 @@ func (t *Tracer) trace(i *Instance) *Use {
 		}
 	}
 
-	use := &Use{Needed: slices.Collect(maps.Keys(e.exact)), Err: e.err}
+	use := &Use{Read: slices.Collect(maps.Keys(e.exact)), Err: e.err}
+	use.Needed = slices.Clone(use.Read)
 	shown := map[*config.Resource]bool{}
 	for other := range e.exact {
 		shown[other.Block] = true
@@ -108,8 +110,13 @@ func (t *Tracer) trace(i *Instance) *Use {
 		if named := e.named[block]; named != nil {
 			group, e.meant[block] = named, true
 		}
-		if !shown[block] {
-			use.Needed = append(use.Needed, e.likely(i, block, group)...)
+		if shown[block] {
+			continue
+		}
+		likely := e.likely(i, block, group)
+		use.Needed = append(use.Needed, likely...)
+		if e.named[block] != nil {
+			use.Read = append(use.Read, likely...)
 		}
 	}
 	slices.SortFunc(use.Needed, func(a, b *Instance) int { return a.Addr.Compare(b.Addr) })

@@ -41,6 +41,16 @@ func tracesIn(v cty.Value) cty.ValueMarks {
 	return marks
 }
 
+// Origins returns the instances that a value of a Tracer's came from.
+func Origins(v cty.Value) (found []*Instance) {
+	for mark := range tracesIn(v) {
+		if i, isInstance := mark.(*Instance); isInstance {
+			found = append(found, i)
+		}
+	}
+	return found
+}
+
 // withAwaited has an output that uses no instance come from those in its depends_on.
 func (s *Scope) withAwaited(v cty.Value, dependsOn []config.Ref, from *cell) (cty.Value, error) {
 	if len(dependsOn) == 0 || len(tracesIn(v)) > 0 {

@@ -195,3 +195,23 @@ resource "terraform_data" "record" {
 	}
 	r.does(r.Plan("--all"), `VM.vm["`+failed[0]+`"]=create`, `terraform_data.record["`+failed[0]+`"]=create`)
 }
+
+func TestTryKeepsWhatItLookedInto(t *testing.T) {
+	r := newRig(t, `
+resource "VM" "vm" {
+  count = 2
+  name  = "w${count.index}"
+  STOPPED
+}
+locals { hosts = [VM.vm[0].vm_id, try(VM.vm[1].ipv4_addresses[1][0], "")] }
+resource "terraform_data" "inventory" { input = local.hosts }
+resource "terraform_data" "record" {
+  count = 2
+  input = try(VM.vm[count.index + 2].vm_id, VM.vm[count.index].ipv4_addresses[1][0], "none")
+}
+`)
+	r.does(r.Apply("w0"), "VM.vm[0]=create", "terraform_data.record[0]=create")
+	r.Apply("--all").OK()
+	gone := r.does(r.Plan("w0", "--state=absent", "--allow=w0:destroy"), "VM.vm[0]=delete", "terraform_data.record[0]=delete")
+	r.warns(gone, "Shared resources stay", "terraform_data.inventory")
+}

@@ -142,6 +142,8 @@ resource "VM" "vm" {
 	r.refuses("b --state=absent --allow=b:destroy", "Several guests have one name", "(in the state)")
 	r.rewrite(strings.Replace(counted, `["a", "b"]`, `["c", "b"]`, 1))
 	r.refuses("c --state=absent --allow=c:destroy", "Guest has two names")
+	r.refuses("a --state=absent --allow=a:destroy", "Guest has two names", "counted list")
+	r.Module(testkit.Values{"var_file": "none", "hosts": []string{"a"}}).Refused("Guest has two names")
 	r.does(r.Apply("c"), "VM.vm[0]=update")
 
 	renamed := strings.NewReplacer(`"vm"`, `"guest"`, `"a"`, `"c"`).Replace(counted)
@@ -173,4 +175,47 @@ resource "VM" "pool" {
 	if whole.Hosts["switch"].Failed {
 		t.Errorf("a host with no guest fails: %v", whole)
 	}
+}
+
+func TestIgnoredName(t *testing.T) {
+	r := newRig(t, `
+variable "name" { default = "old" }
+resource "VM" "vm" {
+  name = var.name
+  STOPPED
+  lifecycle { ignore_changes = [name] }
+}
+`)
+	r.Apply("old").OK()
+	for _, host := range []string{"old", "new"} {
+		if o := r.does(r.Apply(host, "--var=name=new")); o.VMs[host]["vm_id"] == nil {
+			t.Errorf("%s has no guest: %v", host, o)
+		}
+	}
+	r.refuses("new --var=name=new --state=absent --allow=new:destroy", "Guest has two names", `call its host "old"`)
+	r.does(r.Apply("old", "--var=name=new", "--state=absent", "--allow=old:destroy"), "VM.vm=delete")
+}
+
+func TestNearMisses(t *testing.T) {
+	r := newRig(t, `
+variable "vms" {
+  type    = map(object({ name = string }))
+  default = { web = { name = "prod-web" }, db = { name = "db.lan" }, mx = { name = "mail" }, ns = { name = "ns" } }
+}
+resource "VM" "vm" {
+  for_each = var.vms
+  name     = each.value.name
+  STOPPED
+}
+`)
+	hosts := []string{"ns", "web", "db", "mail.example.com", "switch"}
+	o := r.does(r.Module(testkit.Values{"var_file": "none", "hosts": hosts}), `VM.vm["ns"]=create`)
+	for host, name := range map[string]string{"web": "prod-web", "db": "db.lan", "mail.example.com": "mail"} {
+		r.warns(o, `named "`+host+`"`, "serverHostname to "+name)
+	}
+	if said := strings.Join(o.Warnings, "\n") + o.Hosts["switch"].Msg; strings.Contains(said, "entry") {
+		t.Errorf("there are no tfvars, yet the run says %q", said)
+	}
+	r.refuses("web", "No such VM")
+	r.refuses("ns --var=vms={}", "but it has left the configuration")
 }

@@ -20,7 +20,12 @@ const requirement = `terraform {
 // short spells out what every configuration here repeats.
 var short = strings.NewReplacer(
 	"VM.", "proxmox_virtual_environment_vm.", `"VM"`, `"proxmox_virtual_environment_vm"`,
+	"PVE_", "proxmox_virtual_environment_",
 	"STOPPED", "node_name = \"pve1\"\n  started = false",
+)
+
+var shorten = strings.NewReplacer(
+	"proxmox_virtual_environment_vm.", "VM.", "proxmox_virtual_environment_firewall", "PVE_firewall",
 )
 
 // rig is a root module at the top of its folder, with no tfvars and no vms_target.
@@ -52,7 +57,7 @@ func (r *rig) does(o *testkit.Outcome, want ...string) *testkit.Outcome {
 	r.t.Helper()
 	var got []string
 	for _, c := range o.OK().Changes {
-		got = append(got, strings.ReplaceAll(c.Address, "proxmox_virtual_environment_vm.", "VM.")+"="+c.Action)
+		got = append(got, shorten.Replace(c.Address)+"="+c.Action)
 	}
 	slices.Sort(got)
 	slices.Sort(want)

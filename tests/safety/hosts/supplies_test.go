@@ -52,9 +52,9 @@ resource "VM" "vm" {
 func TestTemplateIsMadeWhenNeeded(t *testing.T) {
 	r := newRig(t, `
 resource "VM" "golden" {
-  name     = "golden"
-  template = true
-  STOPPED
+  name      = "golden"
+  template  = true
+  node_name = "pve1"
 }
 resource "VM" "red" {
   name = "red"
@@ -65,6 +65,7 @@ resource "VM" "red" {
 	r.does(r.Plan("red", "--target=proxmox_virtual_environment_vm.{name}"), "VM.golden=create", "VM.red=create")
 	r.refuses("golden", "No such VM")
 	r.does(r.Apply("red"), "VM.golden=create", "VM.red=create")
+	r.does(r.Apply("red"))
 	r.does(r.Apply("red", "--state=absent", "--allow=red:destroy"), "VM.red=delete")
 }
 
@@ -81,4 +82,25 @@ output "suffix" { value = terraform_data.bridge.input }
 `)
 	r.does(r.Plan("web", "--target=module.{name}"), "module.web.VM.this=create", "module.web.terraform_data.beside=create",
 		"module.network.terraform_data.bridge=create")
+}
+
+func TestSuppliesThatReadAnotherGuest(t *testing.T) {
+	r := newRig(t, `
+resource "VM" "boss" {
+  name = "boss"
+  STOPPED
+}
+resource "terraform_data" "join" {
+  count = 2
+  input = VM.boss.vm_id
+}
+resource "VM" "worker" {
+  count       = 2
+  name        = "w${count.index}"
+  description = terraform_data.join[count.index].output
+  STOPPED
+}
+`)
+	r.does(r.Apply("boss"), "VM.boss=create")
+	r.does(r.Apply("w1"), "VM.worker[1]=create", "terraform_data.join[1]=create")
 }

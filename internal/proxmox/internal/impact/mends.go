@@ -25,6 +25,7 @@ type mend func(place) cty.Value
 var mends = map[string]map[string]mend{
 	guest.VMType: {
 		"tags":          keepIf(sameTags),
+		"started":       offIfTemplate,
 		"kvm_arguments": keepIf(sameTrimmed),
 		"boot_order":    unsetIfBlank,
 		"startup":       unlessClone(dropTrailing(isNoStartup)),
@@ -69,6 +70,14 @@ func keepIf(same func(place) bool) mend {
 		}
 		return p.want.Cty()
 	}
+}
+
+// offIfTemplate drops a template's wish to be started. The provider would plan to learn its addresses on every run.
+func offIfTemplate(p place) cty.Value {
+	if p.hasBlock.Get("template").Bool() && p.wantBlock.Get("template").Bool() && !p.has.Bool() {
+		return cty.False
+	}
+	return p.want.Cty()
 }
 
 func sameTags(p place) bool { return slices.Equal(stored(p.want.Texts()), stored(p.has.Texts())) }

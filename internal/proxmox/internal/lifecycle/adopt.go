@@ -40,11 +40,11 @@ func (in *instance) findByName(ctx context.Context, want guest.Guest) (*sighting
 		return nil, err
 	case s.free || s.otherKind:
 		return nil, fault.New(fault.Guard, "No VM to adopt", "%s has no %s.", in.pve.Endpoint(), label(want)).
-			Then("Correct the entry's vm_id, or run with vms_state=present to make the VM.")
+			Then("Correct its vm_id, or run with vms_state=present to make the VM.")
 	case want.Name != "" && !strings.EqualFold(s.name(), want.Name):
 		return nil, fault.New(fault.Guard, "VM to adopt has another name",
 			"VMID %d is named %q, not %q.", want.VMID, s.name(), want.Name).
-			Then("Correct the entry's vm_id, or rename that VM in Proxmox if it is the right one.")
+			Then("Correct its vm_id, or rename that VM in Proxmox if it is the right one.")
 	case owner != nil && !in.isAt(owner):
 		return nil, fault.New(fault.Guard, "VM is in the state already",
 			"%s is recorded as %s.", label(want), owner.Addr).
@@ -63,7 +63,7 @@ func (in *instance) onlyOneNamed(ctx context.Context, want guest.Guest) (api.Ref
 	if err != nil {
 		return api.Ref{}, fault.New(fault.Remote, "Can't search for the VM to adopt",
 			"Not every node could be searched for %s: %w.", want.Name, err).
-			Then("Bring that node back, or set the entry's vm_id.")
+			Then("Bring that node back, or set its vm_id.")
 	}
 	var refs []api.Ref
 	var places []string
@@ -84,7 +84,7 @@ func (in *instance) onlyOneNamed(ctx context.Context, want guest.Guest) (api.Ref
 	}
 	return api.Ref{}, fault.New(fault.Guard, "VM name is ambiguous",
 		"%d guests are named %s: %s.", len(refs), want.Name, strings.Join(places, ", ")).
-		Then("Set the entry's vm_id to the one to adopt.")
+		Then("Set its vm_id to the one to adopt.")
 }
 
 // guests asks each node that has any, since the cluster's list may show an old name or none.

@@ -272,7 +272,7 @@ func (in *instance) reread(ctx context.Context, prior provider.Object) (provider
 func taken(name string, vmid int) error {
 	return fault.New(fault.Remote, "VMID is taken",
 		"Another guest took VMID %d before %s was made. That guest was left alone.", vmid, name).
-		Then("Run again, with another vm_id if the entry sets one.")
+		Then("Run again, with another vm_id if the configuration sets one.")
 }
 
 func notMade(g guest.Guest) error {

@@ -101,7 +101,7 @@ func (in *instance) findUnsettled(ctx context.Context, op *operation.Operation, 
 
 func (in *instance) elsewhere(op *operation.Operation) error {
 	return fault.New(fault.Guard, "VM may exist on another server",
-		"A run began to create %s through %s, and did not record the outcome. The entry now leads to %s, "+
+		"A run began to create %s through %s, and did not record the outcome. Its provider now leads to %s, "+
 			"which does not have it.",
 		label(op.Guest()), cmp.Or(op.Cluster, op.Provider), in.pve.Endpoint()).
 		Then("Set the server back and run once. If that server is gone for good, "+

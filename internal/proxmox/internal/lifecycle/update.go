@@ -152,7 +152,7 @@ func (r *updater) checkDisks() error {
 			"%s has a disk at %s that is not in its configuration, "+
 				"and the provider detaches such disks when it changes another. Nothing was written to it.",
 			label(r.before), strings.Join(unseen, " and ")).
-			Then("Add that disk to the entry, or detach it in Proxmox.")
+			Then("Add that disk to the configuration, or detach it in Proxmox.")
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func (s *subject) clone(ctx context.Context, nodes []api.Node) {
 	}
 	if s.losesGuest(from.VMID) {
 		s.cantClone("the plan destroys that guest",
-			"Make the copy as an entry of its own first, and destroy its source in a later run.")
+			"Make the copy as a guest of its own first, and destroy its source in a later run.")
 		return
 	}
 	unknown := block.Get("node_name").Unknown() || block.Get("datastore_id").Unknown()
