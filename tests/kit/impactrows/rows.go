@@ -161,7 +161,7 @@ const BaseContainer = `vm_id = vmid, node_name = node, unprivileged = true
 	operating_system = {template_file_id = "local:vztmpl/debian.tar.zst", type = "debian"}
 	disk = {datastore_id = store, size = 4}, network_interface = {name = "eth0"}
 	cpu = {cores = 1}, memory = {dedicated = 512}
-	initialization = {hostname = hostname, ip_config = {ipv4 = {address = "192.0.2.8/24"}}}`
+	initialization = {hostname = hostname, ip_config = {ipv4 = {address = "192.0.2.${10 + vmid % 200}/24"}}}`
 
 // Containers change a container.
 var Containers = []Row{

@@ -44,7 +44,7 @@ func told(e review.Effect) string {
 			s += []string{" restarts", " stops", " off"}[i]
 		}
 	}
-	return strings.Join(append([]string{s + ": " + strings.Join(report.Reasons(e.Reasons), "; ")}, report.Notes(&review.Item{Effect: e})...), " | ")
+	return strings.Join(append([]string{s + ": " + strings.Join(report.Reasons(e.Reasons), "; ")}, report.Notes(&review.Item{Change: &plan.Change{}, Effect: e})...), " | ")
 }
 
 func TestUpdates(t *testing.T) {
