@@ -32,7 +32,11 @@ func Move(ctx context.Context, req request.Request, from, to string, progress fu
 			if err != nil {
 				return err
 			}
-			return c.move(ctx, l, targets, m)
+			var along []move
+			if isName(from) && isName(to) {
+				along = c.along(m, stored)
+			}
+			return c.move(ctx, l, targets, m, along)
 		})
 	})
 }
@@ -134,14 +138,8 @@ func (m move) apply(i addr.Instance) (addr.Instance, bool) {
 
 func (m move) reversed() move { return move{m.to, m.from} }
 
-func (c command) move(ctx context.Context, l *ledger.Ledger, targets *fleet.Targets, m move) error {
-	stored := l.State()
-	open := proxmox.Operations(l.Journal(), stored)
-	if err := m.refuseUnsettled(open, stored); err != nil {
-		return err
-	}
-	var removals, puts []state.Edit
-	var inTheWay []string
+// edits also returns the addresses that are taken where the objects would go.
+func (m move) edits(stored *state.State) (removals, puts []state.Edit, inTheWay []string) {
 	for _, o := range stored.Objects() {
 		if to, moves := m.apply(o.Addr); moves {
 			removals = append(removals, state.Edit{Addr: o.Addr, Deposed: o.Deposed})
@@ -150,16 +148,35 @@ func (c command) move(ctx context.Context, l *ledger.Ledger, targets *fleet.Targ
 			inTheWay = append(inTheWay, o.Addr.String())
 		}
 	}
+	return removals, puts, inTheWay
+}
+
+func (c command) move(ctx context.Context, l *ledger.Ledger, targets *fleet.Targets, m move, along []move) error {
+	stored := l.State()
+	open := proxmox.Operations(l.Journal(), stored)
+	for _, each := range append([]move{m}, along...) {
+		if err := each.refuseUnsettled(open, stored); err != nil {
+			return err
+		}
+	}
+	removals, puts, inTheWay := m.edits(stored)
 	switch {
 	case len(puts) == 0 && (len(inTheWay) > 0 || m.check() != nil && holds(stored, m.to)):
 		c.Msg = "Nothing to move: " +
 			"the state has nothing at " + m.from.String() + ", and already has " + m.to.String() + "."
+		if m.check() != nil { // The name that was not found stands for an address of no meaning here.
+			c.Msg = "Nothing to move: the state already has " + m.to.String() + "."
+		}
 		return m.readdress(ctx, l.Journal(), open)
 	case len(puts) == 0:
 		return notInState(targets, m.from, stored)
 	case len(inTheWay) > 0:
 		return fault.New(fault.Guard, "The new address is taken", "The state already holds %s.", report.Few(inTheWay)).
 			Then("Nothing was changed. Choose another name, or first forget or move what is there.")
+	}
+	for _, companion := range along {
+		leaving, arriving, _ := companion.edits(stored)
+		removals, puts = append(removals, leaving...), append(puts, arriving...)
 	}
 	for i, put := range puts {
 		c.detail("%s -> %s", removals[i].Addr, put.Addr)

@@ -30,7 +30,14 @@ resource "proxmox_virtual_environment_vm" "guest" {
   name      = each.key
   node_name = "pve1"
   started   = false
-}`, "Moved 1 object", `proxmox_virtual_environment_vm.guest["www"]`},
+}
+resource "proxmox_virtual_environment_haresource" "guest" {
+  for_each    = proxmox_virtual_environment_vm.guest
+  resource_id = "vm:${each.value.vm_id}"
+  state       = "stopped"
+}
+resource "terraform_data" "keeps_its_key" { for_each = toset(["web"]) }
+`, "Moved 2 objects", `proxmox_virtual_environment_vm.guest["www"]`},
 		"a module each": {`
 module "guest" {
   source   = "../../guest"
@@ -62,7 +69,9 @@ module "guest" {
 			wantIn(t, f.CLI("state", "mv", "web", "www", "--json").OK().Msg, c.moved)
 			f.CLI("state", "mv", "web", "www", "--json").Unchanged()
 			wantIn(t, f.CLI("show", "WWW").OK().Stdout, c.address)
-			f.Apply("--all").OK()
+			if o := f.Apply("--all").OK(); len(o.Changes) != 1 {
+				t.Errorf("want the new name alone from %v", o)
+			}
 			if got := f.Guest("www").VMID; got != vmid {
 				t.Errorf("www has VMID %d, want %d", got, vmid)
 			}
