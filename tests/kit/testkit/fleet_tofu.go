@@ -99,7 +99,7 @@ func (r *TofuRunner) refreshCopy() {
 	variables, err := os.ReadFile(f.VarFile)
 	check(f.t, err)
 	f.WriteFile(filepath.Join(r.root(), name), string(variables))
-	if f.Database == "" && f.Bucket == nil {
+	if f.Database == "" && f.Bucket == nil && f.Env["TF_HTTP_ADDRESS"] == "" {
 		f.WriteFile(filepath.Join(r.root(), "zz_backend_override.tf"), fmt.Sprintf("terraform {\n  backend \"local\" {\n    path = %q\n  }\n}\n", f.StateFile))
 	}
 }

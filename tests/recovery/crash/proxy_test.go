@@ -111,3 +111,14 @@ func relay(client net.Conn, target string, saved func(string)) {
 		}
 	}
 }
+
+// watchServer calls saved after each request but a read has had its effect, before the answer leaves.
+func watchServer(s *testkit.StateServer, saved func(what string)) (stop func()) {
+	s.SetHook(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		serve(w, r) // Its short answer stays in the buffer until this returns.
+		if r.Method != http.MethodGet {
+			saved(r.Method + " " + r.URL.Path)
+		}
+	})
+	return func() { s.SetHook(nil) }
+}

@@ -185,5 +185,5 @@ func TestKillAnywhereInADayTwoTask(t *testing.T) {
 		t.Skip("a part of the whole suite alone")
 	}
 	t.Parallel()
-	sweep(t, dayTwoStories)
+	sweep(t, dayTwoStories, "file", "postgres", "s3")
 }

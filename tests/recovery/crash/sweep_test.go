@@ -2,6 +2,7 @@ package crash_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -90,7 +91,16 @@ func (tr *trigger) count() int {
 
 func TestKillAnywhere(t *testing.T) {
 	t.Parallel()
-	sweep(t, stories)
+	sweep(t, stories, "file", "postgres", "s3")
+}
+
+// The rerun has only this node's journal and its note of the lock to go by.
+func TestKillAnywhereOverHTTP(t *testing.T) {
+	if !testkit.Whole() {
+		t.Skip("a part of the whole suite alone")
+	}
+	t.Parallel()
+	sweep(t, stories, "http")
 }
 
 // The second write is the outcome. Its intent is still open then, and the outputs still have the VM.
@@ -139,9 +149,9 @@ func TestARerunWaitsForTheTaskThatTheDeadRunBegan(t *testing.T) {
 }
 
 // sweep first counts a run's API writes and saves, then kills one run at each.
-func sweep(t *testing.T, stories []story) {
+func sweep(t *testing.T, stories []story, backends ...string) {
 	for i, s := range stories {
-		for j, backend := range []string{"file", "postgres", "s3"} {
+		for j, backend := range backends {
 			t.Run(s.name+"/"+backend, func(t *testing.T) {
 				t.Parallel()
 				random := rand.New(rand.NewPCG(uint64(i), uint64(j)))
@@ -181,6 +191,13 @@ func (s story) play(t *testing.T, backend string, call, save int) (f *testkit.Fl
 		options.Bucket = testkit.MinIO(t)
 	}
 	f = testkit.NewFleet(t, options)
+	var server *testkit.StateServer
+	if backend == "http" {
+		server = testkit.NewStateServer(t, testkit.GitLab)
+		maps.Copy(f.Env, server.Env())
+		delete(f.Env, "FLEET_VMS_BACKEND")
+		f.SetBackend("terraform {\n  backend \"http\" {}\n}\n")
+	}
 	args = s.prepare(t, f)
 	f.Sim.Reset()
 
@@ -208,6 +225,8 @@ func (s story) play(t *testing.T, backend string, call, save int) (f *testkit.Fl
 		defer func() { f.Env["PG_CONN_STR"] = f.Database }()
 	case "s3":
 		defer watchBucket(f.Bucket, saving.moment)()
+	case "http":
+		defer watchServer(server, saving.moment)()
 	default:
 		defer watchFiles(t, f.StateFile, saving.moment)()
 	}
@@ -229,7 +248,7 @@ func (s story) recovers(t *testing.T, backend string, call, save int) {
 	f, args, _, _ := s.play(t, backend, call, save)
 	noProcessLeft(t, f)
 	f.Sim.SetTaskTime(0)
-	if backend != "file" {
+	if backend == "postgres" || backend == "s3" {
 		f.NewHome()
 	}
 	if backend == "s3" {
