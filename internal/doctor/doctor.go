@@ -224,6 +224,11 @@ func (p examiner) examineLock(ctx context.Context) []Finding {
 	} else if err != nil {
 		return found("lock", Faulty, fault.All(err))
 	}
-	s.Close(ctx)
+	defer s.Close(ctx)
+	if leased, isLease := s.(store.Leased); isLease {
+		if err := leased.Appraise(ctx); err != nil {
+			return found("lock", Faulty, fault.All(err))
+		}
+	}
 	return []Finding{finding("lock", Healthy, "free")}
 }

@@ -156,7 +156,10 @@ func (s *s3Store) changedBehindLock() error {
 
 func (s *s3Store) Prepare(ctx context.Context) error {
 	if !s.prepared {
-		if err := s.tryOut(ctx); err != nil {
+		if err := s.tryWithoutLock(ctx); err != nil {
+			return err
+		}
+		if err := s.Appraise(ctx); err != nil {
 			return err
 		}
 		s.prepared = true
@@ -174,10 +177,14 @@ func (s *s3Store) Prepare(ctx context.Context) error {
 	return s.Check(ctx)
 }
 
-// tryOut finds out what the lock is worth, and warns if that is less than it seems.
-func (s *s3Store) tryOut(ctx context.Context) (err error) {
+func (s *s3Store) Appraise(ctx context.Context) (err error) {
 	if s.lock == nil {
-		return s.tryWithoutLock(ctx)
+		s.warn(fault.New(fault.State, "The state is not locked",
+			"These keys may not write %s, and without use_lockfile tofu takes no lock either. "+
+				"This run stops if it finds that another has written.", s.bucket.describe(s.lockKey())).
+			Then("Let them get, put and delete every object whose key starts with %s, and set use_lockfile = true.",
+				s.key))
+		return nil
 	}
 	if s.unreliable, err = s.lock.serverIgnoresConditions(ctx); err != nil {
 		return err
@@ -199,6 +206,9 @@ func (s *s3Store) tryOut(ctx context.Context) (err error) {
 
 // tryWithoutLock writes the state back as it is: nothing else tells keys that may write it alone from read-only ones.
 func (s *s3Store) tryWithoutLock(ctx context.Context) error {
+	if s.lock != nil {
+		return nil
+	}
 	data, err := s.bucket.get(ctx, s.key)
 	if err != nil {
 		return err
@@ -206,14 +216,7 @@ func (s *s3Store) tryWithoutLock(ctx context.Context) error {
 	if data.etag != s.etag {
 		return s.changedBehindLock()
 	}
-	if err := s.Write(ctx, data.data); err != nil {
-		return err
-	}
-	s.warn(fault.New(fault.State, "The state is not locked",
-		"These keys may not write %s, and without use_lockfile tofu takes no lock either. "+
-			"This run stops if it finds that another has written.", s.bucket.describe(s.lockKey())).
-		Then("Let them get, put and delete every object whose key starts with %s, and set use_lockfile = true.", s.key))
-	return nil
+	return s.Write(ctx, data.data)
 }
 
 func (s *s3Store) Check(ctx context.Context) error {
@@ -222,8 +225,6 @@ func (s *s3Store) Check(ctx context.Context) error {
 	}
 	return s.lock.check(ctx)
 }
-
-func (*s3Store) leased() {}
 
 func (s *s3Store) Regain(ctx context.Context) error {
 	if s.lock == nil {

@@ -82,7 +82,8 @@ type Lasting interface {
 // Check and Regain may be called from any goroutine.
 type Leased interface {
 	Lasting
-	leased()
+	// Appraise finds out what the lock is worth, and warns if that is less than it seems. It writes only the lock.
+	Appraise(ctx context.Context) error
 }
 
 // Records are named lists of entries. An entry is one line of text, and is kept

@@ -284,11 +284,22 @@ func TestTheRealLeaseRunsOutAfterAMinute(t *testing.T) {
 	f.TofuPlansNoChange()
 }
 
+func TestTheDoctorTellsOfALockThatKeepsNobodyOut(t *testing.T) {
+	f, b := newFleet(t)
+	b.Intercept(func(w http.ResponseWriter, r *http.Request) { b.Forward(w, r, "If-Match", "If-None-Match") })
+	if o := f.CLI("doctor").OK(); !strings.Contains(o.Stdout, "lock is not reliable") || len(b.Keys()) > 0 {
+		t.Errorf("the bucket has %q after %v", b.Keys(), o)
+	}
+}
+
 func TestRefusalsComeFirstAndShowNoKey(t *testing.T) {
 	f, b := newFleet(t)
 	f.AddVM("a")
 	f.SetBackend(b.Backend(`dynamodb_table = "locks"`))
 	f.Apply("a").Refused("dynamodb_table", "backend_override.tf")
+	f.SetBackend(b.Backend(`dynamodb_table = "locks"`, "use_lockfile = true"))
+	f.Plan("a").Refused("dynamodb_table")
+	f.CLI("state", "migrate", "--to=local", "--json").Refused("dynamodb_table")
 	f.SetBackend(b.Backend(`allowed_account_ids = ["123456789012"]`))
 	f.Apply("a").Refused("allowed_account_ids")
 
