@@ -205,8 +205,9 @@ func (p *Project) fork(other store.Location, holds string) error {
 func (p *Project) wayOver(other store.Location) string {
 	from, to := store.Kind(other), store.Kind(p.Location)
 	migrate := "fleet-vms state migrate --to " + to + " --from "
-	if from == "local" {
-		if own, err := store.Locate(p.ownFileBackend()); err == nil && samePlace(own, other) {
+	if file, isFile := other.(store.File); isFile {
+		// A restore would leave the journal behind, and the file in use.
+		if own, err := store.Locate(p.ownFileBackend()); err == nil && samePlace(own, other) || file.HasRecords() {
 			return migrate + other.String()
 		}
 		return "fleet-vms state restore --file " + other.String()

@@ -68,6 +68,7 @@ func (c command) migrate(ctx context.Context, source, destination *ledger.Ledger
 			return err
 		}
 		c.detail("The copy was read back, and the source is retired. Use the new backend from now on.")
+		c.detail("If tofu init offers to copy the old state over the new one, answer no.")
 		if store.Kind(source.Location) == "http" {
 			c.Warn(fault.New(fault.State, "Only this machine knows that the source is retired",
 				"An http backend keeps no records, so a run elsewhere could still use %s.", source.Location).

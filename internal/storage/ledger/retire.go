@@ -43,7 +43,7 @@ func (l *Ledger) refuseRetired(ctx context.Context, sum [sha256.Size]byte) error
 			l.Location, r.To, r.Who, r.Time.Format("2006-01-02 15:04 UTC"))
 	}
 	f.Cause = ErrRetired
-	return f.Then("Choose the other backend, with vms_backend or --backend. " +
+	return f.Then("Choose the other backend, with vms_backend or vms_backend_config. " +
 		"To come back here, run fleet-vms state migrate the other way.")
 }
 

@@ -11,6 +11,8 @@ import (
 	"fleet.vms/internal/fault"
 )
 
+const recordsSuffix = ".fleet-vms"
+
 // File is the path of a state in a file. Its records are in the folder PATH.fleet-vms.
 type File string
 
@@ -22,13 +24,24 @@ func (File) Secrets() []string { return nil }
 // Hosts returns none.
 func (File) Hosts() []string { return nil }
 
+// HasRecords reports whether a run of ours has written to this state.
+func (f File) HasRecords() bool {
+	_, err := os.Stat(f.resolved() + recordsSuffix)
+	return err == nil
+}
+
+// resolved follows links, so that all the names of one file share its records.
+func (f File) resolved() string {
+	if path, err := filepath.EvalSymlinks(string(f)); err == nil {
+		return path
+	}
+	return string(f)
+}
+
 // Try opens the file and locks it. To read a file that is missing takes no lock, since that would create it.
 func (f File) Try(_ context.Context, access Access) (Store, error) {
-	path := string(f)
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved // All the names of one file share its records.
-	}
-	s := &fileStore{Folder: Folder(path + ".fleet-vms"), path: path, readOnly: access.ReadOnly || access.NoLock}
+	path := f.resolved()
+	s := &fileStore{Folder: Folder(path + recordsSuffix), path: path, readOnly: access.ReadOnly || access.NoLock}
 	if access.NoLock {
 		return s, nil
 	}

@@ -50,7 +50,9 @@ type s3Records struct {
 }
 
 func newS3Records(at *s3Location, held func(context.Context) error) *s3Records {
-	return &s3Records{at: at, prefix: at.key + ".fleet-vms/", writer: strings.ToLower(rand.Text()[:8]), held: held}
+	return &s3Records{
+		at: at, prefix: at.key + recordsSuffix + "/", writer: strings.ToLower(rand.Text()[:8]), held: held,
+	}
 }
 
 func (r *s3Records) Describe(name string) string { return r.at.bucket.describe(r.prefix + name + ".*") }

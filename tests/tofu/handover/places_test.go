@@ -346,7 +346,7 @@ func TestNoSecondStateIsStartedBesideAnyOther(t *testing.T) {
 	// The owner adds a backend block, and has not run tofu init yet.
 	f.WriteFile("config/backend.tf", "terraform {\nbackend \"http\" {\n"+settingsFile(server.Settings())+"}\n}")
 	f.Env["TF_HTTP_PASSWORD"] = testkit.StatePassword
-	f.Apply("--all").Refused("Another state exists", "terraform.tfstate holds 1 resource")
+	f.Apply("--all").Refused("terraform.tfstate holds 1 resource", "state migrate --to http --from "+f.ConfigDir)
 	f.CLI("state", "migrate", "--to=http", "--json").Refused("Two states could be meant", "--from")
 	f.CLI("state", "migrate", "--to=http", "--from=config/terraform.tfstate").OK()
 	f.Apply("--all").Unchanged()
