@@ -110,8 +110,9 @@ func TestACreateThatWasCutShortCountsAsAResource(t *testing.T) {
 
 func TestADeclaredBackendAloneRefusesNothing(t *testing.T) {
 	t.Parallel()
-	for _, backend := range []string{`backend "s3" {}`, `backend "local" {}`, `backend "pg" {}`} {
-		equal(t, len(declaring(t, backend).Apply("--all").OK().Warnings), 0)
+	// A partial s3 block tells of a state that tofu init is pointed at.
+	for backend, warnings := range map[string]int{`backend "s3" {}`: 1, `backend "local" {}`: 0, `backend "pg" {}`: 0} {
+		equal(t, len(declaring(t, backend).Apply("--all").OK().Warnings), warnings)
 	}
 	server := testkit.OwnPostgres(t)
 	server.Stop()
