@@ -64,6 +64,9 @@ func Examine(ctx context.Context, req request.Request, progress func(string)) []
 		read = nil
 	}
 	findings = slices.Concat(findings, providers, state, p.examineServers(ctx, blocks), p.examineEntries(ctx, read))
+	if read != nil { // A run with vms_all needs no name.
+		findings = append(findings, byEntry(Doubtful, p.NameDoubts(read.state))...)
+	}
 	findings = append(findings, found("run", Doubtful, p.Warnings())...)
 	for i, f := range findings {
 		findings[i].Check = p.Masker.Text(f.Check)
@@ -195,6 +198,9 @@ func (p examiner) examineState(ctx context.Context, opened bool) ([]Finding, *st
 	}
 	findings := []Finding{finding("state", Healthy, "%s; resources: %d", p.Location, ledger.CountResources(l.State()))}
 	findings = append(findings, found("state", Doubtful, warnings)...)
+	if opened {
+		findings = append(findings, found("state", Faulty, fault.All(p.RefuseFork(ctx, l)))...)
+	}
 	for _, op := range proxmox.Operations(l.Journal(), l.State()) {
 		if op.Kind != journal.Restart {
 			findings = append(findings, finding("state", Doubtful,

@@ -78,3 +78,18 @@ module "guest" {
 		})
 	}
 }
+
+func TestTheDoctorTellsOfANameThatLeadsToNoOneGuest(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "file", fstest.MapFS{
+		"guest/main.tf": {Data: []byte(namedGuest)},
+		"envs/prod/main.tf": {Data: []byte(testkit.OneServer + `
+module "guest" {
+  source = "../../guest"
+  count  = 3
+  name   = ["web", "db", "Web"][count.index]
+}`)},
+	})
+	delete(f.Env, "TF_ENCRYPTION")
+	wantIn(t, f.CLI("doctor").OK().Stdout, `"web" is the name of module.guest[0]`)
+}

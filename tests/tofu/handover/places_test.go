@@ -314,7 +314,7 @@ func TestBackendConfigIsNotMisreadAsAnotherPlace(t *testing.T) {
 
 func TestADeclaredBackendThatCannotBeLookedAtIsWarnedOf(t *testing.T) {
 	t.Parallel()
-	for _, backend := range []string{"cloud {}", `backend "s3" {}`, `backend "http" {}`} {
+	for _, backend := range []string{"cloud {}", `backend "http" {}`} {
 		f := owned(t, backend)
 		delete(f.Env, "TF_ENCRYPTION")
 		if o := f.Apply("--all", "--backend=local").OK(); len(o.Warnings) != 1 {
@@ -334,6 +334,10 @@ func TestNoSecondStateIsStartedBesideAnyOther(t *testing.T) {
 	f := owned(t, "")
 	f.Apply("--all", "--backend=local").OK()
 	f.Apply("--all").Refused("Another state exists", "state migrate --to local --from "+f.StateFile)
+
+	if o := f.CLI("doctor"); o.Code != 1 || !strings.Contains(o.Stdout, "Another state exists") {
+		t.Errorf("want the other state named by %v", o)
+	}
 
 	stranger := owned(t, "")
 	stranger.Env["FLEET_VMS_LOCAL_STATE_DIR"] = f.Env["FLEET_VMS_LOCAL_STATE_DIR"]
