@@ -23,18 +23,20 @@ type providers struct {
 	found     sync.Map // addr.Provider to install.Package
 }
 
-// NewEngine returns an engine for the project. Close it to end its providers.
+// NewEngine returns an engine for the project. Its providers end when it is closed, or else with the project:
+// even a mere look at the configuration starts one for a function.
 func (p *Project) NewEngine() *engine.Engine {
 	for _, m := range p.Config.Modules {
 		p.Log.Warn(m.Warnings...)
 	}
 	idle := newIdlePlans(p)
-	p.cleanups = append(p.cleanups, idle.save)
-	return engine.New(engine.Options{
+	e := engine.New(engine.Options{
 		Program: p.program(), Parallelism: p.Request.Parallelism, Secret: p.Secrets.LearnObject,
 		Explain: proxmox.Explain, Plugin: p.plugin, RemoteState: p.remoteState,
 		Redirect: p.Gateway.Redirect, Idle: idle, Environment: p.commandEnvironment(), Warn: p.Warn,
 	})
+	p.cleanups = append(p.cleanups, idle.save, e.Close)
+	return e
 }
 
 // commandEnvironment returns what a provisioner sees: what a provider does, but our TMPDIR in place of its own.

@@ -96,6 +96,22 @@ resource "terraform_data" "a" {
 	w.wantFile("events", "open early\nclose early\nopen late\nrenew late\nclose late as renewed")
 }
 
+func TestAnInterruptedRunClosesItsEphemeralResources(t *testing.T) {
+	t.Parallel()
+	w := newAlone(t, `ephemeral "mock_secret" "a" { name = "secret" }
+resource "terraform_data" "a" {
+  provisioner "local-exec" { command = "echo yes > begun; sleep 300 # ${ephemeral.mock_secret.a.value}" }
+}
+-- secret --`)
+	run := w.startApply()
+	eventually(t, "the command began", func() bool { return w.file("begun") != "" })
+	must(t, run.Process.Signal(os.Interrupt))
+	if run.Wait() == nil {
+		t.Fatal("the run succeeded")
+	}
+	w.wantFile("events", "open secret\nclose secret\nopen secret\nclose secret")
+}
+
 func TestAWriteOnlyValueIsInNoPlan(t *testing.T) {
 	t.Parallel()
 	w := newAlone(t, `variable "password" { ephemeral = true }

@@ -173,6 +173,7 @@ check "up" {
 	w.forHost("plan", "a").does(guest+"=create").says("!is-down", "missing", "Check was not evaluated", "main.tf line 22")
 	w.forHost("apply", "a").does(guest+"=create").says("Check failed after the changes", "a-is-down")
 	w.forHost("apply", "a").does().says("a-is-down", "!b-is-down", "!Not-this", "!Never-told")
+	w.ours("apply", "--target", `module.host["{name}"]`, "b").does().says("b-is-down", "!a-is-down")
 	w.do("write", []string{"a", "up"})
 	w.forHost("apply", "a").does().says("!is-down")
 }
