@@ -234,7 +234,7 @@ func (it *item) ignoreMarks(marks []cty.Path) []cty.Path {
 func (it *item) propose(
 	ctx context.Context, r *Remote, prior provider.Object, config cty.Value,
 ) (provider.Planned, cty.Value, error) {
-	b := it.block
+	b, written := it.block, config
 	ignores := !prior.Value.IsNull() && (b.IgnoreAll || len(b.Ignore) > 0)
 	if ignores {
 		config = change.Ignore(it.schema.Block, prior.Value, config, b.Ignore, b.IgnoreAll)
@@ -247,6 +247,9 @@ func (it *item) propose(
 			change.CheckPlan(it.schema.Block, prior.Value, config, planned.Value))
 	case ignores:
 		planned.Value = change.Ignore(nil, prior.Value, planned.Value, b.Ignore, b.IgnoreAll)
+	}
+	if ignores { // No prior value stands in for a write-only one, and an update without it might erase a password.
+		config = it.schema.Block.WithWriteOnlyOf(config, written)
 	}
 	return planned, config, err
 }

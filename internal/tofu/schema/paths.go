@@ -1,6 +1,8 @@
 package schema
 
 import (
+	"slices"
+
 	"github.com/zclconf/go-cty/cty"
 )
 
@@ -48,6 +50,21 @@ func (b *Block) WithoutWriteOnly(v cty.Value) cty.Value {
 	v, _ = cty.Transform(v, func(path cty.Path, part cty.Value) (cty.Value, error) { // Its only errors are ours.
 		if _, named := lastStep(path).(cty.GetAttrStep); named && b.IsWriteOnly(path) {
 			return cty.NullVal(part.Type()), nil
+		}
+		return part, nil
+	})
+	return v
+}
+
+// WithWriteOnlyOf returns v with the write-only values that from sets. Neither has marks.
+func (b *Block) WithWriteOnlyOf(v, from cty.Value) cty.Value {
+	paths := b.WriteOnlyPaths(from)
+	if len(paths) == 0 {
+		return v
+	}
+	v, _ = cty.Transform(v, func(path cty.Path, part cty.Value) (cty.Value, error) { // from has each of its paths.
+		if slices.ContainsFunc(paths, path.Equals) {
+			return path.Apply(from)
 		}
 		return part, nil
 	})
