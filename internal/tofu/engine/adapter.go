@@ -32,8 +32,8 @@ type Adapter interface {
 	Plan(ctx context.Context, r *Remote, prior provider.Object, config cty.Value) (provider.Planned, error)
 	// Vet is asked about the create of a replace before its destroy, if the directive says so. An error stops both.
 	Vet(ctx context.Context, r *Remote, create Step) error
-	// Apply is also called for a change that keeps the object but is to be
-	// resumed. A value that comes with an error is stored; a null one is not.
+	// Apply is also called for a change that keeps the object but is to be resumed,
+	// or is unfinished. A value that comes with an error is stored; a null one is not.
 	Apply(ctx context.Context, r *Remote, s Step) (provider.Object, error)
 }
 

@@ -77,11 +77,8 @@ func (w *Work) planCommands(it *item, i *eval.Instance) error {
 		case err != nil:
 		case p.OnDestroy:
 			arguments, err = w.root.DestroyProvisioner(m, it.Addr, p, localExec, mark(it.prior.Value, it.priorMarks))
-		case slices.ContainsFunc(p.Body.Refs, it.block.IsNamedBy):
-			// Its own block has no value before this plan is done, so it is read off the state and the plan so far.
-			arguments, err = provisionerIn(w.view(w.expecting(it), true), it, p, mark(it.After, it.marks))
 		default:
-			arguments, err = i.Provisioner(p, localExec, mark(it.After, it.marks))
+			arguments, err = w.planCreateCommand(it, i, p)
 		}
 		if err == nil {
 			err = checkCommand(p, arguments)
@@ -97,13 +94,34 @@ func (w *Work) planCommands(it *item, i *eval.Instance) error {
 	return faults.Err()
 }
 
+func (w *Work) planCreateCommand(it *item, i *eval.Instance, p *config.Provisioner) (_ cty.Value, err error) {
+	if slices.ContainsFunc(p.Body.Refs, it.block.IsNamedBy) {
+		// Its own block has no value before this plan is done, so it is read off the state and the plan so far.
+		if i, err = instanceIn(w.view(w.expecting(it), true), it); err != nil {
+			return cty.NilVal, err
+		}
+	}
+	return w.allowingLateFiles(func(d eval.Decoder) (cty.Value, error) {
+		return i.Provisioner(p, d, it.expectedSelf())
+	})
+}
+
+// expectedSelf is what the commands of a create will see of their object.
+// One that is unfinished may still lack what its create was waiting for, such as its addresses.
+func (it *item) expectedSelf() cty.Value {
+	if it.Unfinished {
+		return cty.DynamicVal
+	}
+	return mark(it.After, it.marks)
+}
+
 // expecting is the World as it will be after the apply, for an item that is not in the plan yet.
 // The other instances of its block may still be in the making, and are unknown.
 func (w *Work) expecting(it *item) eval.World {
 	return func(i *eval.Instance) (cty.Value, error) {
 		switch {
 		case i.Addr.Equal(it.Addr):
-			return mark(it.After, it.marks), nil
+			return it.expectedSelf(), nil
 		case i.Block == it.block:
 			return cty.DynamicVal, nil
 		}

@@ -201,7 +201,7 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 		return err
 	}
 	got := it.prior
-	if a.resumes(it) || !same(s.Prior, s.Planned.Value) {
+	if a.resumes(it) || it.Unfinished || !same(s.Prior, s.Planned.Value) {
 		got, err = it.adapter.Apply(ctx, a.remote(it), s)
 	}
 	if got.Value.IsNull() {

@@ -4,9 +4,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"fleet.vms/internal/pvesim"
 	"fleet.vms/internal/report"
 )
 
@@ -117,6 +120,35 @@ func TestACreateThatIsFinishedLaterRunsItsCommandsThen(t *testing.T) {
 			w.wantFile("ran", "true")
 			w.stores("!tainted")
 			w.ours("apply").does().says("!Unsettled")
+		})
+	}
+}
+
+func TestTheCommandsOfAFinishedCreateWaitForItsAddresses(t *testing.T) {
+	t.Parallel()
+	for _, signal := range []os.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		t.Run(signal.String(), func(t *testing.T) {
+			t.Parallel()
+			w := newAlone(t, vmWith(`vm_id = 101
+  agent { enabled = true }
+  network_device {}
+  provisioner "local-exec" { command = "echo ${self.ipv4_addresses[1][0]} >> ran" }`))
+			w.sim.SetAgent("a", pvesim.Agent{Silent: true})
+			run := w.startApply()
+			eventually(t, "the guest ran", func() bool { return len(w.sim.Guests()) > 0 && w.sim.Guests()[0].Running })
+			must(t, run.Process.Signal(signal))
+			_ = run.Wait()
+			w.ours("plan").says("runs on this machine", `"errors": []`)
+			// The agent stays silent until the run that finishes the guest has planned.
+			var asked atomic.Int32
+			w.sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
+				if strings.Contains(r.Path, "/agent/") && asked.Add(1) == 3 {
+					w.sim.SetAgent("a", pvesim.Agent{})
+				}
+			}})
+			w.ours("apply").says(`"errors": []`)
+			w.wantFile("ran", "198.51.100.102")
+			w.stores("!tainted")
 		})
 	}
 }

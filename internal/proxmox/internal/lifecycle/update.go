@@ -205,7 +205,7 @@ func (r *updater) finish(ctx context.Context, result provider.Object) (provider.
 	case !r.after.Started:
 	case r.owed != nil && !stayedUp:
 		result.Value, err = r.comeBack(ctx, result.Value)
-	case r.before.Started:
+	case r.before.Started && !r.unfinished: // The commands of a create need what it was waiting for.
 		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
 	default:
 		result.Value, err = r.awaitAddresses(ctx, result.Value)
