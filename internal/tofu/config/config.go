@@ -55,7 +55,7 @@ type Module struct {
 	Warnings fault.List // of what is accepted although some release of OpenTofu would refuse it
 
 	whole Node // depends on all that is in the module
-	// mayBeEmpty is set for a local one. A fetched one with no files is broken, and would plan the removal of all it had.
+	// mayBeEmpty is set for a local one. A fetched one with no files is broken, and would lose all that it had.
 	mayBeEmpty bool
 }
 
