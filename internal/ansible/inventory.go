@@ -40,8 +40,8 @@ func inventoryAnswer(r *report.Result) inventoryResult {
 		}
 		variables := hostVariables(settings)
 		variables["vms_name"], variables["vms_vm"] = name, r.VMs[name]
-		if isGuest {
-			variables["vms_guest"] = r.Guests[name]
+		if guest := r.Guests[name]; isGuest && guest != nil {
+			variables["vms_guest"] = guest
 		}
 		out.Hosts = append(out.Hosts, inventoryHost{name, variables, groups(settings)})
 	}

@@ -3,6 +3,7 @@ package project
 import (
 	"slices"
 
+	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
@@ -28,12 +29,20 @@ func (p *Project) AddKnownGuests(res *report.Result, stored *state.State, target
 	work, entries := e.Inspect(stored), p.Entries()
 	res.Listings = map[string]report.Listing{}
 	unmade := map[string]map[string]any{}
+	var hostless []string
 	for vm, guests := range knownGuests(e.Lookup(stored), stored, targets) {
 		for i := range guests {
 			guests[i].now, guests[i].next = guests[i].portray(work)
 		}
 		guests = slices.DeleteFunc(guests, func(g known) bool { return g.now.IsTemplate() })
-		if len(guests) != 1 {
+		if _, entered := entries[vm]; entered && len(guests) > 1 {
+			res.Listings[vm] = report.Listing{Described: true} // No one guest is its host's, so the entry speaks.
+			continue
+		}
+		if vm == "" || len(guests) != 1 {
+			for _, g := range guests {
+				hostless = append(hostless, g.at.String())
+			}
 			continue
 		}
 		g := guests[0]
@@ -48,6 +57,13 @@ func (p *Project) AddKnownGuests(res *report.Result, stored *state.State, target
 			res.Listings[vm] = listing
 		}
 	}
+	if len(hostless) > 0 {
+		slices.Sort(hostless)
+		p.Warn(fault.New(fault.Configuration, "Some guests are no hosts",
+			"These have no name, one that is in doubt or not known yet, or a target in common: %s.",
+			report.Few(hostless)).
+			Then("Give each a name of its own, or set vms_target. If only the apply knows a name, run with vms_all."))
+	}
 	p.addEntries(res)
 	for vm, facts := range unmade {
 		if res.VMs[vm] == nil {
@@ -56,7 +72,7 @@ func (p *Project) AddKnownGuests(res *report.Result, stored *state.State, target
 	}
 }
 
-// knownGuests returns the guests of each VM.
+// knownGuests returns the guests of each VM. Under "" are those that should have been found by name, and were not.
 func knownGuests(configuration *engine.Lookup, stored *state.State, targets *fleet.Targets) map[string][]known {
 	objects := map[string]*state.Object{}
 	for _, o := range stored.Objects() {
@@ -76,7 +92,7 @@ func knownGuests(configuration *engine.Lookup, stored *state.State, targets *fle
 	}
 	byVM := map[string][]known{}
 	for _, g := range all {
-		if vm := targets.VM(g.at); vm != "" {
+		if vm := targets.VM(g.at); vm != "" || targets.Auto() {
 			byVM[vm] = append(byVM[vm], g)
 		}
 	}

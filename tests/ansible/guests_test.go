@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -151,5 +152,36 @@ compose:
 		want["prod-front"] = "192.0.2.22 25 192.0.2.1 192.0.2.53 vm pve1"
 		want["leased"] = fmt.Sprintf("198.51.100.%d - -  vm pve1", 1+s.Guest("Leased").VMID%254)
 		lists(want)
+	})
+}
+
+func TestTheInventoryLeavesNoGuestOutInSilence(t *testing.T) {
+	t.Parallel()
+	onEachCore(t, func(t *testing.T, s *site) {
+		const guests = `
+resource "proxmox_virtual_environment_vm" "this" {
+  count     = length(var.names)
+  name      = var.names[count.index]
+  node_name = "pve1"
+}
+`
+		s.WriteFile("own/guests/main.tf", requiresProxmox+`variable "names" {}`+guests)
+		s.WriteFile("own/main.tf", requiresProxmox+guests+`
+variable "names" { default = ["twin", "twin", "single"] }
+variable "vms" { default = { pair = { ipv4_address = "192.0.2.7/24" } } }
+module "vm" {
+  for_each = var.vms
+  source   = "./guests"
+  names    = ["main", "sidecar"]
+}
+`)
+		inventory := s.WriteFile("fleet.yml", "{plugin: fleet.vms.fleet, config_dir: own, var_file: none}")
+		o := s.StartProgram(s.tool("ansible-inventory"), "-i", inventory, "--list").Wait().OK()
+		if !strings.Contains(o.Stdout, `"single"`) || !strings.Contains(o.Stdout, `"192.0.2.7"`) {
+			t.Errorf("single or pair is no host: %s", o.Stdout)
+		}
+		if !strings.Contains(o.Stderr, "Some guests are no hosts") || !strings.Contains(o.Stderr, "vm.this[1]") {
+			t.Errorf("the twins are not warned of: %s", o.Stderr)
+		}
 	})
 }
