@@ -106,14 +106,14 @@ func wantErr(t *testing.T, err, want error) {
 	}
 }
 
-func wantHeld(t *testing.T, at store.Location, who string) *store.HeldError {
+func wantHeld(t *testing.T, at store.Location, who string) store.HeldError {
 	t.Helper()
 	_, err := at.Try(t.Context(), store.Access{})
 	held, ok := errors.AsType[*store.HeldError](err)
 	if !ok || !strings.HasPrefix(held.Who, who) {
 		t.Fatalf("got %v, want the lock held by %s", err, who)
 	}
-	return held
+	return *held
 }
 
 func entriesOf(t *testing.T, at store.Location, name string) string {
