@@ -133,7 +133,8 @@ func (m *Map) pick(c *census, name string) (*guest, *fault.Fault) {
 		if other.configured == g.stored && other.stored != g.stored {
 			return nil, fault.New(fault.Guard, "Guests would change names",
 				"%s is %q now and would become %q, while %s would take its name.", g.at, g.stored, name, other.at).
-				In(g.place).Then("Keep each guest at its address, or give it a moved block. If it is meant: %s", byAddress)
+				In(g.place).
+				Then("Keep each guest at its address, or give it a moved block. If it is meant: %s", byAddress)
 		}
 	}
 	return g, nil

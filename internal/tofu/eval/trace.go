@@ -73,7 +73,7 @@ func (t *Tracer) trace(i *Instance) *Use {
 		modules: map[*Scope]bool{}, meant: map[*config.Resource]bool{},
 	}
 	e.all.use(i.each.origin)
-	e.name(i.scope, i.Block.Repeat.Refs())
+	e.name(i.scope, i.Block.Refs())
 	each := i.each
 	each.self = cty.DynamicVal
 	t.evaluate(e, i.scope, each, t.partsOf(&i.Block.Node, i.Block.Expressions))

@@ -127,7 +127,7 @@ func TestASlipOnTheCommandLineIsRefused(t *testing.T) {
 	}
 	f.Apply("idd01", "--state", "absent").Refused("No such VM")
 	f.Apply("id01", "--state", "absent", "--allow", "id01:destroy").Unchanged()
-	wantIn(t, strings.Join(f.Plan("id01", "--target", `module.vms["{name}"]`).Unchanged().Warnings, "\n"), "Check vms_target")
+	f.Plan("id01", "--target", `module.vms["{name}"]`).Refused("Target fits no block", "module.vm.")
 	f.Apply("id01", "--var-file=", "--inventory-dir", f.Dir).Refused("Variable file not found")
 	f.NoWrites()
 }
