@@ -52,9 +52,9 @@ resource %q %q {
 	f.Apply("--all", "--restart=defer").OK()
 
 	for want, o := range map[string]*testkit.Outcome{
-		"owed to a.":          f.Apply("--extra-target", "terraform_data.other"),
-		"a is owed a restart": f.CLI("doctor"),
-		"restart owed":        f.CLI("list"),
+		"owed to a.":                  f.Apply("--extra-target", "terraform_data.other"),
+		vm + ".new is owed a restart": f.CLI("doctor"),
+		"restart owed":                f.CLI("list"),
 	} {
 		if !strings.Contains(o.Stdout, want) {
 			t.Errorf("want %q from %v", want, o)

@@ -105,10 +105,18 @@ func TestACreateThatIsFinishedLaterRunsItsCommandsThen(t *testing.T) {
 			w.do("sim", []string{"mend", "all"})
 		},
 		"the run is killed before it has stored the guest": func(w alone) {
+			var starting atomic.Bool
+			killed := make(chan struct{})
+			w.sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
+				if strings.HasSuffix(r.Path, "/status/start") && !starting.Swap(true) {
+					<-killed
+				}
+			}})
 			run := w.startApply()
-			eventually(w.t, "the guest was made", func() bool { return len(w.sim.Guests()) > 0 })
+			eventually(w.t, "the guest was to start", starting.Load)
 			must(w.t, run.Process.Kill())
 			_ = run.Wait()
+			close(killed)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,7 +124,7 @@ func TestACreateThatIsFinishedLaterRunsItsCommandsThen(t *testing.T) {
 			w := newAlone(t, vmWith(`provisioner "local-exec" { command = "echo ${self.started} >> ran" }`))
 			interrupt(w)
 			w.wantFile("ran", "")
-			w.ours("apply").does(theVM + "=update").says("runs on this machine")
+			w.ours("apply").says("runs on this machine", `"errors": []`, `!"action": "create"`, `!"action": "replace"`)
 			w.wantFile("ran", "true")
 			w.stores("!tainted")
 			w.ours("apply").does().says("!Unsettled")
