@@ -29,16 +29,16 @@ resource "proxmox_virtual_environment_vm" %[1]q {
 %[3]s
   cdrom {
     interface = "ide2"
-    file_id   = %[4]q
+    file_id   = "local:iso/fleet-nixos-installer.iso"
   }
   network_device { bridge = "vmbr0" }
   initialization {
     interface    = "ide0"
-    datastore_id = %[5]q
+    datastore_id = "local-zfs"
     ip_config {
       ipv4 {
-        address = %[6]q
-        gateway = %[7]q
+        address = %[4]q
+        gateway = %[5]q
       }
     }
   }
@@ -51,7 +51,7 @@ resource "proxmox_virtual_environment_vm" %[1]q {
 const flatDisk = `  disk {
     interface    = "scsi%d"
     size         = 1
-    datastore_id = %q
+    datastore_id = "local-zfs"
     file_format  = "raw"
     discard      = "on"
     iothread     = true
@@ -67,14 +67,13 @@ func newFlatSetting(b *testing.B, size int) *setting {
 		b.Fatal(err)
 	}
 	s := newFleet(b, size, fstest.MapFS{"envs/prod/versions.tf": {Data: versions}})
-	server := s.Servers["pve"]
 	var disks, blocks strings.Builder
 	for n := range 3 {
-		fmt.Fprintf(&disks, flatDisk, n, server["datastore_id"])
+		fmt.Fprintf(&disks, flatDisk, n)
 	}
 	for _, name := range s.names {
 		vm := s.VMs[name]
-		fmt.Fprintf(&blocks, flatBlock, name, vm["node_name"], &disks, server["installer_iso"], server["datastore_id"], vm["ipv4_address"], vm["ipv4_gateway"])
+		fmt.Fprintf(&blocks, flatBlock, name, vm["node_name"], &disks, vm["ipv4_address"], vm["ipv4_gateway"])
 	}
 	s.WriteFile("config/envs/prod/main.tf", blocks.String())
 	s.WriteFile("role.yml", fmt.Sprintf(rolePlay+"    vms_var_file: none\n", "file://"+s.ConfigDir))
