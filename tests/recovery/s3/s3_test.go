@@ -180,7 +180,16 @@ func cutOffInARestart(t *testing.T, f *testkit.Fleet, b *testkit.Bucket, args ..
 	p.Reaches(reached)
 	b.CutOff()
 	p.WaitFor("to save the state")
+	// The provider polls until it has seen the guest off, so no other run may start it before that.
+	seenOff := make(chan struct{})
+	see := sync.OnceFunc(func() { close(seenOff) })
+	f.Sim.SetHooks(pvesim.Hooks{After: func(r pvesim.Request) {
+		if strings.HasSuffix(r.Path, "/status/current") {
+			see()
+		}
+	}})
 	release()
+	p.Reaches(seenOff)
 	f.Sim.WaitIdle()
 	return p
 }
