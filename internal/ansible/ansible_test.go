@@ -97,7 +97,7 @@ func TestOneHostFailsTheModuleButNotTheRole(t *testing.T) {
 		t.Errorf("the module's answer is %s", pack(m))
 	}
 	r := roleAnswer(result, nil, false)
-	want := map[string]report.Host{"a": {VM: "a", Changed: true, Msg: report.Line(result.Changes[0]) + " (applied)"}, "b": result.Hosts["b"]}
+	want := map[string]report.Host{"a": {VM: "a", Changed: true, Msg: report.Lines(result.Changes)[0] + " (applied)"}, "b": result.Hosts["b"]}
 	if diff := cmp.Diff(want, r.Outcomes); diff != "" || r.failed() || r.Changed {
 		t.Errorf("the role's answer is %s\n%s", pack(r), diff)
 	}

@@ -116,8 +116,9 @@ func (r *roleResult) shareFacts(hosts []fleet.Host, perHost bool) {
 // setOutcomes lists the hosts that have something to report for themselves.
 func (r *roleResult) setOutcomes(result *report.Result) {
 	lines := map[string][]string{}
-	for _, c := range result.Changes {
-		lines[c.VM] = append(lines[c.VM], fmt.Sprintf("%s (%s)", report.Line(c), c.Status))
+	for i, line := range report.Lines(result.Changes) {
+		c := result.Changes[i]
+		lines[c.VM] = append(lines[c.VM], fmt.Sprintf("%s (%s)", line, c.Status))
 	}
 	for name, host := range result.Hosts {
 		if !host.Changed && !host.Failed {

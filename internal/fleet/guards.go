@@ -33,7 +33,12 @@ type Guards struct {
 // Check judges each item. Nothing is destroyed, replaced or forgotten without consent,
 // so prevent_destroy adds nothing here, and consent lifts it for that name alone.
 func (g Guards) Check(r *review.Review) Verdict {
-	j := judge{Guards: g, used: map[string]bool{}}
+	j := judge{Guards: g, used: map[string]bool{}, fates: map[grant]bool{}}
+	for _, it := range r.Items {
+		if action, lost := losses[it.Action]; lost && it.IsVM() {
+			j.fates[grant{it.VM, action}] = true
+		}
+	}
 	for _, it := range r.Items {
 		if it.Addr.Resource.Mode == addr.Data {
 			continue
@@ -70,8 +75,11 @@ func (g Guards) Check(r *review.Review) Verdict {
 type judge struct {
 	Guards
 	Verdict
-	used map[string]bool
+	used  map[string]bool
+	fates map[grant]bool // the consents that the guests' own losses take
 }
+
+var losses = map[plan.Action]string{plan.Delete: destroy, plan.Replace: replace, plan.Forget: forget}
 
 func (j *judge) allows(it *review.Item, action string) bool { return j.use(it.Addr, it.VM, action) }
 
@@ -92,7 +100,13 @@ func (j *judge) refuse(it *review.Item, f *fault.Fault) {
 }
 
 // narrowest returns the smallest consent that permits action on an item.
-func narrowest(it *review.Item, action string) string { return it.Handle() + ":" + action }
+// What shares the fate of its guest needs no more than that guest's.
+func (j *judge) narrowest(it *review.Item, action string) string {
+	if whole := (grant{it.VM, action}); it.Deposed == "" && j.fates[whole] {
+		return whole.String()
+	}
+	return it.Handle() + ":" + action
+}
 
 func (j *judge) changedServer(it *review.Item) bool {
 	was, now := it.StoredProvider, it.Provider
@@ -103,7 +117,7 @@ func (j *judge) changedServer(it *review.Item) bool {
 		"%s is on %s, but the configuration now puts it on %s. Its disks would not follow.",
 		subject(it), server(was), server(now)).
 		Then("Set the server back. If the VM has really moved, forget it "+
-			"(vms_state=forgotten with vms_allow=%s) and then adopt it (vms_state=adopted).", narrowest(it, forget)))
+			"(vms_state=forgotten with vms_allow=%s) and then adopt it (vms_state=adopted).", j.narrowest(it, forget)))
 	return true
 }
 
@@ -124,13 +138,13 @@ func (j *judge) loss(it *review.Item) {
 	case it.Action == plan.Forget && !j.allows(it, forget):
 		j.refuse(it, fault.New(fault.Guard, "Forgetting needs consent",
 			"%s would leave the state, and live on unmanaged.", subject(it)).
-			Then("Consent with vms_allow=%s.", narrowest(it, forget)))
+			Then("Consent with vms_allow=%s.", j.narrowest(it, forget)))
 		// A replace that was killed between its two steps comes back as a vanished VM.
 	case it.Action == plan.Create && it.Cause == plan.Vanished && it.Guest &&
 		!j.allows(it, recreate) && !j.allows(it, replace):
 		j.refuse(it, fault.New(fault.Guard, "VM has vanished",
 			"%s is in the state, but Proxmox no longer has it. It would be made again with blank disks.", subject(it)).
-			Then("Restore it from a backup, or consent with vms_allow=%s.", narrowest(it, recreate)))
+			Then("Restore it from a backup, or consent with vms_allow=%s.", j.narrowest(it, recreate)))
 	}
 }
 
@@ -170,7 +184,7 @@ func (j *judge) deleted(it *review.Item) {
 		rename = " If it was only renamed, first move it with `fleet-vms state mv`."
 	}
 	j.refuse(it, fault.New(fault.Guard, aborting, "%s would be destroyed%s%s.", subject(it), withDisks(it), why).
-		Then("If that is what you want, consent with vms_allow=%s.%s", narrowest(it, destroy), rename))
+		Then("If that is what you want, consent with vms_allow=%s.%s", j.narrowest(it, destroy), rename))
 }
 
 // cameFromEntry reports whether a VM's object is where an entry of var.vms puts one.
@@ -203,7 +217,7 @@ func (j *judge) detached(it *review.Item) {
 		j.refuse(it, fault.New(fault.Guard, "Disk would be detached",
 			"%s would lose %s.", subject(it), and(it.Detaches)).
 			Then("To keep it, have the configuration name it. Otherwise consent with vms_allow=%s.",
-				narrowest(it, detach)))
+				j.narrowest(it, detach)))
 	}
 }
 
@@ -217,7 +231,7 @@ func (j *judge) displaced(it *review.Item) {
 		j.refuse(it, fault.New(fault.Guard, "Disk would be detached",
 			"%s would be made without some of its source's disks: %s.", subject(it), and(report.Reasons(lost))).
 			Then("To keep them, give what takes their place a free slot. Otherwise consent with vms_allow=%s.",
-				narrowest(it, detach)))
+				j.narrowest(it, detach)))
 	}
 }
 

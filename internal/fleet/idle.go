@@ -47,7 +47,8 @@ func (g Goal) idleTargets(r *review.Review, entries Entries) (v Verdict) {
 		switch {
 		case have[h.VM]:
 		case g.Strict && !g.mayRemove(h.VM):
-			f := fault.New(fault.Request, "Host has no guest", why+" vms_strict is set.%s", h.VM, fault.Hint(h.VM, known()))
+			others := slices.DeleteFunc(slices.Clone(known()), func(name string) bool { return name == h.VM })
+			f := fault.New(fault.Request, "Host has no guest", why+" vms_strict is set.%s", h.VM, fault.Hint(h.VM, others))
 			f.VM = h.VM
 			v.Refusals.Add(f.Then("Name the host as its guest, set its serverHostname, or leave it out of the play."))
 		case entered && !g.Removes():

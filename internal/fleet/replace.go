@@ -20,7 +20,7 @@ const longestValues = 320
 
 // replaced refuses a replacement, and says how the object can be kept.
 func (j *judge) replaced(it *review.Item) {
-	lines := append(j.waysToKeep(it), "To replace it, consent with vms_allow="+narrowest(it, replace)+".")
+	lines := append(j.waysToKeep(it), "To replace it, consent with vms_allow="+j.narrowest(it, replace)+".")
 	j.refuse(it, fault.New(fault.Guard, aborting,
 		"%s would be replaced%s: %s.", subject(it), withDisks(it), whyReplaced(it)).
 		Then("%s", strings.Join(lines, "\n")))
@@ -54,7 +54,7 @@ func (j *judge) waysToKeep(it *review.Item) []string {
 	switch {
 	case it.Cause == plan.Tainted && it.IsVM() && it.Supported:
 		return []string{fmt.Sprintf("To keep it as it is, forget it (vms_state=forgotten with vms_allow=%s) "+
-			"and then adopt it (vms_state=adopted).", narrowest(it, forget))}
+			"and then adopt it (vms_state=adopted).", j.narrowest(it, forget))}
 	case it.Cause == plan.Tainted:
 		return []string{"To keep it as it is, run `tofu untaint` on it."}
 	case it.Cause == plan.Triggered:

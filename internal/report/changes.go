@@ -40,9 +40,13 @@ func ChangeOf(it *review.Item, status Status) Change {
 	return out
 }
 
-// Line returns one change as the log shows it: `id01  RESTART  cores 4 -> 8`.
-func Line(c Change) string {
-	return strings.TrimSpace(cmp.Or(c.VM, c.Address) + "  " + label(c) + "  " + why(c))
+// Lines returns each change as the log shows it: `id01  RESTART  cores 4 -> 8`.
+func Lines(changes []Change) []string {
+	lines := rowNames(changes)
+	for i, c := range changes {
+		lines[i] = strings.TrimSpace(lines[i] + "  " + label(c) + "  " + why(c))
+	}
+	return lines
 }
 
 // Table returns a line for each change, in columns, with its notes below it.

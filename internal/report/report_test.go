@@ -34,6 +34,16 @@ func TestFaultsAreFolded(t *testing.T) {
 	}
 }
 
+func TestLinesTellAGuestFromWhatGoesWithIt(t *testing.T) {
+	got := Lines([]Change{
+		{VM: "a", Address: "vm.a", Action: "create", Impact: review.ImpactCreate},
+		{VM: "a", Address: "ha.a", Action: "create", Impact: review.ImpactCreate},
+	})
+	if diff := cmp.Diff([]string{"vm.a  CREATE", "ha.a  CREATE"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestChangesAsText(t *testing.T) {
 	cores := []review.Reason{{Subject: "cores", Before: "4", After: "8"}}
 	changes := []Change{
@@ -45,7 +55,7 @@ func TestChangesAsText(t *testing.T) {
 		{Address: "a.b[0]", Action: "create", Impact: review.ImpactCreate, NeededBy: "c.d", Status: Failed},
 		ChangeOf(&review.Item{VM: "km01", Change: &plan.Change{Action: plan.Keep, ImportID: "pve1/100"}}, Applied),
 	}
-	got := append(Table(changes), Line(changes[0]), Diff(changes), Summary(changes), Summary(nil))
+	got := append(Table(changes), Lines(changes)[0], Diff(changes), Summary(changes), Summary(nil))
 	want := []string{
 		"id01    RESTART  cores 4 -> 8",
 		"        note: memory is pending",

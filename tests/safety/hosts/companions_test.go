@@ -50,6 +50,11 @@ resource "terraform_data" "unrelated" {}
 	r.warns(r.does(r.Apply("red", "--var=note=new")), "Shared resources have changes", "terraform_data.inventory")
 
 	r.refuses("red --state=absent", "Aborting command", "red:destroy")
+	for _, refusal := range r.Plan("red", "--state=absent").Errors {
+		if !strings.Contains(refusal.Next, "vms_allow=red:destroy") {
+			t.Errorf("one consent will do, but the advice is: %s", refusal.Next)
+		}
+	}
 	r.does(r.Plan("red", "--state=forgotten", "--allow=red:forget"), reds("forget")...)
 	gone := r.does(r.Apply("red", "--state=absent", "--allow=red:destroy"), reds("delete")...)
 	r.warns(gone, "Shared resources stay", "terraform_data.inventory")

@@ -170,6 +170,10 @@ resource "VM" "pool" {
 	}
 	r.warns(r.does(play(testkit.Values{"var_file": "none"}, "pool0")), "No host has a guest", "pool-0")
 	play(testkit.Values{"var_file": "none", "strict": true}, "pool-0", "switch").Refused("Host has no guest", "switch")
+	unmade := play(testkit.Values{"var_file": "none", "strict": true, "state": "absent"}, "pool-0")
+	if unmade.Refused("nothing to remove"); strings.Contains(unmade.Msg, "Did you mean") {
+		t.Errorf("the host is offered its own name: %v", unmade)
+	}
 	r.NoWrites()
 	whole := r.does(play(testkit.Values{"var_file": "none", "all": true}, "switch"), "VM.pool[0]=create")
 	if whole.Hosts["switch"].Failed {
