@@ -24,21 +24,22 @@ func generateTargeted(seed uint64) *txtar.Archive {
 	return archive
 }
 
-// targetedStep aims at one instance, or at up to two blocks. It keeps clear of two differences on purpose:
-// a block with no instances, and an instance of a block that another target needs whole.
+// targetedStep aims at one instance, or at up to two blocks. It keeps clear of three differences on purpose:
+// a block with no instances, an instance of a block that another target needs whole,
+// and an instance of a module whose other keys have left.
 func (g *generator) targetedStep() string {
 	const none = "count = 0"
 	var empty func(b *block) bool
 	empty = func(b *block) bool {
-		return b != nil && (b.repetition == none && (b.uses != nil || b.replacedWith != nil || b.after != nil || b.triggeredBy != nil) ||
-			slices.ContainsFunc([]*block{b.uses, b.replacedWith, b.after, b.triggeredBy}, empty))
+		needs := slices.DeleteFunc([]*block{b.uses, b.replacedWith, b.after, b.triggeredBy}, func(b *block) bool { return b == nil })
+		return b.repetition == none && len(needs) > 0 || slices.ContainsFunc(needs, empty)
 	}
 	blocks := slices.DeleteFunc(slices.Clone(g.blocks), empty)
 	if len(blocks) == 0 {
 		return ""
 	}
 	b := pick(g, blocks...)
-	if keys := instanceKeys[b.repetition]; keys != nil && g.IntN(2) == 0 {
+	if keys := instanceKeys[b.repetition]; keys != nil && g.IntN(2) == 0 && (b.kind != "module" || !b.reshaped) {
 		return "targeted -target=" + b.address() + pick(g, keys...) + "\n"
 	}
 	return "targeted -target=" + b.address() + " -target=" + pick(g, blocks...).address() + "\n"
