@@ -77,6 +77,9 @@ func providerOf(i *eval.Instance) (config addr.ProviderConfig) {
 // withVMID returns the holder of the one guest with a VMID, or "". Two clusters may each have
 // that VMID, so a guest of another provider instance counts only if it is among the likely holders.
 func (d *directory) withVMID(vmid int, provider addr.ProviderConfig, likely []string) string {
+	if vmid == 0 {
+		return ""
+	}
 	var same, others []string
 	for _, r := range d.byVMID[vmid] {
 		if r.provider == provider.String() {
@@ -84,9 +87,6 @@ func (d *directory) withVMID(vmid int, provider addr.ProviderConfig, likely []st
 		} else if slices.Contains(likely, r.holder) {
 			others = append(others, r.holder)
 		}
-	}
-	if vmid == 0 {
-		return ""
 	}
 	return cmp.Or(sole(same), sole(others))
 }

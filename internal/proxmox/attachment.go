@@ -32,11 +32,10 @@ var (
 
 // kind returns the name of one of the provider's types without its prefix, and "" for any other type.
 func kind(r addr.Resource) string {
-	name, own := strings.CutPrefix(r.Type, "proxmox_")
-	if !own || r.Mode != addr.Managed {
+	if !guest.IsOwn(r) {
 		return ""
 	}
-	return strings.TrimPrefix(name, "virtual_environment_")
+	return strings.TrimPrefix(strings.TrimPrefix(r.Type, "proxmox_"), "virtual_environment_")
 }
 
 // InProxmox reports whether r is of one of the provider's managed types.

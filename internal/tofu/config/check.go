@@ -48,3 +48,16 @@ func (l *linker) checkScope(from *Node, r *Resource, ref Ref) {
 			Then("Move its block out of the check block."))
 	}
 }
+
+// HasChecks reports whether a module, or one below it, has a check block. m is nil if it was not loaded.
+func (m *Module) HasChecks() bool {
+	if m == nil {
+		return false
+	}
+	for _, call := range m.Calls {
+		if call.Child.HasChecks() {
+			return true
+		}
+	}
+	return len(m.Checks) > 0
+}

@@ -17,8 +17,7 @@ import (
 
 // checkHosts evaluates them over the plan, or over what has been applied.
 func (w *Work) checkHosts(ctx context.Context, applied bool) {
-	hasChecks := func(m *config.Module) bool { return len(m.Checks) > 0 }
-	if !w.goal.Narrow || w.goal.Mode != Converge || !slices.ContainsFunc(w.engine.Program.Config.Modules, hasChecks) {
+	if !w.goal.Narrow || w.goal.Mode != Converge || !w.engine.Program.Config.Root.HasChecks() {
 		return
 	}
 	summary := checkFailed

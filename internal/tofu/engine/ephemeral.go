@@ -136,8 +136,7 @@ func (a *applier) openAhead(it *item, root *eval.Scope) error {
 
 // openBeforeDestroy is openAhead for a replace whose destroy goes first, unless that may precede what those need.
 func (a *applier) openBeforeDestroy(it *item) error {
-	pending := slices.ContainsFunc(it.Needs, func(c *plan.Change) bool { return c.Action != plan.Keep })
-	if it.Action != plan.Replace || it.CreateFirst || pending {
+	if it.Action != plan.Replace || it.CreateFirst || it.needsChange() {
 		return nil
 	}
 	// The apply's own evaluation would keep the values of bystanders that are still to change.

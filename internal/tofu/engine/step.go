@@ -88,8 +88,12 @@ func (a *applier) attachLate(ctx context.Context, it *item) error {
 
 // stale reports whether the item was planned on values that the apply has since settled or changed.
 func (it *item) stale() bool {
-	return !it.Config.IsWhollyKnown() || it.lateSettings() || it.writeOnly ||
-		slices.ContainsFunc(it.Needs, func(c *plan.Change) bool { return c.Action != plan.Keep })
+	return !it.Config.IsWhollyKnown() || it.lateSettings() || it.writeOnly || it.needsChange()
+}
+
+// needsChange reports whether the apply does anything to what the item needs.
+func (it *item) needsChange() bool {
+	return slices.ContainsFunc(it.Needs, func(c *plan.Change) bool { return c.Action != plan.Keep })
 }
 
 // reconfigure evaluates the item's arguments again, over what has been applied.

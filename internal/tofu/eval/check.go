@@ -36,7 +36,7 @@ func (s *Scope) Checks(summary string, wanted CheckFilter) (failed fault.List, e
 	}
 	for _, name := range config.Names(s.Module.Calls) {
 		call := s.Module.Calls[name]
-		if !hasChecks(call.Child) {
+		if !call.Child.HasChecks() {
 			continue
 		}
 		x, err := s.children(call, &cell{})
@@ -51,17 +51,4 @@ func (s *Scope) Checks(summary string, wanted CheckFilter) (failed fault.List, e
 		}
 	}
 	return failed, faults.Err()
-}
-
-// hasChecks reports whether a module, or one below it, has a check block. m is nil if it was not loaded.
-func hasChecks(m *config.Module) bool {
-	if m == nil {
-		return false
-	}
-	for _, call := range m.Calls {
-		if hasChecks(call.Child) {
-			return true
-		}
-	}
-	return len(m.Checks) > 0
 }

@@ -11,9 +11,10 @@ import (
 )
 
 // IsHAEntry reports whether r is a managed entry of the HA manager.
-func IsHAEntry(r addr.Resource) bool { return isOwn(r) && strings.HasSuffix(r.Type, "_haresource") }
+func IsHAEntry(r addr.Resource) bool { return IsOwn(r) && strings.HasSuffix(r.Type, "_haresource") }
 
-func isOwn(r addr.Resource) bool {
+// IsOwn reports whether r is of one of the provider's managed types.
+func IsOwn(r addr.Resource) bool {
 	return r.Mode == addr.Managed && strings.HasPrefix(r.Type, "proxmox_")
 }
 
@@ -26,7 +27,7 @@ func Bearer(r addr.Resource, v cty.Value) int {
 		id := value.Get("resource_id").Text()
 		vmid, _ := strconv.Atoi(id[strings.LastIndexByte(id, ':')+1:])
 		return vmid
-	case isOwn(r) && (strings.Contains(r.Type, "_firewall_") || strings.HasSuffix(r.Type, "_pool_membership")):
+	case IsOwn(r) && (strings.Contains(r.Type, "_firewall_") || strings.HasSuffix(r.Type, "_pool_membership")):
 		return cmp.Or(value.Get("vm_id").Int(), value.Get("container_id").Int())
 	}
 	return 0

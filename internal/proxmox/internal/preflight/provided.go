@@ -10,7 +10,6 @@ import (
 
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/review"
-	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -73,7 +72,7 @@ func supplyOf(c *plan.Change, v cty.Value) (supply, bool) {
 	text := func(names ...string) string { return value.Get(names...).Text() }
 	is := func(suffix string) bool { return strings.HasSuffix(c.Addr.Resource.Type, suffix) }
 	switch {
-	case c.Addr.Resource.Mode != addr.Managed || !strings.HasPrefix(c.Addr.Resource.Type, "proxmox_"):
+	case !guest.IsOwn(c.Addr.Resource):
 	case is("_file"), is("_oci_image"):
 		name := cmp.Or(text("file_name"), text("source_raw", "file_name"), text("source_file", "file_name"))
 		return supply{kind: fileInStore, place: text("datastore_id"), content: text("content_type"), name: name}, true
