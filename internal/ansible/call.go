@@ -9,6 +9,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/values"
 )
 
 // caller is the part of the collection that asks.
@@ -51,7 +52,7 @@ func moduleCall(data []byte) (call, error) {
 	}
 	var err error
 	if mode, ok := c.Options["_ansible_check_mode"]; ok {
-		if c.Check, err = boolean(mode); err != nil {
+		if c.Check, err = values.Bool(mode); err != nil {
 			return c, invalid("_ansible_check_mode", err)
 		}
 	}
@@ -95,14 +96,14 @@ func (c call) answer(ctx context.Context, engine Engine, progress func(string)) 
 // who names a Semaphore task and its user. It is "" anywhere else.
 func (c call) who() string {
 	details, _ := c.Semaphore.(map[string]any)
-	id, _ := text(details["id"])
+	id, _ := values.Text(details["id"])
 	if id == "" {
 		id = os.Getenv("SEMAPHORE_TASK_ID")
 	}
 	if id == "" {
 		return ""
 	}
-	if user, _ := text(details["username"]); user != "" {
+	if user, _ := values.Text(details["username"]); user != "" {
 		return fmt.Sprintf("Semaphore task %s by %s", id, user)
 	}
 	return "Semaphore task " + id

@@ -8,12 +8,13 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/values"
 )
 
 // setHosts reads the option hosts. An entry is a host's inventory variables,
 // or a bare name, whose network is not known and so is not compared.
 func (a *arguments) setHosts(value any) error {
-	entries, err := items(value)
+	entries, err := values.Items(value)
 	if err != nil {
 		return err
 	}
@@ -21,8 +22,8 @@ func (a *arguments) setHosts(value any) error {
 	var hosts []fleet.Host
 	described := false
 	for _, entry := range entries {
-		if isMapping(entry) {
-			variables, err := mapping(entry)
+		if values.IsMapping(entry) {
+			variables, err := values.Mapping(entry)
 			if err != nil {
 				return err
 			}
@@ -32,7 +33,7 @@ func (a *arguments) setHosts(value any) error {
 			described = true
 			continue
 		}
-		names, err := list(entry)
+		names, err := values.List(entry)
 		if err != nil {
 			return err
 		}
@@ -58,14 +59,14 @@ func (a *arguments) setHosts(value any) error {
 func describedHost(variables map[string]any) (fleet.Host, error) {
 	var h fleet.Host
 	known := options{
-		"inventory_hostname":    into(&h.Name, text),
-		"serverHostname":        into(&h.VM, text),
-		"ansible_host":          into(&h.Address, text),
-		"network_prefix_length": into(&h.PrefixLength, scalar),
-		"network_gateway":       into(&h.Gateway, text),
-		"network_dns":           into(&h.DNS, nameservers),
+		"inventory_hostname":    values.Into(&h.Name, values.Text),
+		"serverHostname":        values.Into(&h.VM, values.Text),
+		"ansible_host":          values.Into(&h.Address, values.Text),
+		"network_prefix_length": values.Into(&h.PrefixLength, values.Scalar),
+		"network_gateway":       values.Into(&h.Gateway, values.Text),
+		"network_dns":           values.Into(&h.DNS, nameservers),
 	}
-	name, _ := text(variables["inventory_hostname"])
+	name, _ := values.Text(variables["inventory_hostname"])
 	if name == "" {
 		return h, fault.New(fault.Request, "Host has no name", "An entry of hosts lacks a plain inventory_hostname.").
 			Then("Give each entry as a name, or as a mapping with inventory_hostname.")
@@ -79,7 +80,7 @@ func describedHost(variables map[string]any) (fleet.Host, error) {
 			faults.Add(fault.New(fault.Request, "Unknown host variable",
 				"Host %q has %q.%s", name, key, fault.Hint(key, names)).
 				Then("An entry of hosts takes: %s.", strings.Join(names, ", ")))
-		} else if value := variables[key]; !blank(value) {
+		} else if value := variables[key]; !values.Blank(value) {
 			if err := set(value); err != nil {
 				faults.Add(fault.New(fault.Configuration, "Invalid host variable", "%s of host %q %w.", key, name, err))
 			}
@@ -93,6 +94,6 @@ func describedHost(variables map[string]any) (fleet.Host, error) {
 
 // nameservers is list that also takes spaces between entries, as resolvers and Proxmox write them.
 func nameservers(v any) ([]string, error) {
-	words, err := list(v)
+	words, err := values.List(v)
 	return append([]string{}, strings.Fields(strings.Join(words, " "))...), err
 }

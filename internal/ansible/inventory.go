@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/values"
 )
 
 // inventoryResult is the fleet as an inventory.
@@ -73,7 +74,7 @@ func hostVariables(entry map[string]any) map[string]any {
 			variables["network_prefix_length"] = length
 		}
 	}
-	if gateway := entry["ipv4_gateway"]; !blank(gateway) {
+	if gateway := entry["ipv4_gateway"]; !values.Blank(gateway) {
 		variables["network_gateway"] = gateway
 	}
 	if servers := words(entry["dns_servers"]); len(servers) > 0 {

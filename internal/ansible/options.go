@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/values"
 )
 
 // arguments is a call's options, read.
@@ -18,14 +18,6 @@ type arguments struct{ request.Request }
 
 // options maps each option's name to the function that reads and stores its value.
 type options map[string]func(value any) error
-
-// into returns an option that reads its value with read and stores it in field.
-func into[T any](field *T, read func(any) (T, error)) func(any) error {
-	return func(value any) (err error) {
-		*field, err = read(value)
-		return err
-	}
-}
 
 // ways gives each caller its rows of the table of options.
 var ways = map[caller]request.Way{
@@ -54,37 +46,10 @@ func (a *arguments) optionsOf(c caller) options {
 
 // reader returns what reads a value into o's field.
 func (a *arguments) reader(o request.Option) func(any) error {
-	switch field := o.Field.(type) {
-	case nil:
-		return func(any) error { return nil }
-	case *string:
-		if o.Choices != nil {
-			return into(field, oneOf(o.Choices...))
-		}
-		return into(field, text)
-	case *bool:
-		if o.Negated {
-			return into(field, opposite)
-		}
-		return into(field, boolean)
-	case *int:
-		return into(field, count)
-	case *time.Duration:
-		return into(field, duration)
-	case *[]string:
-		return into(field, list)
-	case *map[string]string:
-		return into(field, textMapping)
-	case *map[string][]string:
-		return into(field, listMapping)
-	case *map[string]any:
-		return into(field, mapping)
-	case *request.BackendConfig:
-		return into(field, backendConfig)
-	case *[]fleet.Host:
+	if _, isHosts := o.Field.(*[]fleet.Host); isHosts {
 		return a.setHosts
 	}
-	panic(fmt.Sprintf("the option %s is a %T, which has no reader", o.Name, o.Field))
+	return values.Reader(o)
 }
 
 // arguments reads c's options over the defaults, and tells all their faults together.
@@ -110,7 +75,7 @@ func (c call) arguments() (*arguments, error) {
 		switch value := c.Options[name]; {
 		case !ok:
 			faults.Add(unknown(name, slices.Sorted(maps.Keys(known))))
-		case !blank(value):
+		case !values.Blank(value):
 			faults.Add(invalid(prefix+name, set(value)))
 		}
 	}

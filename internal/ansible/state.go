@@ -7,6 +7,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/stateops"
 	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/internal/values"
 )
 
 // stateOpOptions are the options of each operation.
@@ -30,10 +31,10 @@ func checkStateOp(operation string, given map[string]any) error {
 	var faults fault.List
 	for _, name := range []string{"from", "from_backend_config", "to", "version", "file", "allow", "lock_id"} {
 		switch required := slices.Contains(own.required, name); {
-		case required && blank(given[name]):
+		case required && values.Blank(given[name]):
 			faults.Add(fault.New(fault.Request, "Missing option",
 				"The operation %s needs the option %s.", operation, name))
-		case !required && !slices.Contains(own.optional, name) && !blank(given[name]):
+		case !required && !slices.Contains(own.optional, name) && !values.Blank(given[name]):
 			faults.Add(fault.New(fault.Request, "Option does not apply",
 				"The operation %s takes no option %s.", operation, name).
 				Then("Remove it."))

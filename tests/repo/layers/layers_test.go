@@ -19,7 +19,7 @@ import (
 // A new edge is a decision: make it here.
 var edges = map[string]string{
 	// The ways in.
-	"ansible": `fleet report request stateops storage/ledger`,
+	"ansible": `fleet report request stateops storage/ledger values`,
 	"cli": `doctor fleet project report request review semaphore stateops storage/ledger
 		tofu/plain tofu/schema`,
 	"semaphore": `report request`,
@@ -40,6 +40,7 @@ var edges = map[string]string{
 	// The options, and what writes their docs.
 	"request":          `fleet`,
 	"request/generate": `fleet request`,
+	"values":           `request`,
 
 	// Policy and text, which know no hypervisor.
 	"fleet":    `report review tofu/addr tofu/change tofu/plain tofu/plan`,

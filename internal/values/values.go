@@ -1,4 +1,9 @@
-package ansible
+// Package values reads an option's value in every form in which Ansible hands it over: typed in YAML, turned into a
+// string by a template or by -e, or answered in a survey. A number is a json.Number.
+//
+// A reader's error finishes a sentence that starts with the option's name, and never quotes free text,
+// which may be a secret.
+package values
 
 import (
 	"encoding/json"
@@ -15,13 +20,8 @@ import (
 	"fleet.vms/internal/request"
 )
 
-// The readers here take a value in every form in which Ansible hands it over:
-// typed in YAML, turned into a string by a template or by -e, or answered in a
-// survey. Their errors finish a sentence that starts with the option's name,
-// and never quote free text, which may be a secret.
-
-// blank reports whether v means "not set", as null and a survey's empty answer do.
-func blank(v any) bool {
+// Blank reports whether v means "not set", as null and a survey's empty answer do.
+func Blank(v any) bool {
 	s, isText := v.(string)
 	return v == nil || isText && strings.TrimSpace(s) == ""
 }
@@ -40,7 +40,8 @@ func unwrap(v any) (any, error) {
 	return v, nil
 }
 
-func text(v any) (string, error) {
+// Text reads one word or sentence, without the space around it.
+func Text(v any) (string, error) {
 	v, err := unwrap(v)
 	if err != nil {
 		return "", err
@@ -65,18 +66,18 @@ func text(v any) (string, error) {
 	}
 }
 
-// scalar is text for the readers that go on to parse it, and so take any number or boolean.
-func scalar(v any) (string, error) {
+// Scalar is Text for the readers that go on to parse it, and so take any number or boolean.
+func Scalar(v any) (string, error) {
 	switch v.(type) {
 	case bool, json.Number:
 		return fmt.Sprint(v), nil
 	}
-	return text(v)
+	return Text(v)
 }
 
 func oneOf(choices ...string) func(any) (string, error) {
 	return func(v any) (string, error) {
-		s, err := scalar(v)
+		s, err := Scalar(v)
 		if err != nil || slices.Contains(choices, s) {
 			return s, err
 		}
@@ -87,8 +88,9 @@ func oneOf(choices ...string) func(any) (string, error) {
 	}
 }
 
-func boolean(v any) (bool, error) {
-	s, err := scalar(v)
+// Bool reads true or false, in any of the spellings that Ansible takes.
+func Bool(v any) (bool, error) {
+	s, err := Scalar(v)
 	if err != nil {
 		return false, err
 	}
@@ -102,12 +104,12 @@ func boolean(v any) (bool, error) {
 }
 
 func opposite(v any) (bool, error) {
-	value, err := boolean(v)
+	value, err := Bool(v)
 	return err == nil && !value, err
 }
 
 func count(v any) (int, error) {
-	s, err := scalar(v)
+	s, err := Scalar(v)
 	if err != nil {
 		return 0, err
 	}
@@ -119,7 +121,7 @@ func count(v any) (int, error) {
 }
 
 func duration(v any) (time.Duration, error) {
-	s, err := scalar(v)
+	s, err := Scalar(v)
 	if err != nil {
 		return 0, err
 	}
@@ -133,8 +135,8 @@ func duration(v any) (time.Duration, error) {
 	return d, nil
 }
 
-// items returns the entries of a list, which may also come as JSON text or as its one entry.
-func items(v any) ([]any, error) {
+// Items returns the entries of a list, which may also come as JSON text or as its one entry.
+func Items(v any) ([]any, error) {
 	v, err := unwrap(v)
 	if err != nil {
 		return nil, err
@@ -145,7 +147,7 @@ func items(v any) ([]any, error) {
 	case string:
 		if strings.HasPrefix(strings.TrimSpace(v), "[") {
 			var entries []any
-			if decode([]byte(v), &entries) != nil {
+			if !fromJSON(v, &entries) {
 				return nil, errors.New("starts like a list but is not JSON: give a list, " +
 					"or its entries with commas between")
 			}
@@ -155,19 +157,19 @@ func items(v any) ([]any, error) {
 	return []any{v}, nil
 }
 
-// list reads a list of words, any entry of which may hold several with commas
+// List reads a list of words, any entry of which may hold several with commas
 // between. The result is never nil, so an empty list differs from none.
-func list(v any) ([]string, error) {
-	entries, err := items(v)
+func List(v any) ([]string, error) {
+	entries, err := Items(v)
 	if err != nil {
 		return nil, err
 	}
 	words := []string{}
 	for _, entry := range entries {
-		if isMapping(entry) {
+		if IsMapping(entry) {
 			return nil, errors.New(`must be a list of strings: YAML reads an entry with ": " in it as a mapping`)
 		}
-		s, err := text(entry)
+		s, err := Text(entry)
 		if err != nil {
 			return nil, err
 		}
@@ -176,7 +178,8 @@ func list(v any) ([]string, error) {
 	return words, nil
 }
 
-func isMapping(v any) bool {
+// IsMapping reports whether v is a mapping, and no mere marker around a string.
+func IsMapping(v any) bool {
 	v, _ = unwrap(v)
 	_, ok := v.(map[string]any)
 	return ok
@@ -201,21 +204,29 @@ func split(s string) []string {
 	return slices.DeleteFunc(words, func(word string) bool { return word == "" })
 }
 
-// mapping reads a mapping, which may also come as JSON text. Its strings are
+// Mapping reads a mapping, which may also come as JSON text. Its strings are
 // the user's data and stay as they are: cloud-init text has braces of its own.
-func mapping(v any) (map[string]any, error) {
+func Mapping(v any) (map[string]any, error) {
 	v, err := plain(v)
 	if err != nil {
 		return nil, err
 	}
 	m, ok := v.(map[string]any)
 	if s, isText := v.(string); isText {
-		ok = decode([]byte(s), &m) == nil && m != nil
+		ok = fromJSON(s, &m) && m != nil
 	}
 	if !ok {
 		return nil, errors.New("must be a mapping, or a JSON object as text")
 	}
 	return m, nil
+}
+
+// fromJSON reads text with its numbers kept as typed, and reports whether that went well.
+func fromJSON(text string, into any) bool {
+	text = strings.TrimPrefix(text, "\ufeff")
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	return json.Valid([]byte(text)) && decoder.Decode(into) == nil
 }
 
 // plain unwraps v and, in place, everything in it.
@@ -243,7 +254,7 @@ func plain(v any) (any, error) {
 
 // backendConfig reads a mapping, a text, or a list of these.
 func backendConfig(v any) (request.BackendConfig, error) {
-	entries, err := items(v)
+	entries, err := Items(v)
 	if err != nil {
 		return nil, err
 	}
@@ -256,7 +267,7 @@ func backendConfig(v any) (request.BackendConfig, error) {
 		_, isText := entry.(string)
 		settings, isMapping := entry.(map[string]any)
 		switch {
-		case blank(entry) || (isMapping && len(settings) == 0):
+		case Blank(entry) || (isMapping && len(settings) == 0):
 		case isText || isMapping:
 			config = append(config, entry)
 		default:
@@ -267,13 +278,13 @@ func backendConfig(v any) (request.BackendConfig, error) {
 }
 
 func textMapping(v any) (map[string]string, error) {
-	m, err := mapping(v)
+	m, err := Mapping(v)
 	if err != nil {
 		return nil, err
 	}
 	texts := make(map[string]string, len(m))
 	for key, value := range m {
-		if texts[key], err = text(value); err != nil {
+		if texts[key], err = Text(value); err != nil {
 			return nil, fmt.Errorf("has a value that %w", err)
 		}
 	}
@@ -282,7 +293,7 @@ func textMapping(v any) (map[string]string, error) {
 
 // listMapping reads a mapping whose values are each one word or a list of them.
 func listMapping(v any) (map[string][]string, error) {
-	m, err := mapping(v)
+	m, err := Mapping(v)
 	if err != nil {
 		return nil, err
 	}
@@ -296,9 +307,9 @@ func listMapping(v any) (map[string][]string, error) {
 	return lists, nil
 }
 
-// quotedList is list for words that must not have been numbers: YAML reads 0012 as octal, and 12:34 in base 60.
+// quotedList is List for words that must not have been numbers: YAML reads 0012 as octal, and 12:34 in base 60.
 func quotedList(v any) ([]string, error) {
-	entries, err := items(v)
+	entries, err := Items(v)
 	if err != nil {
 		return nil, err
 	}
@@ -307,5 +318,5 @@ func quotedList(v any) ([]string, error) {
 			return nil, errors.New("was read by YAML as a number: put it in quotes")
 		}
 	}
-	return list(entries)
+	return List(entries)
 }
