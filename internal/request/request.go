@@ -54,6 +54,9 @@ type Request struct {
 	MaxDown int
 	Last    []string
 
+	Ready        []string // each agent, tcp:PORT or a URL
+	ReadyTimeout time.Duration
+
 	Approve         string
 	RequireApproval bool
 	PlanMaxAge      time.Duration

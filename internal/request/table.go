@@ -268,6 +268,21 @@ func (req *Request) table() []Option {
 			Doc:  []string{"How many provider calls may run at once."},
 		},
 
+		// When a guest is up.
+		{
+			Name: "ready", For: runs, Field: &req.Ready, KeepCommas: true, FromEnv: true,
+			Help: "wait for this `CHECK` of a guest that was started: agent, tcp:PORT or a URL; repeatable",
+			Doc: []string{
+				"What must answer before a guest that this run made, started or restarted counts as up: " +
+					"V(agent), C(tcp:PORT), or a URL, in which C({address}) and C({name}) are filled in.",
+			},
+		},
+		{
+			Name: "ready_timeout", For: runs, Field: &req.ReadyTimeout, Default: 5 * time.Minute, FromEnv: true,
+			Help: "how long a guest may take to answer",
+			Doc:  []string{"How long a guest may take to answer O(ready), in seconds or as in V(30m)."},
+		},
+
 		// The result.
 		{
 			Name: "outputs", For: runs | InfoModule, Field: &req.Outputs, NilMeansAll: true, Flag: "output",

@@ -195,6 +195,17 @@ options:
       - How many provider calls may run at once.
     type: int
     default: 10
+  ready:
+    description:
+      - 'What must answer before a guest that this run made, started or restarted counts as up: V(agent), C(tcp:PORT),
+        or a URL, in which C({address}) and C({name}) are filled in.'
+    type: list
+    elements: str
+  ready_timeout:
+    description:
+      - How long a guest may take to answer O(ready), in seconds or as in V(30m).
+    type: str
+    default: 5m
   outputs:
     description:
       - The only outputs to return. The default is all that are not sensitive.

@@ -99,6 +99,13 @@ vms_enforce: true
 # How many provider calls may run at once.
 vms_parallelism: 10
 
+# What must answer before a guest that this run made, started or restarted counts as up: agent, tcp:PORT, or a URL, in
+# which {address} and {name} are filled in.
+vms_ready: []
+
+# How long a guest may take to answer vms_ready, in seconds or as in 30m.
+vms_ready_timeout: 5m
+
 # The only outputs to return. The default is all that are not sensitive.
 vms_outputs:
 
