@@ -57,6 +57,13 @@ func resolveFingerprints(req *Request) error {
 	return faults.Err()
 }
 
+// ResolveFingerprints checks fingerprints as people paste them, and spells them as a resolved Request does.
+func ResolveFingerprints(given map[string][]string) (map[string][]string, error) {
+	req := Request{Fingerprints: given}
+	err := resolveFingerprints(&req)
+	return req.Fingerprints, err
+}
+
 // serverOf returns the host, or the host and port, that key names. A whole endpoint will do.
 func serverOf(key string) (string, error) {
 	invalid := func(format string, args ...any) error {

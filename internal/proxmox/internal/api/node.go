@@ -25,6 +25,8 @@ type Interface struct {
 	VLANAware Int     `json:"bridge_vlan_aware"`
 	VLANs     Text    `json:"bridge_vids"` // that a VLAN-aware bridge carries, as in 2-100 200
 	VNetVLANs *Int    `json:"vlanaware"`   // whether a VNet takes tags; older releases do not say
+	CIDR      string  `json:"cidr"`        // the node's own IPv4 address on it, as in 192.0.2.2/24
+	Gateway   string  `json:"gateway"`
 }
 
 // Nodes lists the cluster's members.

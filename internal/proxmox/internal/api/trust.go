@@ -28,6 +28,8 @@ const (
 type Untrusted struct {
 	Fingerprint string // the one that it has
 	Why         error  // why no authority vouches for it; nil if it is not the pinned one
+
+	leaf *x509.Certificate // set with Why
 }
 
 func (u *Untrusted) Error() string {
@@ -77,7 +79,8 @@ func (t *trust) explain(err error) error {
 	if !ok || len(failed.UnverifiedCertificates) == 0 {
 		return err
 	}
-	untrusted := &Untrusted{Fingerprint: fingerprintOf(failed.UnverifiedCertificates[0]), Why: failed.Err}
+	leaf := failed.UnverifiedCertificates[0]
+	untrusted := &Untrusted{Fingerprint: fingerprintOf(leaf), Why: failed.Err, leaf: leaf}
 	t.seen.Store(untrusted.Fingerprint)
 	return untrusted
 }
