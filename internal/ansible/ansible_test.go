@@ -161,7 +161,7 @@ func TestInventoryAnswer(t *testing.T) {
 	}
 	cidr := map[string]any{"ipv4_address": "192.0.2.6/26", "dns_servers": []any{}}
 	dhcp := map[string]any{"ipv4_address": "dhcp", "ipv4_gateway": "", "node_name": nil}
-	got := inventoryAnswer(&report.Result{VMs: map[string]map[string]any{"a": made, "b": cidr, "c": dhcp}}).Hosts
+	got := inventoryAnswer(&report.Result{VMs: map[string]map[string]any{"a": made, "b": cidr, "c": dhcp}}, nil).Hosts
 	want := []inventoryHost{
 		{"a", map[string]any{
 			"vms_name": "a", "vms_vm": made, "ansible_host": "192.0.2.5", "network_prefix_length": 25,

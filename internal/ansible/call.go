@@ -38,6 +38,8 @@ type call struct {
 
 	InventoryDirs []string `json:"inventory_dirs"` // of all hosts; InventoryDir is the first one's
 
+	Source string `json:"source"` // the inventory plugin's file
+
 	Consents []consent `json:"consents"` // each host's own allow, if the hosts' options differ
 
 	VariableNames []string `json:"variable_names"` // of all the play's vms_* variables, less the prefix
@@ -85,7 +87,7 @@ func (c call) answer(ctx context.Context, engine Engine, progress func(string)) 
 	case stateModule:
 		return stateAnswer(ctx, args, err, progress)
 	case inventory:
-		return inventoryAnswer(result(engine.Info))
+		return inventoryAnswer(result(engine.Info), c.projectFile())
 	case infoModule:
 		return moduleAnswer(result(engine.Info))
 	default:

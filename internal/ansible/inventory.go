@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 
+	"fleet.vms/internal/projectfile"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/values"
 )
@@ -16,6 +17,13 @@ type inventoryResult struct {
 	Msg      string          `json:"msg"`
 	Warnings []string        `json:"warnings"`
 	Hosts    []inventoryHost `json:"hosts"`
+	Project  *projectResult  `json:"project"` // null unless the source is a project file
+}
+
+// projectResult tells the plugin to hand its file's settings to the role. It does so with each value as it is written,
+// so that a secret behind a template or a vault stays there.
+type projectResult struct {
+	Paths map[string]string `json:"paths"` // the settings that it must replace
 }
 
 type inventoryHost struct {
@@ -26,10 +34,21 @@ type inventoryHost struct {
 
 func (r inventoryResult) failed() bool { return r.Failed }
 
+// projectFile returns the inventory plugin's source if that is a project file, and else nil.
+func (c call) projectFile() *projectfile.File {
+	if c.Caller != inventory || !projectfile.Is(c.Source, c.Options) {
+		return nil
+	}
+	return &projectfile.File{Path: c.Source, Settings: c.Options}
+}
+
 // inventoryAnswer makes a host of each guest, with the very variables that the network check reads.
 // Where no guest is found, as with another provider's, the entries of var.vms are the hosts.
-func inventoryAnswer(r *report.Result) inventoryResult {
+func inventoryAnswer(r *report.Result, project *projectfile.File) inventoryResult {
 	out := inventoryResult{Failed: r.Failed, Msg: r.Msg, Warnings: filled(r).Warnings, Hosts: []inventoryHost{}}
+	if project != nil {
+		out.Project = &projectResult{project.Paths()}
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.VMs)) {
 		listing, isGuest := r.Listings[name]
 		if !isGuest && len(r.Listings) > 0 {
@@ -43,6 +62,10 @@ func inventoryAnswer(r *report.Result) inventoryResult {
 		variables["vms_name"], variables["vms_vm"] = name, r.VMs[name]
 		if guest := r.Guests[name]; isGuest && guest != nil {
 			variables["vms_guest"] = guest
+		}
+		// The variable would outrank the user that a playbook for var.vms has in group_vars or remote_user.
+		if listing.User != "" && (project != nil || !listing.Entered) {
+			variables["ansible_user"] = listing.User
 		}
 		out.Hosts = append(out.Hosts, inventoryHost{name, variables, groups(settings)})
 	}

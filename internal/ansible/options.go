@@ -64,6 +64,13 @@ func (c call) arguments() (*arguments, error) {
 			"This fleet-vms does not serve %q.", c.Caller).
 			Then("Unset FLEET_VMS_BINARY, or install the collection again.")
 	}
+	if file := c.projectFile(); file != nil {
+		a.ProjectFile = file.Path
+		return a, file.Apply(&a.Request, func(request.Option) bool { return false })
+	}
+	if c.Caller == inventory {
+		delete(c.Options, "strict") // Outside a project file it is only Ansible's.
+	}
 	prefix := ""
 	if c.Caller == role {
 		prefix = "vms_"

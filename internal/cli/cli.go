@@ -86,7 +86,8 @@ func (a *app) root() *cobra.Command {
 		Long: `Plan and apply a fleet's Proxmox VMs from an OpenTofu configuration, without tofu.
 
 Secrets come from the environment: TF_ENCRYPTION, TF_VAR_*, PG_CONN_STR, AWS_* and TF_HTTP_*.
-A flag whose help names a FLEET_VMS_* variable takes its default from there.
+A flag whose help names a FLEET_VMS_* variable takes its default from there, or else from
+fleet-vms.yml in the current folder.
 
 Exit codes:
   0   done; for a plan, there is nothing to change
@@ -95,10 +96,10 @@ Exit codes:
   3   some VMs failed, and the others went on
   64  the command line is wrong
   70  an internal error`,
-		Example: `  export FLEET_VMS_STARTER=true FLEET_VMS_VAR_FILE=opentofu/prod.tfvars
-  fleet-vms doctor
-  fleet-vms plan id01
-  fleet-vms apply id01`,
+		Example: `  fleet-vms init
+  fleet-vms plan web1
+  fleet-vms apply web1
+  fleet-vms doctor`,
 		Version:       a.Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -108,7 +109,7 @@ Exit codes:
 				return err
 			}
 			a.flags = cmd.Flags()
-			return nil
+			return a.applyProjectFile(a.flags)
 		},
 	}
 	root.SetOut(a.Stdout)

@@ -34,18 +34,23 @@ func requestFlags(cmd *cobra.Command, way request.Way) *request.Request {
 	req.NoInventory, req.CommandLine = true, true
 	f := cmd.Flags()
 	f.SortFlags = false
+	addProjectFileFlag(cmd, &req)
 	for _, o := range req.Options(way) {
 		addFlag(cmd, o)
-		// These fail only for a flag that does not exist.
 		if variable := o.EnvName(); variable != "" {
-			f.Lookup(o.FlagName()).Usage += " [$" + variable + "]"
-			_ = f.SetAnnotation(o.FlagName(), environmentKey, []string{variable})
+			takeFromEnvironment(f, o.FlagName(), variable)
 		}
 		if o.Path == request.Folder {
-			_ = cmd.MarkFlagDirname(o.FlagName())
+			_ = cmd.MarkFlagDirname(o.FlagName()) // the flag exists
 		}
 	}
 	return &req
+}
+
+// takeFromEnvironment makes a variable the default of a flag.
+func takeFromEnvironment(f *pflag.FlagSet, name, variable string) {
+	f.Lookup(name).Usage += " [$" + variable + "]"
+	_ = f.SetAnnotation(name, environmentKey, []string{variable}) // the flag exists
 }
 
 // addFlag gives cmd the flag that sets o's field. What the field holds now is the default.

@@ -54,6 +54,7 @@ func (p *Project) AddKnownGuests(res *report.Result, stored *state.State, target
 		if res.Guests[vm] != nil {
 			listing := g.next.Listing()
 			listing.Tags, listing.Described = p.harmlessTags(g.at, listing.Tags), entries[vm].Described
+			_, listing.Entered = entries[vm]
 			res.Listings[vm] = listing
 		}
 	}

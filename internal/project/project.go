@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
@@ -106,7 +107,17 @@ func (p *Project) Open(ctx context.Context) error {
 		p.Seal.Join(early)
 	}
 	p.Location, placeErr = p.Locate(p.Request.Backend)
-	return joinMissing(missing, sealErr, placeErr)
+	return joinMissing(missing, p.withSecretsFile(sealErr), placeErr)
+}
+
+// withSecretsFile points a fault about a missing passphrase at the file in which init has put it.
+func (p *Project) withSecretsFile(err error) error {
+	file := filepath.Join(filepath.Dir(p.Request.ProjectFile), "secrets.env")
+	var f *fault.Fault
+	if p.Request.ProjectFile != "" && errors.Is(err, seal.ErrNotSet) && errors.As(err, &f) && request.Exists(file) {
+		f.Then("In the project's folder, load it into your shell with: . ./secrets.env")
+	}
+	return err
 }
 
 func missingEnv(names []string) error {

@@ -51,6 +51,8 @@ func Configured(i *eval.Instance) Portrait {
 	if !guest.IsKeyed(typ) {
 		shape["disk"] = eval.Shape{"interface": nil, "size": nil, "datastore_id": nil}
 		shape["mount_point"] = eval.Shape{"volume": nil, "size": nil}
+		shape["initialization"] = maps.Clone(shape["initialization"])
+		shape["initialization"]["user_account"] = eval.Shape{"username": nil}
 	}
 	p := Portrait{guest: guest.Sketched(typ, guest.WithoutSecrets(i.Sketch(shape)))}
 	if provider, err := i.Provider(); err == nil {
@@ -107,7 +109,7 @@ func ifSet[T comparable](v T) *T {
 	return &v
 }
 
-// Reconfigured returns a guest that exists with the addresses, nameservers and tags that its next run will give it.
+// Reconfigured returns a guest that exists with the addresses, nameservers, user and tags of its next run.
 // What its block ignores, or leaves to a value that the state lacks, stays as it is.
 func (p Portrait) Reconfigured(i *eval.Instance) Portrait {
 	wanted := Configured(i)
@@ -115,7 +117,10 @@ func (p Portrait) Reconfigured(i *eval.Instance) Portrait {
 		p.guest.Tags = wanted.guest.Tags
 	}
 	settings := wanted.guest.Value.Get("initialization")
-	if ignoresAddresses(i.Block) {
+	if wanted.guest.User != "" && !ignoresSetting(i.Block, "user_account") {
+		p.guest.User = wanted.guest.User
+	}
+	if ignoresSetting(i.Block, "ip_config") {
 		return p
 	}
 	if servers := settings.Get("dns"); servers.Set() && servers.Cty().IsWhollyKnown() {
@@ -134,7 +139,7 @@ func (p Portrait) Reconfigured(i *eval.Instance) Portrait {
 // Listing returns what an inventory says of the guest.
 func (p Portrait) Listing() report.Listing {
 	g := p.guest
-	l := report.Listing{Address: g.Address(), DNS: g.Nameservers, Tags: slices.Clone(g.Tags)}
+	l := report.Listing{Address: g.Address(), DNS: g.Nameservers, Tags: slices.Clone(g.Tags), User: g.User}
 	l.Server, _ = p.Facts()["server"].(string)
 	for _, n := range g.NICs {
 		for written, gateway := range map[string]string{n.IPv4: n.Gateway4, n.IPv6: n.Gateway6} {

@@ -157,7 +157,7 @@ func (c *census) addHeld(m *review.Member, o *state.Object) {
 		return
 	}
 	c.origins[m.Wants] = g.VMID
-	if block := c.options.Engine.Program.Config.Resource(m.Addr); block != nil && ignoresAddresses(block) {
+	if block := c.options.Engine.Program.Config.Resource(m.Addr); block != nil && ignoresSetting(block, "ip_config") {
 		m.Wants.Cards = slices.Clone(m.Has.Cards)
 	}
 }
@@ -195,7 +195,7 @@ func hidesClaims(sensitive []cty.Path) bool {
 // It wants nothing if only a plan can tell its addresses.
 func SketchedMember(vm string, i *eval.Instance) *review.Member {
 	m := &review.Member{Addr: i.Addr, VM: vm, Place: fault.At(i.Block.Range)}
-	if !ignoresAddresses(i.Block) {
+	if !ignoresSetting(i.Block, "ip_config") {
 		sketch := i.Sketch(claimsShape(i.Addr.Resource.Type))
 		m.Wants, m.Sensitive = claimsOf(guest.Sketched(i.Addr.Resource.Type, sketch)), sketch.ContainsMarked()
 	}

@@ -35,11 +35,11 @@ func claimsShape(typ string) eval.Shape {
 	return classicClaims
 }
 
-// ignoresAddresses reports whether ignore_changes keeps a block's addresses from reaching a guest that exists.
-func ignoresAddresses(block *config.Resource) bool {
-	addresses := cty.GetAttrPath("initialization").IndexInt(0).GetAttr("ip_config")
+// ignoresSetting reports whether ignore_changes keeps a part of initialization from reaching a guest that exists.
+func ignoresSetting(block *config.Resource, name string) bool {
+	setting := cty.GetAttrPath("initialization").IndexInt(0).GetAttr(name)
 	return block.IgnoreAll || slices.ContainsFunc(block.Ignore, func(ignored cty.Path) bool {
-		return addresses.HasPrefix(ignored) || ignored.HasPrefix(addresses)
+		return setting.HasPrefix(ignored) || ignored.HasPrefix(setting)
 	})
 }
 

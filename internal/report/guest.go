@@ -43,5 +43,7 @@ type Listing struct {
 	DNS          []string
 	Tags         []string
 	Server       string // the provider instance's key or alias
-	Described    bool   // an entry of the fleet's tfvars says all of this
+	User         string // the account that cloud-init, or a container's setup, gives its keys to
+	Entered      bool   // var.vms has an entry for it
+	Described    bool   // that entry says all of this but the user
 }

@@ -70,8 +70,11 @@ func oneSource(req *Request) error {
 	const next = "Set exactly one of vms_repo_url, vms_config_dir and vms_starter."
 	switch len(set) {
 	case 0:
-		return fault.New(fault.Request, "No configuration is named",
-			"Nothing says where the OpenTofu configuration is.").Then(next)
+		f := fault.New(fault.Request, "No configuration is named", "Nothing says where the OpenTofu configuration is.")
+		if req.ProjectFile != "" {
+			return f.In(fault.Place{File: req.ProjectFile}).Then("Set one of repo_url, config_dir and starter there.")
+		}
+		return f.Then(next + " Or work in a project: fleet-vms init writes one.")
 	case 1:
 		return nil
 	}
@@ -114,6 +117,10 @@ func resolveVarFile(req *Request) error {
 		return nil
 	}
 	usual := usualVarFile(req.InventoryDir, req.Env)
+	if req.CommandLine && req.ProjectFile != "" && req.InventoryDir == filepath.Dir(req.ProjectFile) {
+		return fault.New(fault.Request, "Variable file not found", "There is no %s.", usual).
+			Then("Put it there, or set var_file in %s to another file or to none.", req.ProjectFile)
+	}
 	if req.CommandLine {
 		return fault.New(fault.Request, "Variable file not found", "There is no %s.", usual).
 			Then("Correct --inventory-dir or --env, or name the file with --var-file.")

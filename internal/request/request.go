@@ -15,6 +15,8 @@ import (
 
 // Request is all that one run is asked. Every way in fills one, starting from Defaults.
 type Request struct {
+	ProjectFile string // the project file that gave settings, if one did
+
 	// The configuration: exactly one of RepoURL, ConfigDir and Starter is set.
 	RepoURL       string
 	RepoVersion   string

@@ -9,11 +9,13 @@ short_description: Hosts and their networks from the configuration, with node an
 version_added: 0.1.0
 description:
   - Makes a host of each VM and container in the configuration, but of no template, so that an address is typed once.
-  - Sets C(ansible_host), C(network_prefix_length), C(network_gateway), C(network_dns), C(vms_name), C(vms_vm)
-    and C(vms_guest).
+  - Sets C(ansible_host), C(ansible_user), C(network_prefix_length), C(network_gateway), C(network_dns), C(vms_name),
+    C(vms_vm) and C(vms_guest).
   - Puts each host in the groups C(server_NAME), C(node_NAME) and C(tag_NAME).
   - It takes no lock, writes nothing, and does not ask Proxmox.
   - It is set up by a YAML file. A relative path in that file starts at its folder.
+  - A file whose name ends in C(fleet-vms.yml) is a project file. It also takes the other settings of the role
+    C(fleet.vms.vms), without C(vms_), and hands them all to the role as inventory variables.
 author: The fleet.vms contributors
 extends_documentation_fragment:
   - fleet.vms.options
@@ -28,7 +30,7 @@ options:
 """
 
 EXAMPLES = r"""
-# inventory/fleet.yml, with the tfvars in inventory/opentofu/prod.tfvars
+# fleet-vms.yml, with the tfvars in opentofu/prod.tfvars beside it
 plugin: fleet.vms.fleet
 starter: true
 backend: local
@@ -51,7 +53,9 @@ from ansible.utils.unsafe_proxy import wrap_var
 from ..plugin_utils.binary import ask
 
 # These options are Ansible's; the binary reads and checks the rest.
-ANSIBLE_OPTIONS = ("plugin", "strict", "compose", "groups", "keyed_groups", "use_extra_vars", "leading_separator")
+ANSIBLE_OPTIONS = ("plugin", "compose", "groups", "keyed_groups", "use_extra_vars", "leading_separator")
+
+PROJECT_FILE = "__vms_project_file"
 
 
 class InventoryModule(BaseInventoryPlugin, Constructable):
@@ -63,20 +67,32 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
         config = self._read_config_data(path)
-        options = self.templar.template({name: value for name, value in config.items() if name not in ANSIBLE_OPTIONS})
-        folder = os.path.dirname(os.path.abspath(path))
+        settings = {name: value for name, value in config.items() if name not in ANSIBLE_OPTIONS}
+        source = os.path.abspath(path)
+        folder = os.path.dirname(source)
+        options = self.templar.template(settings)
+        request = {"caller": "inventory", "options": options, "inventory_dir": folder, "source": source}
         # Progress stays out of stdout unless asked for, since ansible-inventory prints its JSON there.
-        answer = ask(
-            {"caller": "inventory", "options": options, "inventory_dir": folder}, os.environ, folder, self.display.vvv
-        )
+        answer = ask(request, os.environ, folder, self.display.vvv)
         for warning in answer["warnings"]:
             self.display.warning(warning)
         if answer["failed"]:
             raise AnsibleParserError(answer["msg"])
+        if answer.get("project"):
+            self._hand_to_role(source, {**settings, **wrap_var(answer["project"]["paths"])})
         if not answer["hosts"]:
             self.display.warning(f"{path} gives no hosts. {answer['msg']}")
         for host in answer["hosts"]:
             self._add(host["name"], wrap_var(host["vars"]), host["groups"])
+
+    def _hand_to_role(self, source: str, settings: dict[str, Any]) -> None:
+        """Set the role's variables on the group all, where any group_vars or play outranks them."""
+        other = self.inventory.groups["all"].vars.get(PROJECT_FILE, source)
+        if other != source:
+            raise AnsibleParserError(f"{other} and {source} are both project files. Give each a run of its own.")
+        self.inventory.set_variable("all", PROJECT_FILE, wrap_var(source))
+        for name, value in settings.items():
+            self.inventory.set_variable("all", f"vms_{name}", value)
 
     def _add(self, name: str, variables: dict[str, Any], groups: list[str]) -> None:
         self.inventory.add_host(name)

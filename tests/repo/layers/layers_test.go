@@ -19,8 +19,8 @@ import (
 // A new edge is a decision: make it here.
 var edges = map[string]string{
 	// The ways in.
-	"ansible": `fleet report request stateops storage/ledger values`,
-	"cli": `doctor fleet project report request review semaphore stateops storage/ledger
+	"ansible": `fleet projectfile report request stateops storage/ledger values`,
+	"cli": `doctor fleet project projectfile report request review semaphore stateops storage/ledger
 		tofu/plain tofu/schema`,
 	"semaphore": `report request`,
 
@@ -41,6 +41,7 @@ var edges = map[string]string{
 	"request":          `fleet`,
 	"request/generate": `fleet request`,
 	"values":           `request`,
+	"projectfile":      `request values`,
 
 	// Policy and text, which know no hypervisor.
 	"fleet":    `report review tofu/addr tofu/change tofu/plain tofu/plan`,

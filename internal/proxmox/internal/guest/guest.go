@@ -48,6 +48,7 @@ type Guest struct {
 	Agent       bool   // a VM's guest agent is enabled
 	NICs        []NIC
 	Nameservers []string
+	User        string // the account that it is set up with; "" if that is left to its image
 
 	Heard []Interface // if not nil, what it has said of its addresses since Value was read
 }
@@ -87,6 +88,9 @@ func Read(typ string, v cty.Value) Guest {
 	}
 	if g.Container {
 		g.Name = value.Get("initialization", "hostname").Text()
+		if len(value.Get("initialization", "user_account").List()) > 0 {
+			g.User = "root" // Proxmox sets up no other account in a container.
+		}
 		g.Disks = containerDisks(value)
 		g.NICs = nics(value, g.CardBlock())
 		if len(g.Nameservers) == 0 {
@@ -94,6 +98,7 @@ func Read(typ string, v cty.Value) Guest {
 		}
 		return g
 	}
+	g.User = value.Get("initialization", "user_account", "username").Text()
 	for _, d := range value.Get("disk").List() {
 		// The provider reads a disk that was detached by hand as a blank block.
 		if iface := d.Get("interface"); iface.Text() != "" || iface.Unknown() {
