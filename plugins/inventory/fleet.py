@@ -11,8 +11,11 @@ description:
   - Makes a host of each VM and container in the configuration, but of no template, so that an address is typed once.
   - Sets C(ansible_host), C(ansible_user), C(network_prefix_length), C(network_gateway), C(network_dns), C(vms_name),
     C(vms_vm) and C(vms_guest).
-  - Puts each host in the groups C(server_NAME), C(node_NAME) and C(tag_NAME).
-  - It takes no lock, writes nothing, and does not ask Proxmox.
+  - Puts each host in the groups C(server_NAME), C(node_NAME) and C(tag_NAME). The server is the provider's key or
+    alias, and a character that a group's name cannot hold becomes C(_).
+  - It takes no lock, writes nothing, and does not ask Proxmox. So a C(count) or C(for_each) that needs a data source
+    gives its hosts only once a run has stored that, and a C(proxmox_cloned_vm) or C(proxmox_vm) has no lease here.
+  - Outside a project file, an entry of the variable C(vms) gets no C(ansible_user).
   - It is set up by a YAML file. A relative path in that file starts at its folder.
   - A file whose name ends in C(fleet-vms.yml) is a project file. It also takes the other settings of the role
     C(fleet.vms.vms), without C(vms_), and hands them all to the role as inventory variables.
