@@ -73,7 +73,7 @@ func parse(path string) (*yaml.Node, error) {
 	case errors.Is(err, io.EOF):
 		return &document, nil
 	case err != nil:
-		return nil, malformed(path, err)
+		return nil, withLikelyCause(malformed(path, err), string(data))
 	}
 	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
 		return nil, malformed(path, errors.New("a second document follows the first; remove the --- between them"))
@@ -86,11 +86,32 @@ func cannotRead(err error) error {
 		Then("Correct --project-file, or set it to none.")
 }
 
-func malformed(path string, err error) error {
+func malformed(path string, err error) *fault.Fault {
 	cause := strings.NewReplacer("yaml: ", "", "unmarshal errors:", "").Replace(err.Error())
 	return fault.New(fault.Request, "Project file is not valid YAML", "%s.", strings.Join(strings.Fields(cause), " ")).
 		In(fault.Place{File: path}).
 		Then("Save it as UTF-8, indent with spaces, and put quotes around a value with a colon or a brace in it.")
+}
+
+// slips are what pasting leaves in a file, and what the parser's own words do not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	next    string
+}{
+	{regexp.MustCompile("^```"), "Remove the Markdown fence in line %d."},
+	{regexp.MustCompile(`^ *\t`), "Line %d is indented with a tab: use spaces."},
+	{regexp.MustCompile(`(^ *|:)\x{a0}`), "Line %d has a no-break space: type a plain one."},
+}
+
+func withLikelyCause(f *fault.Fault, text string) *fault.Fault {
+	for i, line := range strings.Split(text, "\n") {
+		for _, slip := range slips {
+			if slip.pattern.MatchString(line) {
+				return f.Then(slip.next, i+1)
+			}
+		}
+	}
+	return f
 }
 
 // unreadable stands for a setting that the command line cannot be sure to read as Ansible does.
