@@ -6,13 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
@@ -161,21 +160,37 @@ func TestCompletion(t *testing.T) {
 	}
 }
 
-func TestTheManualNamesEveryCommandAndFlag(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/cli.md")
+// The list of commands is generated. This holds the examples in the rest of the manual to the command line.
+func TestTheManualsCommandLinesParse(t *testing.T) {
+	pages, err := filepath.Glob("../../docs/*.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	named := func(word string) {
-		if !strings.Contains(string(manual), "`"+word) {
-			t.Errorf("docs/cli.md does not name %s", word)
+	example := regexp.MustCompile("(?m)(?:^ *|^\\$ |`)fleet-vms ([a-z][^`#|>)\\\\\n]*)")
+	checked := 0
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, found := range example.FindAllStringSubmatch(string(text), -1) {
+			checked++
+			cmd, args, err := new(app).root().Find(strings.Fields(found[1]))
+			if err != nil {
+				t.Errorf("%s: fleet-vms %s: %v", page, found[1], err)
+				continue
+			}
+			cmd.InitDefaultHelpFlag()
+			for _, arg := range args {
+				name, isFlag := strings.CutPrefix(arg, "--")
+				name, _, _ = strings.Cut(name, "=")
+				if isFlag && cmd.Flag(name) == nil || !isFlag && cmd.HasSubCommands() {
+					t.Errorf("%s: %s does not take %s", page, cmd.CommandPath(), arg)
+				}
+			}
 		}
 	}
-	a := &app{}
-	for _, cmd := range a.root().Commands() {
-		named(cmd.Name())
-	}
-	for _, cmd := range []*cobra.Command{planCommand(a), applyCommand(a)} {
-		cmd.Flags().VisitAll(func(f *pflag.Flag) { named("--" + f.Name) })
+	if checked == 0 {
+		t.Fatal("the manual has no command line")
 	}
 }

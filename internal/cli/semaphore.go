@@ -79,7 +79,11 @@ func semaphoreSetup(a *app) *cobra.Command {
 		Use:   "setup",
 		Short: "Make the Semaphore project match the project file",
 		Long: `Make the Semaphore project match the project file. It can be run again at any
-time, leaves alone what it did not make, and prints no secret.`,
+time, leaves alone what it did not make, and prints no secret.
+
+It matches by name: the five templates, the view VMs, and the objects whose names start with
+fleet.vms. What you add to them stays. A variable or secret that you remove from the file is
+removed from Semaphore. A secret that exists is changed only with --update-secrets.`,
 		Example: `  fleet-vms semaphore setup --dry-run
   fleet-vms semaphore setup --update-secrets`,
 		Args: cobra.NoArgs,

@@ -43,7 +43,9 @@ func moveCommand(a *app) *cobra.Command {
 		Use:   "mv FROM TO",
 		Short: "Follow a renamed entry, so that its VM is kept",
 		Long: `Give a VM, a module or a resource another address in the state. Use it when you rename
-a key in the tfvars: the next run then renames the VM instead of making a new one.`,
+a key in the tfvars: the next run then renames the VM instead of making a new one.
+
+It stops if the new address is taken, or if a change at either address is unfinished.`,
 		Example: `  fleet-vms state mv id01 auth01
   fleet-vms state mv 'module.vm["id01"]' 'module.database["id01"]' --check`,
 		Args: cobra.ExactArgs(2),

@@ -48,6 +48,7 @@ type Option struct {
 	// int (1 or more), time.Duration, []string, map[string]string, map[string][]string, map[string]any
 	// or BackendConfig.
 	// With nil, a value is ignored.
+	// A new type needs a case in values.Reader, in addFlag of package cli, and in ansibleType of generate.
 	Field       any
 	Default     any // of the field's type; nil means its zero value
 	Choices     []string
@@ -57,7 +58,7 @@ type Option struct {
 	Negated     bool // a bool whose field holds the opposite, so that its zero value is the default, true
 
 	Doc    []string // paragraphs for ansible-doc, in its markup, with O(name) for another option
-	Manual string   // Markdown that docs/role.md adds to Doc
+	Manual string   // its one line in docs/role.md, in Markdown; the default is Doc's first paragraph
 
 	Flag          string // the flag's name, if it is not Name with dashes
 	Help          string // for --help; a word in backquotes names the value

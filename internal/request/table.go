@@ -24,27 +24,34 @@ func (req *Request) table() []Option {
 				"The git URL of the configuration, by https, ssh or a path.",
 				"Set exactly one of O(repo_url), O(config_dir) and O(starter).",
 			},
-			Manual: "See [git logins](checkout.md).",
+			Manual: "The configuration's [git URL](checkout.md). Set this, `vms_config_dir` or `vms_starter`.",
 		},
 		{
 			Name: "repo_version", For: everywhere, Field: &req.RepoVersion, Default: "main", FromEnv: true,
 			Help: "its branch, tag or commit (`REF`)",
-			Doc:  []string{"The branch, tag or commit of O(repo_url)."},
+			Doc: []string{
+				"The branch, tag or commit of O(repo_url).",
+				"If a branch and a tag have the same name, write C(refs/heads/NAME) or C(refs/tags/NAME).",
+			},
+			Manual: "Its branch, tag or commit.",
 		},
 		{
 			Name: "config_dir", For: everywhere, Field: &req.ConfigDir, Path: Folder, FromEnv: true,
-			Help: "a configuration in `DIR`; only a state that it keeps there is written",
-			Doc:  []string{"A configuration on disk. Nothing is written there but a state that it keeps there."},
+			Help:   "a configuration in `DIR`; only a state that it keeps there is written",
+			Doc:    []string{"A configuration on disk. Nothing is written there but a state that it keeps there."},
+			Manual: "A configuration on disk.",
 		},
 		{
 			Name: "starter", For: everywhere, Field: &req.Starter, FromEnv: true,
-			Help: "the configuration that is built in",
-			Doc:  []string{"Use the starter configuration that is built into the binary."},
+			Help:   "the configuration that is built in",
+			Doc:    []string{"Use the starter configuration that is built into the binary."},
+			Manual: "Use [the starter](starter.md).",
 		},
 		{
 			Name: "env", For: everywhere, Field: &req.Env, Default: "prod", FromEnv: true,
-			Help: "the environment's `NAME`",
-			Doc:  []string{"The environment. It names the root module, the var file and the local state file."},
+			Help:   "the environment's `NAME`",
+			Doc:    []string{"The environment. It names the root module, the var file and the local state file."},
+			Manual: "Names the root module, the tfvars and the local state.",
 		},
 		{
 			Name: "project_dir", For: everywhere, Field: &req.ProjectDir, FromEnv: true,
@@ -53,13 +60,16 @@ func (req *Request) table() []Option {
 				"The root module inside the configuration. " +
 					"The default is C(envs/ENV), or the configuration's top if that has no C(envs) folder.",
 			},
+			Manual: "The root module, if not `envs/ENV` or the top folder.",
 		},
 		{
 			Name: "local_checkout", For: everywhere, Field: &req.LocalCheckout, Path: Folder, FromEnv: true,
 			Help: "keep the clone in `DIR`; local edits there are discarded",
 			Doc: []string{
 				"Where the clone is kept. Local edits there are discarded. The default is a private cache folder.",
+				"Only a subfolder C(fleet-vms-HASH) is written, so the folder may hold other files.",
 			},
+			Manual: "Where the clone is kept.",
 		},
 
 		// Its inputs, its state and its providers.
@@ -72,10 +82,12 @@ func (req *Request) table() []Option {
 					"If that is missing, the run says so and does nothing.",
 				"V(none) runs with no private tfvars.",
 			},
+			Manual: "The private tfvars, or `none`. The default is `opentofu/ENV.tfvars` beside the inventory.",
 		},
 		{
 			Name: "variables", For: Role | Plugins, Field: &req.Variables,
-			Doc: []string{"Values of the configuration's variables, which outrank every file."},
+			Doc:    []string{"Values of the configuration's variables, which outrank every file."},
+			Manual: "Values that override every tfvars file.",
 		},
 		{
 			Name: "inventory_dir", For: Commands, Field: &req.InventoryDir, Path: Folder, FromEnv: true,
@@ -95,7 +107,7 @@ func (req *Request) table() []Option {
 				"V(pg) is the database in C(PG_CONN_STR), and V(local) is C(ENV.tfstate) in O(local_state_dir).",
 				"V(s3) and V(http) take their settings from O(backend_config) and the environment.",
 			},
-			Manual: "See [the state](state.md).",
+			Manual: "[Where the state is kept](state.md).",
 		},
 		{
 			Name: "backend_config", For: everywhere, Field: &req.BackendConfig, FromEnv: true,
@@ -103,15 +115,19 @@ func (req *Request) table() []Option {
 			Doc: []string{
 				"The backend's settings, as C(tofu init) gets them by C(-backend-config).",
 				"A mapping, the path of a file such as C(backend.hcl) in the root module, or a list of these.",
+				"A later entry wins. They override the backend block, which overrides the environment.",
 			},
-			Manual: "See [settings](state.md#settings).",
+			Manual: "The backend's settings.",
 		},
 		{
 			Name: "local_state_dir", For: everywhere, Field: &req.LocalStateDir, Path: Folder, FromEnv: true,
 			Default: "~/.local/state/fleet-opentofu",
 			Help:    "the `DIR` of a local state",
-			Doc:     []string{"The folder of a local state, and of the records that cannot lie beside a state."},
-			Manual:  "It is made with mode 0700.",
+			Doc: []string{
+				"The folder of a local state, and of the records that cannot lie beside a state.",
+				"It is made with mode 0700.",
+			},
+			Manual: "The folder for a local state and rescue copies.",
 		},
 		{
 			Name: "target", For: everywhere, Field: &req.Target, Default: fleet.Auto, FromEnv: true,
@@ -121,13 +137,14 @@ func (req *Request) table() []Option {
 					"and else the guest that has the host's name, in any letter case.",
 				"Otherwise the address of a host's VM, with C({name}) for the VM's name.",
 			},
-			Manual: "See [hosts and guests](hosts.md).",
+			Manual: "[How a host finds its guest](hosts.md).",
 		},
 		{
 			Name: "lock_timeout", For: runs | StateModule | OtherCommand, Field: &req.LockTimeout, FromEnv: true,
 			Default: 10 * time.Minute,
 			Help:    "how long to wait for the state's lock",
 			Doc:     []string{"How long to wait for the state's lock, in seconds or as in V(30m)."},
+			Manual:  "How long to wait for the lock.",
 		},
 		{
 			Name: "providers", For: runs | OtherCommand, Field: &req.Providers, NilMeansAll: true,
@@ -135,8 +152,9 @@ func (req *Request) table() []Option {
 			Help: "allow only this provider, as `SOURCE[=VERSION]`; repeatable",
 			Doc: []string{
 				"The only providers allowed, each source with its version constraint. The default allows any.",
+				"For example, C({bpg/proxmox: \"~> 0.111\"}).",
 			},
-			Manual: "For example, `{bpg/proxmox: \"~> 0.111\"}`.",
+			Manual: "The only providers allowed.",
 		},
 		{
 			Name: "provider_env", For: everywhere, Field: &req.ProviderEnv, NilMeansAll: true, FromEnv: true,
@@ -144,8 +162,10 @@ func (req *Request) table() []Option {
 			Doc: []string{
 				"The only environment variables that providers see besides C(PATH), C(HOME) and C(TMPDIR), " +
 					"by name or glob. The default is all but the secrets of the state and of the run.",
+				"Letter case counts, and an empty list allows no others. " +
+					"C(TF_ENCRYPTION), C(TF_VAR_*), C(PG*) and C(FLEET_VMS_*) pass only if they are named in full.",
 			},
-			Manual: "See [providers](providers.md#the-providers-process).",
+			Manual: "The only environment variables that [providers](providers.md) see.",
 		},
 		{
 			Name: "fingerprints", For: runs | OtherCommand, Field: &req.Fingerprints,
@@ -155,7 +175,9 @@ func (req *Request) table() []Option {
 				"Each Proxmox endpoint's host, or host and port, " +
 					"with the SHA-256 of its certificate or a list of them.",
 				"Such a server is trusted by that alone, and is sent nothing if it shows another certificate.",
+				"An entry with the port overrides one without. A fingerprint may be in any case, with or without colons.",
 			},
+			Manual: "[The certificates to trust](gateway.md).",
 		},
 		{
 			Name: "who", For: Commands, Field: &req.Who, FromEnv: true,
@@ -180,13 +202,15 @@ func (req *Request) table() []Option {
 		},
 		{
 			Name: "all", For: runs, Field: &req.All,
-			Help: "the whole configuration",
-			Doc:  []string{"Plan and apply the whole configuration, also what belongs to no host of the play."},
+			Help:   "the whole configuration",
+			Doc:    []string{"Plan and apply the whole configuration, also what belongs to no host of the play."},
+			Manual: "Apply the whole configuration.",
 		},
 		{
 			Name: "strict", For: runs, Field: &req.Strict, FromEnv: true,
-			Help: "fail for a name that has no guest",
-			Doc:  []string{"Fail if the default O(var_file) is missing, or if a host has no guest."},
+			Help:   "fail for a name that has no guest",
+			Doc:    []string{"Fail if the default O(var_file) is missing, or if a host has no guest."},
+			Manual: "Fail if the tfvars or a host's guest is missing.",
 		},
 		{
 			Name: "extra_targets", For: runs, Field: &req.ExtraTargets, Flag: "extra-target", KeepCommas: true,
@@ -202,7 +226,7 @@ func (req *Request) table() []Option {
 				"V(absent) destroys it, and V(forgotten) drops it from the state alone. " +
 					"These two need consent in O(allow).",
 			},
-			Manual: "See [day two](day-two.md).",
+			Manual: "Can also be [`adopted`, `absent` or `forgotten`](day-two.md).",
 		},
 
 		// Consent and order.
@@ -214,6 +238,7 @@ func (req *Request) table() []Option {
 				"The actions are C(destroy), C(replace), C(forget), C(detach), C(recreate) and C(down).",
 				"With C(down), a VM that a run took down, and that has not come back, no longer holds up the others.",
 			},
+			Manual: "[Consent](plans.md#give-consent), as `NAME:ACTION`.",
 		},
 		{
 			Name: "restart", For: runs, Field: &req.Restart, Default: "allow", Choices: RestartModes, FromEnv: true,
@@ -221,13 +246,15 @@ func (req *Request) table() []Option {
 			Doc: []string{
 				"What to do with a change that takes a running VM down.",
 				"V(defer) writes what it can and leaves the restart to the next run with V(allow).",
+				"V(refuse) stops the run before it writes.",
 			},
-			Manual: "`refuse` stops the run. See [plans](plans.md).",
+			Manual: "Can also be [`refuse` or `defer`](plans.md#control-restarts).",
 		},
 		{
 			Name: "max_down", For: runs, Field: &req.MaxDown, Default: 1, FromEnv: true,
-			Help: "how many running VMs may be down at once",
-			Doc:  []string{"How many running VMs may be down at once."},
+			Help:   "how many running VMs may be down at once",
+			Doc:    []string{"How many running VMs may be down at once."},
+			Manual: "How many guests may restart at once.",
 		},
 		{
 			Name: "last", For: runs, Field: &req.Last, FromEnv: true,
@@ -236,6 +263,7 @@ func (req *Request) table() []Option {
 				"VMs that hold the control node or the state database, besides those that the run finds. " +
 					"They are changed last.",
 			},
+			Manual: "Guests that the run depends on.",
 		},
 		{
 			Name: "approve", For: runs, Field: &req.Approve,
@@ -243,24 +271,28 @@ func (req *Request) table() []Option {
 			Doc: []string{
 				"The digest of the plan that was read. The run applies only if it plans the same again.",
 			},
+			Manual: "The digest of the plan to apply.",
 		},
 		{
 			Name: "require_approval", For: runs, Field: &req.RequireApproval, FromEnv: true,
-			Help: "refuse any change that comes without a digest",
-			Doc:  []string{"Refuse any change that comes without O(approve)."},
+			Help:   "refuse any change that comes without a digest",
+			Doc:    []string{"Refuse any change that comes without O(approve)."},
+			Manual: "Refuse changes without a digest.",
 		},
 		{
 			Name: "plan_max_age", For: runs, Field: &req.PlanMaxAge, Default: time.Hour, FromEnv: true,
-			Help: "how old an approved plan may be",
-			Doc:  []string{"How long a digest is good, in seconds or as in V(30m)."},
+			Help:   "how old an approved plan may be",
+			Doc:    []string{"How long a digest is good, in seconds or as in V(30m)."},
+			Manual: "How long a digest is valid.",
 		},
 		{
 			Name: "enforce", For: runs, Field: &req.WarnOnly, Negated: true, FromEnv: true,
 			Help: "block a write to Proxmox that the plan did not announce; --enforce=false only warns",
 			Doc: []string{
 				"Block a provider's write to Proxmox that the plan did not announce. With V(false) the run only warns.",
+				"With V(false), a write in check mode is not blocked either.",
 			},
-			Manual: "See [plans](plans.md).",
+			Manual: "[Block writes](plans.md#what-is-enforced) that the plan did not announce.",
 		},
 		{
 			Name: "parallelism", For: runs, Field: &req.Parallelism, Default: 10, FromEnv: true,
@@ -276,18 +308,21 @@ func (req *Request) table() []Option {
 				"What must answer before a guest that this run made, started or restarted counts as up: " +
 					"V(agent), C(tcp:PORT), or a URL, in which C({address}) and C({name}) are filled in.",
 			},
+			Manual: "[What must answer](ready.md) before a guest counts as up.",
 		},
 		{
 			Name: "ready_timeout", For: runs, Field: &req.ReadyTimeout, Default: 5 * time.Minute, FromEnv: true,
-			Help: "how long a guest may take to answer",
-			Doc:  []string{"How long a guest may take to answer O(ready), in seconds or as in V(30m)."},
+			Help:   "how long a guest may take to answer",
+			Doc:    []string{"How long a guest may take to answer O(ready), in seconds or as in V(30m)."},
+			Manual: "How long to wait for that.",
 		},
 
 		// The result.
 		{
 			Name: "outputs", For: runs | InfoModule, Field: &req.Outputs, NilMeansAll: true, Flag: "output",
-			Help: "return only the outputs with these `NAMES`",
-			Doc:  []string{"The only outputs to return. The default is all that are not sensitive."},
+			Help:   "return only the outputs with these `NAMES`",
+			Doc:    []string{"The only outputs to return. The default is all that are not sensitive."},
+			Manual: "The only outputs to return.",
 		},
 		{
 			Name: "values", For: PlanCommand, Field: &req.Values,
@@ -296,7 +331,8 @@ func (req *Request) table() []Option {
 
 		{
 			Name: "tofu_binary", For: Role | Module,
-			Doc: []string{"Accepted and ignored, for inventories that were written for a role that runs tofu."},
+			Doc:    []string{"Accepted and ignored, for inventories that were written for a role that runs tofu."},
+			Manual: "Ignored.",
 		},
 
 		// Work on the state itself. The command line takes these as subcommands and their arguments.

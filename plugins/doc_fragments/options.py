@@ -27,6 +27,7 @@ options:
   repo_version:
     description:
       - The branch, tag or commit of O(repo_url).
+      - If a branch and a tag have the same name, write C(refs/heads/NAME) or C(refs/tags/NAME).
     type: str
     default: main
   config_dir:
@@ -51,6 +52,7 @@ options:
   local_checkout:
     description:
       - Where the clone is kept. Local edits there are discarded. The default is a private cache folder.
+      - Only a subfolder C(fleet-vms-HASH) is written, so the folder may hold other files.
     type: path
   var_file:
     description:
@@ -80,10 +82,12 @@ options:
     description:
       - The backend's settings, as C(tofu init) gets them by C(-backend-config).
       - A mapping, the path of a file such as C(backend.hcl) in the root module, or a list of these.
+      - A later entry wins. They override the backend block, which overrides the environment.
     type: raw
   local_state_dir:
     description:
       - The folder of a local state, and of the records that cannot lie beside a state.
+      - It is made with mode 0700.
     type: path
     default: ~/.local/state/fleet-opentofu
   target:
@@ -97,6 +101,8 @@ options:
     description:
       - The only environment variables that providers see besides C(PATH), C(HOME) and C(TMPDIR), by name or glob. The
         default is all but the secrets of the state and of the run.
+      - Letter case counts, and an empty list allows no others. C(TF_ENCRYPTION), C(TF_VAR_*), C(PG*) and C(FLEET_VMS_*)
+        pass only if they are named in full.
     type: list
     elements: str
 """
@@ -111,11 +117,13 @@ options:
   providers:
     description:
       - The only providers allowed, each source with its version constraint. The default allows any.
+      - 'For example, C({bpg/proxmox: "~> 0.111"}).'
     type: dict
   fingerprints:
     description:
       - Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.
       - Such a server is trusted by that alone, and is sent nothing if it shows another certificate.
+      - An entry with the port overrides one without. A fingerprint may be in any case, with or without colons.
     type: dict
   hosts:
     description:
@@ -158,6 +166,7 @@ options:
     description:
       - What to do with a change that takes a running VM down.
       - V(defer) writes what it can and leaves the restart to the next run with V(allow).
+      - V(refuse) stops the run before it writes.
     type: str
     choices: [allow, refuse, defer]
     default: allow
@@ -188,6 +197,7 @@ options:
   enforce:
     description:
       - Block a provider's write to Proxmox that the plan did not announce. With V(false) the run only warns.
+      - With V(false), a write in check mode is not blocked either.
     type: bool
     default: true
   parallelism:

@@ -121,6 +121,12 @@ guests:
     - Each guest of the run, by its name, in one shape for every configuration.
     - It has C(type), C(name), C(node_name), C(vm_id), C(running), C(address), C(addresses), C(tags), C(nics) and C(disks).
     - C(address) is the one to connect to, which for DHCP the guest reports. It is null if it is not known.
+    - C(type) is V(vm) or V(container). C(node_name) and C(vm_id) are null until the guest is made.
+    - C(addresses) starts with C(address), which is the first card's, IPv4 before IPv6. It has no loopback or
+      link-local address, and none of a container engine.
+    - Each of C(nics) has C(interface), C(bridge), C(vlan_id), C(mac_address) and C(addresses), and the configured
+      C(ipv4_address), C(ipv4_gateway), C(ipv6_address) and C(ipv6_gateway).
+    - C(disks) gives C(size_gb) and C(datastore_id) by interface.
   returned: always
   type: dict
 hosts:

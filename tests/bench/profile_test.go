@@ -13,6 +13,8 @@ import (
 
 // BenchmarkInProcess makes the same runs inside the test, for -cpuprofile and
 // -memprofile. The label "run" tells them from each other and from the simulator.
+//
+//	go test ./tests/bench -run '^$' -bench InProcess -sizes 200 -cpuprofile cpu.out
 func BenchmarkInProcess(b *testing.B) {
 	for _, size := range fleetSizes(b) {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {

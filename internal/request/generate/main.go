@@ -1,4 +1,5 @@
-// Command generate writes the table of options into the role, the plugins' docs and the manual.
+// Command generate writes the table of options into the role, the plugins' docs and the manual,
+// and the list of commands into the manual.
 // Its one argument is the repository's top folder. It changes only what lies between two marker lines.
 package main
 
@@ -11,7 +12,7 @@ import (
 )
 
 const (
-	beginMarker = "Generated from internal/request/table.go by go generate. Do not edit."
+	beginMarker = "by go generate. Do not edit."
 	endMarker   = "End of what is generated."
 )
 
@@ -21,7 +22,7 @@ var parts = map[string]func() string{
 	"roles/vms/meta/argument_specs.yml": roleSpec,
 	"plugins/doc_fragments/options.py":  docFragments,
 	"docs/role.md":                      variableTable,
-	"docs/cli.md":                       flagTable,
+	"docs/cli.md":                       commandList,
 }
 
 func main() {
@@ -52,7 +53,7 @@ func rewrite(file, part string) error {
 func splice(text, part string) (string, error) {
 	begin, end := strings.Index(text, beginMarker), strings.Index(text, endMarker)
 	if begin < 0 || end < begin || !strings.Contains(text[begin:end], "\n") {
-		return "", fmt.Errorf("it needs a comment line %q, and a later one %q", beginMarker, endMarker)
+		return "", fmt.Errorf("it needs a comment line that ends with %q, and a later one %q", beginMarker, endMarker)
 	}
 	begin += strings.Index(text[begin:], "\n") + 1
 	end = strings.LastIndex(text[:end], "\n") + 1

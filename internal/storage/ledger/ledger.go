@@ -19,6 +19,18 @@
 //  8. A run that ends with its state unsaved keeps a sealed copy on this machine,
 //     and fails. It first waits out a fault that may pass, but no other.
 //  9. In check mode nothing is written, anywhere, but the lock.
+//
+// A record is a named list of entries. An entry is one line of JSON with a format number, sealed as the
+// state is. A format that is newer than ours refuses the run. The records, whose names must not change:
+//
+//   - journal: the open operations and the unsaved outcomes. See package journal.
+//   - spill-TIME-RUN: one batch of the journal, kept locally while the store was out of reach.
+//   - rescue-TIME-RUN.tfstate: a whole state that could not be saved, kept locally in OpenTofu's format.
+//   - history-NUMBER-TAG: a Version with its state. TAG is a digest of lineage and serial.
+//   - refreshed-TAG: says that this state differs from the last version by a refresh alone.
+//   - retired-SUM: says where the stored state with this digest was migrated to.
+//   - damaged-TIME-RUN: an unreadable state that a restore replaced.
+//   - memos: see Memos.
 package ledger
 
 import (

@@ -8,7 +8,7 @@
 //  2. Past it, Run returns one fault, at the line that went too far.
 //  3. No expression can catch that fault: to try and can, the value is merely unknown.
 //
-// docs/language.md states the limits.
+// docs/language.md states the main limits. The constants of this package are the rest.
 package budget
 
 import (

@@ -9,9 +9,10 @@ argument_specs:
         It never connects to a host, so use it in a play with C(gather_facts=false).
       - A host's VM is C(serverHostname), else C(inventory_hostname), in lower case. Its network is compared with
         C(ansible_host), C(network_prefix_length), C(network_gateway) and C(network_dns).
+        With the starter, the prefix length defaults to 24, and the nameserver to the gateway.
       - A refusal stops the play for every host, before the first write. A fault of one VM fails that host alone.
-      - Sets C(vms_name), C(vms_vm) (undefined for a host with no entry) and C(vms_result), which is what
-        M(fleet.vms.vms) returns.
+      - Sets C(vms_name), C(vms_guest), C(vms_vm) and C(vms_result). The last is what M(fleet.vms.vms) returns.
+        C(vms_guest) and C(vms_vm) are the host's entries of its C(guests) and C(vms), and are undefined if it has none.
     options:
       # Generated from internal/request/table.go by go generate. Do not edit.
       vms_repo_url:
@@ -22,6 +23,7 @@ argument_specs:
       vms_repo_version:
         description:
           - The branch, tag or commit of O(vms_repo_url).
+          - If a branch and a tag have the same name, write C(refs/heads/NAME) or C(refs/tags/NAME).
         type: str
         default: main
       vms_config_dir:
@@ -46,6 +48,7 @@ argument_specs:
       vms_local_checkout:
         description:
           - Where the clone is kept. Local edits there are discarded. The default is a private cache folder.
+          - Only a subfolder C(fleet-vms-HASH) is written, so the folder may hold other files.
         type: path
       vms_var_file:
         description:
@@ -75,10 +78,12 @@ argument_specs:
         description:
           - The backend's settings, as C(tofu init) gets them by C(-backend-config).
           - A mapping, the path of a file such as C(backend.hcl) in the root module, or a list of these.
+          - A later entry wins. They override the backend block, which overrides the environment.
         type: raw
       vms_local_state_dir:
         description:
           - The folder of a local state, and of the records that cannot lie beside a state.
+          - It is made with mode 0700.
         type: path
         default: ~/.local/state/fleet-opentofu
       vms_target:
@@ -96,17 +101,21 @@ argument_specs:
       vms_providers:
         description:
           - The only providers allowed, each source with its version constraint. The default allows any.
+          - 'For example, C({bpg/proxmox: "~> 0.111"}).'
         type: dict
       vms_provider_env:
         description:
           - The only environment variables that providers see besides C(PATH), C(HOME) and C(TMPDIR), by name or glob.
             The default is all but the secrets of the state and of the run.
+          - Letter case counts, and an empty list allows no others. C(TF_ENCRYPTION), C(TF_VAR_*), C(PG*) and
+            C(FLEET_VMS_*) pass only if they are named in full.
         type: list
         elements: str
       vms_fingerprints:
         description:
           - Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.
           - Such a server is trusted by that alone, and is sent nothing if it shows another certificate.
+          - An entry with the port overrides one without. A fingerprint may be in any case, with or without colons.
         type: dict
       vms_all:
         description:
@@ -142,6 +151,7 @@ argument_specs:
         description:
           - What to do with a change that takes a running VM down.
           - V(defer) writes what it can and leaves the restart to the next run with V(allow).
+          - V(refuse) stops the run before it writes.
         type: str
         choices: [allow, refuse, defer]
         default: allow
@@ -173,6 +183,7 @@ argument_specs:
       vms_enforce:
         description:
           - Block a provider's write to Proxmox that the plan did not announce. With V(false) the run only warns.
+          - With V(false), a write in check mode is not blocked either.
         type: bool
         default: true
       vms_parallelism:

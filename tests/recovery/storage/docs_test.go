@@ -27,12 +27,12 @@ func blocks(t *testing.T, page, heading, language string) string {
 	return code
 }
 
-func TestTheDayTwoPageCanBeFollowed(t *testing.T) {
+func TestTheManualsTasksCanBeFollowed(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "", "id01")
-	follow := func(heading string) {
+	follow := func(page, heading string) {
 		t.Helper()
-		for line := range strings.Lines(blocks(t, "day-two.md", heading, "sh")) {
+		for line := range strings.Lines(blocks(t, page, heading, "sh")) {
 			line, _, _ = strings.Cut(line, "#")
 			if args := strings.Fields(line); args[0] == "fleet-vms" {
 				if o := f.CLI(args[1:]...); o.Code != 0 && o.Code != 2 {
@@ -41,22 +41,25 @@ func TestTheDayTwoPageCanBeFollowed(t *testing.T) {
 			}
 		}
 	}
-	settings := blocks(t, "day-two.md", "Change the passphrase", "hcl")
+	settings := blocks(t, "state.md", "Change the passphrase", "hcl")
 	f.Env["TF_ENCRYPTION"] = strings.Replace(testkit.Encryption, "a passphrase for tests alone", "the old passphrase, unchanged", 1)
 	f.Apply("id01").OK()
-	follow("Look at the state")
-	follow("Forget a VM")
-	follow("Adopt a VM, or rebuild a lost state")
-	follow("Destroy a VM")
+	follow("day-two.md", "Look at your guests")
+	follow("day-two.md", "Change a guest")
+	follow("day-two.md", "Forget a guest")
+	follow("recovery.md", "The state is lost")
+	follow("day-two.md", "Forget a guest")
+	follow("day-two.md", "Adopt a guest")
+	follow("day-two.md", "Destroy a guest")
 	equal(t, len(f.Sim.Guests()), 0)
-	follow("Restore an earlier state")
+	follow("state.md", "Restore an earlier state")
 
 	f.Apply("id01").OK()
 	f.VMs["auth01"] = f.VMs["id01"]
 	delete(f.VMs, "id01")
-	follow("Rename a VM")
+	follow("day-two.md", "Rename a guest")
 	f.Env["PG_CONN_STR"] = testkit.Postgres(t)
-	follow("Move the state to PostgreSQL, or back")
+	follow("state.md", "Move the state")
 	f.Database = f.Env["PG_CONN_STR"]
 	delete(f.Env, "FLEET_VMS_BACKEND")
 	f.Env["TF_ENCRYPTION"] = settings

@@ -135,7 +135,7 @@ func TestARoleThatMayNotCreateTables(t *testing.T) {
 	equal(t, len(f.Apply("a", "b").Unchanged().Warnings), 0)
 	equal(t, len(stateResult(t, f, 0, "state", "history").Versions), 1)
 
-	for statement := range strings.SplitSeq(strings.TrimSpace(blocks(t, "state.md", "A role that may not create tables", "sql")), ";\n") {
+	for statement := range strings.SplitSeq(strings.TrimSpace(blocks(t, "state.md", "PostgreSQL", "sql")), ";\n") {
 		testkit.PostgresQuery(t, url, statement)
 	}
 	f.AddVM("c")

@@ -39,7 +39,7 @@ var edges = map[string]string{
 
 	// The options, and what writes their docs.
 	"request":          `fleet`,
-	"request/generate": `fleet request`,
+	"request/generate": `cli fleet request`,
 	"values":           `request`,
 	"projectfile":      `request values`,
 

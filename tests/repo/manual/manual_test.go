@@ -42,7 +42,8 @@ func anchors(page string) (names []string) {
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([^)#:]*)#?([^):]*)\)`)
-	for _, page := range append(pages(t), filepath.Join(testkit.Root(), "README.md")) {
+	root := testkit.Root()
+	for _, page := range append(pages(t), filepath.Join(root, "README.md"), filepath.Join(root, "CHANGELOG.md")) {
 		for _, found := range link.FindAllStringSubmatch(read(t, page), -1) {
 			target, anchor := page, found[2]
 			if found[1] != "" {
@@ -88,5 +89,19 @@ func TestTheErrorsPageQuotesRealMessages(t *testing.T) {
 	}
 	if messages == 0 {
 		t.Fatal("the page quotes no message")
+	}
+}
+
+// mostWords keeps the manual short enough to read. To add a topic, cut another.
+const mostWords = 17_500
+
+// Words are counted as by cat README.md docs/*.md | wc -w.
+func TestTheManualStaysShort(t *testing.T) {
+	words := 0
+	for _, page := range append(pages(t), filepath.Join(testkit.Root(), "README.md")) {
+		words += len(strings.Fields(read(t, page)))
+	}
+	if words > mostWords {
+		t.Errorf("the README and docs have %d words, and may have %d", words, mostWords)
 	}
 }

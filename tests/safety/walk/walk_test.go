@@ -3,6 +3,7 @@
 // the requests and guests in Proxmox, exit codes and messages, and the state.
 //
 // A seed fixes the steps. It does not fix the order of a run's parallel calls, so a replay may differ in that.
+// The verbs of FLEET_WALK_STEPS are in steps_test.go, and the mishaps in mishaps_test.go.
 package walk_test
 
 import (

@@ -82,7 +82,7 @@ func TestFunctionsAnswerAsTofuConsoleDoes(t *testing.T) {
 	t.Logf("compared %d calls", len(all))
 }
 
-// onPurpose holds our answers where docs/language.md gives a reason to differ.
+// onPurpose holds our answers where the package comment gives a reason to differ.
 var onPurpose = map[string]string{
 	`cidrsubnet("10.1.0.0/16", 8, -1)`:                          "error",
 	`cidrsubnets("0.0.0.0/0", 1, 1)`:                            `list(string) ["0.0.0.0/1","128.0.0.0/1"] sensitive:[false,[[false,[]],[false,[]]]]`,

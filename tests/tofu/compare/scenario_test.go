@@ -253,7 +253,7 @@ func actions(changes []change) []string {
 	return words
 }
 
-// differ checks a plan that departs from tofu's for a reason in docs/language.md. Its words are ADDRESS=ACTION.
+// differ checks a plan that departs from tofu's on purpose: see the package comment. Its words are ADDRESS=ACTION.
 func (m *match) differ(o options) {
 	plan, result := m.theirs.tofuPlan(o), m.ours.fleetVMs("plan", o.ours)
 	if len(result.Errors) > 0 {

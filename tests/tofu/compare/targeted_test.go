@@ -50,7 +50,7 @@ var instanceKeys = map[string][]string{
 	`for_each = toset(["a"])`: {`["a"]`}, `for_each = toset(["a", "b"])`: {`["a"]`, `["b"]`},
 }
 
-// targeted is a step for any targets, which allows for the differences of "Targets and failures" in docs/language.md.
+// targeted is a step for any targets, which allows for the deliberate differences of a targeted run.
 // The plans must be equal, ours must hold, and the outcomes must be equal wherever tofu's plan holds too.
 func (m *match) targeted(o options) {
 	plan := m.theirs.tofuPlan(o)
