@@ -32,6 +32,8 @@ type Bridge struct {
 	NoPorts   bool   `json:"no_ports"` // it has no physical port
 	Inactive  bool   `json:"inactive"` // it is configured, but not yet applied
 	OVS       bool   `json:"ovs"`
+	CIDR      string `json:"cidr"` // the node's own address on it, as in 192.0.2.2/24
+	Gateway   string `json:"gateway"`
 }
 
 // StoreLayout is a store of a Layout.
@@ -116,6 +118,10 @@ func (b Bridge) check() error {
 		return errors.New(`only a VLAN-aware bridge has "vids". Add "vlan_aware": true, or remove them`)
 	case b.OVS && b.VLANAware:
 		return errors.New(`an OVS bridge takes any VLAN. Remove "vlan_aware"`)
+	case b.CIDR != "" && !isNetwork(isIPv4)(b.CIDR):
+		return fmt.Errorf(`%q is not a "cidr". Write one such as 192.0.2.2/24`, b.CIDR)
+	case b.Gateway != "" && (b.CIDR == "" || !isIPv4(b.Gateway)):
+		return errors.New(`a "gateway" is an address such as 192.0.2.1, and needs a "cidr"`)
 	}
 	for _, span := range splitList(b.VIDs) {
 		m := vlanRangePattern.FindStringSubmatch(span)

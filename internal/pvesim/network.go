@@ -49,6 +49,12 @@ func (b Bridge) row() object {
 	if b.Inactive {
 		delete(row, "active")
 	}
+	if address, bits, found := strings.Cut(b.CIDR, "/"); found {
+		row["method"], row["cidr"], row["address"], row["netmask"] = "static", b.CIDR, address, bits
+	}
+	if b.Gateway != "" {
+		row["gateway"] = b.Gateway
+	}
 	ports := physicalPort
 	if b.NoPorts {
 		ports = ""
