@@ -20,7 +20,7 @@ import (
 var edges = map[string]string{
 	// The ways in.
 	"ansible": `fleet projectfile report request stateops storage/ledger values`,
-	"cli": `doctor fleet project projectfile report request review semaphore stateops storage/ledger
+	"cli": `doctor fleet project projectfile report request review scaffold semaphore stateops storage/ledger
 		tofu/plain tofu/schema`,
 	"semaphore": `report request`,
 
@@ -34,8 +34,9 @@ var edges = map[string]string{
 	"project": `checkout fleet owner proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
-	"owner":   `fleet proxmox report storage/state tofu/addr tofu/config tofu/engine tofu/eval`,
-	"secrets": `proxmox report storage/state tofu/addr tofu/engine tofu/plain`,
+	"owner":    `fleet proxmox report storage/state tofu/addr tofu/config tofu/engine tofu/eval`,
+	"scaffold": `proxmox report request`,
+	"secrets":  `proxmox report storage/state tofu/addr tofu/engine tofu/plain`,
 
 	// The options, and what writes their docs.
 	"request":          `fleet`,
