@@ -16,7 +16,7 @@ RACE      := yes
 
 TOOLS   := $(CURDIR)/.tools
 INSTALL := tests/tools/install.sh go
-SCRIPTS := .ci/run tests/ansible/lint tests/proxmox/settings.sh tests/release/demo/run tests/release/dist.sh \
+SCRIPTS := .ci/run scripts/fleet-vms tests/ansible/lint tests/proxmox/settings.sh tests/release/demo/run tests/release/dist.sh \
 	tests/tools/install.sh
 
 export PATH := $(PATH):$(TOOLS)/go/bin

@@ -29,9 +29,12 @@ def find(env: Mapping[str, str], progress: Progress) -> str:
     shipped = os.path.join(COLLECTION, "libexec", f"fleet-vms-{platform}")
     if os.path.exists(shipped):
         return shipped
-    from .build import built  # Ansible compiles a plugin's imports anew in every run.
+    from .build import BuildError, built  # Ansible compiles a plugin's imports anew in every run.
 
-    return built(COLLECTION, platform, env, progress)
+    try:
+        return built(COLLECTION, platform, env, progress)
+    except BuildError as error:
+        raise AnsibleError(str(error)) from None
 
 
 def ask(request: Mapping[str, Any], env: Mapping[str, str], cwd: str, progress: Progress) -> dict[str, Any]:

@@ -1,5 +1,8 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Build the binary from the collection's own source, for an install that came without one."""
+"""Build the binary from the collection's own source, for an install that came without one.
+
+It imports nothing of Ansible's, since scripts/fleet-vms runs it with whatever python3 is on PATH.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +12,15 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterator, Mapping
-
-from ansible.errors import AnsibleError
 
 SOURCE_FILES = ("go.mod", "go.sum")
 SOURCE_FOLDERS = ("modules", "internal", "collection")
+
+
+class BuildError(Exception):
+    """There is no binary, and none could be built. The message says what to do."""
 
 
 def built(collection: str, platform: str, env: Mapping[str, str], progress: Callable[[str], None]) -> str:
@@ -27,9 +33,9 @@ def built(collection: str, platform: str, env: Mapping[str, str], progress: Call
 
     go = shutil.which("go", path=env.get("PATH"))
     if go is None:
-        raise AnsibleError(
+        raise BuildError(
             f"This copy of fleet.vms has no binary for {platform}, and Go is not on PATH to build one. "
-            "Install the release tarball, which holds the binaries, or install Go, or set FLEET_VMS_BINARY."
+            f"{_which_tarball(collection)} Or install Go, or set FLEET_VMS_BINARY."
         )
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -39,7 +45,7 @@ def built(collection: str, platform: str, env: Mapping[str, str], progress: Call
                 progress(f"Building fleet-vms into {folder}. This happens once, and takes a minute or two.")
                 _build(go, collection, binary, env, lock.fileno())
     except OSError as error:
-        raise AnsibleError(
+        raise BuildError(
             f"Cannot build fleet-vms in {folder}: {error.strerror}. Set XDG_CACHE_HOME to a folder that you can write."
         ) from None
     return binary
@@ -68,11 +74,19 @@ def _build(go: str, collection: str, binary: str, env: Mapping[str, str], lock: 
     )
     if done.returncode != 0:
         last_words = "\n".join(done.stderr.decode(errors="replace").splitlines()[-15:])
-        raise AnsibleError(
-            f"Go could not build fleet-vms:\n{last_words}\n"
-            "Mend that, or install the release tarball, which needs no Go."
+        raise BuildError(
+            f"Go could not build fleet-vms:\n{last_words}\nMend that, or do without Go. {_which_tarball(collection)}"
         )
     os.replace(partial, binary)
+
+
+def _which_tarball(collection: str) -> str:
+    """Name the tarball that needs no Go. It has the name and the version of Galaxy's, hence --force."""
+    return (
+        "Install the release tarball for Linux and macOS on amd64 and arm64, as Galaxy's has linux-amd64 alone: "
+        f"`ansible-galaxy collection install --force dist/fleet-vms-{_version(collection)}.tar.gz`, "
+        "which `make dist` writes in a clone."
+    )
 
 
 def _version(collection: str) -> str:
@@ -103,3 +117,15 @@ def _sources(collection: str) -> Iterator[str]:
             folders[:] = [name for name in folders if name not in ("testdata", ".terraform")]
             paths = (os.path.join(folder, name) for name in names if not name.endswith("_test.go"))
             yield from filter(os.path.isfile, paths)
+
+
+def _main(collection: str, platform: str) -> None:
+    """Hand the binary's path to scripts/fleet-vms."""
+    try:
+        print(built(collection, platform, os.environ, lambda line: print(line, file=sys.stderr)))
+    except BuildError as error:
+        raise SystemExit(str(error)) from None
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

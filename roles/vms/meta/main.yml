@@ -1,0 +1,5 @@
+---
+galaxy_info:
+  standalone: false
+  description: Make or change the Proxmox guests of a play's hosts
+dependencies: []
