@@ -13,11 +13,12 @@ LIBEXEC   := libexec
 DIST      := dist
 PACKAGES  := ./...
 RACE      := yes
+SANITY    := 2.16 2.20
 
 TOOLS   := $(CURDIR)/.tools
 INSTALL := tests/tools/install.sh go
 SCRIPTS := .ci/run scripts/fleet-vms tests/ansible/lint tests/proxmox/settings.sh tests/release/demo/run tests/release/dist.sh \
-	tests/tools/install.sh
+	tests/sanity/run tests/tools/install.sh
 
 export PATH := $(PATH):$(TOOLS)/go/bin
 export CGO_ENABLED := 0
@@ -36,7 +37,7 @@ GO_TEST = go test -count=1 -p 2 -parallel 4 $(TEST_ARGS)
 GO_TEST_RACE = CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -gcflags=all=-dwarf=false
 
 .NOTPARALLEL:
-.PHONY: build binaries tools unit test test-whole test-proxmox lint demo bench dist clean
+.PHONY: build binaries tools unit test test-whole test-proxmox lint sanity demo bench dist clean
 
 build:
 	@$(INSTALL)
@@ -77,6 +78,10 @@ lint:
 	.tools/lint/bin/mypy
 	.tools/lint/bin/shellcheck $(SCRIPTS)
 	$(WITH_ANSIBLE) tests/ansible/lint
+
+sanity:
+	@$(INSTALL) $(SANITY:%=sanity-%)
+	for release in $(SANITY); do tests/sanity/run $$release $(SANITY_ARGS) || exit; done
 
 demo:
 	@$(INSTALL) ansible proxmox

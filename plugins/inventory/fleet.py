@@ -19,7 +19,7 @@ description:
   - It is set up by a YAML file. A relative path in that file starts at its folder.
   - A file whose name ends in C(fleet-vms.yml) is a project file. It also takes the other settings of the role
     C(fleet.vms.vms), without C(vms_), and hands them all to the role as inventory variables.
-author: The fleet.vms contributors
+author: The fleet.vms contributors (!UNKNOWN)
 extends_documentation_fragment:
   - fleet.vms.options
   - fleet.vms.options.inventory

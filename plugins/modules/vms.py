@@ -11,7 +11,7 @@ description:
   - Plans and applies an OpenTofu configuration for the VMs of the given hosts alone, without running C(tofu).
   - A plan that would lose data is refused before the first write, unless O(allow) consents to it.
   - A fault of any one VM fails the task. The role C(fleet.vms.vms) fails only that host, and sets facts for later plays.
-author: The fleet.vms contributors
+author: The fleet.vms contributors (!UNKNOWN)
 extends_documentation_fragment:
   - fleet.vms.options
   - fleet.vms.options.vms

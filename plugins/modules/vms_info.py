@@ -10,7 +10,7 @@ version_added: 0.1.0
 description:
   - Returns every guest of the configuration, with its node, VMID and lease as the state last recorded them.
   - It takes no lock, writes nothing, and does not ask Proxmox.
-author: The fleet.vms contributors
+author: The fleet.vms contributors (!UNKNOWN)
 extends_documentation_fragment:
   - fleet.vms.options
   - fleet.vms.options.vms_info

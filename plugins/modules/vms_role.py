@@ -9,7 +9,7 @@ short_description: The first task of the role fleet.vms.vms, not for other use
 version_added: 0.1.0
 description:
   - Does what M(fleet.vms.vms) does, with the role's variables for options. Its result is the role's own and may change in any release.
-author: The fleet.vms contributors
+author: The fleet.vms contributors (!UNKNOWN)
 attributes:
   check_mode:
     description: Plans, runs every guard, and writes nothing.

@@ -10,7 +10,7 @@ version_added: 0.1.0
 description:
   - Works on the state itself, once, on the control node. It changes no VM and does not ask Proxmox.
   - A move, a migration, a restore, an export or an unlock that was already made changes nothing.
-author: The fleet.vms contributors
+author: The fleet.vms contributors (!UNKNOWN)
 extends_documentation_fragment:
   - fleet.vms.options
   - fleet.vms.options.vms_state

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Installs the named tools into .tools, unless they are there already:
 #
-#   go  tofu-1.11.5  tofu-1.9.1  ansible-2.16  ansible-2.20  lint  postgres  pgbouncer  minio
+#   go  tofu-1.11.5  tofu-1.9.1  ansible-2.16  ansible-2.20  lint  postgres  pgbouncer  minio  openssh
+#   sanity-2.16  sanity-2.20   ansible-test, with the checkers that it would fetch
 #   ansible   any ansible-core that the collection supports
 #   proxmox   the bpg/proxmox provider, in .tools/mirror
 #   mirror    that, and the local and random providers
@@ -24,6 +25,7 @@ RUFF=0.16.9
 MYPY=2.3.0
 SHELLCHECK=0.11.0
 MINIO=2025.01.20.14.49.07
+OPENSSH=10
 LOCAL=2.9.0
 RANDOM_PROVIDER=3.9.0
 
@@ -108,6 +110,19 @@ get_lint() {
 	fi
 }
 
+# get_sanity VERSION PYTHON PYLINT. conda-forge has no antsibull-docs-parser, which validate-modules needs.
+get_sanity() {
+	conda "python=$2" "ansible-core==$1" "pylint=$3" pycodestyle=2.14 voluptuous=0.16 yamllint=1.38 "shellcheck==$SHELLCHECK" ||
+		pip "ansible-core==$1" "pylint==$3.*" "pycodestyle==2.14.*" voluptuous yamllint antsibull-docs-parser ||
+		die "ansible-test $1 is missing: put micromamba on PATH, or a python3 with venv that this release supports."
+}
+
+# nss_wrapper gives sshd a user that the machine does not have.
+get_openssh() {
+	conda "openssh=$OPENSSH" nss_wrapper || conda "openssh=$OPENSSH" || { has sshd && link ssh ssh-keygen sshd; } ||
+		die "OpenSSH's server is missing: put sshd, or micromamba, on PATH."
+}
+
 has_postgres() {
 	for program in "$(command -v initdb)" /usr/lib/postgresql/*/bin/initdb; do
 		if [ -x "$program" ]; then return 0; fi
@@ -189,6 +204,9 @@ want() {
 			once ansible "ansible-core $ANSIBLE_NEW" get_ansible "$ANSIBLE_NEW"
 		;;
 	lint) once lint "golangci-lint $GOLANGCI, ruff $RUFF, mypy $MYPY, shellcheck $SHELLCHECK" get_lint ;;
+	sanity-2.16) once "$1" "ansible-test $ANSIBLE_OLD" get_sanity "$ANSIBLE_OLD" 3.12 3.3 ;;
+	sanity-2.20) once "$1" "ansible-test $ANSIBLE_NEW" get_sanity "$ANSIBLE_NEW" "$PYTHON" 4.0 ;;
+	openssh) once openssh "OpenSSH $OPENSSH" get_openssh ;;
 	postgres) has_postgres || once postgres PostgreSQL get_postgres ;;
 	pgbouncer) has_pgbouncer || get_pgbouncer ;;
 	minio) once minio "MinIO $MINIO" get_minio ;;
