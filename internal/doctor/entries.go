@@ -35,6 +35,16 @@ func (p examiner) examineEntries(ctx context.Context, read *stored) []Finding {
 	e := p.NewEngine()
 	defer e.Close()
 	plans := planner{examiner: p, engine: e, stored: read, names: names}
+	if proxmox.AsksForPlacement(p.Config) {
+		plans.placed, err = proxmox.Place(ctx, proxmox.Placement{
+			Engine: e, Gateway: p.Gateway, Static: p.Static, Aims: []addr.Target{{}},
+			State: read.state, Operations: read.operations,
+		})
+		if err != nil {
+			return found("entries", Faulty, fault.All(err))
+		}
+		plans.stored = &stored{state: plans.placed.State, operations: read.operations, memos: read.memos}
+	}
 	session, whole, err := plans.plan(ctx, addr.Target{})
 	if err == nil {
 		return plans.judge(plans.examine(ctx, session, whole), false)

@@ -23,13 +23,14 @@ type planner struct {
 	*stored
 	engine *engine.Engine
 	names  *fleet.Targets
+	placed proxmox.Placed
 }
 
 func (p planner) plan(ctx context.Context, targets ...addr.Target) (*proxmox.Session, *plan.Plan, error) {
 	session := proxmox.NewSession(ctx, proxmox.Options{
 		Engine: p.engine, Gateway: p.Gateway, Mode: engine.Converge, Check: true,
 		Operations: p.operations, State: p.state, Names: p.names, Log: p.Log, Memos: p.memos,
-		Release: p.ProviderRelease,
+		Release: p.ProviderRelease, Placed: p.placed,
 	})
 	work, err := p.engine.Plan(ctx, engine.Goal{
 		State: p.state, Mode: engine.Converge, Targets: targets, Adapters: session.Adapters(),
@@ -64,7 +65,11 @@ func (p planner) entries() map[string]addr.Target {
 	}
 	if err != nil { // one block that does not expand hides them all
 		for _, i := range p.Static.Listed(proxmox.IsAnyGuest) {
-			targets[p.entryAt(i.Addr)] = addr.Target(i.Addr)
+			if vm := p.names.VM(i.Addr); vm != "" {
+				targets[vm] = p.names.Of(vm)
+			} else {
+				targets[p.entryAt(i.Addr)] = addr.Target(i.Addr)
+			}
 		}
 		for vm := range p.Entries() {
 			targets[vm] = p.names.Of(vm)

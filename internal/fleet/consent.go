@@ -120,6 +120,11 @@ func (c Consent) Releases(at addr.Instance, vm string) bool {
 	return len(c.covering(at, vm, destroy))+len(c.covering(at, vm, forget)) > 0
 }
 
+// Gives reports whether an action, such as replace, is permitted for the object at an address.
+func (c Consent) Gives(at addr.Instance, vm, action string) bool {
+	return len(c.covering(at, vm, action)) > 0
+}
+
 // covering returns the grants that permit action on an object: by its VM, its address,
 // or the very module instance that holds it. An address without its key would
 // be a wildcard, and matches nothing.

@@ -161,6 +161,9 @@ func (j *judge) forgotten(u *review.Unsettled) {
 }
 
 func (j *judge) deleted(it *review.Item) {
+	if it.Aside { // its guest's verdict stands for both
+		return
+	}
 	allowed := j.allows(it, destroy) || (it.Deposed != "" && j.allows(it, replace))
 	// A lost line in the tfvars must not destroy a host's VM, even if old consent lingers.
 	if it.Cause == plan.Unconfigured && it.IsVM() && j.Targets.Has(it.VM) {

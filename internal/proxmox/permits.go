@@ -62,6 +62,7 @@ func permitFor(it *review.Item, step engine.Step) gateway.Permit {
 		VMID: was.VMID, Name: it.VM, Off: !it.Running, Loses: it.Detaches,
 		Start: will.Power == guest.On || restarts || it.Owed || it.Down, Stop: it.Stops || restarts, Reboot: restarts,
 	}
+	permit.Grace = guest.Grace(guest.Of(step.Planned.Value))
 	if announced, _ := guest.Locate(it.Addr.Resource.Type, it.After); announced.Node != was.Node {
 		permit.MigrateTo = will.Node
 	}

@@ -34,7 +34,8 @@ type Options struct {
 	State      *state.State        // likewise
 	Memos      Memos               // may be nil
 	Names      Names
-	Pinned     []int // VMIDs to keep free, besides those that the configuration's guests ask for
+	Placed     Placed // may be zero
+	Pinned     []int  // VMIDs to keep free, besides those that the configuration's guests ask for
 	Log        *report.Log
 	Release    func(addr.Provider) string // which release of a provider the engine runs
 }
@@ -74,6 +75,9 @@ func (s *Session) Adapters() map[string]engine.Adapter {
 	adapters := map[string]engine.Adapter{guest.VMType: s.guests, guest.ContainerType: s.guests}
 	for _, typ := range guest.KeyedTypes() {
 		adapters[typ] = s.guests.Keyed()
+	}
+	if problems := s.options.Placed.problems; len(problems) > 0 {
+		adapters["terraform_data"] = unplaced{problems: problems}
 	}
 	return adapters
 }

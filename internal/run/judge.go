@@ -132,7 +132,9 @@ func (r *run) showPlan(refused bool) {
 	}
 	var lines []report.Change
 	for _, it := range r.review.Changing() {
-		lines = append(lines, report.ChangeOf(it, report.Planned))
+		if !it.Aside {
+			lines = append(lines, report.ChangeOf(it, report.Planned))
+		}
 	}
 	for _, line := range report.Table(lines) {
 		r.Say(line)

@@ -8,6 +8,7 @@ import (
 	"fleet.vms/internal/owner"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
 )
 
@@ -17,6 +18,9 @@ const readings = 4
 // plan finds what the run's hosts have, and plans that.
 func (r *run) plan(ctx context.Context) error {
 	r.Log.Doing("planning")
+	if err := r.place(ctx); err != nil {
+		return err
+	}
 	owners := owner.Find(r.survey(ctx), r.goal)
 	owners.TakeAlong()
 	if err := r.reportVerdict(owners.Verdict); err != nil {
@@ -32,12 +36,26 @@ func (r *run) plan(ctx context.Context) error {
 	return r.reportVerdict(owners.CheckOutside(ctx, r.work))
 }
 
+// place chooses a node for each new guest, if the configuration asks for that.
+func (r *run) place(ctx context.Context) (err error) {
+	r.placed.State = r.ledger.State()
+	if !proxmox.AsksForPlacement(r.Config) {
+		return nil
+	}
+	r.preparing.Wait()
+	r.placed, err = proxmox.Place(ctx, proxmox.Placement{
+		Engine: r.engine, Gateway: r.Gateway, Static: r.Static, Mode: r.mode, Aims: r.goal.Aims(),
+		State: r.placed.State, Operations: r.ledger.Journal().Operations(), Consents: r.goal.Consent.Gives,
+	})
+	return err
+}
+
 // survey reads no data source for a removal, which must work while the rest of the configuration does not.
 func (r *run) survey(ctx context.Context) *engine.Survey {
 	if r.goal.Removes() {
-		return r.engine.Survey(r.ledger.State())
+		return r.engine.Survey(r.placed.State)
 	}
-	return r.engine.SurveyAfresh(ctx, r.ledger.State())
+	return r.engine.SurveyAfresh(ctx, r.placed.State)
 }
 
 // planSteadily plans until the plan rests on one consistent reading of Proxmox. That is nearly always the first.
@@ -60,16 +78,16 @@ func (r *run) planSteadily(ctx context.Context, owners *owner.Map) error {
 }
 
 func (r *run) planOnce(ctx context.Context, owners *owner.Map) (err error) {
-	stored := r.ledger.State()
 	r.proxmox = proxmox.NewSession(ctx, proxmox.Options{
 		Engine: r.engine, Gateway: r.Gateway, Mode: r.mode, Check: r.goal.Check,
-		Operations: r.ledger.Journal().Operations(), State: stored,
+		Operations: r.ledger.Journal().Operations(), State: r.placed.State,
 		Names: r.goal.Targets, Pinned: r.entries.PinnedIDs(), Log: r.Log, Memos: r.ledger.Memos(ctx),
-		Release: r.ProviderRelease,
+		Release: r.ProviderRelease, Placed: r.placed,
 	})
 	r.work, err = r.engine.Plan(ctx, engine.Goal{
-		State: stored, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(), Watch: r.proxmox.Watch,
-		Foreign: owners.Foreign, Bystanders: owners.Bystanders, Narrow: len(r.goal.Hosts) > 0,
+		State: r.placed.State, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(), Watch: r.proxmox.Watch,
+		Foreign:    func(at addr.Instance) bool { return r.placed.Spares(at) || owners.Foreign(at) },
+		Bystanders: owners.Bystanders, Narrow: len(r.goal.Hosts) > 0,
 	})
 	return err
 }

@@ -39,7 +39,7 @@ func (r *run) result(err error) *report.Result {
 	for _, it := range r.review.Items {
 		o := r.outcome(it)
 		blame(users[it], o.err)
-		if !it.Changes() {
+		if !it.Changes() || it.Aside && o.status != report.Failed {
 			continue
 		}
 		res.Changes = append(res.Changes, r.describe(it, o.status))

@@ -27,12 +27,14 @@ type run struct {
 	mode    engine.Mode
 	entries fleet.Entries
 
-	engine  *engine.Engine
-	ledger  *ledger.Ledger
-	proxmox *proxmox.Session
-	work    *engine.Work
-	review  *review.Review
-	digest  string
+	engine    *engine.Engine
+	preparing sync.WaitGroup // the start of the providers
+	ledger    *ledger.Ledger
+	placed    proxmox.Placed
+	proxmox   *proxmox.Session
+	work      *engine.Work
+	review    *review.Review
+	digest    string
 	// supervisor is nil until every guard has let the plan through.
 	supervisor *supervisor
 	outputs    engine.Outputs
@@ -71,16 +73,15 @@ func (r *run) do(ctx context.Context) (err error) {
 
 	// The providers start while the state is locked and its key is derived.
 	r.engine = r.NewEngine()
-	var preparing sync.WaitGroup
 	early, abandon := context.WithCancel(ctx)
 	defer func() {
 		abandon()
-		preparing.Wait()
+		r.preparing.Wait()
 		r.engine.Close()
 	}()
 	if r.mode != engine.Forget {
 		aims := owner.Guess(r.engine, r.goal)
-		preparing.Go(func() { r.engine.Prepare(early, aims) })
+		r.preparing.Go(func() { r.engine.Prepare(early, aims) })
 	}
 	r.Log.Doing("opening the state")
 	if r.ledger, err = ledger.Open(ctx, r.LedgerOptions(r.Location)); err != nil {

@@ -141,7 +141,7 @@ func (s *supervisor) Warn(f *fault.Fault) { s.log.Warn(f) }
 func (s *supervisor) Begin(ctx context.Context, c *plan.Change) error {
 	it := s.items[c]
 	staysOwed := it.Action == plan.Keep && it.Restarts() && it.KeepUp
-	if it.Changes() && !staysOwed && s.log.Begin(it.Name()) {
+	if it.Changes() && !staysOwed && !it.Aside && s.log.Begin(it.Name()) {
 		s.log.Say(fmt.Sprintf("%s: %s begun", it.Name(), report.ChangeOf(it, report.Planned).Action))
 	}
 	if it.Supported || it.Action == plan.Read || it.Action == plan.Forget {
@@ -187,7 +187,7 @@ func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 	status := s.record(it, err, deferred)
 	if took := s.log.End(it.Name()); took > 0 {
 		s.log.Say(fmt.Sprintf("%s: %s after %s", it.Name(), status, took.Round(time.Second/10)))
-	} else if err != nil {
+	} else if err != nil && !it.Aside {
 		s.log.Say(fmt.Sprintf("%s: %s", it.Name(), status))
 	}
 	// Only now may the next guest go down, or the log would seem to show two down at once.

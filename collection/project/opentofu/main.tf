@@ -1,13 +1,20 @@
 locals {
-  # Each entry, with the defaults filled in.
+  # An entry that names a source of its own takes none from the defaults.
+  sources = {
+    for name, guest in var.guests : name => (
+      length(compact([guest.image, guest.template, guest.iso])) > 0 ? { image = guest.image, template = guest.template } :
+      guest.type == "container" ? { image = var.defaults.container_image, template = null } :
+      { image = var.defaults.image, template = var.defaults.template }
+    )
+  }
+
+  # Each entry, with the defaults filled in and its first card among the cards.
   guests = {
     for name, guest in var.guests : name => merge(guest, local.sources[name], {
-      datastore   = coalesce(guest.datastore, var.defaults.datastore)
-      dns         = guest.dns != null ? guest.dns : var.defaults.dns
-      user        = coalesce(guest.user, var.defaults.user)
-      ssh_keys    = [for key in(guest.ssh_keys != null ? guest.ssh_keys : var.defaults.ssh_keys) : trimspace(key)]
-      vendor_data = guest.vendor_data != null ? guest.vendor_data : var.defaults.vendor_data
-      agent       = coalesce(guest.agent, guest.ipv4 == "dhcp")
+      dns      = guest.dns != null ? guest.dns : var.defaults.dns
+      user     = coalesce(guest.user, var.defaults.user)
+      ssh_keys = [for key in(guest.ssh_keys != null ? guest.ssh_keys : var.defaults.ssh_keys) : trimspace(key)]
+      tags     = sort(distinct([for tag in guest.tags : lower(tag)])) # as Proxmox keeps them
       cards = merge(
         { for key, card in guest.cards : key => merge(card, { bridge = coalesce(card.bridge, var.defaults.bridge) }) },
         {
@@ -24,15 +31,6 @@ locals {
       )
     })
   }
-
-  # An entry that names a source of its own takes none from the defaults.
-  sources = {
-    for name, guest in var.guests : name => (
-      length(compact([guest.image, guest.template, guest.iso])) > 0 ? { image = guest.image, template = guest.template } :
-      guest.type == "container" ? { image = var.defaults.container_image, template = null } :
-      { image = var.defaults.image, template = var.defaults.template }
-    )
-  }
 }
 
 # fleet-vms gives the host NAME all of module.vm["NAME"], be it a VM or a container.
@@ -42,7 +40,8 @@ module "vm" {
 
   name     = each.key
   guest    = each.value
-  node     = local.nodes[each.key]
-  image    = try(proxmox_download_file.image[local.download_of[each.key]].id, each.value.image)
-  template = try(local.templates[each.value.type][each.value.template][0], null)
+  entry    = var.guests[each.key]
+  defaults = var.defaults
+  place    = local.places[each.key]
+  image    = try(proxmox_download_file.image[local.download_keys[each.key]].id, local.images[each.key])
 }

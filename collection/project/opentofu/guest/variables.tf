@@ -3,22 +3,27 @@ variable "name" {
   type        = string
 }
 
-variable "guest" {
-  description = "Its entry of var.guests, with the defaults filled in and the first card among cards."
+variable "entry" {
+  description = "Its entry of var.guests, as it was written."
   type        = any
 }
 
-variable "node" {
-  description = "The node to be on."
-  type        = string
+variable "guest" {
+  description = "Its entry with the defaults filled in, but for datastore and vendor_data."
+  type        = any
+}
+
+variable "defaults" {
+  description = "var.defaults."
+  type        = any
+}
+
+variable "place" {
+  description = "Its member of local.places: its node, its template, and whether it is new."
+  type        = any
 }
 
 variable "image" {
   description = "The volume that holds its image, or null."
   type        = string
-}
-
-variable "template" {
-  description = "The template to clone, or null."
-  type        = object({ vm_id = number, node_name = string })
 }

@@ -46,6 +46,8 @@ type Listed struct {
 	Tags   Text   `json:"tags"`
 	Lock   string `json:"lock"`
 	Pool   Text   `json:"pool"` // in the cluster's list alone
+
+	Template Int `json:"template"`
 }
 
 // Ref returns where the guest is.

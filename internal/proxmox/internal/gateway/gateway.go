@@ -142,7 +142,7 @@ func (g *Gateway) providerCall(ctx context.Context, client *api.Client, r *api.R
 	if !isRead(r) {
 		g.shared.drop()
 		defer g.shared.drop()
-		return g.write(ctx, client, r, "The provider")
+		return g.write(ctx, client, g.softened(client.Endpoint(), r), "The provider")
 	}
 	answer, err := g.shared.read(ctx, client, r)
 	if errors.Is(err, api.ErrGivenUp) {

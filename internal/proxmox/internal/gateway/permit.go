@@ -3,6 +3,7 @@ package gateway
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"fleet.vms/internal/fault"
 )
@@ -19,6 +20,8 @@ type Permit struct {
 	MigrateTo           string   // a node
 	Loses               []string // slots, such as scsi1
 	Volume              string   // one that the step erases
+	// Grace, if set, turns a stop of the VM into a shutdown, which cuts the power only after so long.
+	Grace time.Duration
 	// Create allows anything on a guest that the run has made, but nothing on another that has the VMID.
 	Create bool
 }

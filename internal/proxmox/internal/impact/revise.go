@@ -57,7 +57,7 @@ func restartFor(it *review.Item, after guest.Guest, reason review.Reason) {
 	it.Impact = it.Impact.Worse(review.ImpactRestart)
 	it.Reasons = append(it.Reasons, reason)
 	it.Notes = slices.DeleteFunc(it.Notes, func(n review.Note) bool { return n.Kind == review.StaysPending })
-	if !after.Agent {
+	if !after.Agent && guest.Grace(after.Value) == 0 {
 		it.Notes = append(it.Notes, note(review.HardStop))
 	}
 }

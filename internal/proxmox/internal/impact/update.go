@@ -156,7 +156,7 @@ func (u *update) notes(e review.Effect, v Verdict) []review.Note {
 		notes = append(notes, u.fate(slot))
 	}
 	hardStop := !u.after.Container && (!u.after.Agent || u.goes(offline) && !u.before.Agent)
-	if e.TakesDown() && hardStop {
+	if e.TakesDown() && hardStop && guest.Grace(u.after.Value) == 0 {
 		notes = append(notes, note(review.HardStop))
 	}
 	movesDisk := func(d *difference) bool { return strings.HasSuffix(d.key(), "disk.datastore_id") }
