@@ -11,6 +11,8 @@ options: {}
 notes:
   - The task makes one run, on the control node, for all hosts that reach it, and each of them gets the registered result.
     It never connects to a host.
+  - With a loop, it makes one run for each item. Leave C(run_once) out, since Ansible then goes by the first host alone.
+  - The hosts of one run must agree on every option, except for C(hosts) and C(allow).
   - Secrets come from the environment, as in C(TF_ENCRYPTION), C(TF_VAR_server_api_tokens), C(PG_CONN_STR),
     C(AWS_SECRET_ACCESS_KEY) and C(TF_HTTP_PASSWORD).
   - A relative path starts at the playbook's folder.
