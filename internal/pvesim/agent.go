@@ -14,6 +14,10 @@ type Agent struct {
 	Silent    bool          // it never answers
 	BootDelay time.Duration // it is silent for so long after each start
 	Delay     time.Duration // each answer takes so long, a refusal too
+
+	// These two are of DHCP, and so also hold for a container.
+	Lease      netip.Addr    // the address of each card with no static one; a loopback one lets a play reach the guest
+	LeaseDelay time.Duration // for so long after each start, such a card has only a link-local address
 }
 
 // SetAgent sets the agent of the VMs with this name, made or yet to be made.
@@ -79,17 +83,23 @@ func (s *Server) agentInterfaces(c *call, g *Guest) (any, error) {
 	for _, key := range sortedKeys(g.Config) {
 		if family(key) == "net" {
 			index := key[len("net"):]
-			address := g.address(g.booted["ipconfig"+index])
+			address := s.cardAddress(g, g.booted["ipconfig"+index])
 			interfaces = append(interfaces, describeInterface("eth"+index, g.MAC(key), address))
 		}
 	}
 	return object{"result": interfaces}, nil
 }
 
-// address is the static one in a card's settings, or else a lease from a range kept for documentation.
-func (g *Guest) address(settings string) netip.Prefix {
+// cardAddress is the static one in a card's settings, or else a lease from a range kept for documentation.
+func (s *Server) cardAddress(g *Guest, settings string) netip.Prefix {
 	if static, err := netip.ParsePrefix(parseProperties(settings, "")["ip"]); err == nil {
 		return static
+	}
+	switch agent := s.agentOf(g); {
+	case time.Since(cmp.Or(g.upSince, g.Started)) < agent.LeaseDelay:
+		return netip.MustParsePrefix("169.254.7.7/16")
+	case agent.Lease.Is4():
+		return netip.PrefixFrom(agent.Lease, 24)
 	}
 	return netip.MustParsePrefix(fmt.Sprintf("198.51.100.%d/24", 1+g.VMID%254))
 }

@@ -50,7 +50,7 @@ func (s *Server) containerInterfaces(_ *call, g *Guest) (any, error) {
 		if family(key) != "net" {
 			continue
 		}
-		address := g.address(g.Config[key])
+		address := s.cardAddress(g, g.Config[key])
 		row := describeInterface(parseProperties(g.Config[key], "name")["name"], g.MAC(key), address)
 		row["hwaddr"], row["inet"] = g.MAC(key), address.String()
 		row["ip-addresses"] = []object{

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"time"
 )
 
@@ -55,7 +56,9 @@ func (s *Server) Control() http.Handler {
 	do("PUT /server", func(r *http.Request) { s.SetDown(body[downPatch](r).Down) })
 	do("PUT /agents/{name}", func(r *http.Request) {
 		p := body[agentPatch](r)
-		s.SetAgent(r.PathValue("name"), Agent{Silent: p.Silent, BootDelay: p.BootDelayMS.duration()})
+		s.SetAgent(r.PathValue("name"), Agent{
+			Silent: p.Silent, BootDelay: p.BootDelayMS.duration(), Lease: p.Lease, LeaseDelay: p.LeaseDelayMS.duration(),
+		})
 	})
 	do("PUT /tokens", func(r *http.Request) {
 		p := body[tokenPatch](r)
@@ -93,8 +96,10 @@ type (
 		Inactive bool `json:"inactive"`
 	}
 	agentPatch struct {
-		Silent      bool         `json:"silent"`
-		BootDelayMS milliseconds `json:"boot_delay_ms"`
+		Silent       bool         `json:"silent"`
+		BootDelayMS  milliseconds `json:"boot_delay_ms"`
+		Lease        netip.Addr   `json:"lease"`
+		LeaseDelayMS milliseconds `json:"lease_delay_ms"`
 	}
 	tokenPatch struct {
 		Token string `json:"token"`
