@@ -75,7 +75,9 @@ func describedHost(variables map[string]any) (fleet.Host, error) {
 	var faults fault.List
 	for _, key := range slices.Sorted(maps.Keys(variables)) {
 		set, ok := known[key]
-		if !ok {
+		if key == addressMark {
+			h.FollowsGuest = true
+		} else if !ok {
 			names := slices.Sorted(maps.Keys(known))
 			faults.Add(fault.New(fault.Request, "Unknown host variable",
 				"Host %q has %q.%s", name, key, fault.Hint(key, names)).

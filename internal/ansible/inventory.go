@@ -59,6 +59,10 @@ func inventoryAnswer(r *report.Result, project *projectfile.File) inventoryResul
 			settings = asEntry(listing, r.Guests[name])
 		}
 		variables := hostVariables(settings)
+		if listing.Provisional {
+			// A playbook for var.vms reaches an entry with no address by its name, or by what group_vars say.
+			setProvisional(variables, listing, project != nil || !listing.Entered)
+		}
 		variables["vms_name"], variables["vms_vm"] = name, r.VMs[name]
 		if guest := r.Guests[name]; isGuest && guest != nil {
 			variables["vms_guest"] = guest
@@ -70,6 +74,25 @@ func inventoryAnswer(r *report.Result, project *projectfile.File) inventoryResul
 		out.Hosts = append(out.Hosts, inventoryHost{name, variables, groups(settings)})
 	}
 	return out
+}
+
+// addressMark is the variable that tells the role which ansible_host is ours to change: the one that equals it.
+// It is "" for a host that has none yet.
+const addressMark = "__vms_address"
+
+// setProvisional lets a host's address follow its guest, or else takes away one that is only a lease.
+func setProvisional(variables map[string]any, l report.Listing, follows bool) {
+	_, given := variables["ansible_host"]
+	switch {
+	case l.Described && given: // The entry has the last word.
+	case follows:
+		variables[addressMark] = l.Address
+		if l.Address != "" {
+			variables["ansible_host"] = l.Address
+		}
+	case l.PrefixLength == 0:
+		delete(variables, "ansible_host")
+	}
 }
 
 // asEntry returns a guest's listing in the words of the starter's entries. Its address may be of either family.

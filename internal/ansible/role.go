@@ -20,6 +20,7 @@ const (
 // The files of roles/vms/tasks that run only when there is a need.
 const (
 	factsStep   = "facts.yml"
+	addressStep = "address.yml"
 	outcomeStep = "outcome.yml"
 	refusalStep = "refusal.yml"
 )
@@ -44,6 +45,7 @@ type roleResult struct {
 
 	SharedFacts string                 `json:"shared_facts"` // the facts that every host of the batch gets
 	OwnFacts    []hostFacts            `json:"own_facts"`    // those that only some get
+	Addresses   []hostAddress          `json:"addresses"`    // the hosts whose ansible_host is to change
 	Outcomes    map[string]report.Host `json:"outcomes"`     // the hosts that changed or failed
 	Steps       []string               `json:"steps"`
 }
@@ -51,6 +53,12 @@ type roleResult struct {
 type hostFacts struct {
 	Host string `json:"host"`
 	File string `json:"file"`
+}
+
+// hostAddress is what the role adds to the inventory, in the form of add_host's result.
+type hostAddress struct {
+	Host string            `json:"host_name"`
+	Vars map[string]string `json:"host_vars"`
 }
 
 func (r roleResult) failed() bool { return r.Refusal != "" }
@@ -61,7 +69,7 @@ func roleAnswer(r *report.Result, hosts []fleet.Host, perHost bool) roleResult {
 	out := roleResult{
 		Changed: r.Changed, Warnings: result.Warnings, Plan: r.Diff, Result: pack(result),
 		Names: map[string]string{}, Entries: map[string]string{}, Guests: map[string]string{},
-		OwnFacts: []hostFacts{}, Outcomes: map[string]report.Host{}, Steps: []string{},
+		OwnFacts: []hostFacts{}, Addresses: []hostAddress{}, Outcomes: map[string]report.Host{}, Steps: []string{},
 		Unplanned: r.Digest == "" || (r.Failed && !r.Changed),
 	}
 	for _, h := range hosts {
@@ -74,6 +82,7 @@ func roleAnswer(r *report.Result, hosts []fleet.Host, perHost bool) roleResult {
 		}
 	}
 	out.shareFacts(hosts, perHost)
+	out.followGuests(r, hosts)
 	if r.Failed {
 		out.Refusal = r.Msg
 		out.Steps = append(out.Steps, refusalStep)
@@ -110,6 +119,28 @@ func (r *roleResult) shareFacts(hosts []fleet.Host, perHost bool) {
 	}
 	if len(r.OwnFacts) > 0 && !perHost {
 		r.Steps = append(r.Steps, factsStep)
+	}
+}
+
+// followGuests lists the hosts whose guests are no longer where our inventory had them. One whose guest
+// has no address now goes back to its name, since another machine may have been given the old lease.
+func (r *roleResult) followGuests(result *report.Result, hosts []fleet.Host) {
+	for _, h := range hosts {
+		guest := result.Guests[h.VM]
+		if !h.FollowsGuest || guest == nil {
+			continue
+		}
+		address := h.Name
+		if guest.Address != nil {
+			address = *guest.Address
+		}
+		if address != h.Address {
+			variables := map[string]string{"ansible_host": address, addressMark: address}
+			r.Addresses = append(r.Addresses, hostAddress{h.Name, variables})
+		}
+	}
+	if len(r.Addresses) > 0 {
+		r.Steps = append(r.Steps, addressStep)
 	}
 }
 

@@ -9,4 +9,6 @@ type Host struct {
 	PrefixLength string
 	Gateway      string
 	DNS          []string
+	// FollowsGuest is set if Address is only what our inventory last knew of the guest, and is to change with it.
+	FollowsGuest bool
 }

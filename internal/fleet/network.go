@@ -108,7 +108,9 @@ func compare(h Host, m *review.Member, entry Entry) comparison {
 			}
 		}
 	}
-	c.addressing()
+	if !h.FollowsGuest {
+		c.addressing()
+	}
 	// In order, since a resolver asks the first one first.
 	if want, got := words(h.DNS...), words(m.Wants.DNS...); len(want) > 0 && len(got) > 0 {
 		c.expect(slices.EqualFunc(want, got, sameAddress), "list of nameservers", "network_dns",

@@ -18,15 +18,19 @@ import (
 // IsAnyGuest reports whether r is a managed VM or container, of any of the provider's types.
 func IsAnyGuest(r addr.Resource) bool { return guest.IsAny(r) }
 
+// MeantToRun reports whether a guest exists, and its value does not have it switched off.
+func MeantToRun(r addr.Resource, value cty.Value) bool { return guest.Read(r.Type, value).Started }
+
 // Portrait is one guest, as a play is told of it.
 type Portrait struct {
 	guest    guest.Guest
 	provider addr.ProviderConfig
+	unsure   bool // only a plan can tell its next addresses
 }
 
 // Made portrays a guest that exists, from its value with the marks on.
 func Made(r addr.Resource, provider addr.ProviderConfig, value cty.Value) Portrait {
-	return Portrait{guest.Read(r.Type, guest.WithoutSecrets(value)), provider}
+	return Portrait{guest: guest.Read(r.Type, guest.WithoutSecrets(value)), provider: provider}
 }
 
 // Portray portrays an item's guest by its value now, with the marks on, or as planned if it has none.
@@ -126,7 +130,9 @@ func (p Portrait) Reconfigured(i *eval.Instance) Portrait {
 	if servers := settings.Get("dns"); servers.Set() && servers.Cty().IsWhollyKnown() {
 		p.guest.Nameservers = wanted.guest.Nameservers
 	}
-	if configs := settings.Get("ip_config"); configs.Set() && configs.Cty().IsWhollyKnown() {
+	configs := settings.Get("ip_config")
+	p.unsure = configs.Unknown() || configs.Set() && !configs.Cty().IsWhollyKnown()
+	if configs.Set() && !p.unsure {
 		cards := slices.Clone(wanted.guest.NICs)
 		for slot := range min(len(cards), len(p.guest.NICs)) {
 			cards[slot].MAC = p.guest.NICs[slot].MAC
@@ -140,6 +146,7 @@ func (p Portrait) Reconfigured(i *eval.Instance) Portrait {
 func (p Portrait) Listing() report.Listing {
 	g := p.guest
 	l := report.Listing{Address: g.Address(), DNS: g.Nameservers, Tags: slices.Clone(g.Tags), User: g.User}
+	l.Provisional = p.unsure || g.Unheard().AwaitsLease()
 	l.Server, _ = p.Facts()["server"].(string)
 	for _, n := range g.NICs {
 		for written, gateway := range map[string]string{n.IPv4: n.Gateway4, n.IPv6: n.Gateway6} {

@@ -8,6 +8,7 @@ package proxmox
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -38,6 +39,8 @@ type Options struct {
 	Pinned     []int  // VMIDs to keep free, besides those that the configuration's guests ask for
 	Log        *report.Log
 	Release    func(addr.Provider) string // which release of a provider the engine runs
+	// ReadyTimeout is how long the run waits for each guest that it starts, once all is saved; 0 if it does not.
+	ReadyTimeout time.Duration
 }
 
 // Names tells which VM an address belongs to.
@@ -66,6 +69,7 @@ func NewSession(ctx context.Context, o Options) *Session {
 	guests := lifecycle.New(ctx, lifecycle.Options{
 		Operations: o.Operations, State: o.State, Configuration: configuration, Servers: servers, Log: o.Log,
 		Names: o.Names, Pinned: pinned, Mode: o.Mode, Check: o.Check, Gateway: gate, Memos: o.Memos,
+		ReadyTimeout: o.ReadyTimeout,
 	})
 	return &Session{options: o, configuration: configuration, gateway: gate, servers: servers, guests: guests}
 }
@@ -132,10 +136,22 @@ func (s *Session) Reboot(ctx context.Context, at addr.Instance) error {
 // StillUp reports whether an item that failed is known to have left its guest running.
 func (s *Session) StillUp(it *review.Item) bool { return s.guests.StillUp(it) }
 
-// FindAddresses asks the running guests of these items for the addresses that their values now lack, for Portray.
-// It waits for a guest that an applied item has started. It writes nothing, and so needs no lock.
-func (s *Session) FindAddresses(
-	ctx context.Context, items []*review.Item, now func(addr.Instance) cty.Value, applied func(*review.Item) bool,
-) {
-	s.guests.FindAddresses(ctx, items, now, applied)
+// FindAddresses asks the running guests of these items for the addresses that no value holds, for Portray.
+// It writes nothing, and so needs no lock.
+func (s *Session) FindAddresses(ctx context.Context, items []*review.Item, now func(addr.Instance) cty.Value) {
+	s.guests.FindAddresses(ctx, items, now)
+}
+
+// Probe asks about one running guest: for its lease, and for what vms_ready needs. Portray has what it hears.
+type Probe = lifecycle.Probe
+
+// Probe returns the probe of an item's guest, whose value is now, or nil if that guest is not meant to run.
+// fallback is where to connect to if the guest has no static address, and no way to tell its lease.
+func (s *Session) Probe(ctx context.Context, it *review.Item, now cty.Value, fallback string) (*Probe, error) {
+	return s.guests.Probe(ctx, it, now, fallback)
+}
+
+// ProbeRebooted returns the probe of a guest that Reboot has restarted, or nil if this process goes down with it.
+func (s *Session) ProbeRebooted(at addr.Instance, fallback string) *Probe {
+	return s.guests.ProbeRebooted(at, fallback)
 }

@@ -38,6 +38,7 @@ type Disk struct {
 // agrees with it, and for the rest what the state has.
 type Listing struct {
 	Address      string // "" if it is not known
+	Provisional  bool   // Address is a lease, or else may be another once the guest has had its run
 	PrefixLength int    // 0 unless Address is static
 	Gateway      string
 	DNS          []string

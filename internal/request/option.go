@@ -64,6 +64,7 @@ type Option struct {
 	Help          string // for --help; a word in backquotes names the value
 	FromEnv       bool   // FLEET_VMS_FLAG gives the flag's default; never set it for a target, a consent or a digest
 	KeepCommas    bool   // a list's flag takes one entry each time, since an address may hold a comma
+	HoldsURLs     bool   // a list's entries reach the run uncut, which tells a URL's commas from those between entries
 	ValueOptional bool   // a map's flag takes KEY as well as KEY=VALUE
 }
 

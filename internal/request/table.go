@@ -302,7 +302,7 @@ func (req *Request) table() []Option {
 
 		// When a guest is up.
 		{
-			Name: "ready", For: runs, Field: &req.Ready, KeepCommas: true, FromEnv: true,
+			Name: "ready", For: runs, Field: &req.Ready, KeepCommas: true, HoldsURLs: true, FromEnv: true,
 			Help: "wait for this `CHECK` of a guest that was started: agent, tcp:PORT or a URL; repeatable",
 			Doc: []string{
 				"What must answer before a guest that this run made, started or restarted counts as up: " +

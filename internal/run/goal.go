@@ -1,10 +1,13 @@
 package run
 
 import (
+	"errors"
 	"strings"
+	"time"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/ready"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
@@ -15,6 +18,24 @@ var modes = map[string]engine.Mode{
 	"adopted":   engine.Adopt,
 	"absent":    engine.Destroy,
 	"forgotten": engine.Forget,
+}
+
+// readChecks parses what must answer before a guest counts as up.
+func readChecks(req request.Request) (ready.Checks, error) {
+	checks, err := ready.Parse(req.Ready)
+	if len(req.Ready) > 0 && req.ReadyTimeout <= 0 {
+		err = errors.Join(err, fault.New(fault.Request, "Invalid vms_ready_timeout", "It is %s.", req.ReadyTimeout).
+			Then("Give the time that a guest may take, as in 5m."))
+	}
+	return checks, err
+}
+
+// readyTimeout returns how long each guest that the run starts is waited for; 0 if none is.
+func (r *run) readyTimeout() time.Duration {
+	if len(r.checks) == 0 {
+		return 0
+	}
+	return r.Request.ReadyTimeout
 }
 
 // readGoal checks and parses what a request asks of a plan.

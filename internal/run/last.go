@@ -43,24 +43,33 @@ func (s *supervisor) failed() bool {
 func (s *supervisor) rebootLast(ctx context.Context) error {
 	const rebooting = ": all is saved and unlocked. Rebooting it now: " +
 		"the run may end here, and Proxmox finishes the reboot by itself."
+	away := "" // the guest that did not answer after its reboot
 	reboot := func(name string, at addr.Instance) error {
 		s.log.Say(name + rebooting)
 		err := s.proxmox.Reboot(ctx, at)
 		s.rebooted = err == nil
+		if err == nil && !s.arrivals.awaitRebooted(ctx, name, at) {
+			away = name
+		}
 		return err
 	}
-	goesOn := func() bool {
+	goesOn := func(name string) bool {
 		s.rebooted = false
-		return ctx.Err() == nil
+		if away != "" {
+			s.log.Warn(fault.New(fault.Remote, "Restart skipped",
+				"%s is not ready after its restart, so %s was not taken down. Its restart stays owed.", away, name).
+				Then("Mend that, and run again."))
+		}
+		return ctx.Err() == nil && away == ""
 	}
 	for _, it := range s.review.Items {
-		if it.Restart == review.AfterUnlock && s.outcomes[it].status == report.Deferred && goesOn() {
+		if it.Restart == review.AfterUnlock && s.outcomes[it].status == report.Deferred && goesOn(it.Name()) {
 			s.record(it, reboot(it.Name(), it.Addr), false)
 		}
 	}
 	var faults fault.List
 	for _, o := range s.takenOver {
-		if goesOn() {
+		if goesOn(o.Name()) {
 			faults.Add(reboot(o.Name(), o.Addr))
 		}
 	}

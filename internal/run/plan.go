@@ -83,6 +83,7 @@ func (r *run) planOnce(ctx context.Context, owners *owner.Map) (err error) {
 		Operations: r.ledger.Journal().Operations(), State: r.placed.State,
 		Names: r.goal.Targets, Pinned: r.entries.PinnedIDs(), Log: r.Log, Memos: r.ledger.Memos(ctx),
 		Release: r.ProviderRelease, Placed: r.placed,
+		ReadyTimeout: r.readyTimeout(),
 	})
 	r.work, err = r.engine.Plan(ctx, engine.Goal{
 		State: r.placed.State, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(), Watch: r.proxmox.Watch,

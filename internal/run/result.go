@@ -2,10 +2,8 @@ package run
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"fleet.vms/internal/fault"
@@ -56,6 +54,13 @@ func (r *run) result(err error) *report.Result {
 		} else if r.goal.AimsAt(f.Addr.Instance()) {
 			blame(nil, f.Err)
 		} // Else it was only needed by a target, which has failed with it.
+	}
+	for _, f := range r.supervisor.unready() {
+		res.Errors = append(res.Errors, f)
+		byVM[f.VM] = append(byVM[f.VM], f)
+		if !r.goal.Targets.Has(f.VM) && !r.Request.CommandLine { // No host fails for it, so it would go unseen.
+			r.Warn(f)
+		}
 	}
 	for name, h := range res.Hosts {
 		own := byVM[h.VM].Distinct()
@@ -136,12 +141,6 @@ func (r *run) guests() map[string]*review.Item {
 	}
 	maps.DeleteFunc(items, func(vm string, _ *review.Item) bool { return count[vm] > 1 })
 	return items
-}
-
-// findAddresses learns the addresses that the facts would else lack, such as a lease that came after the create.
-func (r *run) findAddresses(ctx context.Context) {
-	applied := func(it *review.Item) bool { return it.Changes() && r.outcome(it).status == report.Applied }
-	r.proxmox.FindAddresses(ctx, slices.Collect(maps.Values(r.guests())), r.work.Value, applied)
 }
 
 func (r *run) addFacts(res *report.Result) {

@@ -6,6 +6,8 @@ package run
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 
 	"fleet.vms/internal/fault"
@@ -13,6 +15,7 @@ import (
 	"fleet.vms/internal/owner"
 	"fleet.vms/internal/project"
 	"fleet.vms/internal/proxmox"
+	"fleet.vms/internal/ready"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/review"
@@ -25,6 +28,7 @@ type run struct {
 	*project.Project
 	goal    fleet.Goal
 	mode    engine.Mode
+	checks  ready.Checks
 	entries fleet.Entries
 
 	engine    *engine.Engine
@@ -60,7 +64,10 @@ func newRun(req request.Request, progress func(string)) *run {
 }
 
 func (r *run) do(ctx context.Context) (err error) {
-	if r.goal, err = readGoal(r.Request); err != nil {
+	var goalErr, checksErr error
+	r.goal, goalErr = readGoal(r.Request)
+	r.checks, checksErr = readChecks(r.Request)
+	if err := errors.Join(goalErr, checksErr); err != nil {
 		return err
 	}
 	if err := r.Open(ctx); err != nil {
@@ -87,10 +94,12 @@ func (r *run) do(ctx context.Context) (err error) {
 	if r.ledger, err = ledger.Open(ctx, r.LedgerOptions(r.Location)); err != nil {
 		return err
 	}
+	defer func() { r.supervisor.abandonWaits() }()
 	if err := errors.Join(r.underLock(ctx), r.ledger.Close(ctx)); err != nil {
 		return err
 	}
-	r.findAddresses(ctx)
+	r.supervisor.arrivals.finish(ctx)
+	r.proxmox.FindAddresses(ctx, slices.Collect(maps.Values(r.guests())), r.work.Value)
 	if r.goal.Check {
 		return nil
 	}
@@ -110,6 +119,7 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	r.supervisor = newSupervisor(r)
 	if !r.goal.Check {
 		err = r.Gateway.Blocked(r.supervisor.apply(ctx))
+		r.supervisor.beginWaits(ctx, err == nil)
 	}
 	outputs, outputsErr := r.work.Outputs()
 	r.outputs = outputs

@@ -32,12 +32,14 @@ type supervisor struct {
 	ledger   *ledger.Ledger
 	proxmox  *proxmox.Session
 	throttle *throttle.Throttle
+	arrivals *arrivals
 	log      *report.Log
 	items    map[*plan.Change]*review.Item
 
 	mu       sync.Mutex
 	outcomes map[*review.Item]outcome
 	opened   map[*review.Item]journal.Operation // of the changes that no adapter records
+	admitted map[*review.Item]bool
 
 	play      string             // the play that this run is a batch of
 	takenOver []*review.Outsider // whose reboots earlier batches of the play left to this one
@@ -54,9 +56,9 @@ func newSupervisor(r *run) *supervisor {
 	return &supervisor{
 		goal: r.goal, review: r.review, work: r.work, ledger: r.ledger, proxmox: r.proxmox, log: r.Log,
 		play:     r.Request.Play,
-		throttle: throttle.New(r.Request.MaxDown, r.review),
-		items:    map[*plan.Change]*review.Item{}, outcomes: map[*review.Item]outcome{},
-		opened: map[*review.Item]journal.Operation{},
+		throttle: throttle.New(r.Request.MaxDown, r.review), arrivals: newArrivals(r),
+		items: map[*plan.Change]*review.Item{}, outcomes: map[*review.Item]outcome{},
+		opened: map[*review.Item]journal.Operation{}, admitted: map[*review.Item]bool{},
 	}
 }
 
@@ -75,6 +77,7 @@ func (s *supervisor) apply(ctx context.Context) error {
 	if err := s.proxmox.Prepare(ctx, s.review, s); err != nil {
 		return err
 	}
+	s.expectArrivals(ctx)
 	endWatch := s.watchOutsiders(ctx)
 	err := s.work.Apply(ctx, directives(s.review), s.ledger, s)
 	if err := errors.Join(err, endWatch()); err != nil {
@@ -130,7 +133,11 @@ func (s *supervisor) Close(ctx context.Context, operations ...journal.Operation)
 func (s *supervisor) Allocated(it *review.Item) { s.throttle.Allocated(it) }
 
 func (s *supervisor) Admit(ctx context.Context, c *plan.Change) error {
-	return s.throttle.Admit(ctx, s.items[c])
+	err := s.throttle.Admit(ctx, s.items[c])
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.admitted[s.items[c]] = true
+	return err
 }
 
 func (s *supervisor) Release(c *plan.Change) { s.throttle.Release(s.items[c]) }
@@ -191,7 +198,7 @@ func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 		s.log.Say(fmt.Sprintf("%s: %s", it.Name(), status))
 	}
 	// Only now may the next guest go down, or the log would seem to show two down at once.
-	s.throttle.Done(it, down)
+	s.throttle.Done(it, down || s.staysAway(ctx, it, err))
 }
 
 func (s *supervisor) record(it *review.Item, err error, deferred bool) report.Status {

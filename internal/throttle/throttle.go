@@ -66,11 +66,39 @@ func New(maxDown int, r *review.Review) *Throttle {
 	return t
 }
 
+// Absent gives a place to a guest that runs, but has not answered since an earlier run restarted it.
+// Call it before the first Admit. Done frees the place.
+func (t *Throttle) Absent(it *review.Item) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.down[it] = absence{name: it.Handle(), awaited: true}
+}
+
+func (t *Throttle) counts(it *review.Item) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, counted := t.down[it]
+	return counted
+}
+
+// Hold keeps the others waiting for a guest's place, for as long as back takes to say whether it is back.
+// It is for between an item's last step and Done. Of a guest that has no place, back is not asked.
+func (t *Throttle) Hold(it *review.Item, back func() bool) (down bool) {
+	if !t.counts(it) {
+		return false
+	}
+	t.mu.Lock()
+	t.active++
+	t.mu.Unlock()
+	defer t.Release(it)
+	return !back()
+}
+
 // Admit waits until a step of the item may start. The caller then takes that step, and
 // calls Release. After an error the item must be skipped.
 func (t *Throttle) Admit(ctx context.Context, it *review.Item) error {
 	// Changes with the same needs stand in line, so that freed room wakes one of them and not thousands.
-	stored, _ := t.lines.LoadOrStore(fmt.Sprint(it.NeedsPlace(), it.Pools), make(chan struct{}, 1))
+	stored, _ := t.lines.LoadOrStore(fmt.Sprint(it.NeedsPlace(), t.counts(it), it.Pools), make(chan struct{}, 1))
 	line := stored.(chan struct{})
 	select {
 	case line <- struct{}{}:
@@ -99,10 +127,11 @@ func (t *Throttle) admit(it *review.Item) (<-chan struct{}, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if it.NeedsPlace() {
+		_, hasPlace := t.down[it]
 		switch {
 		case t.lost != "":
 			return nil, skipped(it, []string{t.lost})
-		case len(t.down) < t.maxDown:
+		case len(t.down) < t.maxDown, hasPlace && len(t.down) == t.maxDown:
 		case t.mayFreeAPlace():
 			return t.moved, nil
 		default:

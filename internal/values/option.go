@@ -35,6 +35,9 @@ func Reader(o request.Option) func(any) error {
 	case *time.Duration:
 		return Into(field, duration)
 	case *[]string:
+		if o.HoldsURLs {
+			return Into(field, uncutList)
+		}
 		return Into(field, List)
 	case *map[string]string:
 		return Into(field, textMapping)

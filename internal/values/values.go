@@ -160,6 +160,18 @@ func Items(v any) ([]any, error) {
 // List reads a list of words, any entry of which may hold several with commas
 // between. The result is never nil, so an empty list differs from none.
 func List(v any) ([]string, error) {
+	entries, err := uncutList(v)
+	if err != nil {
+		return nil, err
+	}
+	words := []string{}
+	for _, entry := range entries {
+		words = append(words, split(entry)...)
+	}
+	return words, nil
+}
+
+func uncutList(v any) ([]string, error) {
 	entries, err := Items(v)
 	if err != nil {
 		return nil, err
@@ -173,7 +185,7 @@ func List(v any) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		words = append(words, split(s)...)
+		words = append(words, s)
 	}
 	return words, nil
 }

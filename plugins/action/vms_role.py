@@ -105,6 +105,9 @@ def _own_part(result: dict[str, Any], host: str) -> dict[str, Any]:
     part = {**result, "own_facts": []}
     for kind in ("names", "entries", "guests", "outcomes"):
         part[kind] = {name: value for name, value in result.get(kind, {}).items() if name == host}
+    part["addresses"] = [address for address in result.get("addresses", []) if address["host_name"] == host]
+    if not part["addresses"]:
+        part["steps"] = [step for step in result.get("steps", []) if step != "address.yml"]
     for facts in result.get("own_facts", []):
         if facts["host"] == host:
             part["shared_facts"] = facts["file"]
@@ -114,4 +117,5 @@ def _own_part(result: dict[str, Any], host: str) -> dict[str, Any]:
 def _with_verdict(part: dict[str, Any], host: str) -> dict[str, Any]:
     """Change or fail the host in this task. A when that reads the role's facts may skip the later ones."""
     refusal = {"failed": True, "msg": part["refusal"]} if part.get("refusal") else {}
-    return {**part, **part["outcomes"].get(host, {}), **refusal, "outcomes": {}, "steps": []}
+    moved = {"add_host": part["addresses"][0]} if part["addresses"] else {}
+    return {**part, **part["outcomes"].get(host, {}), **refusal, **moved, "outcomes": {}, "steps": []}

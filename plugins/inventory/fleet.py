@@ -54,6 +54,7 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.utils.unsafe_proxy import wrap_var
 
 from ..plugin_utils.binary import ask
+from ..plugin_utils.marks import ADDRESS_MARK
 
 # These options are Ansible's; the binary reads and checks the rest.
 ANSIBLE_OPTIONS = ("plugin", "compose", "groups", "keyed_groups", "use_extra_vars", "leading_separator")
@@ -99,6 +100,11 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
 
     def _add(self, name: str, variables: dict[str, Any], groups: list[str]) -> None:
         self.inventory.add_host(name)
+        users_own = {**self.inventory.get_host(name).vars, **self.get_option("compose")}
+        if ADDRESS_MARK in variables and "ansible_host" in users_own:  # which no lease may replace, now or in the role
+            del variables[ADDRESS_MARK]
+            if "ansible_host" in self.inventory.get_host(name).vars:
+                variables.pop("ansible_host", None)
         for variable, value in variables.items():
             self.inventory.set_variable(name, variable, value)
         for group in groups:

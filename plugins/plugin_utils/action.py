@@ -16,8 +16,9 @@ from ansible.plugins.action import ActionBase
 from . import turns
 from .binary import ask
 from .dispatch import Dispatch, OnceIfAllCome
+from .marks import ADDRESS_MARK
 from .party import Party
-from .reader import HostReader, Variables, condition, inputs, is_random
+from .reader import HostReader, Variables, condition, fetch_variables, inputs, is_random
 
 HOST_VARIABLES = (
     "inventory_hostname",
@@ -178,7 +179,17 @@ class FleetAction(ActionBase):
         """Return what the binary needs to know of one host."""
         values = self.reader.render(variables, HOST_VARIABLES)
         # What is taken from the fact follows the guest, and would else hold up a change of its address.
-        return {name: value for name, value in values.items() if "vms_guest" not in str(variables[name])}
+        values = {name: value for name, value in values.items() if "vms_guest" not in str(variables[name])}
+        return {**values, ADDRESS_MARK: True} if self._has_our_address(variables) else values
+
+    def _has_our_address(self, variables: Variables) -> bool:
+        """Tell whether a host's ansible_host is a lease from our inventory, or is unset for want of one."""
+        mark = variables.get(ADDRESS_MARK)
+        name = variables["inventory_hostname"]
+        if mark == "" and variables.get("ansible_host") == name:
+            # Ansible fills that in for the worker's own host, but a user may have set it too.
+            variables = fetch_variables(name, self._task, self.task_vars)
+        return mark is not None and variables.get("ansible_host", "") == mark
 
 
 def _text(value: object) -> str:

@@ -74,7 +74,7 @@ func TestDocumentedOptionsAreTheAcceptedOnes(t *testing.T) {
 		}
 		documented := map[string]optionDocs{"inventory": inventory}
 		for name, module := range modules {
-			if name != "fleet.vms.vms_role" {
+			if name != "fleet.vms.vms_role" && name != "fleet.vms.vms_address" {
 				documented[strings.TrimPrefix(name, "fleet.vms.")] = module.Doc.Options
 			}
 		}

@@ -92,6 +92,15 @@ type Remote struct {
 	link   *link
 	warn   func(*fault.Fault)
 	follow Follower // may be nil
+	slots  chan struct{}
+}
+
+// Aside lets another step have this one's share of the parallelism during a wait that needs no provider.
+// It is only for an Adapter's Apply.
+func (r *Remote) Aside(wait func()) {
+	<-r.slots
+	defer func() { r.slots <- struct{}{} }()
+	wait()
 }
 
 // Follower is told of each Apply as it begins. It may call abandon at any time, which

@@ -40,6 +40,9 @@ type item struct {
 	refreshed  bool // while its arguments were evaluated
 	refreshErr error
 
+	written      *provider.Object // as the apply stored it; nil if it stored none
+	writtenMarks []cty.Path
+
 	supersedes *item // the Forget that goes before its create
 
 	deposedAs string // the key under which a create_before_destroy put the old object

@@ -59,6 +59,16 @@ func (l *Lookup) Ignores(a addr.Instance, attribute string) bool {
 	return block != nil && (block.IgnoreAll || slices.ContainsFunc(block.Ignore, cty.GetAttrPath(attribute).HasPrefix))
 }
 
+// MayRead reports whether the configuration may read any of these attributes of an object.
+func (l *Lookup) MayRead(a addr.Instance, attributes ...string) bool {
+	block := l.engine.Program.Config.Resource(a)
+	if block == nil {
+		return false
+	}
+	return block.Used == nil || len(block.Postconditions) > 0 ||
+		slices.ContainsFunc(attributes, func(name string) bool { return block.Used[name] })
+}
+
 // Settings returns a provider instance's arguments: those that it was configured with, if it was.
 func (l *Lookup) Settings(ctx context.Context, a addr.ProviderConfig) (cty.Value, error) {
 	if settings := l.engine.Settings(a); !settings.IsNull() {

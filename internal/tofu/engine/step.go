@@ -274,6 +274,7 @@ func (a *applier) store(
 		it.deposedAs = hex.EncodeToString(key)
 		edits = append(edits, state.Edit{Addr: it.Addr, Deposed: it.deposedAs, Object: old.Object})
 	}
+	it.written, it.writtenMarks = &got, marks
 	a.setCurrent(it.Addr, mark(got.Value, marks))
 	return o, a.Recorder.Record(ctx, edits...)
 }

@@ -245,6 +245,7 @@ func (w *Work) setNeededBy(changes []*plan.Change, target string) {
 func (w *Work) remote(it *item) *Remote {
 	return &Remote{
 		Addr: it.Addr, Provider: it.link.addr, Settings: it.link.settings, Schema: it.schema.Block, link: it.link,
+		slots: w.engine.slots,
 		warn: func(f *fault.Fault) {
 			where := it.origin()
 			where.link = nil // A warning stays in the provider's words.

@@ -25,7 +25,7 @@ var edges = map[string]string{
 	"semaphore": `report request`,
 
 	// One job each.
-	"run": `fleet owner project proxmox report request review storage/journal storage/ledger throttle
+	"run": `fleet owner project proxmox ready report request review storage/journal storage/ledger throttle
 		tofu/addr tofu/engine tofu/plan tofu/provider`,
 	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
@@ -47,6 +47,7 @@ var edges = map[string]string{
 	// Policy and text, which know no hypervisor.
 	"fleet":    `report review tofu/addr tofu/change tofu/plain tofu/plan`,
 	"throttle": `review`,
+	"ready":    ``,
 	"report":   `review tofu/plain tofu/plan`,
 	"review":   `tofu/addr tofu/plan`,
 
@@ -61,7 +62,7 @@ var edges = map[string]string{
 	"proxmox/internal/guest/guesttest": ``,
 	"proxmox/internal/impact":          `proxmox/internal/guest report review tofu/addr tofu/plain tofu/plan`,
 	"proxmox/internal/lifecycle": `proxmox/internal/api proxmox/internal/gateway proxmox/internal/guest
-		proxmox/internal/impact proxmox/internal/operation proxmox/internal/preflight report review storage/journal
+		proxmox/internal/impact proxmox/internal/operation proxmox/internal/preflight ready report review storage/journal
 		storage/state tofu/addr tofu/engine tofu/plan tofu/provider`,
 	"proxmox/internal/operation": `proxmox/internal/api proxmox/internal/guest storage/journal storage/state tofu/addr
 		tofu/plan`,

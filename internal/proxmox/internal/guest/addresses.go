@@ -133,7 +133,18 @@ func (g Guest) AddressesOn(card int) []string {
 			reported = append(reported, i.Addresses...)
 		}
 	}
-	return union(nic.static(), usable(reported...))
+	return union(nic.static(), slices.Concat(simulated(reported), usable(reported...)))
+}
+
+// simulated returns the loopback addresses among a card's own. Only a simulated guest has such, for a play to reach.
+func simulated(texts []string) (addresses []string) {
+	for _, text := range texts {
+		text, _, _ = strings.Cut(text, "/")
+		if ip, err := netip.ParseAddr(text); err == nil && ip.IsLoopback() {
+			addresses = append(addresses, ip.String())
+		}
+	}
+	return addresses
 }
 
 func union(first, second []string) []string {
@@ -172,6 +183,12 @@ func (g Guest) isStatic(address string) bool {
 	return slices.ContainsFunc(g.NICs, func(n NIC) bool { return slices.Contains(n.static(), address) })
 }
 
+// Unheard returns the guest as if it had told of no address, so that only its static ones count.
+func (g Guest) Unheard() Guest {
+	g.Heard = []Interface{}
+	return g
+}
+
 // Address returns the address to connect to, or "".
 func (g Guest) Address() string { return at(g.Reachable(), 0) }
 
@@ -179,7 +196,13 @@ func (g Guest) Address() string { return at(g.Reachable(), 0) }
 func (g Guest) AwaitsLease() bool {
 	if len(g.NICs) > 0 && strings.EqualFold(g.NICs[0].IPv4, "dhcp") {
 		address := g.Address()
-		return address == "" || strings.Contains(address, ":") || g.isStatic(address)
+		return address == "" || strings.Contains(address, ":") || g.isStatic(address) || g.isTunnelled(address)
 	}
 	return g.Address() == ""
+}
+
+func (g Guest) isTunnelled(address string) bool {
+	return slices.ContainsFunc(g.interfaces(), func(i Interface) bool {
+		return tunnel.MatchString(i.Name) && slices.Contains(usable(i.Addresses...), address)
+	})
 }

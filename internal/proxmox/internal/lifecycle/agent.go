@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -135,7 +136,9 @@ func (in *instance) probe(ctx context.Context, g guest.Guest, within time.Durati
 	has := map[string]bool{}
 	for _, nic := range a.Result {
 		for _, address := range nic.Addresses {
-			if ip, err := netip.ParseAddr(address.Address); err == nil && ip.IsGlobalUnicast() && nic.Name != "lo" {
+			ip, err := netip.ParseAddr(address.Address)
+			onCard := ip.IsLoopback() && slices.Contains(g.MACs(), strings.ToUpper(nic.MAC)) // as in a simulation
+			if err == nil && (ip.IsGlobalUnicast() || onCard) && nic.Name != "lo" {
 				has[address.Type] = true
 			}
 		}
@@ -274,6 +277,9 @@ func (in *instance) awaitAddresses(ctx context.Context, v cty.Value) (cty.Value,
 	expected := !isBlank(g) || len(g.Value.Get("agent", "wait_for_ip").List()) > 0 || in.hasCommands
 	if g.Agent && !skipsAddresses(g) && expected {
 		least = operation.Addressed
+	}
+	if least == operation.Addressed && in.opts.ReadyTimeout > 0 && !in.hasCommands && !g.Value.Get("reboot").Bool() {
+		return in.awaitIfNeeded(ctx, v)
 	}
 	v, err := in.awaitAgent(ctx, v, least, agentTimeout(g))
 	if api.IsDenied(err) {

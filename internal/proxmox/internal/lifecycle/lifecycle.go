@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -49,6 +50,8 @@ type Options struct {
 	Pinned        func() []int // the VMIDs that the configuration asks for, targeted or not
 	Mode          engine.Mode
 	Check         bool // the plan will not be applied
+	// ReadyTimeout is how long the run waits for each guest that it starts, once all is saved; 0 if it does not.
+	ReadyTimeout time.Duration
 }
 
 // Configuration says where objects belong, whether or not the plan reaches them.
@@ -59,6 +62,8 @@ type Configuration interface {
 	ProviderOf(addr.Instance) (addr.ProviderConfig, bool)
 	// Ignores reports whether ignore_changes covers one of an object's attributes.
 	Ignores(at addr.Instance, attribute string) bool
+	// MayRead reports whether the configuration may read any of these attributes of an object.
+	MayRead(at addr.Instance, attributes ...string) bool
 	// Settings returns a provider instance's arguments.
 	Settings(context.Context, addr.ProviderConfig) (cty.Value, error)
 }
@@ -88,7 +93,9 @@ type Adapter struct {
 	items      map[*plan.Change]*review.Item // set by Prepare
 	supervisor Supervisor                    // likewise
 
-	heard sync.Map // by address: the guest.Guest as FindAddresses found it
+	heard sync.Map // by address: the guest.Guest as it last told of its addresses
+	// questions has a place for each question to a guest that a wait has under way.
+	questions chan struct{}
 
 	mu        sync.Mutex
 	servers   map[addr.ProviderConfig]*server
@@ -116,6 +123,7 @@ func New(ctx context.Context, opts Options) *Adapter {
 		opts:           opts,
 		openOperations: indexOperations(open, opts.Configuration),
 		stored:         sync.OnceValue(func() map[int][]*state.Object { return guest.ByVMID(opts.State) }),
+		questions:      make(chan struct{}, parallelQuestions),
 		servers:        map[addr.ProviderConfig]*server{},
 		clusters:       map[string]*allocator{},
 		changes:        map[string]*records{},
@@ -143,6 +151,7 @@ func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 			}
 		}
 	}
+	a.noteFollowed(r.Items)
 	for _, op := range a.excused {
 		op.Step = operation.Owed
 		op.NotBack = false

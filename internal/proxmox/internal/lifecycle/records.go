@@ -57,6 +57,9 @@ type records struct {
 
 	unfinished  bool // the plan's Unfinished
 	hasCommands bool // provisioners follow its create, and may read its addresses
+	followed    bool // another guest, or another provider's object, follows it and may count on its having booted
+
+	waited time.Duration // of the run's ReadyTimeout, for its agent
 
 	left       operation.Leftover // what the change has left out of force
 	staysOwed  bool               // the restart is for a leftover, and this run does not do it
