@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -40,15 +41,29 @@ func (s *Server) readConfig(c *call, g *Guest) (any, error) {
 		options = g.wanted()
 	}
 	answer := object{"digest": g.digest()}
-	for key, value := range options {
-		answer[key] = g.typed(key, value)
+	var raw [][]string
+	for _, key := range sortedKeys(options) {
+		if isRawLine(key) {
+			raw = append(raw, []string{key, options[key]})
+		} else {
+			answer[key] = g.typed(key, options[key])
+		}
+	}
+	if raw != nil {
+		answer["lxc"] = raw
 	}
 	return answer, nil
 }
 
+// isRawLine reports whether a container's option is one of LXC's own. The API sends those as pairs, and sets none.
+func isRawLine(key string) bool { return strings.HasPrefix(key, "lxc.") }
+
 func (s *Server) readPending(_ *call, g *Guest) (any, error) {
 	rows := []object{{"key": "digest", "value": g.digest()}}
 	for _, key := range sortedKeys(merge(g.Config, g.Pending)) {
+		if isRawLine(key) {
+			continue
+		}
 		row := object{"key": key}
 		if value, ok := g.Config[key]; ok {
 			row["value"] = g.typed(key, value)
