@@ -142,6 +142,7 @@ func (g *Gateway) providerCall(ctx context.Context, client *api.Client, r *api.R
 	if !isRead(r) {
 		g.shared.drop()
 		defer g.shared.drop()
+		g.amend(client.Endpoint(), r)
 		return g.write(ctx, client, g.softened(client.Endpoint(), r), "The provider")
 	}
 	answer, err := g.shared.read(ctx, client, r)

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -62,6 +63,7 @@ type Pass struct {
 	seen    Seen
 	started bool
 	call    followedCall
+	amend   func(url.Values) // may be nil
 }
 
 // Seen is what the gateway saw of a guest while its Pass was open.
