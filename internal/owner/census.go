@@ -55,7 +55,18 @@ func (m *Map) withStored(a addr.Instance, i *eval.Instance) *guest {
 		n := proxmox.NamingOf(a.Resource, stored(o, proxmox.NamingShape(a.Resource)))
 		g.stored, g.template = strings.ToLower(n.Name), g.template || n.Template
 	}
+	if host := proxmox.LabelledHost(a); host != "" {
+		g.goBy(host, i != nil)
+	}
 	return g
+}
+
+// goBy puts the host that the guest's label names in the place of its own names.
+func (g *guest) goBy(host string, configured bool) {
+	g.configured, g.stored, g.unknown = "", host, false
+	if configured {
+		g.configured = host
+	}
 }
 
 // census is the guests of the configuration and the state.

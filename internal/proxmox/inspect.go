@@ -18,6 +18,7 @@ import (
 func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Policy) *review.Review {
 	r := s.newReview(p)
 	s.guests.Survey(ctx, r.Items, policy)
+	s.noteNamesakes(ctx, r.Items)
 	preflight.Check(ctx, r, s.servers)
 	s.announceHA(ctx, r.Items)
 	for _, it := range r.Items {
@@ -41,6 +42,7 @@ func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Polic
 func (s *Session) Examine(ctx context.Context, p *plan.Plan) *review.Review {
 	r := s.newReview(p)
 	s.guests.Survey(ctx, r.Items, review.Policy{})
+	s.noteNamesakes(ctx, r.Items)
 	preflight.CheckAll(ctx, r, s.servers)
 	return r
 }
@@ -51,6 +53,30 @@ func (s *Session) newReview(p *plan.Plan) *review.Review {
 		r.Items = append(r.Items, s.assess(c))
 	}
 	return r
+}
+
+// noteNamesakes tells each guest that is to be made which stored guests lay no claim to their names.
+func (s *Session) noteNamesakes(ctx context.Context, items []*review.Item) {
+	byProvider := map[addr.ProviderConfig][]int{}
+	for _, it := range items {
+		if !it.Guest || it.Action != plan.Create && it.Action != plan.Replace {
+			continue
+		}
+		if _, known := byProvider[it.Provider]; !known {
+			byProvider[it.Provider] = s.labelledVMIDs(ctx, it.Provider)
+		}
+		it.Namesakes = byProvider[it.Provider]
+	}
+}
+
+func (s *Session) labelledVMIDs(ctx context.Context, provider addr.ProviderConfig) (vmids []int) {
+	for _, o := range s.options.State.Objects() {
+		labelled := guest.LabelledHost(s.configuration.Destination(o.Addr)) != ""
+		if labelled && s.servers.MayBeOne(ctx, o.Provider, provider) {
+			vmids = append(vmids, guest.HeldBy(o).VMID)
+		}
+	}
+	return vmids
 }
 
 // named returns copies of the faults, each with the VM that its address belongs to.

@@ -22,6 +22,12 @@ type Naming struct {
 	Template bool
 }
 
+// LabelledHost returns the host that a guest's address names, as web--105 does, or "" if the guest goes by its name.
+func LabelledHost(a addr.Instance) string { return guest.LabelledHost(a) }
+
+// Label returns the label of the block for a name, or for NAME--VMID.
+func Label(name string) string { return guest.Label(name) }
+
 // NamingShape returns the arguments that NamingOf reads.
 func NamingShape(r addr.Resource) eval.Shape {
 	if r.Type == guest.ContainerType {

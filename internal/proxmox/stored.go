@@ -29,6 +29,9 @@ func Operations(j *journal.Journal, s *state.State) (list []Pending) {
 	return list
 }
 
+// Creates reports whether the operation is a create.
+func (p Pending) Creates() bool { return p.Kind == operation.Create }
+
 // Where returns the address that its object has now or, if the state lacks that, was to have.
 func (p Pending) Where() string {
 	if p.Holder != nil && p.Holder.Deposed == "" {
@@ -36,3 +39,6 @@ func (p Pending) Where() string {
 	}
 	return p.Address
 }
+
+// IsContainer reports whether r is a managed container.
+func IsContainer(r addr.Resource) bool { return guest.Is(r) && !guest.IsVM(r) }

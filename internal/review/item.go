@@ -28,6 +28,8 @@ type Item struct {
 	Supplies []*plan.Change // the changes that go before that check
 
 	Finishes int // the VMID of the half-made guest that its create goes on with; 0 for none
+	// Namesakes are the VMIDs on its server whose hosts go by their labels, so that a new guest may have their names.
+	Namesakes []int
 }
 
 // Effect is what a change does, in terms that need no knowledge of any one provider.

@@ -122,3 +122,12 @@ func (s *Scope) Provider(a addr.ProviderConfig) (*Provider, error) {
 	}
 	return x.byKey[a.Key], nil
 }
+
+// ProviderInstances returns the instances of one of the module's provider blocks.
+func (s *Scope) ProviderInstances(block *config.Provider) ([]*Provider, error) {
+	x, err := s.providers(block, &cell{})
+	if err != nil {
+		return nil, err
+	}
+	return x.items, nil
+}

@@ -20,7 +20,7 @@ import (
 var edges = map[string]string{
 	// The ways in.
 	"ansible": `fleet projectfile report request stateops storage/ledger values`,
-	"cli": `doctor fleet project projectfile report request review scaffold semaphore stateops storage/ledger
+	"cli": `doctor fleet importer project projectfile report request review scaffold semaphore stateops storage/ledger
 		tofu/plain tofu/schema`,
 	"semaphore": `report request`,
 
@@ -31,6 +31,8 @@ var edges = map[string]string{
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
 	"doctor": `fleet project proxmox request review storage/journal storage/ledger storage/state storage/store
 		tofu/addr tofu/engine tofu/eval tofu/plan tofu/provider tofu/schema`,
+	"importer": `fleet project proxmox report request storage/ledger storage/state
+		tofu/addr tofu/config tofu/engine tofu/eval`,
 	"project": `checkout fleet owner proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
@@ -53,10 +55,11 @@ var edges = map[string]string{
 
 	// All that knows Proxmox. The compiler keeps others to its one public face.
 	"proxmox": `proxmox/internal/api proxmox/internal/gateway proxmox/internal/guest proxmox/internal/impact
-		proxmox/internal/lifecycle proxmox/internal/operation proxmox/internal/preflight
-		report review storage/journal storage/state tofu/addr tofu/config tofu/engine tofu/eval tofu/plain tofu/plan
+		proxmox/internal/lifecycle proxmox/internal/operation proxmox/internal/preflight proxmox/internal/describe
+		report review storage/journal storage/state tofu/change tofu/addr tofu/config tofu/engine tofu/eval tofu/plain tofu/plan
 		tofu/provider`,
 	"proxmox/internal/api":             `tofu/addr`,
+	"proxmox/internal/describe":        `proxmox/internal/api proxmox/internal/guest tofu/change tofu/schema`,
 	"proxmox/internal/gateway":         `proxmox/internal/api`,
 	"proxmox/internal/guest":           `proxmox/internal/api storage/state tofu/addr`,
 	"proxmox/internal/guest/guesttest": ``,

@@ -47,7 +47,8 @@ type Listed struct {
 	Lock   string `json:"lock"`
 	Pool   Text   `json:"pool"` // in the cluster's list alone
 
-	Template Int `json:"template"`
+	Template Int    `json:"template"`
+	HAState  string `json:"hastate"` // in the cluster's list, if the HA manager has the guest
 }
 
 // Ref returns where the guest is.

@@ -30,7 +30,8 @@ func Obstacles(c *plan.Change, name string) fault.List {
 	case guest.IsKeyed(typ):
 		return keyedObstacles(c, name)
 	}
-	if crowded := sharedInterfaces(guest.Read(typ, c.Config), name); len(crowded) > 0 || c.Action != plan.Update {
+	crowded := sharedInterfaces(guest.Read(typ, c.Config), guest.Read(typ, c.Before), name)
+	if len(crowded) > 0 || c.Action != plan.Update {
 		return crowded
 	}
 	o := obstacles{
@@ -56,10 +57,12 @@ func Obstacles(c *plan.Change, name string) fault.List {
 
 // sharedInterfaces goes by the configuration, since a plan may show nothing of it. Given two disks
 // at one interface, the provider grows the one that is there; given one at a CD's, it restarts the VM on every run.
-func sharedInterfaces(config guest.Guest, name string) (found fault.List) {
+func sharedInterfaces(config, before guest.Guest, name string) (found fault.List) {
 	holders := map[string]string{}
 	for iface, drive := range otherDrives(config, "") {
-		holders[iface] = drive.name
+		if drive.block != "cdrom" || !isDiskReadAsCD(config, before, iface) {
+			holders[iface] = drive.name
+		}
 	}
 	for _, d := range config.Disks {
 		if holder := holders[d.Interface]; holder != "" && d.Interface != "" {
@@ -70,6 +73,12 @@ func sharedInterfaces(config guest.Guest, name string) (found fault.List) {
 		holders[d.Interface] = "another disk"
 	}
 	return found
+}
+
+// isDiskReadAsCD reports whether a CD drive is only the provider's reading of a disk at ide3, kept by ignore_changes.
+func isDiskReadAsCD(config, before guest.Guest, iface string) bool {
+	d, has := before.Disk(iface)
+	return has && strings.TrimPrefix(d.Store+":"+d.Volume, ":") == config.Value.Get("cdrom", "file_id").Text()
 }
 
 type obstacles struct {

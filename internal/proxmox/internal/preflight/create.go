@@ -8,6 +8,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -92,13 +93,18 @@ func describe(g api.Listed) string {
 }
 
 func (s *subject) freeName(ctx context.Context) {
+	if guest.LabelledHost(s.Addr) != "" { // No host finds it by its name.
+		return
+	}
 	c, err := s.server.guestIndex(ctx)
 	if !s.answered("the names", err) || !s.answered("the names", c.silent[s.after.Node]) || s.after.Name == "" {
 		return
 	}
 	for _, g := range c.byName[strings.ToLower(s.after.Name)] {
+		vmid := int(g.VMID)
+		givesWay := s.server.leaving[vmid] || slices.Contains(s.Namesakes, vmid)
 		// A guest with both the name and the VMID has been told of already.
-		if vmid := int(g.VMID); !s.server.leaving[vmid] && vmid != s.after.VMID && vmid != s.Finishes {
+		if !givesWay && vmid != s.after.VMID && vmid != s.Finishes {
 			s.refuse(fault.New(fault.Guard, "Name is taken",
 				"%s would be created, but %s already has %s.", s.name(), s.server.name(), describe(g)).
 				Then("If that is this very one, take it into the state with vms_state=adopted. " +
