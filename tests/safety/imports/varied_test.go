@@ -170,6 +170,7 @@ func TestAnEditChangesNothingElse(t *testing.T) {
 	r.edit("imported-ancient.tf", "  memory {", "  cpu {\n    cores = 2\n  }\n  memory {")
 	r.edit("imported-db.tf", "= 16\n", "= 17\n")
 	r.edit("imported-router.tf", "= 20\n", "= 21\n")
+	r.edit("imported-pihole.tf", "= 8\n", "= 9\n")
 	r.Apply("--all", "--max-down", "20").OK()
 	for name, want := range map[string][2]string{
 		"Win11.example.com": {"cpu", "hidden=1"}, "db": {"scsi0", "werror=stop"}, "router": {"net1", "tag=21"},
@@ -178,6 +179,11 @@ func TestAnEditChangesNothingElse(t *testing.T) {
 	}
 	if ancient := r.Guest("ancient").Config; ancient["cores"] != "2" || ancient["cpu"] != "" {
 		t.Errorf("an edit of the cores left %v", ancient)
+	}
+
+	r.Apply("pihole").OK() // Proxmox holds the new line back until a restart.
+	if root := r.Guest("pihole").Config["rootfs"]; !strings.Contains(root, "9G") || strings.Contains(root, "replicate") {
+		t.Errorf("a root disk that grew is %s", root)
 	}
 
 	r.Sim.Move(109, "pve3")

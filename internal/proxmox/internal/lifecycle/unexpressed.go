@@ -12,20 +12,28 @@ import (
 // The provider writes a whole block when anything in it changes. On a guest that was made by hand, that
 // would change what no plan has shown, since the provider's value has no place for it.
 
-// misread has the options that mean something else when they are unset than the value that the provider
-// reads for them, each with its arguments. With no balloon, a VM has that device; with no cores, a container has all.
-var misread = map[bool]map[string][]string{
-	false: {"balloon": {"memory.floating"}, "cpu": {"cpu.type", "cpu.flags"}},
-	true:  {"cores": {"cpu.cores"}, "swap": {"memory.swap"}},
+// misread has what the provider reads, and so writes back, for an option that is not set and then means something
+// else. With no balloon, a VM has that device; with no cores, a container has all of them.
+var misread = map[bool]map[string]string{
+	false: {"balloon": "0", "cpu": "qemu64"},
+	true:  {"cores": "1", "swap": "0"},
 }
 
 // keepUnexpressed amends the options that the provider writes, so that they keep what it knows nothing of.
 func (r *updater) keepUnexpressed(options url.Values) {
 	container := r.before.Container
-	for key, arguments := range misread[container] {
-		if r.config.Get(key) == "" && len(options) > 1 && !slices.ContainsFunc(arguments, r.changes) {
+	for key, reading := range misread[container] {
+		if r.config.Get(key) == "" && strings.TrimPrefix(options.Get(key), "cputype=") == reading {
 			options.Del(key)
 		}
+	}
+	if root := options.Get("rootfs"); root != "" {
+		// Unset, these two are on as well.
+		parts := slices.DeleteFunc(strings.Split(root, ","), func(part string) bool {
+			name, value, _ := strings.Cut(part, "=")
+			return (name == "replicate" || name == "acl") && value == "0" && r.config.Part("rootfs", name) == ""
+		})
+		options.Set("rootfs", strings.Join(parts, ","))
 	}
 	for key := range options {
 		sent := api.Config{key: api.Text(options.Get(key))}
@@ -39,13 +47,6 @@ func (r *updater) keepUnexpressed(options url.Values) {
 		})
 		options.Set(key, strings.Join(append([]string{sent.Get(key)}, unknown...), ","))
 	}
-}
-
-// changes reports whether the update changes an argument in a block. One in a block that is added counts.
-func (r *updater) changes(argument string) bool {
-	names := strings.Split(argument, ".")
-	was, will := r.before.Value.Get(names...), r.after.Value.Get(names...)
-	return !slices.Equal(was.Texts(), will.Texts()) || was.Int() != will.Int()
 }
 
 // sameDevice reports whether two values of an option are for one volume, card or device of the node.
