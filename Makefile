@@ -17,7 +17,7 @@ SANITY    := 2.16 2.20
 
 TOOLS   := $(CURDIR)/.tools
 INSTALL := tests/tools/install.sh go
-SCRIPTS := .ci/run scripts/fleet-vms tests/ansible/lint tests/proxmox/settings.sh tests/release/demo/run tests/release/dist.sh \
+SCRIPTS := .ci/run scripts/fleet-vms tests/ansible/lint tests/proxmox/settings.sh tests/release/dist.sh \
 	tests/sanity/run tests/tools/install.sh
 
 export PATH := $(PATH):$(TOOLS)/go/bin
@@ -48,7 +48,7 @@ binaries:
 	$(GO_BUILD) -o "$(LIBEXEC)/fleet-vms-sim-$(PLATFORM)" ./modules/sim
 
 tools:
-	@$(INSTALL) tofu-1.11.5 tofu-1.9.1 ansible-2.16 ansible-2.20 mirror postgres pgbouncer minio
+	@$(INSTALL) tofu-1.11.5 tofu-1.9.1 ansible-2.16 ansible-2.20 mirror postgres pgbouncer minio openssh
 
 unit: PACKAGES := ./internal/... ./modules/... ./tests/repo/...
 unit:
@@ -84,8 +84,8 @@ sanity:
 	for release in $(SANITY); do tests/sanity/run $$release $(SANITY_ARGS) || exit; done
 
 demo:
-	@$(INSTALL) ansible proxmox
-	@$(WITH_ANSIBLE) tests/release/demo/run
+	@$(INSTALL) ansible proxmox openssh
+	@$(WITH_ANSIBLE) go run -trimpath ./tests/release/demo
 
 bench:
 	@$(INSTALL) tofu-1.11.5 ansible-2.20 mirror postgres

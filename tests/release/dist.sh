@@ -52,5 +52,9 @@ mv -f "$stage"/release/* "$out/"
 mv -f "$stage"/galaxy/* "$out/galaxy/"
 cat "$out/SHA256SUMS"
 sed 's|  |  galaxy/|' "$out/galaxy/SHA256SUMS"
+if [ "$(wc -c <"$out/galaxy/fleet-vms-$version.tar.gz")" -gt 20000000 ]; then
+	echo "The tarball for Galaxy is over its 20 MB. Leave the simulator out of it, or shrink the binary." >&2
+	exit 1
+fi
 grep -q '^repository:' galaxy.yml ||
 	echo "Before you publish, add a repository to galaxy.yml and build again: Galaxy requires one." >&2

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -23,6 +24,51 @@ const (
 	platform = runtime.GOOS + "-" + runtime.GOARCH
 	nobody   = 65534
 )
+
+// shared is where `make dist` writes, once for all tests.
+var shared struct {
+	sync.Once
+	dir   string
+	built bool
+}
+
+func TestMain(m *testing.M) {
+	shared.dir = must(os.MkdirTemp("", "dist"))
+	defer os.RemoveAll(shared.dir)
+	m.Run()
+}
+
+// release returns the folder of a release for this machine.
+func release(t *testing.T) string {
+	t.Helper()
+	testkit.Mirror(t) // This skips the test under -short.
+	shared.Do(func() {
+		run(t, testkit.Root(), "make", "dist", "PLATFORMS="+platform, "DIST="+shared.dir)
+		shared.built = true
+	})
+	if !shared.built {
+		t.Fatal("make dist failed in an earlier test")
+	}
+	return shared.dir
+}
+
+// link puts programs of the developer's PATH into a folder.
+func link(dir string, programs ...string) {
+	for _, program := range programs {
+		must(0, os.Symlink(must(exec.LookPath(program)), filepath.Join(dir, program)))
+	}
+}
+
+// goEnvironment lets Go build from the developer's caches, which have all that it needs.
+func goEnvironment(t *testing.T) []string {
+	t.Helper()
+	run(t, testkit.Root(), "go", "list", "-deps", "./modules")
+	env := []string{"GOPROXY=off"}
+	for _, name := range []string{"GOCACHE", "GOMODCACHE"} {
+		env = append(env, name+"="+strings.TrimSpace(run(t, testkit.Root(), "go", "env", name)))
+	}
+	return env
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -134,7 +180,7 @@ func (o *operator) doesTheMainJob() string {
 func TestTarball(t *testing.T) {
 	o := newOperator(t)
 	dist := filepath.Join(o.Dir, "dist")
-	run(t, testkit.Root(), "make", "dist", "PLATFORMS="+platform, "DIST="+dist)
+	must(0, os.CopyFS(dist, os.DirFS(release(t))))
 	binary, tarball := filepath.Join(dist, "fleet-vms-"+platform), filepath.Join(dist, "fleet-vms-"+version()+".tar.gz")
 	sums := string(must(os.ReadFile(filepath.Join(dist, "SHA256SUMS"))))
 	for _, path := range []string{binary, tarball} {
@@ -179,14 +225,11 @@ func TestInstallFromGitBuildsOnFirstUse(t *testing.T) {
 	const copyTree = `git ls-files -z --cached --others --exclude-standard | tar -cf - --null -T - | tar -xf - -C "$0"`
 	run(t, testkit.Root(), "sh", "-c", copyTree, repo)
 	commit(t, repo)
-	for _, program := range []string{"go", "git"} {
-		must(0, os.Symlink(must(exec.LookPath(program)), filepath.Join(o.Env["PATH"], program)))
+	link(o.Env["PATH"], "go", "git")
+	for _, variable := range goEnvironment(t) {
+		name, value, _ := strings.Cut(variable, "=")
+		o.Env[name] = value
 	}
-	for _, name := range []string{"GOCACHE", "GOMODCACHE"} {
-		o.Env[name] = strings.TrimSpace(run(t, repo, "go", "env", name))
-	}
-	o.Env["GOPROXY"] = "off" // The developer's caches have all that it needs.
-	run(t, repo, "go", "list", "-deps", "./modules")
 
 	o.ansible("ansible-galaxy", "collection", "install", "git+file://"+repo+",main")
 	must(0, os.Remove(filepath.Join(o.Env["PATH"], "git")))
