@@ -30,7 +30,7 @@ func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Polic
 	r.Refusals.Add(s.guests.CheckVMIDRanges(ctx, r.Items))
 	r.Endpoints = s.endpoints(r)
 	if AsksForPlacement(s.options.Engine.Program.Config) {
-		setOriginsAside(r.Items)
+		setOriginsAside(r)
 	}
 	for _, o := range s.options.State.Objects() {
 		r.Stored = append(r.Stored, review.Stored{Addr: o.Addr, Guest: guest.IsAny(o.Addr.Resource)})

@@ -2,13 +2,16 @@ package proxmox
 
 import (
 	"context"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
+	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
+	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
 )
 
@@ -49,15 +52,23 @@ func (u unplaced) Find(_ context.Context, r *engine.Remote, _ cty.Value) (provid
 	return provider.Object{}, "", u.problem(r.Addr)
 }
 
-// setOriginsAside keeps the origin of a guest out of what is told, where that guest changes as well.
-func setOriginsAside(items []*review.Item) {
-	changing := map[string]bool{}
-	for _, it := range items {
+// setOriginsAside keeps the origin of a guest out of what is told, where that guest changes or fails as well.
+func setOriginsAside(r *review.Review) {
+	changing, failing := map[string]bool{}, map[string]bool{}
+	for _, f := range r.Failures {
+		if at := f.Addr.Instance(); guest.Is(at.Resource) {
+			failing[nameOf(at)] = true
+		}
+	}
+	r.Failures = slices.DeleteFunc(r.Failures, func(f plan.Failure) bool {
+		return isOrigin(f.Addr.Instance()) && failing[nameOf(f.Addr.Instance())]
+	})
+	for _, it := range r.Items {
 		if it.Guest && it.Changes() {
 			changing[nameOf(it.Addr)] = true
 		}
 	}
-	for _, it := range items {
+	for _, it := range r.Items {
 		it.Aside = isOrigin(it.Addr) && changing[nameOf(it.Addr)]
 	}
 }
