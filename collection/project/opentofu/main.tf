@@ -2,9 +2,11 @@ locals {
   # An entry that names a source of its own takes none from the defaults.
   sources = {
     for name, guest in var.guests : name => (
-      length(compact([guest.image, guest.template, guest.iso])) > 0 ? { image = guest.image, template = guest.template } :
-      guest.type == "container" ? { image = var.defaults.container_image, template = null } :
-      { image = var.defaults.image, template = var.defaults.template }
+      length(compact([guest.image, guest.template, guest.iso])) > 0
+      ? { image = guest.image, template = guest.template }
+      : guest.type == "container"
+      ? { image = var.defaults.container_image, template = null }
+      : { image = var.defaults.image, template = var.defaults.template }
     )
   }
 

@@ -27,7 +27,7 @@ variable "defaults" {
 
   validation {
     condition     = var.defaults.image == null || var.defaults.template == null
-    error_message = "defaults has both an image and a template. Keep one, and name the other in the entries that need it."
+    error_message = "defaults has both an image and a template. Keep one, and name the other in each entry."
   }
 
   validation {

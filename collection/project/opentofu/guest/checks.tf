@@ -24,8 +24,8 @@ locals {
 
     !var.place.new || length(compact([var.guest.image, var.guest.template, var.guest.iso])) > 0 ? "" :
     local.is_vm
-    ? "It has nothing to be made from. Give its entry an image, a template or an iso, or give defaults an image or a template."
-    : "It has nothing to be made from. Give its entry an image, or give defaults a container_image.",
+    ? "It has nothing to be made from. Give it an image, a template or an iso, or set image or template in defaults."
+    : "It has nothing to be made from. Give it an image, or set container_image in defaults.",
 
     !local.is_vm || !var.place.new || var.place.unfit || var.guest.template == null || var.place.template != null ? "" :
     "Proxmox does not list exactly one template with the name or VMID that it is to be cloned from.",
@@ -33,7 +33,7 @@ locals {
     !var.place.new || var.guest.image == null || can(regex(local.image_pattern, var.guest.image)) ? "" :
     local.is_vm
     ? "Its image must be a URL that ends in .qcow2, .img, .raw or .vmdk, or a volume such as local:import/debian.qcow2."
-    : "Its image must be a URL that ends in .tar.gz, .tar.xz or .tar.zst, or a volume such as local:vztmpl/debian.tar.zst.",
+    : "Its image must be a URL that ends in .tar.gz, .tar.xz or .tar.zst, or a volume such as local:vztmpl/a.tar.zst.",
 
     var.guest.iso == null || can(regex("^[^:/]+:iso/", var.guest.iso)) ? "" :
     "Its iso must be a volume, such as local:iso/installer.iso.",
@@ -46,7 +46,7 @@ locals {
     !local.is_vm || alltrue([for key in keys(var.guest.disks) : can(regex(local.interface_pattern, key))]) ? "" :
     "The keys of its disks must be interfaces: scsi1 to scsi29, virtio0 to virtio15, or sata0 to sata5.",
 
-    !local.is_vm || !can(var.guest.disks[coalesce(var.guest.boot_disk, local.origin_now.boot_disk)]) || !var.place.new ? "" :
+    !var.place.new || !can(var.guest.disks[coalesce(var.guest.boot_disk, local.origin_now.boot_disk)]) ? "" :
     "Its boot disk can't be among its disks. Give the size of that in disk_gb.",
 
     local.is_vm || alltrue([for i in range(length(var.guest.disks)) : can(var.guest.disks["mp${i}"])]) ? "" :
@@ -70,7 +70,7 @@ locals {
     "Several guests have its name, so it is not clear where it runs. Give it its vm_id.",
 
     local.is_vm || var.place.new || length(var.place.found) != 1 || length(local.elsewhere) == 0 ? "" :
-    "It is on ${join("", local.elsewhere)}, and the provider can't move a container. Migrate it in Proxmox, or drop its node.",
+    "The provider can't move a container. Migrate it from ${join("", local.elsewhere)} in Proxmox, or drop its node.",
   ])
 
   interface_pattern = "^(scsi[12]?[0-9]|virtio([0-9]|1[0-5])|sata[0-5])$"

@@ -1,10 +1,10 @@
 locals {
   # Proxmox sets up a container's network only if it knows the distribution.
+  file_name = try(lower(basename(var.guest.image)), "")
   distribution = try(
     coalesce(var.guest.os),
-    regex("alpine|archlinux|centos|debian|devuan|fedora|gentoo|nixos|opensuse|ubuntu", lower(basename(var.guest.image))),
-    replace(regex("almalinux|rockylinux", lower(basename(var.guest.image))), "/.+/", "centos"),
-    null,
+    regex("alpine|archlinux|centos|debian|devuan|fedora|gentoo|nixos|opensuse|ubuntu", local.file_name),
+    can(regex("almalinux|rockylinux", local.file_name)) ? "centos" : null,
   )
 
   # Plain tofu takes a container that was moved for deleted. With its VMID it finds it again, and makes no second one.
