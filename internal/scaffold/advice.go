@@ -20,7 +20,7 @@ func (s *setup) example() string {
 		return exampleGuest + ` = { type = "container" }`
 	}
 	var parts []string
-	address, known := s.network().exampleAddress()
+	address, known := s.network.exampleAddress()
 	switch {
 	case known:
 		parts = append(parts, "ipv4 = "+hclString(address.String()))
@@ -72,7 +72,7 @@ func (s *setup) advice() []string {
 		return lines
 	}
 	bridge := printable(s.defaults.Bridge)
-	_, known := s.network().exampleAddress()
+	_, known := s.network.exampleAddress()
 	switch {
 	case known && s.defaults.Gateway == "":
 		lines = append(lines, "Make sure that the address is free on "+bridge+", and add its gateway if it has one.")

@@ -31,7 +31,6 @@ func (s *setup) chooseDefaults(ctx context.Context) error {
 	if len(faults) > 0 {
 		return faults.Err()
 	}
-	s.defaults.Gateway = s.network().gateway
 	return s.checkSomeNodeFits()
 }
 

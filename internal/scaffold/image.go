@@ -40,29 +40,28 @@ type source struct {
 	nodes     []string // those that have the volume; nil if it is no volume, or they are not known
 }
 
-// imageChoices are what the server has to make a guest from.
-func (s *setup) imageChoices() []choice {
-	var images, templates, containers []choice
+// imageChoices are what the server has to make a VM from, and a container.
+func (s *setup) imageChoices() (vms, containers []choice) {
 	nodes := s.nodes()
 	for _, v := range volumesOn(nodes) {
 		if strings.Contains(v.name, ":"+containerTemplates+"/") {
 			containers = append(containers, choice{value: v.name, note: v.note(nodes, "container template")})
 		} else {
-			images = append(images, choice{value: v.name, note: v.note(nodes, "cloud image")})
+			vms = append(vms, choice{value: v.name, note: v.note(nodes, "cloud image")})
 		}
 	}
 	for _, t := range s.cluster.templates {
 		vmid := strconv.Itoa(t.vmid)
 		label := printable(cmp.Or(t.name, vmid))
-		templates = append(templates, choice{value: vmid, label: label, note: "VM template " + vmid + " on " + t.node})
+		vms = append(vms, choice{value: vmid, label: label, note: "VM template " + vmid + " on " + t.node})
 	}
-	return slices.Concat(images, templates, containers)
+	return vms, containers
 }
 
 // offeredImages lists them for a message.
 func (s *setup) offeredImages() string {
 	var names []string
-	for _, c := range s.imageChoices() {
+	for _, c := range slices.Concat(s.imageChoices()) {
 		if c.label != "" && c.label != c.value {
 			c.value = c.label + " (" + c.value + ")"
 		}
@@ -75,7 +74,8 @@ func (s *setup) chooseImage(ctx context.Context) error {
 	if s.Image != "" || s.Asker == nil {
 		return s.takeImage(s.Image)
 	}
-	choices := slices.Concat(s.imageChoices(), downloads, []choice{{label: "none: each guest names its own"}})
+	vms, containers := s.imageChoices()
+	choices := slices.Concat(vms, downloads, containers, []choice{{label: "none: each guest names its own"}})
 	return s.menu(ctx, "What are they made from? Type a number, or a cloud image's URL.", "Image", choices, s.takeImage)
 }
 
@@ -141,8 +141,9 @@ func (s *setup) findVolume(id string) (source, error) {
 		}
 	}
 	if found.nodes == nil {
+		hint := fault.Hint(id, values(slices.Concat(s.imageChoices())))
 		return source{container: found.container}, fault.New(fault.Request, "No such image", "%q is not on %s.%s %s",
-			id, s.place(), fault.Hint(id, values(s.imageChoices())), s.offeredImages()).Then(imageAdvice)
+			id, s.place(), hint, s.offeredImages()).Then(imageAdvice)
 	}
 	return found, nil
 }

@@ -77,7 +77,7 @@ func parseKeys(text, file string) ([]publicKey, error) {
 		subject = printable(file)
 	}
 	if privateKey.MatchString(text) {
-		f := fault.New(fault.Request, "The ssh key is a private one", "%s must stay on this machine.", subject)
+		f := fault.New(fault.Request, "The ssh key is a private one", "%s is secret, and was not used.", subject)
 		if file != "" && exists(file+".pub") {
 			f.Detail += " Its public key is " + subject + ".pub."
 		}

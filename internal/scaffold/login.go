@@ -29,6 +29,11 @@ type token struct {
 
 func (t token) whole() string { return t.id + "=" + t.secret }
 
+// secretsOf returns what must not be printed of a token, and of the environment's other credentials.
+func secretsOf(token string) []string {
+	return proxmox.Secrets(cty.ObjectVal(map[string]cty.Value{"api_token": cty.StringVal(token)}))
+}
+
 // server is a Proxmox that has taken the token. Its gateway never begins an apply, and so lets no write through.
 type server struct {
 	*proxmox.Client
@@ -53,7 +58,7 @@ func (s *setup) takeToken(text string, typed bool) error {
 			Then("Correct %s. In a shell, put it in single quotes, because of the !.", tokenVariable)
 	}
 	s.token = token{id: parts[1], secret: parts[2], typed: typed}
-	s.masker.Add(s.token.whole(), s.token.secret)
+	s.masker.Add(secretsOf(text)...)
 	return nil
 }
 
@@ -80,7 +85,6 @@ func (s *setup) logIn(ctx context.Context) (*server, error) {
 	block := cty.ObjectVal(map[string]cty.Value{
 		"endpoint": cty.StringVal(s.endpoint.String()), "api_token": cty.StringVal(s.token.whole()),
 	})
-	s.masker.Add(proxmox.Secrets(block)...)
 	gateway := s.newGateway(s.trust.pins)
 	client, err := gateway.Connect(block)
 	if err != nil {

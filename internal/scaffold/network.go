@@ -1,18 +1,58 @@
 package scaffold
 
 import (
+	"context"
 	"net/netip"
 	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// The guests' addresses only make the example better, so little is spent on them.
+const (
+	addressReaders = 8
+	addressTime    = 5 * time.Second
 )
 
 // network is what the nodes tell of the chosen bridge. Its parts are unset if they tell nothing, or disagree.
 type network struct {
 	subnet  netip.Prefix
 	gateway string
-	taken   []netip.Addr // the nodes' and the gateway's
+	taken   []netip.Addr // by the nodes, the gateway and the guests
 }
 
-func (s *setup) network() network {
+// findNetwork fills in s.network, and the default gateway.
+func (s *setup) findNetwork(ctx context.Context, server *server) {
+	s.network = s.networkOfNodes()
+	s.defaults.Gateway = s.network.gateway
+	if s.network.subnet.IsValid() && !s.source.container {
+		s.network.taken = append(s.network.taken, s.guestsAddresses(ctx, server)...)
+	}
+}
+
+// guestsAddresses returns the static ones that can be read in time.
+func (s *setup) guestsAddresses(ctx context.Context, server *server) []netip.Addr {
+	ctx, cancel := context.WithTimeout(ctx, addressTime)
+	defer cancel()
+	guests, _ := server.Resources(ctx)
+	addresses := make([][]netip.Addr, len(guests))
+	var reads errgroup.Group
+	reads.SetLimit(addressReaders)
+	for i, guest := range guests {
+		if len(s.cluster.usable(guest.Node)) == 0 {
+			continue
+		}
+		reads.Go(func() (err error) {
+			addresses[i], err = server.StaticAddresses(ctx, guest.Ref())
+			return err
+		})
+	}
+	_ = reads.Wait() // The user is told to check the address in any case.
+	return slices.Concat(addresses...)
+}
+
+func (s *setup) networkOfNodes() network {
 	var found network
 	for _, n := range s.cluster.usable("") {
 		for _, b := range n.bridges {
@@ -40,7 +80,7 @@ func (s *setup) network() network {
 	return found
 }
 
-// exampleAddress returns one in the subnet that no node has. Whether anything else has it is not known.
+// exampleAddress returns one in the subnet that is not known to be taken.
 func (n network) exampleAddress() (netip.Prefix, bool) {
 	const firstTried = 11 // Routers and switches tend to have the lowest.
 	address := n.subnet.Addr()

@@ -79,6 +79,7 @@ type setup struct {
 
 	defaults Defaults
 	source   source
+	network  network
 	keys     []publicKey
 }
 
@@ -86,6 +87,7 @@ type setup struct {
 func Write(ctx context.Context, o Options) (*Result, error) {
 	o.Dir = cmp.Or(o.Dir, ".")
 	s := &setup{Options: o, defaults: Defaults{User: defaultUser}}
+	s.masker.Add(secretsOf(s.getenv(tokenVariable))...)
 	result, err := s.run(ctx)
 	if err != nil && (ctx.Err() != nil || errors.Is(err, errCancelled)) && !errors.Is(err, errLeftBehind) {
 		err = fault.New(fault.Request, "Interrupted", "Nothing was written.").Then("Run fleet-vms init again.")
@@ -122,6 +124,7 @@ func (s *setup) run(ctx context.Context) (*Result, error) {
 	if err := s.chooseDefaults(ctx); err != nil {
 		return nil, err
 	}
+	s.findNetwork(ctx, server)
 	s.checkPrivileges(ctx, server)
 
 	files, err := s.files()
