@@ -86,8 +86,9 @@ func (s *setup) choose(ctx context.Context, of setting, into *string) error {
 	names := values(of.choices)
 	take := func(name string) error {
 		if !slices.Contains(names, name) {
-			return fault.New(fault.Request, "No such "+of.thing, "The token sees no %q among those of %s.%s It sees: %s.",
-				name, s.place(), fault.Hint(name, names), listed(names)).
+			return fault.New(fault.Request, "No such "+of.thing,
+				"%q is no active %s that the token sees on %s.%s These are: %s.",
+				name, of.thing, s.place(), fault.Hint(name, names), listed(names)).
 				Then("Give %s one of those. Otherwise, %s", of.flag, of.hidden)
 		}
 		*into = name
@@ -102,7 +103,7 @@ func (s *setup) choose(ctx context.Context, of setting, into *string) error {
 	case s.Asker != nil:
 		return s.menu(ctx, of.question, of.prompt, of.choices, take)
 	case len(names) > 1:
-		return fault.New(fault.Request, "Several "+of.things, "Those of %s are: %s.", s.place(), listed(names)).
+		return fault.New(fault.Request, "Several "+of.things, "On %s there are: %s.", s.place(), listed(names)).
 			Then("Choose one with %s.", of.flag)
 	}
 	return take(names[0])

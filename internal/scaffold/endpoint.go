@@ -97,5 +97,5 @@ func (s *setup) unreachable(err error) error {
 	if s.endpoint.portGuessed {
 		next += " If it is behind a proxy, give the port too, as in " + net.JoinHostPort(s.endpoint.host, "443") + "."
 	}
-	return fault.New(fault.Remote, "Can't reach Proxmox", "%w.", err).Then("%s", next)
+	return fault.New(fault.Remote, "Can't reach Proxmox", "The request failed: %w.", err).Then("%s", next)
 }

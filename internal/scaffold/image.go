@@ -29,7 +29,7 @@ var (
 	archive  = regexp.MustCompile(`\.(tar(\.\w+)?|tgz)$`)
 )
 
-const imageAdvice = "Give --image one of those, or a cloud image's URL. Or leave it out, and name a source in each entry."
+const imageAdvice = "Give --image one of those, or a cloud image's URL. Or leave it out: an entry can name its own."
 
 // source is what guests are made from. The zero source is none.
 type source struct {
@@ -205,7 +205,6 @@ func (s *setup) chooseImageStore(ctx context.Context) error {
 func (s *setup) warnOfNoImageStore(content string) {
 	f := fault.New(fault.Remote, "No store takes "+content+" content",
 		"Until one does, no guest can be made from an image's URL.")
-	s.warn(f)
 	// A store that takes any of these keeps files.
 	var able []spread[store]
 	for _, kind := range []string{"iso", containerTemplates, cloudImages, "snippets", "backup"} {
@@ -213,13 +212,15 @@ func (s *setup) warnOfNoImageStore(content string) {
 	}
 	i := slices.IndexFunc(able, func(st spread[store]) bool { return st.first.kind != "pbs" })
 	if i < 0 {
-		f.Then("The token sees no store that keeps files. Grant it Datastore.Audit on one, or add one as root on a node: "+
-			"pvesm add dir images --path /var/lib/images --content %s\nThen set image_datastore in %s.", content, tfvarsFile)
+		s.warn(f.Then("The token sees no store that keeps files. Grant it Datastore.Audit on one, or add one as root "+
+			"on a node: pvesm add dir images --path /var/lib/images --content %s\nThen set image_datastore in %s.",
+			content, tfvarsFile))
 		return
 	}
 	st := able[i].first
 	s.defaults.ImageDatastore = st.name
 	// The option replaces the list, so it must repeat what the store takes now.
 	contents := slices.Sorted(slices.Values(append(slices.Clone(st.content), content)))
-	f.Then("As root on a node, run: pvesm set %s --content %s", shellWord(st.name), shellWord(strings.Join(contents, ",")))
+	s.warn(f.Then("As root on a node, run: pvesm set %s --content %s",
+		shellWord(st.name), shellWord(strings.Join(contents, ","))))
 }

@@ -292,7 +292,7 @@ func TestRefusals(t *testing.T) {
 		},
 		"every wrong name at once": {
 			func(tr *trial) { tr.Datastore, tr.Bridge, tr.Image = "local", "vmbr7", "local:import/clod.qcow2" },
-			[]string{"No such store for VMs' disks", "It sees: local-lvm.", "No such bridge", `Did you mean "` + cloudImage},
+			[]string{"No such store for VMs' disks", "These are: local-lvm.", "No such bridge", `Did you mean "` + cloudImage},
 		},
 		"several answers": {
 			func(tr *trial) {
@@ -452,7 +452,9 @@ func TestNamesStayText(t *testing.T) {
 	tr.SSHKeys[0] += odd
 	tr.written()
 	defaults := tr.variable("defaults")
-	got := []cty.Value{defaults.GetAttr("datastore"), defaults.GetAttr("image"), defaults.GetAttr("ssh_keys").Index(cty.Zero)}
+	got := []cty.Value{
+		defaults.GetAttr("datastore"), defaults.GetAttr("image"), defaults.GetAttr("ssh_keys").Index(cty.Zero),
+	}
 	for i, want := range []string{tr.Datastore, tr.Image, tr.SSHKeys[0]} {
 		if got[i].AsString() != want {
 			t.Errorf("got %#v, want %q", got[i], want)

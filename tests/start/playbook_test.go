@@ -45,7 +45,7 @@ func TestThePlaybookLogsInToANewHost(t *testing.T) {
 	n.Env["ANSIBLE_COLLECTIONS_PATH"] = filepath.Join(n.Dir, "collections")
 	n.Env["LC_ALL"], n.Env["ANSIBLE_REMOTE_PORT"] = "C.UTF-8", port
 	// ssh takes its files from the account's home, whatever HOME says.
-	n.Env["ANSIBLE_SSH_ARGS"] = "-F none -o IdentitiesOnly=yes -o UserKnownHostsFile=" + filepath.Join(n.Dir, "known_hosts")
+	n.Env["ANSIBLE_SSH_ARGS"] = "-F none -o IdentitiesOnly=yes -o UserKnownHostsFile=" + n.Dir + "/known_hosts"
 	playbook := func(more ...string) *testkit.Outcome {
 		program := testkit.Tool(t, "ansible-2.16/bin/ansible-playbook")
 		return n.run(append([]string{program, "-i", "fleet-vms.yml", "site.yml"}, more...)...)

@@ -3,6 +3,7 @@ package start
 import (
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -107,7 +108,6 @@ func TestTheDialogueOnATerminal(t *testing.T) {
 		s.answer(prompt+" [1]: ", "\r")
 	}
 	s.end("ansible-playbook -i fleet-vms.yml site.yml", 0)
-	t.Log(s.screen)
 
 	const show = `. ./secrets.env && printenv PROXMOX_VE_API_TOKEN TF_ENCRYPTION`
 	loaded := n.run("sh", "-c", show).OK().Stdout
@@ -115,11 +115,15 @@ func TestTheDialogueOnATerminal(t *testing.T) {
 	for _, shell := range []string{"bash", "zsh"} {
 		if _, err := exec.LookPath(shell); err != nil {
 			t.Logf("%s is not installed", shell)
-		} else if got := n.run("env", "-u", tokenVariable, "-u", "TF_ENCRYPTION", shell, "-c", show).OK(); got.Stdout != loaded {
+			continue
+		}
+		got := n.run("env", "-u", tokenVariable, "-u", "TF_ENCRYPTION", shell, "-c", show).OK()
+		if got.Stdout != loaded {
 			t.Errorf("%s reads the secrets otherwise than sh: %v", shell, got)
 		}
 	}
-	if passphrase := strings.Split(loaded, `"`)[5]; strings.Contains(s.screen, secret) || strings.Contains(s.screen, passphrase) {
+	passphrase := regexp.MustCompile(`passphrase += "(\w{32,})"`).FindStringSubmatch(loaded)[1]
+	if strings.Contains(s.screen, secret) || strings.Contains(s.screen, passphrase) {
 		t.Errorf("a secret is on the screen:\n%s", s.screen)
 	}
 	wantWords(t, n.run("cat", "opentofu/terraform.tfvars").Stdout, cloudImage, "$${ann}")

@@ -29,5 +29,8 @@ func (c *Connector) Certificate(ctx context.Context, origin string) (Certificate
 	if untrusted, ok := errors.AsType[*Untrusted](err); ok {
 		return Certificate{Fingerprint: untrusted.Fingerprint, Untrusted: untrusted.leaf, Why: untrusted.Why}, nil
 	}
+	if failed, ok := errors.AsType[*Error](err); ok { // The path would only puzzle.
+		return Certificate{}, errors.New(failed.Reason)
+	}
 	return Certificate{Fingerprint: client.Fingerprint()}, err
 }
