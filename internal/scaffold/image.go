@@ -26,7 +26,9 @@ var downloads = []choice{
 
 var (
 	volumeID = regexp.MustCompile(`^([^:/]+):([^/]+)/`)
-	archive  = regexp.MustCompile(`\.(tar(\.\w+)?|tgz)$`)
+	// The endings of a URL that the configuration takes, for a VM and for a container.
+	diskFile = regexp.MustCompile(`\.(qcow2|img|raw|vmdk)$`)
+	archive  = regexp.MustCompile(`\.tar\.(gz|xz|zst)$`)
 )
 
 const imageAdvice = "Give --image one of those, or a cloud image's URL. Or leave it out: an entry can name its own."
@@ -114,6 +116,8 @@ func sourceAt(address string) (source, error) {
 		return invalid("It holds a login, which would be written to a file that is meant for git.")
 	case strings.HasSuffix(strings.ToLower(u.Path), ".iso"):
 		return source{}, installerFault()
+	case !diskFile.MatchString(u.Path) && !archive.MatchString(u.Path):
+		return invalid("Its file must end in .qcow2, .img, .raw or .vmdk or, for containers, .tar.gz, .tar.xz or .tar.zst.")
 	}
 	return source{image: address, download: true, container: archive.MatchString(u.Path)}, nil
 }

@@ -325,6 +325,7 @@ func TestRefusals(t *testing.T) {
 		},
 		"an ISO":           {setImage("local:iso/installer.iso"), []string{`iso = "`}},
 		"a URL with login": {setImage("https://ann:s3cret@example.com/a.img"), []string{"holds a login"}},
+		"a packed image":   {setImage(imageURL + ".xz"), []string{"must end in .qcow2"}},
 		"ftp":              {setImage("ftp://example.com/a.img"), []string{"only from https://"}},
 		"the token as a flag": {
 			func(tr *trial) { tr.Datastore = tr.sim.Token() }, []string{"No such store"},

@@ -52,7 +52,9 @@ func newNewcomer(t *testing.T) *newcomer {
 	t.Helper()
 	bridges := []pvesim.Bridge{{Name: "vmbr0", CIDR: "192.0.2.2/24", Gateway: "192.0.2.1"}}
 	f := testkit.NewFleet(t, testkit.FleetOptions{Sim: pvesim.Options{Layout: &pvesim.Layout{
-		Nodes: map[string]pvesim.NodeLayout{"pve1": {Bridges: bridges}},
+		Nodes: map[string]pvesim.NodeLayout{
+			"pve1": {MemoryMB: 8192, Bridges: bridges}, "pve2": {MemoryMB: 16384, Bridges: bridges},
+		},
 		Stores: map[string]pvesim.StoreLayout{
 			"local":     {Type: "dir", Content: []string{"iso", "vztmpl", "import"}},
 			"local-zfs": {Type: "zfspool", Content: []string{"images", "rootdir"}},
@@ -107,10 +109,12 @@ func TestTheExampleWorksWithTheManualsToken(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "volume" && !testkit.Whole() {
-				t.Skip("the download ends in one")
-			}
 			n := newNewcomer(t)
+			// Only the node with less memory has the sources, as after an upload.
+			n.Sim.RemoveVolume(cloudImage)
+			n.Sim.RemoveVolume(containerImage)
+			n.Sim.AddFile(cloudImage, "pve1")
+			n.Sim.AddFile(containerImage, "pve1")
 			n.Sim.AddGuest(pvesim.Guest{VMID: 9000, Config: map[string]string{
 				"name": "noble", "template": "1", "scsi0": "local-zfs:4",
 			}})
