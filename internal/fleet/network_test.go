@@ -43,6 +43,10 @@ func TestNetwork(t *testing.T) {
 			s.Address = "10.1.0.5"
 			add(s, card("vmbr1", "dhcp"))
 		}},
+		"last run's lease beside a static address": {edit: func(s setting) {
+			s.Address, s.FollowsGuest = "192.0.2.12", true
+			add(s, card("vmbr1", "dhcp"))
+		}},
 		"IPv6":  {edit: func(s setting) { s.Address, s.first.IPv6 = "2001:DB8::5", ipv6("2001:db8:0::5/64") }},
 		"SLAAC": {edit: func(s setting) { s.Address, s.first.IPv6 = "2001:db8::5", ipv6("auto") }},
 		"not known yet": {edit: func(s setting) {

@@ -114,11 +114,16 @@ func TestALateLeaseReachesTheState(t *testing.T) {
 
 func TestAllWaitAtOnceWithNoLockUntilInterrupted(t *testing.T) {
 	t.Parallel()
-	count := 4
+	waitAtOnce(t, testkit.FleetOptions{}, 4)
 	if testkit.Whole() {
-		count = 200
+		waitAtOnce(t, testkit.FleetOptions{Database: testkit.Postgres(t)}, 200)
+		waitAtOnce(t, testkit.FleetOptions{Bucket: testkit.MinIO(t)}, 4)
 	}
-	f := testkit.NewFleet(t, testkit.FleetOptions{})
+}
+
+func waitAtOnce(t *testing.T, options testkit.FleetOptions, count int) {
+	t.Helper()
+	f := testkit.NewFleet(t, options)
 	web := newService(t)
 	for i := range count {
 		f.AddVM(fmt.Sprint("vm", i))
