@@ -73,10 +73,10 @@ func startCluster(t *testing.T, options pvesim.Options) *cluster {
 	return c
 }
 
-// grant gives the token the role that docs/first-vm.md makes, and then some rules of its own.
+// grant gives the token the role that docs/start.md makes, and then some rules of its own.
 func (c *cluster) grant(rules pvesim.ACL) {
 	c.t.Helper()
-	page, err := os.ReadFile(testkit.Root() + "/docs/first-vm.md")
+	page, err := os.ReadFile(testkit.Root() + "/docs/start.md")
 	if err != nil {
 		c.t.Fatal(err)
 	}

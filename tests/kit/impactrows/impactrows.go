@@ -20,7 +20,7 @@ type Row struct {
 }
 
 // Need is what a row takes on a real Proxmox, beyond a blank VM on one node, store and bridge
-// and the token of docs/first-vm.md. Its text follows the word "needs".
+// and the token of docs/start.md. Its text follows the word "needs".
 type Need string
 
 // The needs. A row that needs Nothing runs beside people's data, so it must stay within its own VM.

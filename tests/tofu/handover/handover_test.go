@@ -198,9 +198,9 @@ func TestTheExampleFleetApplies(t *testing.T) {
 	}
 }
 
-// documentedACL is the role that docs/first-vm.md has the reader make.
+// documentedACL is the role that docs/start.md has the reader make.
 func documentedACL(t *testing.T) pvesim.ACL {
-	page, err := os.ReadFile(testkit.Root() + "/docs/first-vm.md")
+	page, err := os.ReadFile(testkit.Root() + "/docs/start.md")
 	must(t, err)
 	_, rest, _ := strings.Cut(string(page), `--privs "`)
 	privileges, _, _ := strings.Cut(rest, `"`)
