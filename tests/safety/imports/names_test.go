@@ -81,7 +81,7 @@ func TestGuestsAreChosenByNameHostOrVMID(t *testing.T) {
 
 func TestAGuestThatCannotBeImportedFailsAlone(t *testing.T) {
 	r := newRig(t, "")
-	for vmid, name := range map[int]string{100: "fine", 101: "busy", 102: "away", 103: "gap", 104: "mute"} {
+	for vmid, name := range map[int]string{100: "fine", 101: "busy", 102: "away", 103: "gap", 104: "mute", 105: "usb"} {
 		r.Sim.AddGuest(small(vmid, name))
 	}
 	r.Sim.SetBackingUp(101, true)
@@ -89,10 +89,14 @@ func TestAGuestThatCannotBeImportedFailsAlone(t *testing.T) {
 	r.Sim.SetNodeDown("pve2", true)
 	r.Sim.Set(103, options{"net2": "virtio,bridge=vmbr0"})
 	r.Sim.Set(104, options{"agent": "1"})
+	const disk = "/dev/disk/by-id/usb-DISK-0:0,size=100G"
+	r.Sim.Set(105, options{"scsi1": disk})
 	r.Sim.SetAgent("mute", pvesim.Agent{Silent: true})
 	r.Sim.SetRunning(104, true)
 	for _, o := range []outcome{r.run(0, "discover"), r.run(3, "import", "--all")} {
-		for vmid, why := range map[int]string{100: "", 101: `lock "backup"`, 102: "Node is down", 103: "net0, net2"} {
+		for vmid, why := range map[int]string{
+			100: "", 101: `lock "backup"`, 102: "Node is down", 103: "net0, net2", 105: "format=raw",
+		} {
 			if g := o.guest(vmid); g.Importable != (why == "") || !strings.Contains(g.Reason, why) {
 				t.Errorf("want %q of %+v", why, g)
 			}
@@ -100,6 +104,10 @@ func TestAGuestThatCannotBeImportedFailsAlone(t *testing.T) {
 	}
 	r.hostsAre("fine=100", "mute=104")
 	r.has(r.read("imported-mute.tf"), `timeout = "10s"`)
+
+	r.Sim.Set(105, options{"scsi1": disk + ",format=raw"})
+	r.run(0, "import", "usb")
+	r.Plan("usb").Unchanged()
 
 	r.Env["PROXMOX_VE_API_TOKEN"] = "fleet@pve!wrong=00000000-0000-0000-0000-000000000000"
 	r.has(r.run(1, "import", "--all").Msg, "refuses the token")

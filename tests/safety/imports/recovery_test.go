@@ -47,6 +47,9 @@ func TestAKillAroundTheSaveHarmsNothing(t *testing.T) {
 			started <- process
 			process.Wait()
 			server.SetHook(nil)
+			server.SetLock("another-run")
+			r.has(r.run(0, "discover").guest(100).Reason, "not finished")
+			r.has(r.run(1, "import", "--all", "--lock-timeout", "0s").Msg, "another-run")
 			server.SetLock("")
 			r.has(r.read("imported-old.tf"), "Unfinished")
 

@@ -44,6 +44,14 @@ func (s Source) Obstacle() *fault.Fault {
 			"It has %s, and with any edit the provider would add a card in the gap.", strings.Join(s.keys("net"), ", ")).
 			Then("In Proxmox, number its cards from net0 up, or fill the gap with a disconnected card.")
 	}
+	for _, key := range s.disks() {
+		path := s.Options.Volume(key)
+		if strings.HasPrefix(path, "/") && strings.Contains(path, ":") && s.Options.Part(key, "format") == "" {
+			return fault.New(fault.Guard, "Disk's path has a colon",
+				"The provider takes %s at %s for a volume, and asks a store for its format.", path, key).
+				Then("In Proxmox, add format=raw to that drive.")
+		}
+	}
 	return nil
 }
 

@@ -136,7 +136,7 @@ func (d *Draft) Refused(path cty.Path) bool {
 	}
 	d.omitted = append(d.omitted, path)
 	if a := d.schema.Attributes[change.Format(path)]; a == nil || !a.Computed { // A computed one stays by itself.
-		d.ignore(path, "The provider refuses the value that it reads here.")
+		d.ignore(path, "The provider refuses the value that it reads here. Remove this line to set another.")
 	}
 	state := "has a value that the provider refuses"
 	if isZero(read) {

@@ -12,26 +12,30 @@ import (
 // The provider writes a whole block when anything in it changes. On a guest that was made by hand, that
 // would change what no plan has shown, since the provider's value has no place for it.
 
-// misread has what the provider reads, and so writes back, for an option that is not set and then means something
-// else. With no balloon, a VM has that device; with no cores, a container has all of them.
-var misread = map[bool]map[string]string{
-	false: {"balloon": "0", "cpu": "qemu64"},
-	true:  {"cores": "1", "swap": "0"},
+// misreading is what the provider reads, and so writes back, for an option that is not set.
+type misreading struct{ option, value, block, argument string }
+
+// misreadings are those that mean something else than no value does, for VMs and for containers.
+// With no balloon, a VM has that device; with no cores, a container has all of them.
+var misreadings = map[bool][]misreading{
+	false: {{"balloon", "0", "memory", "floating"}, {"cpu", "qemu64", "cpu", "type"}},
+	true:  {{"cores", "1", "cpu", "cores"}, {"swap", "0", "memory", "swap"}},
 }
 
-// keepUnexpressed amends the options that the provider writes, so that they keep what it knows nothing of.
+// keepUnexpressed amends the options that the provider writes, so that they keep what the configuration does not say.
 func (r *updater) keepUnexpressed(options url.Values) {
-	container := r.before.Container
-	for key, reading := range misread[container] {
-		if r.config.Get(key) == "" && strings.TrimPrefix(options.Get(key), "cputype=") == reading {
-			options.Del(key)
+	container, written := r.before.Container, guest.Of(r.step.Config)
+	for _, m := range misreadings[container] {
+		unset := r.config.Get(m.option) == "" && !written.Get(m.block, m.argument).Set()
+		if unset && strings.TrimPrefix(options.Get(m.option), "cputype=") == m.value {
+			options.Del(m.option)
 		}
 	}
 	if root := options.Get("rootfs"); root != "" {
-		// Unset, these two are on as well.
 		parts := slices.DeleteFunc(strings.Split(root, ","), func(part string) bool {
-			name, value, _ := strings.Cut(part, "=")
-			return (name == "replicate" || name == "acl") && value == "0" && r.config.Part("rootfs", name) == ""
+			name, _, _ := strings.Cut(part, "=")
+			unset := r.config.Part("rootfs", name) == "" && !written.Get("disk", name).Set()
+			return unset && (part == "replicate=0" || part == "acl=0") // Both are on unless they are set.
 		})
 		options.Set("rootfs", strings.Join(parts, ","))
 	}
