@@ -102,16 +102,16 @@ func (j *job) do(ctx context.Context) (err error) {
 }
 
 func notOnDisk(req request.Request) error {
-	f := fault.New(fault.Request, "Nowhere to write the guests' blocks",
+	const summary = "Nowhere to write the guests' blocks"
+	if req.Starter {
+		return fault.New(fault.Request, summary, "The starter is built in, and takes no files.").
+			Then("Start a project of your own with `fleet-vms init`, and import there. " +
+				"Or give the guest an entry in the tfvars, and run with vms_state=adopted.")
+	}
+	return fault.New(fault.Request, summary,
 		"The configuration is a clone of vms_repo_url, which the next run replaces.").
 		Then("Clone the repository yourself, and import with --config-dir and the same state. " +
 			"Then commit and push the new files before any other run.")
-	if req.Starter {
-		f.Detail = "The starter is built in, and takes no files."
-		f.Then("Start a project of your own with `fleet-vms init`, and import there. " +
-			"Or give the guest an entry in the tfvars, and run with vms_state=adopted.")
-	}
-	return f
 }
 
 func (j *job) withState(ctx context.Context) (err error) {
@@ -157,6 +157,7 @@ func (j *job) ready() (list []*candidate) {
 
 // keep takes the three steps.
 func (j *job) keep(ctx context.Context) error {
+	defer j.folder.removeSpares()
 	ready := j.ready()
 	if len(ready) == 0 {
 		return nil
@@ -164,7 +165,6 @@ func (j *job) keep(ctx context.Context) error {
 	if err := j.ledger.Ready(ctx); err != nil {
 		return err
 	}
-	defer j.folder.removeSpares()
 	if err := j.folder.begin(ready); err != nil {
 		return err
 	}

@@ -31,6 +31,7 @@ type known struct {
 	template bool
 	stored   bool // this is the state's record
 	unmade   bool // this is the configuration's, and the state has none
+	anywhere bool // its provider instance is not known, or gave no list, so it may be on any server
 }
 
 func (k known) host() string { return cmp.Or(k.key, k.name) }
@@ -64,6 +65,9 @@ func (j *job) findCandidates(ctx context.Context) error {
 		all := j.failures
 		j.failures = nil
 		return all.Err()
+	}
+	for i, k := range j.known {
+		j.known[i].anywhere = !slices.Contains(providers, k.provider) || failures[k.provider] != nil
 	}
 	open := proxmox.Operations(j.ledger.Journal(), stored)
 	for _, f := range found {
@@ -160,8 +164,7 @@ func importedVMIDs(survey *engine.Survey) map[string]int {
 // describes reports whether a configured guest that is not made may be one that was found.
 // With no VMID, its name is all that an adoption would go by.
 func (k known) describes(f *proxmox.Found) bool {
-	onServer := k.provider == addr.ProviderConfig{} || slices.Contains(f.Through, k.provider)
-	if !k.unmade || !onServer {
+	if !k.unmade || !k.anywhere && !slices.Contains(f.Through, k.provider) {
 		return false
 	}
 	if k.vmid != 0 {
@@ -173,7 +176,7 @@ func (k known) describes(f *proxmox.Found) bool {
 // matchBlock finds the block that a candidate has already: one in an unfinished file, or one of the user's.
 func (j *job) matchBlock(c *candidate) {
 	for _, file := range j.folder.unfinished {
-		isOwn := func(k known) bool { return k.at.Equal(file.at) && k.describes(c.Found) }
+		isOwn := func(k known) bool { return k.at.Equal(file.at) && !k.anywhere && k.describes(c.Found) }
 		if i := slices.IndexFunc(j.known, isOwn); i >= 0 && file.at.Resource.Type == c.Type() {
 			own := j.known[i]
 			c.resumed, c.Addr, c.Provider, c.file, c.host = true, own.at, own.provider, file.name, own.host()

@@ -139,5 +139,8 @@ func (j *job) summary(done, failed, listed int) string {
 	if len(j.held) > 0 {
 		text += " The state has " + report.Few(j.held) + " already."
 	}
+	if j.imported {
+		text += "\nCommit the new files: a run without them would plan to destroy these guests."
+	}
 	return text
 }

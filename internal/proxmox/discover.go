@@ -132,7 +132,8 @@ func unlisted(server string, err error) error {
 		Then("Check the server and the token with `fleet-vms doctor`.")
 }
 
-// read takes the guest's options from its node, since the cluster's list lags. failing has the nodes that did not answer.
+// read takes the guest's options from its node, since the cluster's list lags.
+// failing has the nodes that did not answer.
 func (f *Found) read(ctx context.Context, failing *sync.Map) {
 	node := f.client.Endpoint() + " " + f.Node
 	_, down := failing.Load(node)

@@ -80,10 +80,12 @@ func addVaried(sim *pvesim.Server) []string {
 	template := ui(900, "golden", options{"template": "1", "scsi0": "local-zfs:8"})
 	template.Running = false
 	add(template, nil)
-	linked := ui(108, "linked", options{"scsi0": "local-zfs:8", "description": "  indented\r\nand with a Windows line end"})
+	linked := ui(108, "linked", options{"scsi0": "local-zfs:8", "description": "  indented,\r\nfrom Windows"})
 	linked.Pool, linked.Running = "lab", false
 	add(linked, options{"scsi0": "local-zfs:base-900-disk-0/vm-108-disk-0,size=8G"})
-	underHA := ui(109, "db", options{"scsi0": "ceph:16,discard=on,ssd=1,werror=stop", "description": `one line, ${a} $${b} %%{c} "d"`})
+	underHA := ui(109, "db", options{
+		"scsi0": "ceph:16,discard=on,ssd=1,werror=stop", "description": `one line, ${a} $${b} %%{c} "d"`,
+	})
 	underHA.HA, underHA.Node = true, "pve2"
 	add(underHA, nil)
 	add(ui(110, "twin", nil), nil)

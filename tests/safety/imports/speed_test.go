@@ -18,6 +18,7 @@ func TestAnImportCostsAtMostTwoPlans(t *testing.T) {
 		guests, rounds = 200, 3
 	}
 	r := newRigOf(t, fstest.MapFS{"envs/prod/main.tf": {Data: []byte(requirement)}}, "")
+	r.Sim.SetLatency(5 * time.Millisecond) // as in the benchmarks
 	for n := range guests {
 		r.Sim.AddVM(100+n, fmt.Sprintf("vm%03d", n))
 	}

@@ -187,6 +187,7 @@ func TestAnEditChangesNothingElse(t *testing.T) {
 	}
 
 	r.Sim.Move(109, "pve3")
-	r.Plan("--all").Unchanged()
 	r.TofuPlansNoChange()
+	r.Sim.Move(200, "pve3") // tofu takes a container that has moved for deleted.
+	r.Plan("--all").Unchanged()
 }
