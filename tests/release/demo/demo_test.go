@@ -13,7 +13,7 @@ func TestDemoRunsAndCleansUp(t *testing.T) {
 	if !testkit.Whole() {
 		t.Skip("TestFromTheTarballToALogin takes the same steps; FLEET_TEST_WHOLE=1 also runs make demo itself")
 	}
-	scratch, err := os.MkdirTemp("", "demo") //nolint:usetesting // Providers' sockets are below it, so it must be short.
+	scratch, err := os.MkdirTemp("", "demo") //nolint:usetesting // The paths of sockets in it must be short.
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -68,6 +68,9 @@ func (s *system) entry() (string, error) {
 	if _, err := os.Stat(s.nssWrapper()); err == nil {
 		return "{}", nil
 	}
+	if os.Geteuid() == 0 {
+		return "", fmt.Errorf("root's sshd needs %s. Run this as an ordinary user", s.nssWrapper())
+	}
 	me, err := user.Current()
 	if err != nil {
 		return "", err
