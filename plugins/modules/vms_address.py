@@ -9,7 +9,7 @@ short_description: A task of the role fleet.vms.vms, not for other use
 version_added: 0.1.0
 description:
   - Gives a host of the inventory plugin the address that its guest has now. It may change in any release.
-author: The fleet.vms contributors
+author: The fleet.vms contributors (!UNKNOWN)
 options:
   host:
     description: The host's name and its new variables.
