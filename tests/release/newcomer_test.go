@@ -86,5 +86,7 @@ func TestFromTheTarballToALogin(t *testing.T) {
 	if len(login.FindAllString(s.SSHLog(), -1)) == logins {
 		t.Error("the second run did not log in")
 	}
+	step(s.Import, "No changes")
+	step(func() (string, error) { return s.Run("ansible-inventory --graph") }, "--nas\n", "--web1\n")
 	noWrites()
 }

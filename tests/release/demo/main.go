@@ -52,9 +52,9 @@ func run() (err error) {
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
 	fmt.Println("# A simulated Proxmox listens at", s.Sim.Endpoint())
-	for _, step := range []func() (string, error){s.Install, s.Init, s.FirstGuest, s.Plan} {
+	for _, step := range []func() (string, error){s.Install, s.Init, s.FirstGuest, s.Plan, s.Import} {
 		if _, err := step(); err != nil {
-			return err
+			return fmt.Errorf("%w\nThe guest's sshd logged:\n%s", err, s.SSHLog())
 		}
 	}
 	return nil

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"fleet.vms/internal/pvesim"
 )
 
 const (
@@ -67,6 +69,16 @@ func (s *Session) FirstGuest() (string, error) {
 func (s *Session) Plan() (string, error) {
 	s.comment("The command line reads the same project.")
 	return s.Run("fleet-vms plan " + guestName)
+}
+
+// Import makes a VM behind the project's back, and brings it in.
+func (s *Session) Import() (string, error) {
+	s.Sim.AddGuest(pvesim.Guest{VMID: 120, Node: "pve2", Running: true, Config: map[string]string{
+		"name": "nas", "ostype": "l26", "cores": "4", "memory": "8192",
+		"scsi0": "local-lvm:32", "net0": "virtio,bridge=vmbr0",
+	}})
+	s.comment("Someone has made a VM by hand. Bring it in, which changes nothing in Proxmox.")
+	return s.runAll("fleet-vms discover", "fleet-vms import nas", "fleet-vms plan --all")
 }
 
 func (s *Session) comment(lines ...string) {
