@@ -63,9 +63,24 @@ func (s *system) path(name string) string { return filepath.Join(s.dir, name) }
 
 func (s *system) nssWrapper() string { return filepath.Join(s.openssh, "lib", "libnss_wrapper.so") }
 
-// entry returns the guest's value in the tfvars. Without nss_wrapper, sshd can only let in whoever runs it.
+// hasOwnAccounts is false where there is no nss_wrapper, so that sshd can only let in whoever runs it.
+func (s *system) hasOwnAccounts() bool {
+	_, err := os.Stat(s.nssWrapper())
+	return err == nil
+}
+
+// hostVars returns the variables by which Ansible and the role find this sshd.
+func (s *system) hostVars() string {
+	text := fmt.Sprintf("ansible_port: %d\nvms_ready: [\"tcp:%[1]d\"]\n", s.address.Port())
+	if !s.hasOwnAccounts() {
+		text += "ansible_ssh_use_tty: false\n" // Only root may give a terminal to the machine's group tty.
+	}
+	return text
+}
+
+// entry returns the guest's value in the tfvars.
 func (s *system) entry() (string, error) {
-	if _, err := os.Stat(s.nssWrapper()); err == nil {
+	if s.hasOwnAccounts() {
 		return "{}", nil
 	}
 	if os.Geteuid() == 0 {
@@ -103,7 +118,7 @@ func (s *system) boot(ctx context.Context, vm pvesim.Guest) error {
 		command = append([]string{"unshare", "--user", "--map-user", id, "--map-group", id}, command...)
 	}
 	env := []string{"HOME=" + s.dir, "NSS_WRAPPER_PASSWD=" + s.path("passwd"), "NSS_WRAPPER_GROUP=" + s.path("group")}
-	if _, err := os.Stat(s.nssWrapper()); err == nil {
+	if s.hasOwnAccounts() {
 		env = append(env, "LD_PRELOAD="+s.nssWrapper())
 	}
 	account := vm.Booted("ciuser")

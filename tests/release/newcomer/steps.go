@@ -52,12 +52,11 @@ func (s *Session) FirstGuest() (string, error) {
 	}
 	const opening = "\nguests = {\n"
 	line := "  " + guestName + " = " + entry
-	port := s.system.address.Port()
 	s.comment("Add one line to the guests in "+tfvars+":", line,
 		"Here the guest's sshd is on loopback, so host_vars/"+guestName+".yml also names its port.")
 	err = writeFiles(s.Project, map[string]string{
 		tfvars:                            strings.Replace(string(text), opening, opening+line+"\n", 1),
-		"host_vars/" + guestName + ".yml": fmt.Sprintf("ansible_port: %d\nvms_ready: [\"tcp:%[1]d\"]\n", port),
+		"host_vars/" + guestName + ".yml": s.system.hostVars(),
 	})
 	if err != nil {
 		return "", err
