@@ -139,8 +139,12 @@ func (j *job) withState(ctx context.Context) (err error) {
 }
 
 func (j *job) describe(ctx context.Context) {
-	describer := j.session.NewDescriber(j.Masker)
 	_ = each(j.ready(), j.Request.Parallelism, func(c *candidate) error { // Each guest fails alone.
+		c.err = c.ReadPending(ctx)
+		return nil
+	})
+	describer := j.session.NewDescriber(j.Masker)
+	_ = each(j.ready(), j.Request.Parallelism, func(c *candidate) error {
 		c.description, c.err = describer.Describe(ctx, c.Found, c.Placing)
 		return nil
 	})

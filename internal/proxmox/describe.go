@@ -63,9 +63,6 @@ func (d *Describer) Describe(ctx context.Context, f *Found, at Placing) (*Descri
 		return nil, trial.Explain(err)
 	}
 	source := f.source
-	if source.Pending, err = f.pending(ctx); err != nil {
-		return nil, unreadable(err)
-	}
 	read, err := d.read(ctx, trial, defaults, source)
 	if err == nil && f.hasSilentAgent(ctx, read.Value) {
 		source.SilentAgent = true
@@ -112,12 +109,17 @@ func (d *Describer) read(
 	return read, faults.Err()
 }
 
-func (f *Found) pending(ctx context.Context) (keys []string, err error) {
+// ReadPending notes which of the guest's options wait for its next start. Call it for all guests before the first
+// Describe: each call of our own ends the sharing of the cluster's lists among the provider's reads.
+func (f *Found) ReadPending(ctx context.Context) error {
 	waiting, err := f.client.Pending(ctx, f.source.Ref)
-	for _, w := range waiting {
-		keys = append(keys, w.Key)
+	if err != nil {
+		return unreadable(err)
 	}
-	return keys, err
+	for _, w := range waiting {
+		f.source.Pending = append(f.source.Pending, w.Key)
+	}
+	return nil
 }
 
 // agentPatience is how long an agent that gave the read no answer may take for a second question.
