@@ -89,7 +89,9 @@ func hostsNamed(names []string) []fleet.Host {
 }
 
 func (a *app) planOrApply(ctx context.Context, req request.Request, diff bool) error {
-	a.progress("No inventory was checked: the command line does not compare the VMs' networks with one.")
+	if req.ProjectFile == "" { // A project's inventory is made from the configuration, and can't disagree with it.
+		a.progress("No inventory was checked: the command line does not compare the VMs' networks with one.")
+	}
 	result := a.Run(ctx, req, func(line string) { a.progress(paintImpact(a.Stderr, line)) })
 	if a.json {
 		if err := a.printJSON(result); err != nil {
