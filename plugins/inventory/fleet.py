@@ -80,6 +80,10 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         answer = ask(request, os.environ, folder, self.display.vvv)
         for warning in answer["warnings"]:
             self.display.warning(warning)
+        if answer["failed"] and answer.get("project"):
+            # Ansible would catch an error, bury it under those of its other parsers, and by default end green.
+            self.display.error(answer["msg"].removeprefix("Error: "), wrap_text=False)
+            raise SystemExit(1)
         if answer["failed"]:
             raise AnsibleParserError(answer["msg"])
         if answer.get("project"):

@@ -79,6 +79,13 @@ func TestAnsibleAndTheCommandLineReadOneProjectFile(t *testing.T) {
 		s.WriteFile("fleet-vms.yml", projectFile+`  token: "{{ lookup('env', 'TOKEN') }}"`)
 		s.logOf(s.StartProgram(s.tool("ansible-inventory"), "-i", "fleet-vms.yml", "--list")).
 			has("vms_config_dir", "lookup(").lacks("hunter2")
+
+		s.WriteFile("fleet-vms.yml", projectFile+"allow: web1:destroy")
+		stopped := s.logOf(s.StartProgram(s.tool("ansible-playbook"), "-i", "fleet-vms.yml", playbook)).
+			has("allow would hold for every run").lacks("PLAY", "ini plugin", "'ini' plugin")
+		if stopped.code != 1 {
+			t.Errorf("a faulty project file ends Ansible with %d", stopped.code)
+		}
 	})
 }
 
