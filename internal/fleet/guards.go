@@ -32,6 +32,7 @@ type Guards struct {
 
 // Check judges each item. Nothing is destroyed, replaced or forgotten without consent,
 // so prevent_destroy adds nothing here, and consent lifts it for that name alone.
+// To edit it out instead, as tofu demands, would unguard every VM of the module.
 func (g Guards) Check(r *review.Review) Verdict {
 	j := judge{Guards: g, used: map[string]bool{}, fates: map[grant]bool{}}
 	for _, it := range r.Items {

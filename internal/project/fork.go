@@ -118,6 +118,7 @@ func (p *Project) lookAt(ctx context.Context, at otherPlace, chosen *ledger.Ledg
 }
 
 // otherPlaces returns where else this configuration's state could be, for tofu or with another vms_backend.
+// Where a pg or local block alone says where the state is, that is only the backend that tofu init noted.
 func (p *Project) otherPlaces() []otherPlace {
 	known := []otherPlace{{Location: p.Location}}
 	add := func(b store.Backend, shared bool) {

@@ -24,15 +24,15 @@ type batch struct {
 
 // entry has exactly one field set.
 type entry struct {
-	Open    *Operation `json:"open,omitempty"`
-	Close   *Operation `json:"close,omitempty"`
-	Begin   *intent    `json:"begin,omitempty"`
-	Settle  *reference `json:"settle,omitempty"`
-	Owe     *restart   `json:"owe,omitempty"`
-	Pay     *reference `json:"pay,omitempty"`
-	Spend   string     `json:"spend,omitempty"`
-	Outcome *Outcome   `json:"outcome,omitempty"`
-	Saved   []string   `json:"saved,omitempty"`
+	Open    *Operation `json:"open,omitempty"`    // format 2: an operation that Begin and Owe can't hold
+	Close   *Operation `json:"close,omitempty"`   // format 2: ends an Open
+	Begin   *intent    `json:"begin,omitempty"`   // a change is about to start
+	Settle  *reference `json:"settle,omitempty"`  // ends a Begin
+	Owe     *restart   `json:"owe,omitempty"`     // a restart is owed
+	Pay     *reference `json:"pay,omitempty"`     // ends an Owe
+	Spend   string     `json:"spend,omitempty"`   // the digest of a plan that was applied
+	Outcome *Outcome   `json:"outcome,omitempty"` // edits that the saved state may lack
+	Saved   []string   `json:"saved,omitempty"`   // the IDs of outcomes that the saved state has
 }
 
 // intent is a change as format 1 has it.

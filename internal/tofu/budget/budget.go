@@ -8,6 +8,9 @@
 //  2. Past it, Run returns one fault, at the line that went too far.
 //  3. No expression can catch that fault: to try and can, the value is merely unknown.
 //
+// Work that grows in step with the fleet stays far inside. A validation that loops over all VMs for each of several
+// thousand fits too, but is slow: distinct, or a map by the key that is looked for, does the same in one pass.
+//
 // docs/language.md states the main limits. The constants of this package are the rest.
 package budget
 

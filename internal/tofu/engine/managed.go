@@ -255,6 +255,7 @@ func (it *item) propose(
 }
 
 // triggerOf returns the first thing in i's replace_triggered_by that changes, or nil.
+// A create does not count, as in OpenTofu 1.11. From 1.12 it does, which would cost a user of 1.11 an object.
 func (w *Work) triggerOf(i *eval.Instance) (*item, error) {
 	triggers, err := i.Triggers()
 	for _, t := range triggers {

@@ -65,6 +65,7 @@ func (c *Connector) proxyFor(origin string) *url.URL {
 }
 
 // Connect returns the client for a provider block's value and the environment. It makes no call.
+// It refuses a block that is not known yet: such an argument would count as unset, which may mean another server.
 func (c *Connector) Connect(block cty.Value) (*Client, error) {
 	if !isKnown(block) {
 		return nil, fault.New(fault.Configuration, "Can't connect to Proxmox",

@@ -8,6 +8,10 @@
 //  2. A power call, a destroy, a migration or the loss of a disk needs an open Pass that permits it.
 //  3. Only the run's own providers get through: they hold keys that are good nowhere else.
 //  4. No write is sent unless the run still holds the state's lock, as far as Fence tells.
+//
+// It logs no request, and its errors quote no parameter, since any may be a secret. It can't see what takes no route
+// of the API: the provider's ssh (a snippet's upload, a disk's file_id, a container's idmap), and what HA or Proxmox
+// do by themselves. Other providers, forks of this one included, are not pointed at it.
 package gateway
 
 import (
@@ -75,6 +79,7 @@ func (g *Gateway) BeginApply() {
 }
 
 // Fence makes each later write wait for holding, and fail if that does.
+// Other providers, commands and the provider's ssh do not pass here, so a lost lock stops them only between changes.
 func (g *Gateway) Fence(holding func(context.Context) error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

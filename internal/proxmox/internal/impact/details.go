@@ -30,6 +30,7 @@ func always(impact review.Impact) func(*difference) review.Impact {
 
 // source tells an edit from drift by what the state has in the same place.
 // Where both have moved the new value is the edit's, and it overwrites the drift.
+// Drift that the state has taken in, as after a failed apply of that guest, reads as an edit.
 func source(c *plan.Change, d *difference) (s review.Source, overwrites bool) {
 	// What is imported has no past to drift from, and what is destroyed is not put back.
 	if !guest.Of(c.Stored).Set() || c.ImportID != "" || c.Action == plan.Delete {

@@ -22,7 +22,9 @@ import (
 //  2. It holds only while the part is both read and configured as it was then, on the same guest.
 //  3. The provider is told that the guest has what was written. So it restarts nothing
 //     for that part, and writes the configured value wherever it rewrites a whole block.
-//  4. The state keeps what the provider reads.
+//  4. The state keeps what the provider reads, so tofu still plans the change.
+//
+// A value that the provider does not read at all can drift unseen while it has an echo.
 
 // Plan plans a change, without what Proxmox would not keep and what is known to be an echo.
 func (a *Adapter) Plan(
