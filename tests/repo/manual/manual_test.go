@@ -40,10 +40,19 @@ func anchors(page string) (names []string) {
 	return names
 }
 
+// otherPages are those outside docs.
+var otherPages = []string{
+	"README.md", "CHANGELOG.md", "tests/pvesim/README.md", "tests/tofu/compare/testdata/README.md",
+}
+
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([^)#:]*)#?([^):]*)\)`)
 	root := testkit.Root()
-	for _, page := range append(pages(t), filepath.Join(root, "README.md"), filepath.Join(root, "CHANGELOG.md")) {
+	linking := pages(t)
+	for _, other := range otherPages {
+		linking = append(linking, filepath.Join(root, other))
+	}
+	for _, page := range linking {
 		for _, found := range link.FindAllStringSubmatch(read(t, page), -1) {
 			target, anchor := page, found[2]
 			if found[1] != "" {
