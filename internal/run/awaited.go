@@ -4,8 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 	"sync"
 
+	"fleet.vms/internal/proxmox"
+	"fleet.vms/internal/review"
+	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/tofu/addr"
 )
@@ -15,16 +19,50 @@ const awaitedMemo = "awaited"
 // awaited is the memo of the guests that were started and have not answered vms_ready since. Without it, the rerun
 // after a failed wait would find no change, and end well. A nil one is that of a run with no vms_ready.
 type awaited struct {
-	earlier map[string]bool // as the run found it: by address, whether the guest was restarted
+	earlier map[string]absentee // as the run found it, by address
 
 	mu      sync.Mutex
-	now     map[string]bool
+	now     map[string]absentee
 	unsaved []string // removed since the last save
 }
 
-func readAwaited(ctx context.Context, l *ledger.Ledger) *awaited {
-	a := &awaited{now: map[string]bool{}}
-	_ = json.Unmarshal(l.Memos(ctx).Get(awaitedMemo), &a.earlier) // What can't be read is as good as none.
+// absentee is one guest of the memo.
+type absentee struct {
+	proxmox.Identity        // zero until the guest is made
+	Restarted        bool   `json:"restarted,omitempty"`
+	Checks           string `json:"checks"` // what it was to answer, with no secret
+}
+
+// readAwaited returns the memo with each guest at its present address, or the one that these items move it to.
+// It leaves out the guests that are gone.
+func readAwaited(ctx context.Context, l *ledger.Ledger, items []*review.Item) *awaited {
+	a := &awaited{earlier: map[string]absentee{}, now: map[string]absentee{}}
+	var stored map[string]absentee
+	_ = json.Unmarshal(l.Memos(ctx).Get(awaitedMemo), &stored) // What can't be read is as good as none.
+	if len(stored) == 0 {
+		return a
+	}
+	guests := proxmox.Identities(l.State())
+	moves := map[string]string{}
+	for _, it := range items {
+		if it.MovedFrom != nil {
+			moves[it.MovedFrom.String()] = it.Addr.String()
+		}
+	}
+	for address, one := range stored {
+		begun := func(op journal.Operation) bool { return op.Address == address }
+		if now, found := guests.Find(address, one.Identity); found {
+			address = now
+		} else if _, taken := guests[address]; taken || slices.ContainsFunc(l.Journal().Operations(), begun) {
+			one.Restarted = false // It is a new guest, of a run that died.
+		} else {
+			continue
+		}
+		if moved, found := moves[address]; found {
+			address = moved
+		}
+		a.earlier[address] = one
+	}
 	maps.Copy(a.now, a.earlier)
 	return a
 }
@@ -37,12 +75,21 @@ func (a *awaited) wasEarlier(at addr.Instance) bool {
 	return found
 }
 
-func (a *awaited) restartedEarlier(at addr.Instance) bool { return a.earlier[at.String()] }
+func (a *awaited) restartedEarlier(at addr.Instance) bool { return a.earlier[at.String()].Restarted }
 
-func (a *awaited) add(at addr.Instance, restarted bool) {
+func (a *awaited) add(at addr.Instance, checks string, restarted bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.now[at.String()] = a.now[at.String()] || restarted
+	one := a.now[at.String()]
+	one.Checks = checks
+	one.Restarted = one.Restarted || restarted
+	a.now[at.String()] = one
+}
+
+// giveUp has the run go on as if a guest had never been on record. It is for before the apply.
+func (a *awaited) giveUp(at addr.Instance) {
+	delete(a.earlier, at.String())
+	a.remove(at)
 }
 
 func (a *awaited) remove(at addr.Instance) {
@@ -67,7 +114,13 @@ func (a *awaited) save(ctx context.Context, l *ledger.Ledger) error {
 	a.unsaved = nil
 	var memo json.RawMessage
 	if len(a.now) > 0 {
-		memo, _ = json.Marshal(a.now) //nolint:errchkjson // It holds only strings and booleans.
+		for address, id := range proxmox.Identities(l.State()) {
+			if one, found := a.now[address]; found {
+				one.Identity = id
+				a.now[address] = one
+			}
+		}
+		memo, _ = json.Marshal(a.now) //nolint:errchkjson // It holds only strings, numbers and booleans.
 	}
 	return l.Memos(ctx).Set(context.WithoutCancel(ctx), awaitedMemo, memo)
 }
@@ -84,7 +137,7 @@ func (a *awaited) saveUnlocked(ctx context.Context, options ledger.Options) {
 		return
 	}
 	defer func() { _ = l.Close(ctx) }()
-	a.now = readAwaited(ctx, l).now // Another run may have added to it.
+	a.now = readAwaited(ctx, l, nil).now // Another run may have added to it.
 	for _, address := range a.unsaved {
 		delete(a.now, address)
 	}

@@ -27,15 +27,19 @@ func starts(it *review.Item) bool {
 
 // expectArrivals puts the guests that are about to start on record, so that a run that dies leaves their wait to
 // the next. One that has not answered since an earlier run restarted it keeps its place among those that are down.
+// The consent NAME:down ends a guest's record, and so does its run with no vms_ready.
 func (s *supervisor) expectArrivals(ctx context.Context) {
 	a := s.arrivals
-	if len(a.checks) == 0 {
-		return
-	}
-	a.awaited = readAwaited(ctx, s.ledger)
+	a.awaited = readAwaited(ctx, s.ledger, s.review.Items)
 	var probes sync.WaitGroup
 	for _, it := range s.review.Items {
 		if !isGuest(it) {
+			continue
+		}
+		if len(a.checks) == 0 && !isUnread(it) || s.goal.Consent.ExcusesDown(it.Addr, it.VM) {
+			a.awaited.giveUp(it.Addr)
+		}
+		if len(a.checks) == 0 {
 			continue
 		}
 		if a.awaited.restartedEarlier(it.Addr) && s.holdsUpOthers(it) {
@@ -46,11 +50,52 @@ func (s *supervisor) expectArrivals(ctx context.Context) {
 			})
 		}
 		if last := it.Restart == review.AfterUnlock; last || starts(it) {
-			a.awaited.add(it.Addr, last)
+			a.awaited.add(it.Addr, a.checks.String(), last)
 		}
+	}
+	for _, it := range s.unreadyOutsiders() {
+		probes.Go(func() {
+			if !a.answersNow(ctx, it) {
+				s.throttle.Absent(it)
+				s.throttle.Done(it, true)
+			}
+		})
 	}
 	probes.Wait()
 	s.saveAwaited(ctx)
+	if len(a.checks) == 0 {
+		a.awaited = nil
+	}
+}
+
+// isUnread reports whether the plan only moves an item's guest, and has not read it.
+func isUnread(it *review.Item) bool { return it.Action == plan.Keep && it.Before.IsNull() }
+
+// unreadyOutsiders returns an item for each guest outside the plan that has not answered since its restart, if a
+// restart of this run has to mind it. One that was to answer other checks can't be judged by this run's.
+func (s *supervisor) unreadyOutsiders() (items []*review.Item) {
+	a := s.arrivals
+	if len(a.awaited.earlier) == 0 {
+		return nil
+	}
+	for _, o := range s.ledger.State().Objects() {
+		one, found := a.awaited.earlier[o.Addr.String()]
+		planned := func(it *review.Item) bool { return it.Addr.String() == o.Addr.String() }
+		if !found || o.Deposed != "" || slices.ContainsFunc(s.review.Items, planned) {
+			continue
+		}
+		it := &review.Item{Change: &plan.Change{Addr: o.Addr, Provider: o.Provider}, VM: s.goal.Targets.VM(o.Addr)}
+		it.Guest = true
+		counted := func(other *review.Outsider) bool { return other.Down && other.Addr.String() == o.Addr.String() }
+		switch {
+		case s.goal.Consent.ExcusesDown(it.Addr, it.VM):
+			a.awaited.giveUp(it.Addr)
+		case !one.Restarted, one.Checks != a.checks.String(), slices.ContainsFunc(s.review.Outsiders, counted):
+		case s.holdsUpOthers(it):
+			items = append(items, it)
+		}
+	}
+	return items
 }
 
 // holdsUpOthers reports whether a restart is still to begin that has to mind the item's guest.
@@ -76,7 +121,7 @@ func (s *supervisor) staysAway(ctx context.Context, it *review.Item, failure err
 	if !earlier && (!restarts(it) || failure != nil) {
 		return false
 	}
-	a.awaited.add(it.Addr, true)
+	a.awaited.add(it.Addr, a.checks.String(), true)
 	if !s.holdsUpOthers(it) {
 		return false
 	}
@@ -102,13 +147,13 @@ func (s *supervisor) beginWaits(ctx context.Context, goesOn bool) {
 		switch {
 		case o.status == report.Skipped && !earlier:
 			a.awaited.remove(it.Addr)
-		case o.status == "" || o.err != nil || it.Restart == review.AfterUnlock:
-		case it.Action == plan.Keep && it.Before.IsNull(): // The plan only moves it, and has not read it.
+		case o.status == "" || o.err != nil || it.Restart == review.AfterUnlock || isUnread(it):
 		case starts(it) || earlier:
 			due = append(due, it)
 		}
 	}
 	if goesOn && ctx.Err() == nil && len(due) > 0 {
+		s.saveAwaited(ctx) // with the identities of the new guests
 		a.awaitAll(ctx, due)
 	}
 	s.saveAwaited(ctx)
