@@ -162,13 +162,14 @@ func TestInventoryAnswer(t *testing.T) {
 	cidr := map[string]any{"ipv4_address": "192.0.2.6/26", "dns_servers": []any{}}
 	dhcp := map[string]any{"ipv4_address": "dhcp", "ipv4_gateway": "", "node_name": nil}
 	got := inventoryAnswer(&report.Result{VMs: map[string]map[string]any{"a": made, "b": cidr, "c": dhcp}}, nil).Hosts
+	user := []string{"ansible_user"}
 	want := []inventoryHost{
 		{"a", map[string]any{
 			"vms_name": "a", "vms_vm": made, "ansible_host": "192.0.2.5", "network_prefix_length": 25,
 			"network_gateway": "192.0.2.1", "network_dns": []string{"192.0.2.2"},
-		}, []string{"server_lab_1", "node_pve1", "tag_web_public"}},
-		{"b", map[string]any{"vms_name": "b", "vms_vm": cidr, "ansible_host": "192.0.2.6", "network_prefix_length": 26}, []string{}},
-		{"c", map[string]any{"vms_name": "c", "vms_vm": dhcp}, []string{}},
+		}, []string{"server_lab_1", "node_pve1", "tag_web_public"}, user},
+		{"b", map[string]any{"vms_name": "b", "vms_vm": cidr, "ansible_host": "192.0.2.6", "network_prefix_length": 26}, []string{}, user},
+		{"c", map[string]any{"vms_name": "c", "vms_vm": dhcp}, []string{}, user},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/projectfile"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/values"
 )
 
@@ -40,6 +42,8 @@ type call struct {
 
 	Source string `json:"source"` // the inventory plugin's file
 
+	Project map[string]any `json:"project"` // the role's variables, less the prefix, if a module is to take them
+
 	Consents []consent `json:"consents"` // each host's own allow, if the hosts' options differ
 
 	VariableNames []string `json:"variable_names"` // of all the play's vms_* variables, less the prefix
@@ -68,9 +72,21 @@ func moduleCall(data []byte) (call, error) {
 	return c, nil
 }
 
+// withProject returns c with the project's settings for the options that it takes and its task leaves out.
+func (c call) withProject() call {
+	c.Options = maps.Collect(maps.All(c.Options))
+	for _, o := range projectfile.Options(new(request.Request)) {
+		_, given := c.Options[o.Name]
+		if value, isSet := c.Project[o.Name]; isSet && !given && o.For&ways[c.Caller] != 0 {
+			c.Options[o.Name] = value
+		}
+	}
+	return c
+}
+
 // answer does what c asks and shapes the result for its caller.
 func (c call) answer(ctx context.Context, engine Engine, progress func(string)) answer {
-	args, err := c.withConsents().arguments()
+	args, err := c.withProject().withConsents().arguments()
 	result := func(runner Runner) *report.Result {
 		if err != nil {
 			return refusal(err)

@@ -30,6 +30,8 @@ type inventoryHost struct {
 	Name   string         `json:"name"`
 	Vars   map[string]any `json:"vars"`
 	Groups []string       `json:"groups"`
+	// Yielding names the variables that the plugin leaves out if the user has set them, if only for a group.
+	Yielding []string `json:"yielding"`
 }
 
 func (r inventoryResult) failed() bool { return r.Failed }
@@ -67,11 +69,15 @@ func inventoryAnswer(r *report.Result, project *projectfile.File) inventoryResul
 		if guest := r.Guests[name]; isGuest && guest != nil {
 			variables["vms_guest"] = guest
 		}
-		// The variable would outrank the user that a playbook for var.vms has in group_vars or remote_user.
-		if listing.User != "" && (project != nil || !listing.Entered) {
+		// The variable would outrank the remote_user of a playbook that was written for 0.1.0.
+		if listing.User != "" && (project != nil || listing.ByName && !listing.Entered) {
 			variables["ansible_user"] = listing.User
 		}
-		out.Hosts = append(out.Hosts, inventoryHost{name, variables, groups(settings)})
+		yielding := []string{"ansible_user"}
+		if project != nil || listing.Provisional && !listing.Described {
+			yielding = append(yielding, "ansible_host") // In 0.1.0 a static address has the rank of any host's variable.
+		}
+		out.Hosts = append(out.Hosts, inventoryHost{name, variables, groups(settings), yielding})
 	}
 	return out
 }

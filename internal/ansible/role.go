@@ -1,6 +1,7 @@
 package ansible
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -123,18 +124,18 @@ func (r *roleResult) shareFacts(hosts []fleet.Host, perHost bool) {
 }
 
 // followGuests lists the hosts whose guests are no longer where our inventory had them. One whose guest
-// has no address now goes back to its name, since another machine may have been given the old lease.
+// is gone, or has no address now, goes back to its name, since another machine may have been given the old lease.
 func (r *roleResult) followGuests(result *report.Result, hosts []fleet.Host) {
 	for _, h := range hosts {
 		guest := result.Guests[h.VM]
-		if !h.FollowsGuest || guest == nil {
+		if !h.FollowsGuest || guest == nil && (r.Unplanned || result.Hosts[h.Name].Failed) {
 			continue
 		}
 		address := h.Name
-		if guest.Address != nil {
+		if guest != nil && guest.Address != nil {
 			address = *guest.Address
 		}
-		if address != h.Address {
+		if address != cmp.Or(h.Address, h.Name) {
 			variables := map[string]string{"ansible_host": address, addressMark: address}
 			r.Addresses = append(r.Addresses, hostAddress{h.Name, variables})
 		}

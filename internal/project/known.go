@@ -55,6 +55,7 @@ func (p *Project) AddKnownGuests(res *report.Result, stored *state.State, target
 			listing := g.next.Listing()
 			listing.Tags, listing.Described = p.harmlessTags(g.at, listing.Tags), entries[vm].Described
 			_, listing.Entered = entries[vm]
+			listing.ByName = targets.ByNameAlone
 			res.Listings[vm] = listing
 		}
 	}

@@ -45,6 +45,7 @@ type Listing struct {
 	Tags         []string
 	Server       string // the provider instance's key or alias
 	User         string // the account that cloud-init, or a container's setup, gives its keys to
+	ByName       bool   // no address with {name} in it leads to the guest
 	Entered      bool   // var.vms has an entry for it
 	Described    bool   // that entry says all of this but the user
 }

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,7 +52,7 @@ func Text(v any) (string, error) {
 	case nil:
 		return "", nil
 	case string:
-		if strings.Contains(v, "{{") || strings.Contains(v, "{%") {
+		if holdsTemplate(v) {
 			return "", errors.New("holds a template that Ansible did not fill in: define the variables that it uses")
 		}
 		return strings.TrimSpace(v), nil
@@ -64,6 +66,17 @@ func Text(v any) (string, error) {
 	default:
 		return "", errors.New("must be one value, not a list or a mapping")
 	}
+}
+
+// holdsTemplate reports whether text has Jinja's braces, other than in the name of a folder that exists.
+func holdsTemplate(text string) bool {
+	last := max(strings.LastIndex(text, "{{"), strings.LastIndex(text, "{%"))
+	if last < 0 {
+		return false
+	}
+	name, _, _ := strings.Cut(text[last:], "/")
+	_, err := os.Stat(text[:last] + name)
+	return err != nil || !filepath.IsAbs(text)
 }
 
 // Scalar is Text for the readers that go on to parse it, and so take any number or boolean.

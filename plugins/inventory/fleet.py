@@ -15,7 +15,7 @@ description:
     alias, and a character that a group's name cannot hold becomes C(_).
   - It takes no lock, writes nothing, and does not ask Proxmox. So a C(count) or C(for_each) that needs a data source
     gives its hosts only once a run has stored that, and a C(proxmox_cloned_vm) or C(proxmox_vm) has no lease here.
-  - Outside a project file, an entry of the variable C(vms) gets no C(ansible_user).
+  - Outside a project file, only a guest that is found by its name gets C(ansible_user).
   - It is set up by a YAML file. A relative path in that file starts at its folder.
   - A file whose name ends in C(fleet-vms.yml) is a project file. It also takes the other settings of the role
     C(fleet.vms.vms), without C(vms_), and hands them all to the role as inventory variables.
@@ -49,17 +49,17 @@ keyed_groups:
 import os
 from typing import Any
 
-from ansible.errors import AnsibleParserError
+from ansible import context
+from ansible.errors import AnsibleError, AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.utils.unsafe_proxy import wrap_var
+from ansible.vars.plugins import get_vars_from_inventory_sources
 
 from ..plugin_utils.binary import ask
-from ..plugin_utils.marks import ADDRESS_MARK
+from ..plugin_utils.marks import ADDRESS_MARK, PROJECT_FILE
 
 # These options are Ansible's; the binary reads and checks the rest.
 ANSIBLE_OPTIONS = ("plugin", "compose", "groups", "keyed_groups", "use_extra_vars", "leading_separator")
-
-PROJECT_FILE = "__vms_project_file"
 
 
 class InventoryModule(BaseInventoryPlugin, Constructable):
@@ -90,8 +90,11 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
             self._hand_to_role(source, {**settings, **wrap_var(answer["project"]["paths"])})
         if not answer["hosts"]:
             self.display.warning(f"{path} gives no hosts. {answer['msg']}")
+        group_vars = GroupVars(loader, source)
         for host in answer["hosts"]:
-            self._add(host["name"], wrap_var(host["vars"]), host["groups"])
+            variables = wrap_var(host["vars"])
+            self._add(host["name"], variables, host["groups"], but=[*host["yielding"], ADDRESS_MARK])
+            self._add_unless_set(host["name"], variables, host["yielding"], group_vars)
 
     def _hand_to_role(self, source: str, settings: dict[str, Any]) -> None:
         """Set the role's variables on the group all, where any group_vars or play outranks them."""
@@ -102,18 +105,46 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         for name, value in settings.items():
             self.inventory.set_variable("all", f"vms_{name}", value)
 
-    def _add(self, name: str, variables: dict[str, Any], groups: list[str]) -> None:
+    def _add(self, name: str, variables: dict[str, Any], groups: list[str], but: list[str]) -> None:
         self.inventory.add_host(name)
-        users_own = {**self.inventory.get_host(name).vars, **self.get_option("compose")}
-        if ADDRESS_MARK in variables and "ansible_host" in users_own:  # which no lease may replace, now or in the role
-            del variables[ADDRESS_MARK]
-            if "ansible_host" in self.inventory.get_host(name).vars:
-                variables.pop("ansible_host", None)
         for variable, value in variables.items():
-            self.inventory.set_variable(name, variable, value)
+            if variable not in but:
+                self.inventory.set_variable(name, variable, value)
         for group in groups:
             self.inventory.add_child(self.inventory.add_group(group), name)
         strict = self.get_option("strict")
         self._set_composite_vars(self.get_option("compose"), variables, name, strict=strict)
         self._add_host_to_composed_groups(self.get_option("groups"), variables, name, strict=strict)
         self._add_host_to_keyed_groups(self.get_option("keyed_groups"), variables, name, strict=strict)
+
+    def _add_unless_set(self, name: str, variables: dict[str, Any], names: list[str], group_vars: GroupVars) -> None:
+        """Set the variables that give way to the user's own. As a host's, they would outrank those of any group."""
+        host = self.inventory.get_host(name)
+        groups = [self.inventory.groups["all"], *host.get_groups()]
+        for variable in names:
+            ours = [variable, ADDRESS_MARK] if variable == "ansible_host" else [variable]
+            ours = [key for key in ours if key in variables]
+            if ours and variable not in host.vars and not any(group_vars.has(group, variable) for group in groups):
+                for key in ours:
+                    self.inventory.set_variable(name, key, variables[key])
+
+
+class GroupVars:
+    """The variables of groups, from the inventories so far and the group_vars beside any inventory or playbook."""
+
+    def __init__(self, loader: Any, source: str) -> None:
+        self._loader = loader
+        # Only ansible-playbook has a list of files in args.
+        given = [context.CLIARGS.get(key) for key in ("inventory", "args")]
+        paths = [os.path.abspath(path) for paths in given if isinstance(paths, tuple) for path in paths]
+        self._sources = [source, *filter(os.path.exists, paths)]
+        self._names: dict[str, set[str]] = {}
+
+    def has(self, group: Any, variable: str) -> bool:
+        if group.name not in self._names:
+            try:
+                found = get_vars_from_inventory_sources(self._loader, self._sources, [group], "all")
+            except AnsibleError:  # such as a vault with no password, which Ansible tells of if the run needs it
+                found = {}
+            self._names[group.name] = set(found)
+        return variable in group.vars or variable in self._names[group.name]

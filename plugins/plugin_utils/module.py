@@ -3,12 +3,19 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from ansible.errors import AnsibleError
 
 from .action import FleetAction
+from .binary import COLLECTION
+from .marks import PROJECT_FILE
 from .party import Party
+from .reader import Variables
+
+ROLE_DEFAULTS = os.path.join(COLLECTION, "roles", "vms", "defaults", "main.yml")
+SOURCES = {"repo_url", "config_dir", "starter"}
 
 
 class ModuleAction(FleetAction):
@@ -33,6 +40,19 @@ class ModuleAction(FleetAction):
         options["hosts"] = [host for theirs in hosts.values() for host in theirs]
         consents = [{"hosts": hosts[name], "allow": given.get("allow")} for name, given in own.items()]
         return self.ask(self.NAME, party, options, consents=consents)
+
+    def ask(self, caller: str, party: Party, options: Variables, **context: object) -> dict[str, Any]:
+        """In a project, a task that names no configuration works on the same one as the role."""
+        if PROJECT_FILE in party.first and not SOURCES & set(options):
+            context["project"] = self._role_settings(party)
+        return super().ask(caller, party, options, **context)
+
+    def _role_settings(self, party: Party) -> dict[str, Any]:
+        """Return the role's variables that are set, without vms_. Refuse those that differ by host."""
+        names = [name for name in self._loader.load_from_file(ROLE_DEFAULTS) if name != "vms_allow"]
+        suspects = party.unlike_first([party.first.get(name) for name in names], names)
+        party.agree(suspects, lambda variables: self.reader.render(variables, names))
+        return {name.removeprefix("vms_"): value for name, value in self.reader.render(party.first, names).items()}
 
     def _whole_batch(self) -> Party:
         """Return the hosts for which an include with run_once stands."""

@@ -62,6 +62,9 @@ func TestAnsibleAndTheCommandLineReadOneProjectFile(t *testing.T) {
 		playbook := s.WriteFile("plays/site.yml", usesRole+`
   tasks:
     - debug: {msg: "{{ ansible_user }}@{{ ansible_host }} with {{ vms_max_down }}"}
+    - {fleet.vms.vms: {}, register: again, failed_when: again.failed or again.changed or not again.guests.web1.vm_id}
+    - {fleet.vms.vms_info: {}, register: info, failed_when: not info.guests.web1.vm_id}
+    - fleet.vms.vms_state: {operation: history}
 `)
 		s.logOf(s.StartProgram(s.tool("ansible-playbook"), "-i", "fleet-vms.yml", "-e", "vms_all=true", playbook)).
 			recap("web1", "").has("admin@192.0.2.11 with 3")

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -174,14 +175,62 @@ func TestARestartedGuestKeepsItsPlaceUntilItAnswers(t *testing.T) {
 		first, second = second, first
 	}
 	web.sick.Delete(second)
-	failed(t, f.Apply(append(args, "--allow="+first+":down")...), first)
+	alone := append([]string{second}, args[1:]...) // The first holds its place from outside the run too.
+	o := f.Apply(alone...)
+	failed(t, o, second)
+	has(t, o.Hosts[second].Msg, first+" did not come back")
+	f.Apply(append(args, "--allow="+first+":down")...).OK()
+	f.Apply(args...).Unchanged() // It was given up.
 
 	// A reboot after the unlock is waited for too.
 	web.sick.Clear()
 	web.sick.Store(second, true)
 	f.VMs[second]["cores"] = 4
-	o := f.Apply(append(args, "--last="+second)...)
+	o = f.Apply(append(args, "--last="+second)...)
 	failed(t, o, second)
-	has(t, o.Stderr, first+": ready after", "Rebooting it now")
+	has(t, o.Stderr, "Rebooting it now")
 	has(t, o.Hosts[second].Msg, "503 Service Unavailable")
+}
+
+func TestTheRecordOfAnUnreadyGuestFollowsItAndEnds(t *testing.T) {
+	t.Parallel()
+	s := newSetting(t, pvesim.Options{})
+	web := newService(t)
+	for _, name := range []string{"a", "b", "c", "gone"} {
+		web.sick.Store(name, true)
+	}
+	labelled := func(name, label string) string {
+		return strings.Replace(vm(name), fmt.Sprintf("%q", name), fmt.Sprintf("%q", label), 1)
+	}
+	apply := func(hosts string) *testkit.Outcome { return s.Apply(hosts, web.flag, "--ready-timeout=1ms") }
+	s.configure(vm("a"), vm("b"), vm("c"), vm("gone"))
+	failed(t, apply("a,b,c,gone"), "a", "b", "c", "gone")
+
+	s.Apply("gone", "--state=forgotten", "--allow=gone:forget").OK()
+	s.configure(labelled("a", "a2"), labelled("b", "b2"), vm("c"),
+		"moved {\nfrom = "+vmType+".b\nto = "+vmType+".b2\n}")
+	s.CLI("state", "mv", vmType+".a", vmType+".a2").OK()
+	s.Apply("c").Unchanged() // With no vms_ready, it counts as up.
+	for range 2 {
+		failed(t, apply("a,b,c"), "a", "b")
+	}
+
+	web.sick.Clear()
+	apply("a,b").Unchanged()
+	if left, _ := filepath.Glob(filepath.Join(s.Dir, "state", "*", "memos")); len(left) > 0 {
+		t.Errorf("%s is left", left)
+	}
+}
+
+func TestALostLeaseIsNoAddress(t *testing.T) {
+	t.Parallel()
+	s := newSetting(t, pvesim.Options{})
+	s.configure(cloud("lost", "dhcp", withAgent), cloud("busy", "dhcp", withAgent))
+	lease := addressOf(s.Apply("--all").OK().Guests["busy"])
+	s.Sim.SetAgent("lost", pvesim.Agent{LeaseDelay: time.Hour})
+	s.Sim.SetAgent("busy", pvesim.Agent{Silent: true})
+	guests := s.Apply("--all").Unchanged().Guests
+	if strings.Contains(asJSON(guests["lost"]), "198.51.100.") || addressOf(guests["busy"]) != lease {
+		t.Errorf("want no address for lost, and %s for busy: %s", lease, asJSON(guests))
+	}
 }

@@ -196,9 +196,21 @@ func (g Guest) Address() string { return at(g.Reachable(), 0) }
 func (g Guest) AwaitsLease() bool {
 	if len(g.NICs) > 0 && strings.EqualFold(g.NICs[0].IPv4, "dhcp") {
 		address := g.Address()
-		return address == "" || strings.Contains(address, ":") || g.isStatic(address) || g.isTunnelled(address)
+		return address == "" || strings.Contains(address, ":") || g.isStatic(address) || g.isTunnelled(address) ||
+			g.isOnLaterCard(address)
 	}
 	return g.Address() == ""
+}
+
+// isOnLaterCard reports whether an address is not the first card's, but another's. That one's lease may come sooner,
+// and from a network that the control node does not share.
+func (g Guest) isOnLaterCard(address string) bool {
+	for card := range g.NICs {
+		if slices.Contains(g.AddressesOn(card), address) {
+			return card > 0
+		}
+	}
+	return false
 }
 
 func (g Guest) isTunnelled(address string) bool {

@@ -71,9 +71,13 @@ func TestTheAddressToConnectTo(t *testing.T) {
 		"no cloud-init":      {VMType, leased, "192.0.2.5", false},
 		"IPv6 came first":    {VMType, dhcp + cards + agents + `[], []]`, "2001:db8::5", true},
 		"the VPN came first": {VMType, dhcp + cards + agents + `["100.64.0.5"], []]`, "2001:db8::5", true},
-		"only docker's":      {VMType, dhcp + `network_interface_names = ["docker0"], ipv4_addresses = [["172.17.0.1"]]`, "", true},
-		"stopped since":      {VMType, "started = false\n" + dhcp + cards + leased, "", true},
-		"static IPv6":        {VMType, `initialization = [{ip_config = [{ipv6 = [{address = "2001:DB8::9/64"}]}]}]`, "2001:db8::9", false},
+		"the second card came first": {
+			VMType, dhcp + `network_device = [{mac_address = "bc:24:11:00:00:02"}, {mac_address = "bc:24:11:00:00:01"}]
+			` + leased, "192.0.2.5", true,
+		},
+		"only docker's": {VMType, dhcp + `network_interface_names = ["docker0"], ipv4_addresses = [["172.17.0.1"]]`, "", true},
+		"stopped since": {VMType, "started = false\n" + dhcp + cards + leased, "", true},
+		"static IPv6":   {VMType, `initialization = [{ip_config = [{ipv6 = [{address = "2001:DB8::9/64"}]}]}]`, "2001:db8::9", false},
 		"a container's own veth": {ContainerType, dhcp + `network_interface = [{name = "veth0"}]
 			ipv4 = {docker0 = "172.17.0.1", veth0 = "192.0.2.7", veth12ab = "172.17.0.2"}`, "192.0.2.7", false},
 	} {

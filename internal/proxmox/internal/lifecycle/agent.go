@@ -229,10 +229,12 @@ func (in *instance) withAddresses(v, earlier cty.Value, ask question) cty.Value 
 	if !reportsAddresses(g) {
 		return v
 	}
-	if a := ask(g); a.level == operation.Addressed {
+	a := ask(g)
+	if a.level == operation.Addressed {
 		return a.into(v)
 	}
 	if was.Started && was.Value.Get("ipv4_addresses").Set() {
+		in.unaddressed = a.level == operation.Answering
 		return withFrom(v, earlier, reported...)
 	}
 	return v

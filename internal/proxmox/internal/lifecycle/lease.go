@@ -28,14 +28,16 @@ const (
 	longestContainerLease = 20 * time.Second
 )
 
-// FindAddresses asks each running guest of a keyed type for its address, once. The refresh has asked the others.
+// FindAddresses asks each running guest of a keyed type for its address, once. The refresh has asked the others,
+// but one that has lost its lease keeps that in its value, where no play may find it.
 func (a *Adapter) FindAddresses(ctx context.Context, items []*review.Item, now func(addr.Instance) cty.Value) {
 	each(items, func(it *review.Item) {
-		if _, asked := a.heard.Load(it.Addr.String()); asked || !guest.IsKeyed(it.Addr.Resource.Type) {
+		lost := a.recordsOf(it.Addr.String()).unaddressed
+		if _, asked := a.heard.Load(it.Addr.String()); asked || !lost && !guest.IsKeyed(it.Addr.Resource.Type) {
 			return
 		}
 		p, _ := a.Probe(ctx, it, now(it.Addr), "")
-		if p != nil && p.guest.AwaitsLease() {
+		if p != nil && p.NeedsLease() {
 			_ = p.listen(ctx, quickProbe) // Its address stays unknown.
 		}
 	})

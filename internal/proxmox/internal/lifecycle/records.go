@@ -59,7 +59,8 @@ type records struct {
 	hasCommands bool // provisioners follow its create, and may read its addresses
 	followed    bool // another guest, or another provider's object, follows it and may count on its having booted
 
-	waited time.Duration // of the run's ReadyTimeout, for its agent
+	waited      time.Duration // of the run's ReadyTimeout, for its agent
+	unaddressed bool          // its agent answers, but no longer with the addresses that its value keeps
 
 	left       operation.Leftover // what the change has left out of force
 	staysOwed  bool               // the restart is for a leftover, and this run does not do it
