@@ -13,7 +13,7 @@ import (
 
 // neverCleared are the settings that the provider writes but never removes.
 // Once one leaves the configuration, every run restarts the VM for it, in vain.
-// The DNS settings would be among them, but we remove those ourselves.
+// The DNS settings and the address of one card among several would be among them, but we remove those ourselves.
 var neverCleared = []string{
 	"initialization.ip_config",
 	"initialization.user_account.keys", "initialization.user_account.password", "initialization.user_account.username",
@@ -180,8 +180,7 @@ func (o *obstacles) removals() {
 	cleared := func(key string) bool {
 		names := strings.Split(key, ".")
 		before, after := o.before.Value.Get(names...), o.after.Value.Get(names...)
-		shortened := key == "initialization.ip_config" && after.Set() && len(after.List()) < len(before.List())
-		return !blank(before) && blank(after) || shortened
+		return !blank(before) && blank(after)
 	}
 	keys := neverCleared
 	if cleared("initialization") {

@@ -41,19 +41,26 @@ func withoutStaleFormat(prior, planned, config cty.Value) (cty.Value, cty.Value)
 	return without(prior), without(planned)
 }
 
-// convert moves the disks that are to change both their store and their format, and returns both sides of
-// the update with them moved. The provider's move names no format, and no later update converts a disk.
-// Beside a migration the store may be on the new node alone, so all is left to the provider.
-func (r *updater) convert(ctx context.Context, prior, planned cty.Value) (cty.Value, cty.Value, error) {
+// moveFirst moves the disks that the provider would move badly, and returns both sides of the update with them moved.
+// Its move names no format, and no later update converts a disk. And after it has grown a disk that it moved,
+// it attaches the old volume again, which is gone.
+func (r *updater) moveFirst(ctx context.Context, prior, planned cty.Value) (cty.Value, cty.Value, error) {
 	if r.before.Node != r.after.Node {
-		return prior, planned, nil
+		// The store may be on the new node alone, so the move is left to the provider, and the disks grow first.
+		moved := r.after
+		moved.Disks = slices.DeleteFunc(slices.Clone(moved.Disks), func(want guest.Disk) bool {
+			was, _ := r.before.Disk(want.Interface)
+			return was.Store == want.Store
+		})
+		prior, err := r.grow(ctx, prior, moved)
+		return prior, planned, err
 	}
 	running := r.before.Started
 	for _, block := range []string{"disk", "efi_disk"} {
 		was, want := blocks(prior, block), blocks(planned, block)
 		for i := range min(len(was), len(want)) {
-			key, converts := conversion(guest.Of(was[i]), guest.Of(want[i]))
-			if !converts {
+			key, format, ours := ownMove(guest.Of(was[i]), guest.Of(want[i]))
+			if !ours {
 				continue
 			}
 			if running {
@@ -62,7 +69,7 @@ func (r *updater) convert(ctx context.Context, prior, planned cty.Value) (cty.Va
 				}
 				running = false
 			}
-			moved, err := r.moveDisk(ctx, r.before, key, guest.Of(want[i]))
+			moved, err := r.moveDisk(ctx, r.before, key, guest.Of(want[i]).Get("datastore_id").Text(), format)
 			if err != nil {
 				return prior, planned, err
 			}
@@ -75,18 +82,20 @@ func (r *updater) convert(ctx context.Context, prior, planned cty.Value) (cty.Va
 	return prior, planned, nil
 }
 
-// conversion reports whether a disk changes both its store and its format, and returns its option in Proxmox.
-func conversion(was, want guest.Value) (key string, converts bool) {
+// ownMove reports whether a disk changes its store, and also its format or its size.
+// It returns its option in Proxmox, and its new format if it has one.
+func ownMove(was, want guest.Value) (key, format string, ours bool) {
 	changes := func(name string) bool {
 		from, to := was.Get(name).Text(), want.Get(name).Text()
 		return from != "" && to != "" && from != to
 	}
 	key = want.Get("interface").Text()
-	converts = key == was.Get("interface").Text() && changes("datastore_id") && changes("file_format")
-	if key == "" {
-		key = "efidisk0"
+	if changes("file_format") {
+		format = want.Get("file_format").Text()
 	}
-	return key, converts
+	grows := want.Get("size").Int() > was.Get("size").Int()
+	ours = key == was.Get("interface").Text() && changes("datastore_id") && (format != "" || grows)
+	return cmp.Or(key, "efidisk0"), format, ours
 }
 
 // convertClone gives the disks of a new clone the formats that its configuration names. The provider leaves
@@ -108,7 +117,7 @@ func (in *instance) convertClone(ctx context.Context, made provider.Object, conf
 			!impact.Owns(g.VMID, volume) {
 			continue
 		}
-		moved, err := in.moveDisk(ctx, g, key, want)
+		moved, err := in.moveDisk(ctx, g, key, store, format)
 		if err != nil {
 			in.remote.Warn(fault.New(fault.Remote, "Disk keeps its source's format",
 				"%s of %s is still %s: %w.", key, label(g), has, errors.Unwrap(err)).
@@ -121,13 +130,19 @@ func (in *instance) convertClone(ctx context.Context, made provider.Object, conf
 	return made.Value
 }
 
-// moveDisk moves a disk to where it is wanted, and returns the attributes that it has there.
-func (in *instance) moveDisk(ctx context.Context, g guest.Guest, key string, want guest.Value) (attributes, error) {
-	store, format := want.Get("datastore_id").Text(), want.Get("file_format").Text()
-	params := url.Values{"disk": {key}, "storage": {store}, "format": {format}, "delete": {"1"}}
+// moveDisk moves a disk to a store, and returns the attributes that it has there. With no format, Proxmox chooses.
+func (in *instance) moveDisk(ctx context.Context, g guest.Guest, key, store, format string) (attributes, error) {
+	params := url.Values{"disk": {key}, "storage": {store}, "delete": {"1"}}
+	moved := attributes{"datastore_id": cty.StringVal(store)}
+	target := store
+	if format != "" {
+		params.Set("format", format)
+		moved["file_format"] = cty.StringVal(format)
+		target += " as " + format
+	}
 	if err := in.task(ctx, g, http.MethodPost, "/move_disk", params, longestMove); err != nil {
-		return nil, fault.New(fault.Remote, "Disk was not moved", "%s of %s could not be moved to %s as %s: %w.",
-			key, label(g), store, format, err).
+		return nil, fault.New(fault.Remote, "Disk was not moved", "%s of %s could not be moved to %s: %w.",
+			key, label(g), target, err).
 			Then("Mend the cause and run again.")
 	}
 	config, err := in.pve.Config(ctx, g.Ref())
@@ -135,8 +150,6 @@ func (in *instance) moveDisk(ctx context.Context, g guest.Guest, key string, wan
 		return nil, unanswered(g, "read", err)
 	}
 	_, volume, _ := strings.Cut(config.Volume(key), ":")
-	return attributes{
-		"datastore_id": cty.StringVal(store), "file_format": cty.StringVal(format),
-		"path_in_datastore": cty.StringVal(volume),
-	}, nil
+	moved["path_in_datastore"] = cty.StringVal(volume)
+	return moved, nil
 }

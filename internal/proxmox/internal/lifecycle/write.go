@@ -24,14 +24,14 @@ func (r *updater) send(ctx context.Context) (provider.Object, error) {
 	if r.before.Container {
 		return r.applyAsWritten(ctx, r.remote, r.step.Prior, r.step.Planned)
 	}
-	if err := r.clearDNS(ctx); err != nil {
+	if err := r.clearNetwork(ctx); err != nil {
 		return r.none(), err
 	}
 	remote := r.remote
 	sent := r.step.Planned
 	prior, planned := aligned(r.step.Prior, sent.Value)
 	prior, planned = withoutStaleFormat(prior, planned, r.step.Config)
-	prior, planned, err := r.convert(ctx, prior, planned)
+	prior, planned, err := r.moveFirst(ctx, prior, planned)
 	if err != nil {
 		return r.none(), err
 	}
@@ -60,9 +60,9 @@ func (r *updater) send(ctx context.Context) (provider.Object, error) {
 	return result, nil
 }
 
-// clearDNS deletes emptied DNS settings. The provider leaves them in place,
-// and would restart the guest for the same difference on every run.
-func (r *updater) clearDNS(ctx context.Context) error {
+// clearNetwork deletes the DNS settings and the cards' addresses that cloud-init is to lose. The provider
+// leaves them in place, and would restart the guest for the same difference on every run.
+func (r *updater) clearNetwork(ctx context.Context) error {
 	var emptied []string
 	for _, option := range [][2]string{{"nameserver", "servers"}, {"searchdomain", "domain"}} {
 		was := r.before.Value.Get("initialization", "dns", option[1])
@@ -71,13 +71,27 @@ func (r *updater) clearDNS(ctx context.Context) error {
 			emptied = append(emptied, option[0])
 		}
 	}
+	if want := r.after.Value.Get("initialization", "ip_config"); want.Cty().IsWhollyKnown() {
+		cards := want.List()
+		for i, was := range r.before.Value.Get("initialization", "ip_config").List() {
+			if hasAddress(was) && (i >= len(cards) || !hasAddress(cards[i])) {
+				emptied = append(emptied, "ipconfig"+strconv.Itoa(i))
+			}
+		}
+	}
 	if len(emptied) == 0 {
 		return nil
 	}
 	if err := r.pve.SetConfig(ctx, r.before.Ref(), url.Values{"delete": {strings.Join(emptied, ",")}}); err != nil {
-		return unanswered(r.before, "clear the DNS settings of", err)
+		return unanswered(r.before, "clear the network settings of", err)
 	}
 	return nil
+}
+
+func hasAddress(ipConfig guest.Value) bool {
+	return slices.ContainsFunc([]string{"ipv4", "ipv6"}, func(family string) bool {
+		return ipConfig.Get(family, "address").Text() != "" || ipConfig.Get(family, "gateway").Text() != ""
+	})
 }
 
 // grow resizes the disks that are to grow, and returns prior with their new
