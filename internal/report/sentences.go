@@ -79,6 +79,7 @@ var noteTexts = map[review.NoteKind]string{
 	review.RestartLeft:    "reboot_after_update is false, so restarting it for {subjects} is left to you",
 	review.HardStop:       "its guest agent is off, so the provider cuts the power instead of shutting it down",
 	review.OffForCopy:     "it stays off for as long as its disks take to copy",
+	review.NewHostKeys:    "at its next start cloud-init sets it up again, and usually gives it new ssh host keys",
 	review.Stopped:        "it is stopped, so nothing restarts",
 	review.JoinsBootOrder: "{subjects} joins its boot order, pending in Proxmox until its next restart; " +
 		"if the configuration sets boot_order, the next run restarts it to undo that",

@@ -73,4 +73,5 @@ const (
 	StoppedByHA                      // it has the HA manager shut down the guest in Subjects
 	StartedByHA                      // it has the HA manager start the guest in Subjects, which would else be off
 	TakenBack                        // it undoes what an earlier run left pending, which is in Subjects
+	NewHostKeys                      // cloud-init takes it for a new machine at its next start
 )

@@ -163,6 +163,9 @@ func (u *update) notes(e review.Effect, v Verdict) []review.Note {
 	if e.Restarts() && slices.ContainsFunc(u.where(offline), movesDisk) {
 		notes = append(notes, note(review.OffForCopy))
 	}
+	if u.renewsInstance() {
+		notes = append(notes, note(review.NewHostKeys))
+	}
 	switch {
 	case !u.before.Started && !u.after.Started && v.Restart:
 		notes = append(notes, note(review.Stopped))
@@ -183,6 +186,14 @@ func (u *update) notes(e review.Effect, v Verdict) []review.Note {
 			u.live("network_device.model", "network_device.mac_address", "network_device.mtu", "network_device.queues"))
 	}
 	return notes
+}
+
+// renewsInstance reports whether a VM whose logins cloud-init sets up gets a new instance id.
+// Proxmox makes that a hash of the user's and the network's settings, unless a file gives the metadata.
+func (u *update) renewsInstance() bool {
+	settings := u.before.Value.Get("initialization")
+	return !u.before.Container && !blank(settings.Get("user_account")) && blank(settings.Get("meta_data_file_id")) &&
+		u.touches("name", "initialization.user_account", "initialization.ip_config", "initialization.dns")
 }
 
 func (u *update) filter(keep func(*difference) bool) []*difference {
