@@ -34,8 +34,8 @@ resource "proxmox_virtual_environment_vm" "this" {
   boot_order    = var.guest.iso == null ? [local.boot_disk] : [local.boot_disk, "ide0"]
   scsi_hardware = "virtio-scsi-single"
 
-  # The provider cuts the power of a VM with no agent. Where a stop may take
-  # longer than a shutdown, fleet-vms presses the power button first.
+  # The provider cuts the power of a VM with no agent. Where a stop may take a minute
+  # longer than a shutdown, fleet-vms presses the power button first. Plain tofu does not.
   timeout_shutdown_vm = 300
   timeout_stop_vm     = 420
 
@@ -153,6 +153,8 @@ resource "proxmox_virtual_environment_vm" "this" {
       clone,
       boot_order,
       disk[0].import_from,
+      efi_disk[0].pre_enrolled_keys, # a clone has its template's, and a change blanks that disk
+      initialization[0].dns[0].domain,
       initialization[0].interface,
       initialization[0].vendor_data_file_id,
     ]
