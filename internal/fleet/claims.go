@@ -185,6 +185,9 @@ func (e Entries) taken(own holding, holder *review.Member) *fault.Fault {
 	if _, entered := e[own.member.VM]; !entered || from == "" {
 		why, part = "which has left the configuration and runs on", "resource"
 		from, to = "'"+holder.Addr.String()+"'", "'"+own.member.Addr.String()+"'"
+		if hasOwnModule(holder) && hasOwnModule(own.member) { // What lies beside it there must move too.
+			from, to = "'"+holder.Addr.Module.String()+"'", "'"+own.member.Addr.Module.String()+"'"
+		}
 	}
 	if holder.Unsettled {
 		return refuse(why).Then("The create of %[1]s was never settled. Put its %[2]s back and run for it once. "+
@@ -192,6 +195,15 @@ func (e Entries) taken(own holding, holder *review.Member) *fault.Fault {
 	}
 	return refuse(why).Then("If the %[2]s was only renamed, first run `fleet-vms state mv %[3]s %[4]s`. "+
 		"Otherwise give it another %[5]s, or remove %[1]s first.", holder.Name(), part, from, to, own.kind)
+}
+
+// hasOwnModule reports whether a guest lies in a module instance whose key is its name.
+func hasOwnModule(m *review.Member) bool {
+	if len(m.Addr.Module) == 0 || m.VM == "" {
+		return false
+	}
+	key, _ := m.Addr.Module[len(m.Addr.Module)-1].Key.AsString()
+	return key == m.VM
 }
 
 // leasesIn returns the running guests by each address that they report but are not configured with.

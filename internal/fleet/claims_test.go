@@ -75,7 +75,10 @@ func TestClaims(t *testing.T) {
 		"given up in this run": {both(movesOn, func(a, _ *review.Member) {
 			a.Item = guest("a", plan.Change{Action: plan.Update})
 		}), "", ""},
-		"renamed": {both(movesOn, func(a, _ *review.Member) { a.Wants, a.Left = nil, true }), `state mv 'module.vm["a"].`, ""},
+		"renamed": {
+			both(movesOn, func(a, _ *review.Member) { a.Wants, a.Left = nil, true }),
+			`state mv 'module.vm["a"]' 'module.vm["b"]'`, "",
+		},
 		"leased": {func(a, _ *review.Member) {
 			a.Wants.Cards[0].IPv4.Address = "dhcp"
 			has(a, a.Wants.Cards[0])
