@@ -71,7 +71,8 @@ func (p Parts) hashes() partHashes {
 	}
 	changes := map[string]any{}
 	for _, it := range p.Review.Items {
-		if it.Changes() {
+		// Free memory never stands still. So a digest holds a placed guest's source, but not its node or its download.
+		if it.Changes() && (it.Guest || !it.Placed) {
 			changes[it.Key()] = []any{p.Review.Endpoints[it.Provider], approvedFields(it)}
 		}
 	}
@@ -137,7 +138,8 @@ func erasure(v review.Volume) string {
 
 // leftOut reports whether an attribute may differ between two plans that mean the same.
 func leftOut(it *review.Item, name string) bool {
-	chosenByUs := name == "vm_id" && text(fields(it.Config)[name]) == ""
+	chosenByUs := name == "vm_id" && text(fields(it.Config)[name]) == "" ||
+		it.Placed && (name == "node_name" || name == "clone")
 	return it.Guest && (chosenByUs || slices.Contains(agentReported, name))
 }
 

@@ -31,6 +31,7 @@ func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Polic
 	r.Endpoints = s.endpoints(r)
 	if AsksForPlacement(s.options.Engine.Program.Config) {
 		setOriginsAside(r)
+		s.options.Placed.markChosen(r.Items)
 	}
 	for _, o := range s.options.State.Objects() {
 		r.Stored = append(r.Stored, review.Stored{Addr: o.Addr, Guest: guest.IsAny(o.Addr.Resource)})

@@ -3,9 +3,11 @@ package proxmox
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
+	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/state"
@@ -17,15 +19,67 @@ import (
 
 // Placed is what a plan needs to know of Place's work.
 type Placed struct {
-	// State is the one to plan from. It lacks what an earlier run noted for a guest that it then did not make.
+	// State is the one to plan from. It lacks what an earlier run noted for a guest that it then did not make,
+	// and the images that no new guest needs.
 	State *state.State
 
-	unneeded map[string]bool  // downloads, by address
-	problems map[string]error // by guest
+	// These go by the names of new guests.
+	problems  map[string]error
+	downloads map[string]string // the key of its image's download
+	free      map[string]string // for one that may go to any node: the volume that it downloads, or ""
 }
 
-// Spares reports whether an instance is an image that none of the run's new guests is made from.
-func (p Placed) Spares(at addr.Instance) bool { return p.unneeded[at.String()] }
+// downloadKey returns the key of an image's download, or "" for anything else.
+func downloadKey(at addr.Instance) string {
+	if len(at.Module) > 0 || at.Resource.String() != downloadResource {
+		return ""
+	}
+	key, _ := at.Key.AsString()
+	return key
+}
+
+// IsOthersImage reports whether pulled is an image that the guest of user is not made from.
+func (p Placed) IsOthersImage(user, pulled addr.Instance) bool {
+	key := downloadKey(pulled)
+	return p.downloads != nil && key != "" && nameOf(user) != "" && p.downloads[nameOf(user)] != key
+}
+
+// markChosen marks the guests whose nodes were the run's own choice, and the downloads that follow from that.
+func (p Placed) markChosen(items []*review.Item) {
+	for _, it := range items {
+		_, free := p.free[nameOf(it.Addr)]
+		it.Placed = free && it.Guest && it.Action == plan.Create
+		if key := downloadKey(it.Addr); key != "" && it.Action != plan.Delete && it.Action != plan.Replace {
+			for _, volume := range p.free {
+				it.Placed = it.Placed || volume != "" && strings.HasSuffix("/"+key, "/"+volume)
+			}
+		}
+	}
+}
+
+// downloaded takes in an image that is in its store already. Its name holds a hash of its URL, so it was left by a run
+// that was cut short, or by another project. The provider would delete it first, which the usual token may not.
+type downloaded struct{ engine.Direct }
+
+func (downloaded) Find(ctx context.Context, r *engine.Remote, config cty.Value) (provider.Object, string, error) {
+	if downloadKey(r.Addr) == "" || !config.IsWhollyKnown() {
+		return provider.Object{}, "", nil
+	}
+	planned, err := r.Plan(ctx, provider.Object{Value: cty.NullVal(config.Type())}, config)
+	if err != nil {
+		return provider.Object{}, "", err
+	}
+	file := guest.Of(config)
+	id := file.Get("datastore_id").Text() + ":" + file.Get("content_type").Text() + "/" + file.Get("file_name").Text()
+	attributes := cty.UnknownAsNull(planned.Value).AsValueMap()
+	attributes["id"] = cty.StringVal(id)
+	quiet := r.Without(func(*fault.Fault) bool { return true }) // The provider warns of a file that is not there.
+	found, err := quiet.Read(ctx, provider.Object{Value: cty.ObjectVal(attributes)})
+	if err != nil || found.Value.IsNull() {
+		return provider.Object{}, "", err
+	}
+	return found, id, nil
+}
 
 // unplaced fails the origin of each guest that has no node, and with it that guest alone.
 // A precondition in the configuration would refuse the whole run.
@@ -69,7 +123,8 @@ func setOriginsAside(r *review.Review) {
 		}
 	}
 	for _, it := range r.Items {
-		it.Aside = isOrigin(it.Addr) && changing[nameOf(it.Addr)]
+		name := nameOf(it.Addr)
+		it.Aside = isOrigin(it.Addr) && (changing[name] || failing[name] && it.Action == plan.Create)
 	}
 }
 

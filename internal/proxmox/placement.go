@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -28,7 +29,8 @@ const (
 	needsLocal        = "vms_needs"
 	guestModule       = "vm"
 	originResource    = "terraform_data.origin"
-	downloadResource  = "proxmox_download_file.image"
+	downloadType      = "proxmox_download_file"
+	downloadResource  = downloadType + ".image"
 )
 
 // AsksForPlacement reports whether a configuration leaves the choice of nodes to us.
@@ -59,22 +61,14 @@ type member struct {
 	Template       *preflight.Template `json:"template,omitempty"`
 }
 
-// download is one of var.vms_placement.downloads.
-type download struct {
-	Key    string `json:"key"`
-	Node   string `json:"node"`
-	Volume string `json:"volume"`
-}
-
 // placer is one call of Place.
 type placer struct {
 	Placement
-	lookup   *engine.Lookup
-	servers  *api.Servers
-	aimedAt  map[string]addr.Instance // the run's guests, by name
-	guests   map[string]*member
-	problems map[string]error
-	wanted   map[string]bool // the keys that the new guests' downloads may have
+	lookup  *engine.Lookup
+	servers *api.Servers
+	aimedAt map[string]addr.Instance // the run's guests, by name
+	guests  map[string]*member
+	placed  Placed
 }
 
 // Place gives the engine var.vms_placement: where each of the run's guests is, or is to be made.
@@ -82,24 +76,25 @@ type placer struct {
 func Place(ctx context.Context, o Placement) (Placed, error) {
 	p := placer{
 		Placement: o, lookup: o.Engine.Lookup(o.State),
-		guests: map[string]*member{}, problems: map[string]error{}, wanted: map[string]bool{},
+		guests: map[string]*member{},
+		placed: Placed{problems: map[string]error{}, downloads: map[string]string{}, free: map[string]string{}},
 	}
 	p.servers = api.NewServers(p.lookup, o.Gateway.inner.Connector())
 	p.aimedAt = p.findGuests()
 	p.recall(ctx)
-	stored := p.withoutStaleOrigins()
+	p.placed.State = without(o.State, p.isStaleOrigin)
 	if err := p.choose(ctx); err != nil {
 		return Placed{}, err
 	}
-	downloads, unneeded := p.downloads()
-	value, err := p.value(downloads)
+	p.placed.State = without(p.placed.State, p.isSpareDownload)
+	value, err := p.value()
 	if err != nil {
 		return Placed{}, changedInterface("var."+placementVariable, err)
 	}
 	inputs := maps.Clone(o.Engine.Program.Inputs)
 	inputs[placementVariable] = value
 	o.Engine.Program.Inputs = inputs
-	return Placed{State: stored, unneeded: unneeded, problems: p.problems}, nil
+	return p.placed, nil
 }
 
 // nameOf returns the key of the module.vm that an instance lies in, or "".
@@ -174,19 +169,33 @@ func (p *placer) isGone(ctx context.Context, at addr.Instance, vmid int) bool {
 	return free
 }
 
-// withoutStaleOrigins lets a guest that begins afresh take today's defaults.
-func (p *placer) withoutStaleOrigins() *state.State {
-	stored := p.State
-	for _, o := range p.State.Objects() {
-		g := p.guests[nameOf(o.Addr)]
-		if g != nil && g.New && g.Node == "" && isOrigin(o.Addr) {
-			if stored == p.State {
-				stored = p.State.Clone()
+// without returns a state that lacks some objects. The stored one keeps them.
+func without(stored *state.State, hidden func(addr.Instance) bool) *state.State {
+	rest := stored
+	for _, o := range stored.Objects() {
+		if hidden(o.Addr) {
+			if rest == stored {
+				rest = stored.Clone()
 			}
-			stored.Apply(state.Edit{Addr: o.Addr})
+			rest.Apply(state.Edit{Addr: o.Addr})
 		}
 	}
-	return stored
+	return rest
+}
+
+// isStaleOrigin lets a guest that begins afresh take today's defaults.
+func (p *placer) isStaleOrigin(at addr.Instance) bool {
+	g := p.guests[nameOf(at)]
+	return g != nil && g.New && g.Node == "" && isOrigin(at)
+}
+
+// isSpareDownload reports whether an instance is an image that no new guest is made from, and that the run does not
+// name. Its node may be down, or its URL in no entry any more, and to delete it takes more than the usual token.
+func (p *placer) isSpareDownload(at addr.Instance) bool {
+	key := downloadKey(at)
+	named := func(aim addr.Target) bool { return !aim.IsModule() && aim.Contains(at) }
+	return key != "" && !slices.ContainsFunc(p.Aims, named) &&
+		!slices.Contains(slices.Collect(maps.Values(p.placed.downloads)), key)
 }
 
 // choose finds a node for each guest that the run may make.
@@ -201,30 +210,41 @@ func (p *placer) choose(ctx context.Context) error {
 	}
 	var needs []preflight.Need
 	for _, name := range names {
-		need := all[name]
-		need.Name = name
-		if begun := p.guests[name].Node; begun != "" && need.Node == "" {
-			need.Node = begun
+		need := preflight.Need{Name: name}
+		if err := json.Unmarshal(all[name], &need); err != nil {
+			p.fail(name, unreadableNeed(name, err))
+			continue
 		}
+		need.Node = cmp.Or(need.Node, p.guests[name].Node)
 		needs = append(needs, need)
 	}
 	provider, _ := p.lookup.ProviderOf(p.aimedAt[names[0]])
 	for i, choice := range preflight.Place(ctx, provider, p.servers, needs) {
-		g := p.guests[names[i]]
+		need := needs[i]
+		g := p.guests[need.Name]
 		g.SharedDownload, g.Template = choice.SharedDownload, choice.Template
-		if g.Node == "" {
-			g.Node = choice.Node
+		g.Node = cmp.Or(g.Node, choice.Node)
+		if need.Node == "" {
+			p.placed.free[need.Name] = need.Download
 		}
-		p.wanted[needs[i].Download] = true
-		p.wanted[choice.Node+"/"+needs[i].Download] = true
-		if g.Unfit = choice.Problem != nil; g.Unfit {
-			p.problems[names[i]] = choice.Problem
+		switch {
+		case choice.Problem != nil:
+			p.fail(need.Name, choice.Problem)
+		case choice.SharedDownload:
+			p.placed.downloads[need.Name] = need.Download
+		case need.Download != "":
+			p.placed.downloads[need.Name] = choice.Node + "/" + need.Download
 		}
 	}
 	return nil
 }
 
-func (p *placer) needs() (needs map[string]preflight.Need, err error) {
+func (p *placer) fail(name string, problem error) {
+	p.guests[name].Unfit = true
+	p.placed.problems[name] = problem
+}
+
+func (p *placer) needs() (needs map[string]json.RawMessage, err error) {
 	value, err := p.Static.Value(p.Static.Module.Locals[needsLocal].Value)
 	if err != nil {
 		return nil, err
@@ -240,26 +260,8 @@ func (p *placer) needs() (needs map[string]preflight.Need, err error) {
 	return needs, nil
 }
 
-// downloads returns the images in the state, and the addresses of those that no new guest needs.
-func (p *placer) downloads() (list []download, unneeded map[string]bool) {
-	list, unneeded = []download{}, map[string]bool{}
-	for _, o := range p.State.Objects() {
-		var stored struct {
-			ID   string `json:"id"`
-			Node string `json:"node_name"`
-		}
-		isImage := len(o.Addr.Module) == 0 && o.Addr.Resource.String() == downloadResource
-		if isImage && json.Unmarshal(o.Attributes, &stored) == nil {
-			key, _ := o.Addr.Key.AsString()
-			list = append(list, download{Key: key, Node: stored.Node, Volume: stored.ID})
-			unneeded[o.Addr.String()] = !p.wanted[key]
-		}
-	}
-	return list, unneeded
-}
-
-func (p *placer) value(downloads []download) (cty.Value, error) {
-	text, err := json.Marshal(map[string]any{"guests": p.guests, "downloads": downloads})
+func (p *placer) value() (cty.Value, error) {
+	text, err := json.Marshal(map[string]any{"guests": p.guests})
 	if err != nil {
 		return cty.NilVal, err
 	}
@@ -274,4 +276,10 @@ func changedInterface(name string, cause error) error {
 	return fault.New(fault.Configuration, "Guests can't be placed",
 		"%s does not have the form that placement needs: %w.", name, cause).
 		Then("Compare it with the one that `fleet-vms init` writes. Its values can't come from a resource.")
+}
+
+func unreadableNeed(name string, cause error) error {
+	return fault.New(fault.Remote, "Guest can't be placed", "What local.%s says of %s can't be read: %w.",
+		needsLocal, name, cause).
+		Then("Write its cores, memory_mb and vlan as whole numbers.")
 }

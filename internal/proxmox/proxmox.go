@@ -80,6 +80,9 @@ func (s *Session) Adapters() map[string]engine.Adapter {
 	for _, typ := range guest.KeyedTypes() {
 		adapters[typ] = s.guests.Keyed()
 	}
+	if len(s.options.Placed.downloads) > 0 {
+		adapters[downloadType] = downloaded{}
+	}
 	if problems := s.options.Placed.problems; len(problems) > 0 {
 		adapters["terraform_data"] = unplaced{problems: problems}
 	}

@@ -20,6 +20,7 @@ type Item struct {
 	KeepUp  bool   // the apply must not take it down, even for a restart that no rule foresaw
 	Play    string // the play whose last batch restarts it, if its Restart is AfterPlay
 	Aside   bool   // it is a mere note that comes or goes with its guest, and is told of only if it fails
+	Placed  bool   // it is a new guest whose node the run chose, or an image for such a one
 	Excused bool   // it has consent to be down, and holds up no other
 
 	AwaitsSupply bool // it needs something that the plan itself makes, and that could not be checked yet

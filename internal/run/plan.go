@@ -87,8 +87,11 @@ func (r *run) planOnce(ctx context.Context, owners *owner.Map) (err error) {
 	})
 	r.work, err = r.engine.Plan(ctx, engine.Goal{
 		State: r.placed.State, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(), Watch: r.proxmox.Watch,
-		Foreign:    func(at addr.Instance) bool { return r.placed.Spares(at) || owners.Foreign(at) },
-		Bystanders: owners.Bystanders, Narrow: len(r.goal.Hosts) > 0,
+		Foreign: owners.Foreign, Narrow: len(r.goal.Hosts) > 0,
+		Bystanders: func(user addr.Instance) func(addr.Instance) bool {
+			others := owners.Bystanders(user)
+			return func(pulled addr.Instance) bool { return r.placed.IsOthersImage(user, pulled) || others(pulled) }
+		},
 	})
 	return err
 }

@@ -105,20 +105,44 @@ func TestCloneKeepsItsTemplatesDisks(t *testing.T) {
 	p.has("db", "scsi2", "size=1G")
 }
 
-func TestImageIsDownloadedOnceForAStore(t *testing.T) {
+func TestCloneKeepsItsTemplatesFirmwareKeysAndDomain(t *testing.T) {
 	p := newProject(t, nil)
-	p.write(usual, `a = { node = "pve1" }, b = { node = "pve1" }, c = { node = "pve2" }`)
-	made := p.Apply("a").OK()
-	if len(made.Changes) != 2 || len(p.Sim.Guests()) != 1 || p.downloads() != 1 {
-		t.Errorf("want one guest and its image, got %d downloads and:\n%s", p.downloads(), made)
+	p.addTemplate(9000, "secure", map[string]string{
+		"scsi0": "local-lvm:8", "bios": "ovmf", "efidisk0": "local-lvm:1,efitype=4m,pre-enrolled-keys=1",
+		"searchdomain": "example.com",
+	})
+	p.write("template = 9000", `web = { uefi = true, dns = ["192.0.2.53"] }`)
+	p.Apply("web").OK()
+	p.Plan("web").Unchanged()
+	if testkit.Whole() {
+		p.TofuPlansNoChange()
 	}
-	p.Apply("b", "c").OK()
-	if got := p.downloads(); got != 2 {
-		t.Errorf("%d downloads for two nodes' own stores", got)
+}
+
+func TestDiskMovesAndGrowsAtOnce(t *testing.T) {
+	p := newProject(t, nil)
+	p.write(usual, `stays = { datastore = "nfs" }, goes = { node = "pve1" }`)
+	p.Apply("--all").OK()
+	p.write(usual, `stays = { datastore = "local-lvm", disk_gb = 30 }
+		goes = { node = "pve2", datastore = "ceph", disk_gb = 25 }`)
+	p.Apply("--all").OK()
+	p.has("stays", "scsi0", "local-lvm:", "size=30G")
+	p.has("goes", "scsi0", "ceph:", "size=25G")
+	p.Plan("--all").Unchanged()
+}
+
+func TestCardsLoseTheirAddresses(t *testing.T) {
+	p := newProject(t, nil)
+	const third = `net2 = { ipv4 = "203.0.113.2/24" }`
+	p.write(usual, `web = { cards = { net1 = { ipv4 = "198.51.100.2/24" }, `+third+`, net3 = { ipv4 = "dhcp" } } }`)
+	p.Apply("web").OK()
+	p.write(usual, `web = { cards = { net1 = {}, `+third+` } }`)
+	says(t, p.Apply("web").OK(), "new ssh host keys")
+	if config := p.Guest("web").Config; config["ipconfig1"]+config["ipconfig3"]+config["net3"] != "" {
+		t.Errorf("something is left: %v", config)
 	}
-	if warnings := p.Plan("a").Unchanged().Warnings; len(warnings) > 0 {
-		t.Errorf("warnings: %v", warnings)
-	}
+	p.has("web", "ipconfig2", "203.0.113.2")
+	p.Plan("web").Unchanged()
 }
 
 func TestDayTwo(t *testing.T) {

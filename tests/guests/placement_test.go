@@ -98,13 +98,46 @@ func TestGuestsStayWhereTheyAreMoved(t *testing.T) {
 	p.areOn(map[string]string{"web": "pve1", "box": "pve2"})
 }
 
-func TestDigestSurvivesASmallChangeInFreeMemory(t *testing.T) {
-	p := newProject(t, cluster(16, 16))
-	p.write(usual, "web = {}")
-	digest := p.Plan("web").OK().Digest
-	p.addLoad("pve1", "256")
-	p.Apply("web", "--approve", digest).OK()
-	p.areOn(map[string]string{"web": "pve1"})
+func TestDigestHoldsTheSourceButNotTheChosenNode(t *testing.T) {
+	p := newProject(t, cluster(32, 16))
+	p.addTemplate(9000, "small", map[string]string{"scsi0": "nfs:8"})
+	p.Sim.AddFile("local:import/"+imageFile, "pve1")
+	const guests = "web = {}, clone = { template = 9000 }"
+	p.write(usual, guests)
+	digest := p.Plan("web", "clone").OK().Digest
+
+	for _, edited := range []string{
+		`web = { image = "https://images.example.com/other.img" }, clone = { template = 9000 }`,
+		`web = { node = "pve2" }, clone = { template = 9000 }`,
+	} {
+		p.write(usual, edited)
+		p.Apply("web", "clone", "--approve", digest).Refused("the changes")
+	}
+	p.write(usual, guests)
+	p.addLoad("pve1", "24576")
+	p.Apply("web", "clone", "--approve", digest).OK()
+	p.areOn(map[string]string{"web": "pve2", "clone": "pve2"})
+}
+
+func TestTofuNeitherMovesNorDoublesAGuestThatItCannotFind(t *testing.T) {
+	p := newProject(t, cluster(32, 16))
+	p.write(usual, `web = {}, box = { type = "container" }`)
+	p.Apply("--all").OK()
+	p.Sim.Move(p.Guest("web").VMID, "pve2")
+	p.Sim.Move(p.Guest("box").VMID, "pve2")
+	p.CLI("state", "mv", "web", "www").OK()
+	p.CLI("state", "mv", "box", "bin").OK()
+	p.Sim.AddGuest(pvesim.Guest{Node: "pve1", Config: map[string]string{"name": "taken"}})
+	p.write(usual, `www = {}, bin = { type = "container" }, taken = {}`)
+
+	p.Sim.Reset()
+	o := p.Tofu(testkit.TofuVersions[0]).Run("apply", "-auto-approve")
+	for _, want := range []string{"does not list www", "does not list bin", "named taken already"} {
+		if !strings.Contains(o.Stderr, want) {
+			t.Errorf("tofu does not say %q:\n%s", want, o.Stderr)
+		}
+	}
+	p.NoWrites()
 }
 
 func TestRerunAfterAKillStaysOnItsNode(t *testing.T) {

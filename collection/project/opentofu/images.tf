@@ -1,5 +1,5 @@
-# Proxmox downloads an image once for each store that a new guest needs it in. It is kept while some entry
-# names its URL, and is never fetched anew. A guest has its own copy, and does not miss the image.
+# Proxmox downloads an image once for each store that a new guest needs it in. It is never fetched anew.
+# Plain tofu deletes it once no entry names its URL. A guest has its own copy, and does not miss the image.
 
 locals {
   urls     = { for name, guest in local.guests : name => guest.image if can(regex("^https?://", guest.image)) }
@@ -23,7 +23,7 @@ locals {
   url_of = { for name, url in local.urls : local.images[name] => url... }
 }
 
-# Plain tofu has to look for the downloads that there are. fleet-vms takes them from the state.
+# Plain tofu has to look for the downloads that there are. fleet-vms leaves alone those that it does not need.
 data "proxmox_datastores" "images" {
   for_each = toset(length(local.urls) > 0 ? keys(local.free_memory) : [])
 
@@ -69,7 +69,7 @@ locals {
 
 resource "proxmox_download_file" "image" {
   for_each = {
-    for it in concat(local.wanted_downloads, local.seen_downloads, try(var.vms_placement.downloads, [])) :
+    for it in concat(local.wanted_downloads, local.seen_downloads) :
     it.key => it... if can(local.url_of[it.volume])
   }
 

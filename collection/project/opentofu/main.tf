@@ -45,5 +45,14 @@ module "vm" {
   entry    = var.guests[each.key]
   defaults = var.defaults
   place    = local.places[each.key]
-  image    = try(proxmox_download_file.image[local.download_keys[each.key]].id, local.images[each.key])
+
+  # The guest waits for its download. The id of that would not be known in a plan.
+  image = try(
+    format(
+      "%s/%s",
+      dirname(local.images[each.key]),
+      proxmox_download_file.image[local.download_keys[each.key]].file_name,
+    ),
+    local.images[each.key],
+  )
 }

@@ -16,6 +16,7 @@ variable "defaults" {
     vendor_data     = optional(string)
 
     # An edit of these also reaches the guests that exist, and may restart them.
+    # All but bridge make cloud-init set a VM up again, which gives it new ssh host keys.
     bridge   = optional(string, "vmbr0")
     gateway  = optional(string) # for each guest whose ipv4 is in one network with it
     dns      = optional(list(string), [])
@@ -60,7 +61,7 @@ variable "guests" {
     cores     = optional(number, 2)
     memory_mb = optional(number, 2048)
     cpu_type  = optional(string) # a VM's emulated CPU: x86-64-v2-AES, or host for one that never migrates
-    uefi      = optional(bool)   # whether a VM boots with UEFI, and gets a disk for its settings
+    uefi      = optional(bool)   # whether a VM boots with UEFI; a clone of a UEFI template does anyway
 
     datastore = optional(string) # the store for its disks; an edit moves those of a VM
     disk_gb   = optional(number) # the size of the boot disk, which can only grow: 20, or the template's if that is more
@@ -118,8 +119,6 @@ variable "vms_placement" {
         disks     = map(number) # their sizes, by interface
       }))
     }))
-    # The images that are downloaded already.
-    downloads = list(object({ key = string, node = string, volume = string }))
   })
   default = null
 }

@@ -66,7 +66,7 @@ locals {
 
     # Its node
 
-    length(var.place.found) <= 1 || var.guest.node != null || var.place.new ? "" :
+    length(var.place.found) <= 1 || local.is_vm && var.guest.node != null || var.place.new ? "" :
     "Several guests have its name, so it is not clear where it runs. Give it its vm_id.",
 
     local.is_vm || var.place.new || length(var.place.found) != 1 || length(local.elsewhere) == 0 ? "" :

@@ -8,7 +8,7 @@ locals {
   )
 
   # Plain tofu takes a container that was moved for deleted. With its VMID it finds it again, and makes no second one.
-  own_vm_id = var.place.by_tofu && !local.origin.namesake ? try(one(var.place.found).vm_id, null) : null
+  own_vm_id = var.place.by_tofu ? try(one(var.place.found).vm_id, null) : null
 }
 
 resource "proxmox_virtual_environment_container" "this" {

@@ -6,8 +6,9 @@ locals {
     boot_disk = coalesce(try(var.place.template.boot_disk, null), "scsi0")
     disks     = try(var.place.template.disks, {})
     cloned    = var.guest.template != null
-    # Whether another guest had its name already.
-    namesake = var.place.by_tofu && !var.place.new
+    # With this, the approval of a plan covers the source wherever the guest is placed.
+    source = try(tostring(var.place.template.vm_id), var.guest.image)
+    begun  = var.place.by_tofu ? plantimestamp() : null
   }
 
   origin    = terraform_data.origin.input
@@ -32,15 +33,20 @@ resource "terraform_data" "origin" {
       error_message = "${var.name}: ${join("\n", local.mistakes)}"
     }
 
+    # Plain tofu finds a guest by its name. If that misleads it, it would move the guest, or make a second one.
     postcondition {
-      condition = (
-        !var.place.by_tofu || !var.place.new || var.entry.datastore != null ||
-        self.input.datastore == var.defaults.datastore
-      )
+      condition     = !var.place.by_tofu || !var.place.new || self.input.begun == plantimestamp()
       error_message = <<-TEXT
-        ${var.name} was begun on another datastore. If it is not in Proxmox, run:
+        Proxmox does not list ${var.name}, which an earlier run made or began.
+        If it has another name there, give it its vm_id.
+        If its node is down, wait for that. If it does not exist, run:
         tofu state rm 'module.vm["${var.name}"].terraform_data.origin'
       TEXT
+    }
+
+    postcondition {
+      condition     = var.place.new || var.guest.vm_id != null || self.input.begun != plantimestamp()
+      error_message = "Proxmox has a guest named ${var.name} already. Choose another name, or give this one its vm_id."
     }
   }
 }
