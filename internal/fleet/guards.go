@@ -28,6 +28,7 @@ type Guards struct {
 	BuiltIn       bool // the configuration is the starter in the program, which nobody can edit
 
 	Forgetting []*review.Unsettled // the creates that the run gives up on
+	Unready    []addr.Instance     // the guests that earlier runs started, and that have not answered vms_ready since
 }
 
 // Check judges each item. Nothing is destroyed, replaced or forgotten without consent,
@@ -59,6 +60,9 @@ func (g Guards) Check(r *review.Review) Verdict {
 		if o.Excused {
 			j.use(o.Addr, o.VM, down)
 		}
+	}
+	for _, at := range g.Unready {
+		j.use(at, g.Targets.VM(at), down)
 	}
 	for _, u := range g.Forgetting {
 		j.forgotten(u)

@@ -53,7 +53,8 @@ type Evidence struct {
 	Entries    Entries
 	Roster     review.Roster
 	Undeclared []Field
-	BuiltIn    bool // see Guards
+	BuiltIn    bool            // see Guards
+	Unready    []addr.Instance // likewise
 
 	Configuration string // see Parts
 	Providers     []ProviderPackage
@@ -66,7 +67,7 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	v := Verdict{Refusals: e.Entries.locate(r.Refusals), Warnings: slices.Clone(r.Warnings)}
 	v.Add(g.CompareNetworks(e.Roster, e.Entries))
 	v.Add(Guards{
-		Targets: g.Targets, Entries: e.Entries, Consent: g.Consent, Forgetting: g.Forgets(r),
+		Targets: g.Targets, Entries: e.Entries, Consent: g.Consent, Forgetting: g.Forgets(r), Unready: e.Unready,
 		RefuseRestart: e.Policy.Restart == "refuse", DeferRestart: e.Policy.Restart == "defer", BuiltIn: e.BuiltIn,
 	}.Check(r))
 	v.Add(CheckClaims(e.Roster, e.Entries))

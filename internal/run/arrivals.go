@@ -18,7 +18,6 @@ import (
 // arrivals waits for the guests that a run has started: for the lease of each, and until vms_ready answers.
 type arrivals struct {
 	*run
-	awaited   *awaited
 	connectTo map[string]string // by VM: where Ansible would connect to, if the guest can't tell
 
 	waits  sync.WaitGroup

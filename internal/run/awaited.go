@@ -17,7 +17,7 @@ import (
 const awaitedMemo = "awaited"
 
 // awaited is the memo of the guests that were started and have not answered vms_ready since. Without it, the rerun
-// after a failed wait would find no change, and end well. A nil one is that of a run with no vms_ready.
+// after a failed wait would find no change, and end well.
 type awaited struct {
 	earlier map[string]absentee // as the run found it, by address
 
@@ -67,10 +67,17 @@ func readAwaited(ctx context.Context, l *ledger.Ledger, items []*review.Item) *a
 	return a
 }
 
-func (a *awaited) wasEarlier(at addr.Instance) bool {
-	if a == nil {
-		return false
+// addresses returns those of the guests that the run found on record.
+func (a *awaited) addresses() (all []addr.Instance) {
+	for address := range a.earlier {
+		if at, err := addr.ParseInstance(address); err == nil {
+			all = append(all, at)
+		}
 	}
+	return all
+}
+
+func (a *awaited) wasEarlier(at addr.Instance) bool {
 	_, found := a.earlier[at.String()]
 	return found
 }
@@ -93,9 +100,6 @@ func (a *awaited) giveUp(at addr.Instance) {
 }
 
 func (a *awaited) remove(at addr.Instance) {
-	if a == nil {
-		return
-	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if _, found := a.now[at.String()]; found {
@@ -106,9 +110,6 @@ func (a *awaited) remove(at addr.Instance) {
 
 // save writes only if something differs, and also for a run that was told to stop.
 func (a *awaited) save(ctx context.Context, l *ledger.Ledger) error {
-	if a == nil {
-		return nil
-	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.unsaved = nil
@@ -128,7 +129,7 @@ func (a *awaited) save(ctx context.Context, l *ledger.Ledger) error {
 // saveUnlocked takes the lock once more, for a moment, to strike out the guests that have answered since the unlock.
 // It waits for no other run and tells of no failure: the next run then asks those guests once, and does it.
 func (a *awaited) saveUnlocked(ctx context.Context, options ledger.Options) {
-	if a == nil || len(a.unsaved) == 0 || ctx.Err() != nil {
+	if len(a.unsaved) == 0 || ctx.Err() != nil {
 		return
 	}
 	options.LockTimeout, options.Progress, options.Warn = 0, nil, nil

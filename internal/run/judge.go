@@ -22,11 +22,12 @@ func (r *run) judge(ctx context.Context) error {
 	policy := r.policy(ctx)
 	r.review = r.proxmox.Inspect(ctx, r.work.Plan, policy)
 	r.settleOrder()
+	r.awaited = readAwaited(ctx, r.ledger, r.review.Items)
 	evidence := fleet.Evidence{
 		Policy: policy, Entries: r.entries, Roster: r.roster(ctx), Providers: r.usedProviders(),
 		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Location),
 		Now:           time.Now(), Spent: r.ledger.Journal().Spent(r.goal.Approval.Digest()),
-		BuiltIn: r.Request.Starter,
+		BuiltIn: r.Request.Starter, Unready: r.awaited.addresses(),
 	}
 	for _, f := range r.Inputs.Undeclared {
 		evidence.Undeclared = append(evidence.Undeclared, fleet.Field(f))

@@ -38,6 +38,7 @@ type run struct {
 	proxmox   *proxmox.Session
 	work      *engine.Work
 	review    *review.Review
+	awaited   *awaited
 	digest    string
 	// supervisor is nil until every guard has let the plan through.
 	supervisor *supervisor

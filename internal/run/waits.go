@@ -30,7 +30,6 @@ func starts(it *review.Item) bool {
 // The consent NAME:down ends a guest's record, and so does its run with no vms_ready.
 func (s *supervisor) expectArrivals(ctx context.Context) {
 	a := s.arrivals
-	a.awaited = readAwaited(ctx, s.ledger, s.review.Items)
 	var probes sync.WaitGroup
 	for _, it := range s.review.Items {
 		if !isGuest(it) {
@@ -63,9 +62,6 @@ func (s *supervisor) expectArrivals(ctx context.Context) {
 	}
 	probes.Wait()
 	s.saveAwaited(ctx)
-	if len(a.checks) == 0 {
-		a.awaited = nil
-	}
 }
 
 // isUnread reports whether the plan only moves an item's guest, and has not read it.

@@ -179,7 +179,9 @@ func TestARestartedGuestKeepsItsPlaceUntilItAnswers(t *testing.T) {
 	o := f.Apply(alone...)
 	failed(t, o, second)
 	has(t, o.Hosts[second].Msg, first+" did not come back")
-	f.Apply(append(args, "--allow="+first+":down")...).OK()
+	if o := f.Apply(append(args, "--allow="+first+":down")...).OK(); strings.Contains(o.Stdout, "was not used") {
+		t.Errorf("the consent was used: %v", o)
+	}
 	f.Apply(args...).Unchanged() // It was given up.
 
 	// A reboot after the unlock is waited for too.
