@@ -125,6 +125,10 @@ func setOriginsAside(r *review.Review) {
 	for _, it := range r.Items {
 		name := nameOf(it.Addr)
 		it.Aside = isOrigin(it.Addr) && (changing[name] || failing[name] && it.Action == plan.Create)
+		if isOrigin(it.Addr) && !it.Aside && it.Action == plan.Create {
+			// Its guest was adopted. Under that guest's name, a create would read as a second guest.
+			it.Impact, it.Reasons, it.Differences = review.ImpactLive, []review.Reason{{Kind: review.RecordOnly}}, nil
+		}
 	}
 }
 

@@ -204,3 +204,17 @@ func TestMistakesAreNamed(t *testing.T) {
 	p.Plan("typo").Refused("corse", "cores")
 	p.NoWrites()
 }
+
+func TestAnAdoptedGuestIsNotToldAsANewOne(t *testing.T) {
+	p := newProject(t, nil)
+	p.write(usual, "bare = {}")
+	p.Apply("bare").OK()
+	p.Apply("bare", "--state", "forgotten", "--allow", "bare:forget").OK()
+	p.Apply("bare", "--state", "adopted").OK()
+	writes := len(p.Sim.Writes())
+	says(t, p.CLI("apply", "bare").OK(), "bare  LIVE  only the state's record of it changes")
+	if len(p.Sim.Writes()) != writes {
+		t.Errorf("it wrote to Proxmox: %v", p.Sim.Writes()[writes:])
+	}
+	p.Plan("bare").Unchanged()
+}
