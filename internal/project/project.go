@@ -115,7 +115,7 @@ func (p *Project) withSecretsFile(err error) error {
 	file := filepath.Join(filepath.Dir(p.Request.ProjectFile), "secrets.env")
 	var f *fault.Fault
 	if p.Request.ProjectFile != "" && errors.Is(err, seal.ErrNotSet) && errors.As(err, &f) && request.Exists(file) {
-		f.Then("In the project's folder, load it into your shell with: . ./secrets.env")
+		f.Next = "In the project's folder, load it into your shell with: . ./secrets.env"
 	}
 	return err
 }
