@@ -47,7 +47,9 @@ func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 	result := f.Apply(run(f)...).OK()
 	contains(t, result.Change("pending").Notes, "pending in Proxmox already: localtime")
 	contains(t, result.Change("unplugged").Notes, "scsi2 was detached in Proxmox, and gets a new, blank disk")
-	contains(t, result.Change("no-aio").Notes, "scsi1 loses its option ro")
+	if drive := f.Guest("no-aio").Config["scsi1"]; !strings.Contains(drive, "ro=1") {
+		t.Errorf("a drive that was read-only is %s", drive)
+	}
 	contains(t, result.Change("renamed").Reasons, "name by-hand -> renamed")
 	if c, felt := result.Change("no-aio"), f.Sim.PowerActions("no-aio"); c.Impact != review.ImpactRestart || len(felt) == 0 {
 		t.Errorf("the plan said %+v, and the VM felt %v", c, felt)

@@ -59,3 +59,28 @@ func UnknownParts(container bool, key, value string) []string {
 		return !named || isModel || slices.Contains(known, name)
 	})
 }
+
+// LostLimits names the limits in a drive's value that the provider has no argument for, if an update changes its speed.
+// Those can't stay: Proxmox refuses mbps beside mbps_rd, and a burst's length without the burst.
+func LostLimits(before, after Guest, key, value string) (names []string) {
+	if after.speed(key).Cty().RawEquals(before.speed(key).Cty()) {
+		return nil
+	}
+	for _, part := range UnknownParts(after.Container, key, value) {
+		name, _, _ := strings.Cut(part, "=")
+		if kind, _, _ := strings.Cut(name, "_"); kind == "bps" || kind == "mbps" || kind == "iops" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// speed returns the speed block of a VM's disk, or the zero Value.
+func (g Guest) speed(iface string) Value {
+	for _, disk := range g.Value.Get("disk").List() {
+		if blocks := disk.Get("speed").List(); disk.Get("interface").Text() == iface && len(blocks) > 0 {
+			return blocks[0]
+		}
+	}
+	return Value{}
+}

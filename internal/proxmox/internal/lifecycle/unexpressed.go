@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"fleet.vms/internal/proxmox/internal/api"
@@ -31,13 +32,13 @@ func (r *updater) keepUnexpressed(options url.Values) {
 			options.Del(m.option)
 		}
 	}
-	if root := options.Get("rootfs"); root != "" {
-		parts := slices.DeleteFunc(strings.Split(root, ","), func(part string) bool {
-			name, _, _ := strings.Cut(part, "=")
-			unset := r.config.Part("rootfs", name) == "" && !written.Get("disk", name).Set()
-			return unset && (part == "replicate=0" || part == "acl=0") // Both are on unless they are set.
-		})
-		options.Set("rootfs", strings.Join(parts, ","))
+	if options.Has("rootfs") {
+		r.keepMountDefaults(options, "rootfs", written.Get("disk"))
+	}
+	for i, block := range written.Get("mount_point").List() {
+		if key := "mp" + strconv.Itoa(i); options.Has(key) && r.config.Get(key) != "" {
+			r.keepMountDefaults(options, key, block)
+		}
 	}
 	for key := range options {
 		sent := api.Config{key: api.Text(options.Get(key))}
@@ -45,12 +46,23 @@ func (r *updater) keepUnexpressed(options url.Values) {
 		if len(unknown) == 0 || !sameDevice(key, r.config, sent) {
 			continue
 		}
-		unknown = slices.DeleteFunc(unknown, func(part string) bool { // A later release may know it.
+		lost := guest.LostLimits(r.before, r.after, key, r.config.Get(key))
+		unknown = slices.DeleteFunc(unknown, func(part string) bool {
 			name, _, _ := strings.Cut(part, "=")
-			return sent.Part(key, name) != ""
+			return slices.Contains(lost, name) || sent.Part(key, name) != "" // A later release may know it.
 		})
 		options.Set(key, strings.Join(append([]string{sent.Get(key)}, unknown...), ","))
 	}
+}
+
+// keepMountDefaults leaves unset the parts of a container's root disk or mount that the provider would switch off.
+func (r *updater) keepMountDefaults(options url.Values, key string, written guest.Value) {
+	parts := slices.DeleteFunc(strings.Split(options.Get(key), ","), func(part string) bool {
+		name, _, _ := strings.Cut(part, "=")
+		unset := r.config.Part(key, name) == "" && !written.Get(name).Set()
+		return unset && (part == "replicate=0" || part == "acl=0") // Both are on unless they are set.
+	})
+	options.Set(key, strings.Join(parts, ","))
 }
 
 // sameDevice reports whether two values of an option are for one volume, card or device of the node.

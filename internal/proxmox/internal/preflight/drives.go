@@ -3,20 +3,15 @@ package preflight
 import (
 	"cmp"
 	"regexp"
-	"strings"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/impact"
 	"fleet.vms/internal/review"
 )
 
-var (
-	driveKey = regexp.MustCompile(`^(ide|sata|scsi|virtio)\d+$`)
-	// diskOption matches the options of a disk that the provider writes back.
-	diskOption = regexp.MustCompile(`^(aio|backup|cache|discard|file|format|iothread|media|queues|replicate|` +
-		`serial|size|ssd|volume|(iops|mbps)_(rd|wr)(_max)?)$`)
-)
+var driveKey = regexp.MustCompile(`^(ide|sata|scsi|virtio)\d+$`)
 
 // drives returns a VM's disks as Proxmox has them, without CDs and the cloud-init drive.
 func drives(config api.Config) []impact.Drive {
@@ -44,12 +39,10 @@ func (s *subject) unplannedDrives(config api.Config) {
 				"%s would get a disk at %s, where Proxmox has a CD or cloud-init drive.", s.name(), d.Interface).
 				Then("Give the disk a free interface, or remove that drive in Proxmox."))
 		}
-		for option := range strings.SplitSeq(config.Get(d.Interface), ",") {
-			if name, _, named := strings.Cut(option, "="); named && !diskOption.MatchString(name) {
-				s.Notes = append(s.Notes, review.Note{
-					Kind: review.OptionLost, Subjects: []string{d.Interface}, Details: []string{name},
-				})
-			}
+		for _, name := range guest.LostLimits(s.before, s.after, d.Interface, config.Get(d.Interface)) {
+			s.Notes = append(s.Notes, review.Note{
+				Kind: review.OptionLost, Subjects: []string{d.Interface}, Details: []string{name},
+			})
 		}
 	}
 }
