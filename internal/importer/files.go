@@ -104,11 +104,7 @@ func unfinishedText(c *candidate) ([]byte, error) {
 	if diags.HasErrors() {
 		return nil, diags
 	}
-	resource := file.Body().Blocks()[0].Body()
-	lifecycle := resource.FirstMatchingBlock("lifecycle", nil)
-	if lifecycle == nil {
-		lifecycle = resource.AppendNewBlock("lifecycle", nil)
-	}
+	lifecycle := file.Body().Blocks()[0].Body().FirstMatchingBlock("lifecycle", nil)
 	lifecycle.Body().SetAttributeRaw("ignore_changes", hclwrite.TokensForIdentifier("all"))
 	file.Body().AppendNewline()
 	block := file.Body().AppendNewBlock("import", nil).Body()

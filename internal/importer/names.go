@@ -177,8 +177,21 @@ func (j *job) isHeld(fits func(known) bool) bool {
 	i := slices.IndexFunc(j.known, func(k known) bool { return k.stored && fits(k) })
 	if i >= 0 && !slices.Contains(j.held, j.known[i].at.String()) {
 		j.held = append(j.held, j.known[i].at.String())
+		j.warnIfBlockless(j.known[i])
 	}
 	return i >= 0
+}
+
+// warnIfBlockless helps one who has deleted an imported guest's file, and imports again to get it back.
+func (j *job) warnIfBlockless(k known) {
+	root := j.Config.Root
+	if len(k.at.Module) > 0 || root.Resources[k.at.Resource] != nil || k.host() == "" || k.template {
+		return
+	}
+	j.Warn(fault.New(fault.Configuration, "Guest has no block",
+		"%s is in the state but not in the configuration, so tofu may plan to destroy it.", k.at).
+		Then("Put its file back. For a new one, run `fleet-vms apply %[1]s --state forgotten --allow %[1]s:forget`, "+
+			"and import it again.", k.host()))
 }
 
 // noSuchGuest fails only that name if it may be the name of a guest that could not be read.

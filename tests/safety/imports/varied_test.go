@@ -24,6 +24,10 @@ const plainBlock = `resource "proxmox_virtual_environment_vm" "plain" {
   scsi_hardware = "virtio-scsi-single"
   boot_order    = ["scsi0", "ide2", "net0"]
 
+  # It has no agent. With these, fleet-vms shuts it down cleanly.
+  timeout_shutdown_vm = 300
+  timeout_stop_vm     = 420
+
   operating_system {
     type = "l26"
   }
@@ -53,6 +57,10 @@ const plainBlock = `resource "proxmox_virtual_environment_vm" "plain" {
     bridge      = "vmbr0"
     firewall    = true
     mac_address = %q
+  }
+
+  lifecycle {
+    prevent_destroy = true
   }
 }
 `
@@ -111,7 +119,7 @@ func TestVariedGuestsAreImportedAndPlanNoChange(t *testing.T) {
 		t.Errorf("the web UI's VM is\n%s", got)
 	}
 	for path, text := range r.files() {
-		for _, unwanted := range []string{password, "*****", "timeout_", "ipv4_addresses", "import {", "= null"} {
+		for _, unwanted := range []string{password, "*****", "timeout_create", "ipv4_addresses", "import {", "= null"} {
 			if strings.Contains(path, "imported-") && strings.Contains(text, unwanted) {
 				t.Errorf("%s has %q", path, unwanted)
 			}

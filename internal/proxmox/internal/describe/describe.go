@@ -31,6 +31,10 @@ func (s Source) Type() string {
 	return guest.VMType
 }
 
+func (s Source) hasAgent() bool {
+	return s.Options.Part("agent", "") == "1" || s.Options.Part("agent", "enabled") == "1"
+}
+
 func slot(key string) int {
 	n, _ := strconv.Atoi(key[len(guest.Family(key)):]) // 0 for an option with no number
 	return n

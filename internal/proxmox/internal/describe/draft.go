@@ -3,6 +3,7 @@ package describe
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -72,12 +73,31 @@ func (d *Draft) adjustContainer() {
 		d.withhold("environment_variables")
 	}
 	d.holdSlots("mp", "mount_point")
-	d.holdSlots("dev", "device_passthrough")
-	if d.source.mispairsAddresses() {
-		const why = "The provider skips a card with no address when it reads, so an edit would move the addresses."
-		d.ignore(cty.GetAttrPath("network_interface"), why)
-		d.ignore(cty.GetAttrPath("initialization").IndexInt(0).GetAttr("ip_config"), why)
+	for i, mount := range read.Get("mount_point").List() {
+		if mount.Get("size").Text() != "" {
+			d.ignore(cty.GetAttrPath("mount_point").IndexInt(i).GetAttr("size"),
+				"Grow a mount in Proxmox. The provider would replace the container for another size.")
+		}
 	}
+	d.holdSlots("dev", "device_passthrough")
+	switch {
+	case d.source.hasGap("net"):
+		d.holdCards("The provider does not read the gap among the net slots, so an edit would move the cards.")
+	case d.source.mispairsAddresses():
+		d.holdCards("The provider skips a card with no address when it reads, so an edit would move the addresses.")
+	}
+}
+
+// holdCards keeps an edit from a container's cards and their addresses, which the provider writes together.
+func (d *Draft) holdCards(why string) {
+	d.ignore(cty.GetAttrPath("network_interface"), why)
+	d.ignore(cty.GetAttrPath("initialization").IndexInt(0).GetAttr("ip_config"), why)
+	d.noteHeld("net")
+}
+
+func (d *Draft) noteHeld(option string) {
+	d.notes = append(d.notes, strings.Join(d.source.keys(option), ", ")+
+		": edit these in Proxmox, since the provider would mix up their slots")
 }
 
 // mispairsAddresses reports whether a container's card with no address comes before one that has any.
@@ -100,6 +120,7 @@ func (d *Draft) holdSlots(option, name string) {
 	if d.source.hasGap(option) && len(guest.Of(d.value).Get(name).List()) > 0 {
 		d.ignore(cty.GetAttrPath(name),
 			"The provider does not read the gap among the "+option+" slots, so an edit would go to the wrong ones.")
+		d.noteHeld(option)
 	}
 }
 

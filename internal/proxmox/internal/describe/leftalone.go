@@ -77,6 +77,9 @@ func (s Source) oddDisk(key string) string {
 	if strings.HasPrefix(s.Options.Volume(key), "/") {
 		oddities = append(oddities, "a disk of the node, so only root@pam can edit this guest's disks")
 	}
+	if strings.Contains(s.Options.Volume(key), ":iso/") && s.Options.Part(key, "media") == "" {
+		oddities = append(oddities, "an ISO as a disk, for which Proxmox may refuse any edit of this guest's disks")
+	}
 	base, _, inFolder := strings.Cut(s.Options.Volume(key), "/vm-")
 	if inFolder && strings.Contains(base, "base-") {
 		oddities = append(oddities, "its link to a template's disk")

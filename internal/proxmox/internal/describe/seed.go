@@ -77,6 +77,11 @@ func Seed(b *schema.Block, defaults cty.Value, s Source) cty.Value {
 	}
 	set["migrate"] = cty.True                   // Without it, another node_name means a new, blank VM.
 	set["scsi_hardware"] = cty.StringVal("lsi") // Proxmox's default, which the read leaves as it is
+
+	// With no agent, the provider would cut its power for each restart. These timeouts give it a guest.Grace.
+	if !s.hasAgent() {
+		set["timeout_shutdown_vm"], set["timeout_stop_vm"] = cty.NumberIntVal(300), cty.NumberIntVal(420)
+	}
 	for name, list := range vmBlocks(s) {
 		var blocks []cty.Value
 		for _, own := range list {

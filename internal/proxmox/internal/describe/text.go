@@ -50,9 +50,12 @@ func (d *Draft) Text(label string, provider hcl.Traversal) []byte {
 		body.AppendNewline()
 	}
 	d.write(body, nil, d.schema, d.value, guest.Of(d.defaults))
+	body.AppendNewline()
+	lifecycle := body.AppendNewBlock("lifecycle", nil).Body()
+	// tofu asks no consent to replace a guest, as for a container's new mount, and this block could only make a blank one.
+	lifecycle.SetAttributeValue("prevent_destroy", cty.True)
 	if len(d.ignored) > 0 {
-		body.AppendNewline()
-		body.AppendNewBlock("lifecycle", nil).Body().SetAttributeRaw("ignore_changes", d.ignoreList())
+		lifecycle.SetAttributeRaw("ignore_changes", d.ignoreList())
 	}
 	return file.Bytes()
 }
@@ -72,6 +75,10 @@ func (d *Draft) write(body *hclwrite.Body, at cty.Path, b *schema.Block, v cty.V
 		case a.Required && v.GetAttr(name).IsNull() && a.Type == cty.String:
 			body.SetAttributeValue(name, cty.StringVal(""))
 		case isWritten(name, a, guest.Of(v), defaults.Get(name)):
+			if name == "timeout_shutdown_vm" {
+				body.AppendNewline()
+				body.AppendUnstructuredTokens(comment("It has no agent. With these, fleet-vms shuts it down cleanly."))
+			}
 			body.SetAttributeRaw(name, tokensFor(name, v.GetAttr(name)))
 		}
 	}

@@ -63,7 +63,15 @@ func (s *subject) files(ctx context.Context) {
 
 func (s *subject) images(ctx context.Context) {
 	if s.creates() && !s.clones() {
-		s.refuse(s.missing(ctx, s.after.Value.Get("operating_system", "template_file_id").Text(), image))
+		template := s.after.Value.Get("operating_system", "template_file_id")
+		s.refuse(s.missing(ctx, template.Text(), image))
+		// The provider finds that out only after it has destroyed the old one.
+		if s.after.Container && template.Text() == "" && !template.Unknown() {
+			s.refuse(fault.New(fault.Guard, "Container has no template",
+				"%s would be made anew, and its block names nothing to make it from, as after an import.", s.name()).
+				Then("To keep one that exists, make the change in Proxmox and then in its block. " +
+					"To get a blank one, set its template_file_id."))
+		}
 	}
 	for _, d := range s.after.Value.Get("disk").List() {
 		// The provider fills only a disk that it adds.
