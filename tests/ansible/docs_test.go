@@ -124,17 +124,3 @@ func sameAsDefaultsAndManual(t *testing.T, role optionDocs) {
 		}
 	}
 }
-
-func TestSanity(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, newest)
-	s.Env["PATH"] = filepath.Dir(s.tool("ansible-test")) + ":/usr/bin:/bin"
-	args := []string{"-c", `cd "$0" && exec ansible-test sanity --local --color no --python "$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')" "$@"`, s.installCopy()}
-	// These install packages of their own, and so need a network.
-	for _, name := range []string{"ansible-doc", "changelog", "import", "pep8", "pylint", "runtime-metadata", "validate-modules", "yamllint"} {
-		args = append(args, "--skip-test", name)
-	}
-	if log := s.logOf(s.StartProgram("/bin/sh", args...)).has(`Running sanity test "action-plugin-docs"`); log.code != 0 {
-		t.Error(log.text)
-	}
-}

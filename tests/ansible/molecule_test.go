@@ -17,6 +17,9 @@ func TestMolecule(t *testing.T) {
 	}
 	for _, scenario := range []string{"default", "postgres", "refused"} {
 		t.Run(scenario, func(t *testing.T) {
+			if scenario == "postgres" && !testkit.Whole() {
+				t.Skip("a part of the whole suite alone")
+			}
 			t.Parallel()
 			s := newSite(t, newest)
 			s.allow("chmod", "mkdir", "nohup", "rm", "sleep")
