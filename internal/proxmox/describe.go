@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -125,16 +126,31 @@ func (f *Found) ReadPending(ctx context.Context) error {
 // agentPatience is how long an agent that gave the read no answer may take for a second question.
 const agentPatience = 10 * time.Second
 
-// hasSilentAgent reports whether Proxmox says that a running VM's agent is not there, although it is enabled.
+// hasSilentAgent reports whether the provider would wait in vain for a running VM's address:
+// its agent is enabled, but is not there or has none to tell.
 func (f *Found) hasSilentAgent(ctx context.Context, read cty.Value) bool {
 	g := guest.Read(f.Type(), read)
-	if !g.Started || !g.Agent || len(g.Value.Get("network_interface_names").List()) > 0 {
+	if !g.Started || !g.Agent || len(g.Reported()) > 0 {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, agentPatience)
 	defer cancel()
-	err := f.client.Call(ctx, http.MethodGet, g.Ref().Path()+"/agent/network-get-interfaces", nil, nil)
-	return api.Code(err) == http.StatusInternalServerError
+	var answer struct {
+		Result []struct {
+			Addresses []struct {
+				IP netip.Addr `json:"ip-address"`
+			} `json:"ip-addresses"`
+		}
+	}
+	err := f.client.Call(ctx, http.MethodGet, g.Ref().Path()+"/agent/network-get-interfaces", nil, &answer)
+	for _, card := range answer.Result {
+		for _, address := range card.Addresses {
+			if address.IP.IsGlobalUnicast() {
+				return false
+			}
+		}
+	}
+	return err == nil || api.Code(err) == http.StatusInternalServerError
 }
 
 // attempts bounds the drafts of one block: the first, one without what the provider refuses, and one more to settle it.

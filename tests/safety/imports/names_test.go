@@ -4,6 +4,7 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
@@ -111,6 +112,22 @@ func TestAGuestThatCannotBeImportedFailsAlone(t *testing.T) {
 
 	r.Env["PROXMOX_VE_API_TOKEN"] = "fleet@pve!wrong=00000000-0000-0000-0000-000000000000"
 	r.has(r.run(1, "import", "--all").Msg, "refuses the token")
+}
+
+// Without a timeout, each plan of tofu's would wait 15 minutes for the address.
+func TestAnAgentWithNoAddressGetsAShortTimeout(t *testing.T) {
+	r := newRig(t, "")
+	r.Sim.SetAgent("waiting", pvesim.Agent{LeaseDelay: time.Hour})
+	for vmid, name := range map[int]string{100: "leased", 101: "waiting"} {
+		r.Sim.AddGuest(small(vmid, name))
+		r.Sim.Set(vmid, options{"agent": "1"})
+		r.Sim.SetRunning(vmid, true)
+	}
+	r.run(0, "import", "--all")
+	r.has(r.read("imported-waiting.tf"), `timeout = "10s"`)
+	if text := r.read("imported-leased.tf"); strings.Contains(text, `"10s"`) {
+		t.Errorf("an agent that tells an address has a timeout:\n%s", text)
+	}
 }
 
 func TestEachServerGetsItsOwnGuestsOnce(t *testing.T) {

@@ -20,7 +20,7 @@ type Source struct {
 	Pending     []string // the options whose changes wait for its next start
 	Pool        string
 	HA          bool
-	SilentAgent bool // it runs with its agent enabled, and that does not answer
+	SilentAgent bool // it runs with its agent enabled, and that tells no address
 }
 
 // Type returns the provider's resource type for the guest.

@@ -34,8 +34,8 @@ func leftAlone(s Source) []string {
 			". The block has the new values, which the guest gets at its next start")
 	}
 	if s.SilentAgent {
-		notes = append(notes, "agent: enabled but silent, so its timeout is "+silentAgentTimeout+
-			". Remove that once the agent runs")
+		notes = append(notes, "agent: enabled, but it tells no address, so its timeout is "+silentAgentTimeout+
+			". Remove that once it does")
 	}
 	return notes
 }
