@@ -22,6 +22,8 @@ SCRIPTS := .ci/run scripts/fleet-vms tests/ansible/lint tests/proxmox/settings.s
 
 export PATH := $(PATH):$(TOOLS)/go/bin
 export CGO_ENABLED := 0
+# As for a release, so that lint, the tests and the tests of a release compile each dependency once.
+export GOFLAGS += -trimpath
 WITH_ANSIBLE := PATH="$(TOOLS)/ansible-2.20/bin:$(TOOLS)/ansible/bin:$$PATH" LC_ALL=C.UTF-8
 
 # Nothing of the machine, its settings or the time goes in, so a rebuild gives the same bytes.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -15,9 +14,19 @@ import (
 var TofuVersions = []string{"1.11.5", "1.9.1"}
 
 // Root returns the project's top folder.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+func Root() string { return root }
+
+// root is found from where the process starts, since a test may move and -trimpath hides the sources.
+var root = findRoot()
+
+func findRoot() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "galaxy.yml")); err == nil {
+			break
+		}
+	}
+	return dir
 }
 
 // Tool returns the path of something under .tools. Tests that need a real

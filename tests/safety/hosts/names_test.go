@@ -42,6 +42,7 @@ module "node" {
 }
 resource "proxmox_virtual_environment_container" "box" {
   STOPPED
+  operating_system { template_file_id = "local:vztmpl/debian.tar.zst" }
   dynamic "initialization" {
     for_each = ["box"]
     content { hostname = initialization.value }
