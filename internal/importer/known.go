@@ -189,7 +189,7 @@ func (j *job) matchBlock(c *candidate) {
 	}
 	own := j.known[i]
 	c.described, c.Addr, c.host = true, own.at, own.host()
-	which := "--extra-targets '" + own.at.String() + "'"
+	which := "--extra-target '" + own.at.String() + "'"
 	if c.host != "" && !own.template {
 		which = c.host
 	}

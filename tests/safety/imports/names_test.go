@@ -159,3 +159,19 @@ func TestEachServerGetsItsOwnGuestsOnce(t *testing.T) {
 	f.Plan("app-100", "app-2-100", "id01-150", "id01", "--strict").Unchanged()
 	f.Tofu("1.9.1").PlansNoChange()
 }
+
+func TestTheAdviceForAConfiguredTemplateCanBeFollowed(t *testing.T) {
+	r := newRig(t, `
+resource "VM" "golden" {
+  name      = "golden"
+  node_name = "pve1"
+  vm_id     = 900
+  template  = true
+}
+`)
+	r.Sim.AddGuest(pvesim.Guest{VMID: 900, Config: options{"name": "golden", "template": "1"}})
+	const address = "proxmox_virtual_environment_vm.golden"
+	r.has(r.run(3, "import", "golden").guest(900).Reason, "apply --extra-target '"+address+"' --state adopted")
+	r.Apply("--extra-target", address, "--state", "adopted").OK()
+	r.has(r.CLI("list").Stdout, address)
+}
