@@ -3,12 +3,9 @@ package guests
 
 import (
 	"fmt"
-	"io/fs"
 	"strings"
 	"testing"
-	"testing/fstest"
 
-	"fleet.vms/collection"
 	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
 )
@@ -29,18 +26,7 @@ type project struct {
 func newProject(t *testing.T, layout *pvesim.Layout) project {
 	t.Helper()
 	t.Parallel()
-	files := fstest.MapFS{}
-	err := fs.WalkDir(collection.Project, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := fs.ReadFile(collection.Project, path)
-		files["envs/prod/"+path] = &fstest.MapFile{Data: data}
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	files := testkit.GeneralConfig(t)
 	f := testkit.NewFleet(t, testkit.FleetOptions{Config: files, Sim: pvesim.Options{Layout: layout}})
 	f.Env["FLEET_VMS_PROJECT_DIR"] = "envs/prod"
 	f.Env["PROXMOX_VE_API_TOKEN"] = f.Sim.Token()

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"fleet.vms/collection"
 	"fleet.vms/internal/importer"
 	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
@@ -56,18 +55,7 @@ func newRig(t *testing.T, main string) *rig {
 func newProject(t *testing.T, variables string) *rig {
 	t.Helper()
 	t.Parallel()
-	files := fstest.MapFS{}
-	err := fs.WalkDir(collection.Project, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := fs.ReadFile(collection.Project, path)
-		files["envs/prod/"+path] = &fstest.MapFile{Data: data}
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	files := testkit.GeneralConfig(t)
 	r := newRigOf(t, files, variables)
 	r.Env["TF_VAR_endpoint"] = r.Sim.Endpoint()
 	return r
