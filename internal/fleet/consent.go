@@ -12,13 +12,14 @@ import (
 const (
 	destroy  = "destroy"
 	replace  = "replace"
+	rebuild  = "rebuild"
 	forget   = "forget"
 	detach   = "detach"
 	recreate = "recreate"
 	down     = "down"
 )
 
-var actions = []string{destroy, replace, forget, detach, recreate, down}
+var actions = []string{destroy, replace, rebuild, forget, detach, recreate, down}
 
 // grant is one NAME:ACTION. A VM's name is in lower case, and an address is as addr prints it.
 type grant struct{ name, action string }

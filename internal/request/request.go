@@ -49,12 +49,14 @@ type Request struct {
 	All          bool // the whole configuration
 	Strict       bool // what would end green with no VM fails
 
-	State   string // "present", "adopted", "absent" or "forgotten"
-	Check   bool
-	Allow   []string // each NAME:ACTION, or several with commas between
-	Restart string   // "allow", "refuse" or "defer"
-	MaxDown int
-	Last    []string
+	State     string   // "present", "rebuilt", "adopted", "absent" or "forgotten"
+	KeepDisks []string // by interface: what a rebuild or a replace carries over
+	Check     bool
+	Allow     []string // each NAME:ACTION, or several with commas between
+	Restart   string   // "allow", "refuse" or "defer"
+	OnFailure string   // "stop" or "revert"
+	MaxDown   int
+	Last      []string
 
 	Ready        []string // each agent, tcp:PORT or a URL
 	ReadyTimeout time.Duration

@@ -219,23 +219,32 @@ func (req *Request) table() []Option {
 		},
 		{
 			Name: "state", For: runs, Field: &req.State, Default: "present",
-			Choices: []string{"present", "adopted", "absent", "forgotten"},
+			Choices: []string{"present", "rebuilt", "adopted", "absent", "forgotten"},
 			Help:    "what should become of the VMs",
 			Doc: []string{
 				"V(present) makes or changes each VM, and V(adopted) takes an existing one into the state.",
-				"V(absent) destroys it, and V(forgotten) drops it from the state alone. " +
-					"These two need consent in O(allow).",
+				"V(rebuilt) gives it new disks, V(absent) destroys it, " +
+					"and V(forgotten) drops it from the state alone. These three need consent in O(allow).",
 			},
-			Manual: "Can also be [`adopted`, `absent` or `forgotten`](day-two.md).",
+			Manual: "Can also be [`rebuilt`, `adopted`, `absent` or `forgotten`](day-two.md).",
+		},
+		{
+			Name: "keep_disks", For: runs, Field: &req.KeepDisks,
+			Help: "the `INTERFACES` of the disks that a rebuild or a replace carries over, as in scsi2",
+			Doc: []string{
+				"The disks that a rebuild or a replace carries over, by interface, as in V(scsi2).",
+				"Each VM that is rebuilt or replaced must have all of them.",
+			},
+			Manual: "The disks that a rebuild or a replace keeps.",
 		},
 
 		// Consent and order.
 		{
 			Name: "allow", For: runs, Field: &req.Allow, KeepCommas: true,
-			Help: "consent as `NAME:ACTION` (destroy, replace, forget, detach, recreate, down); repeatable",
+			Help: "consent as `NAME:ACTION` (destroy, replace, rebuild, forget, detach, recreate, down); repeatable",
 			Doc: []string{
 				"Consent as C(NAME:ACTION), where NAME is a VM or an address. There is no wildcard.",
-				"The actions are C(destroy), C(replace), C(forget), C(detach), C(recreate) and C(down).",
+				"The actions are C(destroy), C(replace), C(rebuild), C(forget), C(detach), C(recreate) and C(down).",
 				"With C(down), a VM that a run took down, and that has not come back, no longer holds up the others.",
 			},
 			Manual: "[Consent](plans.md#give-consent), as `NAME:ACTION`.",
@@ -315,6 +324,16 @@ func (req *Request) table() []Option {
 			Help:   "how long a guest may take to answer",
 			Doc:    []string{"How long a guest may take to answer O(ready), in seconds or as in V(30m)."},
 			Manual: "How long to wait for that.",
+		},
+		{
+			Name: "on_failure", For: runs, Field: &req.OnFailure, Default: "stop", FromEnv: true,
+			Choices: []string{"stop", "revert"},
+			Help:    "what to do with a restarted VM that does not become ready",
+			Doc: []string{
+				"What to do with a guest that starts on its new settings, but does not become ready.",
+				"V(stop) leaves it as it is, and V(revert) puts its old settings back. Both stop the roll.",
+			},
+			Manual: "`revert` puts the old settings back if a guest does not become ready.",
 		},
 
 		// The result.

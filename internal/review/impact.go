@@ -16,13 +16,14 @@ const (
 	ImpactStop    Impact = "stop"
 	ImpactDetach  Impact = "detach"
 	ImpactCreate  Impact = "create"
+	ImpactRebuild Impact = "rebuild"
 	ImpactReplace Impact = "replace"
 	ImpactDestroy Impact = "destroy"
 )
 
 var mildestFirst = []Impact{
 	ImpactNone, ImpactLive, ImpactStart, ImpactMigrate, ImpactRestart, ImpactUnknown,
-	ImpactStop, ImpactDetach, ImpactCreate, ImpactReplace, ImpactDestroy,
+	ImpactStop, ImpactDetach, ImpactCreate, ImpactRebuild, ImpactReplace, ImpactDestroy,
 }
 
 // Worse returns the worse of two impacts.

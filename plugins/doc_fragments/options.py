@@ -153,14 +153,21 @@ options:
   state:
     description:
       - V(present) makes or changes each VM, and V(adopted) takes an existing one into the state.
-      - V(absent) destroys it, and V(forgotten) drops it from the state alone. These two need consent in O(allow).
+      - V(rebuilt) gives it new disks, V(absent) destroys it, and V(forgotten) drops it from the state alone. These
+        three need consent in O(allow).
     type: str
-    choices: [present, adopted, absent, forgotten]
+    choices: [present, rebuilt, adopted, absent, forgotten]
     default: present
+  keep_disks:
+    description:
+      - The disks that a rebuild or a replace carries over, by interface, as in V(scsi2).
+      - Each VM that is rebuilt or replaced must have all of them.
+    type: list
+    elements: str
   allow:
     description:
       - Consent as C(NAME:ACTION), where NAME is a VM or an address. There is no wildcard.
-      - The actions are C(destroy), C(replace), C(forget), C(detach), C(recreate) and C(down).
+      - The actions are C(destroy), C(replace), C(rebuild), C(forget), C(detach), C(recreate) and C(down).
       - With C(down), a VM that a run took down, and that has not come back, no longer holds up the others.
     type: list
     elements: str
@@ -218,6 +225,13 @@ options:
       - How long a guest may take to answer O(ready), in seconds or as in V(30m).
     type: str
     default: 5m
+  on_failure:
+    description:
+      - What to do with a guest that starts on its new settings, but does not become ready.
+      - V(stop) leaves it as it is, and V(revert) puts its old settings back. Both stop the roll.
+    type: str
+    choices: [stop, revert]
+    default: stop
   outputs:
     description:
       - The only outputs to return. The default is all that are not sensitive.

@@ -64,7 +64,7 @@ func (r reference) String() string { return r.Address + " " + r.Time.UTC().Forma
 
 // fitsFormatOne reports whether the first release would understand the operation.
 func (op Operation) fitsFormatOne() bool {
-	return op.Key == "" && slices.Contains([]Kind{Restart, "create", "update", "replace", "delete"}, op.Kind)
+	return op.Key == "" && (op.Kind == Restart || op.Kind.isChange())
 }
 
 func opening(op Operation) entry {

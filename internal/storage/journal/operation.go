@@ -29,14 +29,25 @@ type Operation struct {
 	Detail   json.RawMessage `json:"detail,omitempty"` // its step and its data, which its owner alone reads
 }
 
-// slot is where an operation is kept. An address has one for a restart and one for a change, and more by key.
+// slot is where an operation is kept. An address has one for a plan's change,
+// one for each other kind, such as a restart, and more by key.
 type slot struct {
 	address string
-	restart bool
+	kind    Kind // "" for a plan's change
 	key     string
 }
 
-func (op Operation) slot() slot { return slot{op.Address, op.Kind == Restart, op.Key} }
+// isChange reports whether the kind is an action of a plan.
+func (k Kind) isChange() bool {
+	return slices.Contains([]Kind{"create", "update", "replace", "delete"}, k)
+}
+
+func (op Operation) slot() slot {
+	if op.Kind.isChange() {
+		return slot{address: op.Address, key: op.Key}
+	}
+	return slot{op.Address, op.Kind, op.Key}
+}
 
 // Write records an operation, and returns it as it was stored. One that came from the journal takes
 // its own place, as its next step. A new one, which has no Time, never takes another's.

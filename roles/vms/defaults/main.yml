@@ -72,6 +72,9 @@ vms_extra_targets: []
 # present makes or changes each VM, and adopted takes an existing one into the state.
 vms_state: present
 
+# The disks that a rebuild or a replace carries over, by interface, as in scsi2.
+vms_keep_disks: []
+
 # Consent as NAME:ACTION, where NAME is a VM or an address. There is no wildcard.
 vms_allow: []
 
@@ -105,6 +108,9 @@ vms_ready: []
 
 # How long a guest may take to answer vms_ready, in seconds or as in 30m.
 vms_ready_timeout: 5m
+
+# What to do with a guest that starts on its new settings, but does not become ready.
+vms_on_failure: stop
 
 # The only outputs to return. The default is all that are not sensitive.
 vms_outputs:
