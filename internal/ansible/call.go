@@ -38,6 +38,8 @@ type call struct {
 	PerHost      bool   `json:"per_host"`     // each host runs the role's tasks by itself
 	Semaphore    any    `json:"semaphore"`    // semaphore_vars.task_details, if the play has it
 
+	Whole wholePlay `json:"whole_play"`
+
 	InventoryDirs []string `json:"inventory_dirs"` // of all hosts; InventoryDir is the first one's
 
 	Source string `json:"source"` // the inventory plugin's file
@@ -87,6 +89,7 @@ func (c call) withProject() call {
 // answer does what c asks and shapes the result for its caller.
 func (c call) answer(ctx context.Context, engine Engine, progress func(string)) answer {
 	args, err := c.withProject().withConsents().arguments()
+	args.Batches = c.withProject().batches()
 	result := func(runner Runner) *report.Result {
 		if err != nil {
 			return refusal(err)

@@ -3,7 +3,6 @@ package ansible
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/values"
@@ -35,7 +34,7 @@ func (c call) withConsents() call {
 		}
 		asked := vmsOf(own.Hosts)
 		for _, entry := range entries {
-			counts := namesOneOf(entry, asked) || !namesOneOf(entry, inRun)
+			counts := fleet.NamesOneOf(entry, asked) || !fleet.NamesOneOf(entry, inRun)
 			if counts && !slices.Contains(allow, any(entry)) {
 				allow = append(allow, entry)
 			}
@@ -52,13 +51,4 @@ func vmsOf(hosts any) []fleet.Host {
 		return nil
 	}
 	return a.Hosts
-}
-
-// namesOneOf reports whether an entry of allow is about the VM of one of hosts, by name or as an address's key.
-func namesOneOf(entry string, hosts []fleet.Host) bool {
-	entry = strings.ToLower(entry)
-	name, _, _ := strings.Cut(entry, ":")
-	return slices.ContainsFunc(hosts, func(h fleet.Host) bool {
-		return strings.TrimSpace(name) == h.VM || strings.Contains(entry, `["`+h.VM+`"]`)
-	})
 }

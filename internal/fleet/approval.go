@@ -24,8 +24,9 @@ type Approval struct {
 	Approve string // the digest that was approved; "" for none
 	Require bool   // a change needs one
 	MaxAge  time.Duration
-	Serial  bool // the play runs in batches
 	Check   bool // check mode, which is how a digest is had, so Require does not apply
+	// Play is set if the run is one batch of a play, whose whole plan has passed. The batch must be a part of that.
+	Play *PlayPlan
 }
 
 // Digest returns the approved digest in the one spelling under which it is
@@ -34,14 +35,7 @@ func (a Approval) Digest() string { return strings.ToLower(strings.TrimSpace(a.A
 
 // Validate refuses what can be told without a plan, so that a run can fail early.
 func (a Approval) Validate() error {
-	switch {
-	case a.Digest() == "":
-		return nil
-	case a.Serial:
-		return fault.New(fault.Request, "A digest can't be used with serial",
-			"Each batch has a plan of its own, and a digest approves one plan once.").
-			Then("Run this role in a play without serial; vms_max_down limits how many VMs are down at once.")
-	case !digestPattern.MatchString(a.Digest()):
+	if a.Digest() != "" && !digestPattern.MatchString(a.Digest()) {
 		return fault.New(fault.Request, "Invalid vms_approve", "%.80q is not a digest.", a.Approve).
 			Then("Copy the whole digest that the plan printed: three groups with dashes between.")
 	}

@@ -54,6 +54,8 @@ type Parts struct {
 	Consent       Consent
 	Mode          []string // each other option that bears on what an apply does, as in "restart=defer"
 	Review        *review.Review
+
+	Variables string // a hash of the variables. It is for a PlayPlan, and no part of a digest.
 }
 
 // Digest returns the short text that stands for this plan, made at the given time.
@@ -62,26 +64,41 @@ func (p Parts) Digest(at time.Time) string { return p.hashes().digest(at) }
 type partHashes [len(partNames)][sha256.Size]byte
 
 func (p Parts) hashes() partHashes {
-	var providers, targets []string
-	for _, pkg := range p.Providers {
-		providers = append(providers, pkg.Provider.String()+" "+pkg.Version+" "+pkg.Hash)
-	}
+	var targets []string
 	for _, t := range p.Targets {
 		targets = append(targets, t.String())
 	}
 	changes := map[string]any{}
 	for _, it := range p.Review.Items {
-		// Free memory never stands still. So a digest holds a placed guest's source, but not its node or its download.
-		if it.Changes() && (it.Guest || !it.Placed) {
+		if inDigest(it) {
 			changes[it.Key()] = []any{p.Review.Endpoints[it.Provider], approvedFields(it)}
 		}
 	}
 	consents := [][]string{p.Consent.List(), set(p.Mode)}
 	var out partHashes
-	for i, part := range []any{p.Configuration, set(providers), set(targets), consents, changes} {
+	for i, part := range []any{p.Configuration, p.providers(), set(targets), consents, changes} {
 		out[i] = sha256.Sum256(encode(part))
 	}
 	return out
+}
+
+func (p Parts) providers() []string {
+	var all []string
+	for _, pkg := range p.Providers {
+		all = append(all, pkg.Provider.String()+" "+pkg.Version+" "+pkg.Hash)
+	}
+	return set(all)
+}
+
+// inDigest reports whether a digest has an item.
+// Free memory never stands still. So it holds a placed guest's source, but not its node or its download.
+func inDigest(it *review.Item) bool { return it.Changes() && (it.Guest || !it.Placed) }
+
+func movedFrom(it *review.Item) string {
+	if it.MovedFrom == nil {
+		return ""
+	}
+	return it.MovedFrom.String()
 }
 
 func (h partHashes) hint(part int) string { return digits.EncodeToString(h[part][:])[:hintLength] }
@@ -112,17 +129,13 @@ func approvedFields(it *review.Item) any {
 			}
 		}
 	}
-	movedFrom := ""
-	if it.MovedFrom != nil {
-		movedFrom = it.MovedFrom.String()
-	}
 	var erased []string
 	for _, v := range it.Erases {
 		erased = append(erased, erasure(v))
 	}
 	approved := []any{
-		it.Action, it.Cause, it.CreateFirst, it.Provider.String(), movedFrom, it.ImportID, before["id"], differences,
-		it.Impact, it.Restarts(), it.Stops, it.Owed, set(it.Detaches), set(erased),
+		it.Action, it.Cause, it.CreateFirst, it.Provider.String(), movedFrom(it), it.ImportID, before["id"],
+		differences, it.Impact, it.Restarts(), it.Stops, it.Owed, set(it.Detaches), set(erased),
 	}
 	for _, c := range it.Commands {
 		approved = append(approved, []any{c.OnDestroy, c.Continues, c.Arguments})

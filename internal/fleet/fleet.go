@@ -20,6 +20,7 @@ type Verdict struct {
 	Warnings fault.List
 	Remarks  []Remark
 	Digest   string // set by Judge alone
+	Parts    Parts  // likewise
 }
 
 // Remark is something that a check passed over. It is no fault, but belongs in the log.

@@ -29,6 +29,8 @@ type Guards struct {
 
 	Forgetting []*review.Unsettled // the creates that the run gives up on
 	Unready    []addr.Instance     // the guests that earlier runs started, and that have not answered vms_ready since
+
+	Elsewhere func(grant string) bool // reports whether another batch of the play may need a consent; may be nil
 }
 
 // Check judges each item. Nothing is destroyed, replaced or forgotten without consent,
@@ -68,7 +70,9 @@ func (g Guards) Check(r *review.Review) Verdict {
 		j.forgotten(u)
 	}
 	j.orphans(r)
-	unused := slices.DeleteFunc(g.Consent.List(), func(grant string) bool { return j.used[grant] })
+	unused := slices.DeleteFunc(g.Consent.List(), func(grant string) bool {
+		return j.used[grant] || g.Elsewhere != nil && g.Elsewhere(grant)
+	})
 	if len(unused) > 0 && len(r.Failures) == 0 { // What could not be planned may need it.
 		j.file(fault.New(fault.Request, "Consent was not used", "Nothing in this plan needs %s.", and(unused)).
 			Then("Check the spelling, or take it out of vms_allow so that it can't apply to a later plan."), false)

@@ -14,6 +14,7 @@ type Goal struct {
 	Check bool
 
 	Hosts       []Host
+	PlayHosts   []Host   // of all batches, if the run is one of a play's
 	NoInventory bool     // the hosts are bare VM names, so no network is compared
 	Typed       bool     // a person typed the names, so one that leads to nothing is an error
 	Template    string   // vms_target
@@ -57,6 +58,7 @@ type Evidence struct {
 	Unready    []addr.Instance // likewise
 
 	Configuration string // see Parts
+	Variables     string // likewise
 	Providers     []ProviderPackage
 	Now           time.Time
 	Spent         bool // the approved digest was used before
@@ -69,6 +71,7 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	v.Add(Guards{
 		Targets: g.Targets, Entries: e.Entries, Consent: g.Consent, Forgetting: g.Forgets(r), Unready: e.Unready,
 		RefuseRestart: e.Policy.Restart == "refuse", DeferRestart: e.Policy.Restart == "defer", BuiltIn: e.BuiltIn,
+		Elsewhere: g.mayNeedElsewhere,
 	}.Check(r))
 	v.Add(CheckClaims(e.Roster, e.Entries))
 	v.Add(e.Entries.Undeclared(e.Undeclared, r))
@@ -81,6 +84,13 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	parts := Parts{
 		Configuration: e.Configuration, Providers: e.Providers, Targets: g.Aims(), Consent: g.Consent, Review: r,
 		Mode: []string{"state=" + g.State, "restart=" + e.Policy.Restart},
+	}
+	parts.Variables = e.Variables
+	v.Parts = parts
+	if play := g.Approval.Play; play != nil {
+		v.Digest = play.Digest
+		v.Add(play.admit(parts, g))
+		return v
 	}
 	v.Digest = parts.Digest(e.Now)
 	v.Refusals.Add(g.Approval.Pass(parts, e.Now, e.Spent))

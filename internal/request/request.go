@@ -44,6 +44,7 @@ type Request struct {
 	Serial       bool   // the play runs in batches, so Hosts is a part of it
 	Play         string // the same in all batches of one play, and in no other; "" outside a play
 	MoreBatches  bool   // a later batch of the play follows this one
+	Batches      Batches
 	Target       string // fleet.Auto, or a host's address with {name} for its VM
 	ExtraTargets []string
 	All          bool // the whole configuration

@@ -279,6 +279,7 @@ func (req *Request) table() []Option {
 			Help: "go ahead only with the plan that has this `DIGEST`",
 			Doc: []string{
 				"The digest of the plan that was read. The run applies only if it plans the same again.",
+				"With C(serial), it is the digest of the whole play, and each batch applies its part.",
 			},
 			Manual: "The digest of the plan to apply.",
 		},

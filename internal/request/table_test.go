@@ -39,7 +39,7 @@ func TestEachFieldHasARow(t *testing.T) {
 	t.Parallel()
 	// A way in fills these itself, from what it knows of the play or of the command.
 	notOptions := []string{
-		"NoInventory", "CommandLine", "Serial", "Play", "MoreBatches", "InventoryDirs", "Check", "StateOp",
+		"NoInventory", "CommandLine", "Serial", "Play", "MoreBatches", "Batches", "InventoryDirs", "Check", "StateOp",
 		"ProjectFile",
 	}
 	req := new(Request)

@@ -43,10 +43,9 @@ func readGoal(req request.Request) (fleet.Goal, error) {
 	var faults fault.List
 	g := fleet.Goal{
 		State: req.State, Check: req.Check, All: req.All, Strict: req.Strict, Template: req.Target,
-		Hosts: req.Hosts, NoInventory: req.NoInventory, Typed: req.CommandLine,
+		Hosts: req.Hosts, PlayHosts: req.Batches.Hosts, NoInventory: req.NoInventory, Typed: req.CommandLine,
 		Approval: fleet.Approval{
-			Approve: req.Approve, Require: req.RequireApproval, MaxAge: req.PlanMaxAge,
-			Serial: req.Serial, Check: req.Check,
+			Approve: req.Approve, Require: req.RequireApproval, MaxAge: req.PlanMaxAge, Check: req.Check,
 		},
 	}
 	var err error

@@ -18,6 +18,16 @@ import (
 
 // judge has the plan reviewed and judged, shows it, and returns every reason not to apply it.
 func (r *run) judge(ctx context.Context) error {
+	verdict := r.weigh(ctx)
+	r.digest = verdict.Digest
+	err := r.reportVerdict(verdict)
+	r.warnUnchecked(verdict.Parts.Providers)
+	r.showPlan(err != nil)
+	return err
+}
+
+// weigh has the plan reviewed and judged.
+func (r *run) weigh(ctx context.Context) fleet.Verdict {
 	r.Log.Doing("checking the plan")
 	policy := r.policy(ctx)
 	r.review = r.proxmox.Inspect(ctx, r.work.Plan, policy)
@@ -25,19 +35,21 @@ func (r *run) judge(ctx context.Context) error {
 	r.awaited = readAwaited(ctx, r.ledger, r.review.Items)
 	evidence := fleet.Evidence{
 		Policy: policy, Entries: r.entries, Roster: r.roster(ctx), Providers: r.usedProviders(),
-		Configuration: fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Location),
-		Now:           time.Now(), Spent: r.ledger.Journal().Spent(r.goal.Approval.Digest()),
+		Configuration: r.configuration(), Now: time.Now(), Spent: r.ledger.Journal().Spent(r.goal.Approval.Digest()),
 		BuiltIn: r.Request.Starter, Unready: r.awaited.addresses(),
 	}
 	for _, f := range r.Inputs.Undeclared {
 		evidence.Undeclared = append(evidence.Undeclared, fleet.Field(f))
 	}
-	verdict := fleet.Judge(r.review, r.goal, evidence)
-	r.digest = verdict.Digest
-	err := r.reportVerdict(verdict)
-	r.warnUnchecked(evidence.Providers)
-	r.showPlan(err != nil)
-	return err
+	if r.Request.Serial || r.goal.Approval.Play != nil {
+		evidence.Variables = r.variablesHash()
+	}
+	return fleet.Judge(r.review, r.goal, evidence)
+}
+
+// configuration says which files are applied to which state.
+func (r *run) configuration() string {
+	return fmt.Sprintf("%s %q %q", r.Config.Hash, r.Request.ProjectDir, r.Location)
 }
 
 // settleOrder leaves OpenTofu's order to each replace that has no other.
@@ -131,17 +143,24 @@ func (r *run) showPlan(refused bool) {
 	if r.Request.CommandLine && (r.goal.Check || refused) {
 		return
 	}
-	var lines []report.Change
-	for _, it := range r.review.Changing() {
-		if !it.Aside {
-			lines = append(lines, report.ChangeOf(it, report.Planned))
-		}
-	}
+	lines := r.planLines()
 	for _, line := range report.Table(lines) {
 		r.Say(line)
+	}
+	if r.Request.Serial && r.goal.Approval.Play == nil { // No play would accept one batch's own digest.
+		return
 	}
 	// A refused plan can't be approved, and an approved one needs no second digest.
 	if !refused && (r.goal.Check || (len(lines) > 0 && r.goal.Approval.Digest() == "")) {
 		r.Say("Digest: " + r.digest)
 	}
+}
+
+func (r *run) planLines() (lines []report.Change) {
+	for _, it := range r.review.Changing() {
+		if !it.Aside {
+			lines = append(lines, report.ChangeOf(it, report.Planned))
+		}
+	}
+	return lines
 }

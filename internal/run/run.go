@@ -111,6 +111,9 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	if err := r.RefuseFork(ctx, r.ledger); err != nil {
 		return err
 	}
+	if err := r.joinPlay(ctx); err != nil {
+		return err
+	}
 	if err := r.Gateway.Blocked(r.plan(ctx)); err != nil {
 		return err
 	}
@@ -127,7 +130,7 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	if !r.goal.Check {
 		r.ledger.SetOutputs(outputs.Store)
 	}
-	return errors.Join(err, outputsErr)
+	return errors.Join(err, outputsErr, r.handOn())
 }
 
 // interrupted puts the signal before what it caused, and leaves out the mere echoes of it.

@@ -8,3 +8,4 @@ from ..plugin_utils.module import ModuleAction
 
 class ActionModule(ModuleAction):
     NAME = "vms"
+    PLANS = True

@@ -10,7 +10,7 @@ from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.release import __version__
 
-from ..plugin_utils.action import FleetAction
+from ..plugin_utils.action import BATCH_OPTIONS, FleetAction
 from ..plugin_utils.party import Party
 
 PREFIX = "vms_"
@@ -51,17 +51,15 @@ class ActionModule(FleetAction):
                 "Remove run_once from the include of fleet.vms.vms. "
                 "The role runs once by itself, and each host must learn whether its VM failed."
             )
-        names = [name for name in self._task._role.get_default_vars() if name.startswith(PREFIX)]
+        names = self._variable_names()
         options = {name.removeprefix(PREFIX): value for name, value in self.reader.render(party.first, names).items()}
-        hosts = {name: self.describe(variables) for name, variables in party.hosts.items()}
-        consents = [
-            {"hosts": [hosts[name]], "allow": own.get(ALLOW)} for name, own in self._agree(party, names).items()
-        ]
+        batch = self._hosts_and_consents(party, names)
         result = self.ask(
             "role",
             party,
-            {**options, "hosts": list(hosts.values())},
-            consents=consents,
+            {**options, "hosts": batch["hosts"]},
+            consents=batch["consents"],
+            whole_play=self.whole_play(party, options),
             per_host=not self.dispatch.once,
             variable_names=[name.removeprefix(PREFIX) for name in map(str, party.first) if name.startswith(PREFIX)],
         )
@@ -72,6 +70,20 @@ class ActionModule(FleetAction):
         if result.get("refusal") and not PRINTS_ERRORS:
             self.say(result["refusal"], color=constants.COLOR_ERROR)
         return result
+
+    def scope(self, party: Party) -> dict[str, Any]:
+        names = [name for name in self._variable_names() if name.removeprefix(PREFIX) not in BATCH_OPTIONS]
+        return self._hosts_and_consents(party, names)
+
+    def _variable_names(self) -> list[str]:
+        return [name for name in self._task._role.get_default_vars() if name.startswith(PREFIX)]
+
+    def _hosts_and_consents(self, party: Party, names: list[str]) -> dict[str, Any]:
+        hosts = {name: self.describe(variables) for name, variables in party.hosts.items()}
+        consents = [
+            {"hosts": [hosts[name]], "allow": own.get(ALLOW)} for name, own in self._agree(party, names).items()
+        ]
+        return {"hosts": list(hosts.values()), "consents": consents}
 
     def _agree(self, party: Party, names: list[str]) -> dict[str, dict[str, Any]]:
         """Refuse variables that differ by host. If vms_allow does, return each host's."""

@@ -192,6 +192,7 @@ options:
   approve:
     description:
       - The digest of the plan that was read. The run applies only if it plans the same again.
+      - With C(serial), it is the digest of the whole play, and each batch applies its part.
     type: str
   require_approval:
     description:

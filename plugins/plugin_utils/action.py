@@ -20,14 +20,17 @@ from .marks import ADDRESS_MARK
 from .party import Party
 from .reader import HostReader, Variables, condition, fetch_variables, inputs, is_random
 
+NAME_VARIABLES = ("inventory_hostname", "serverHostname")
 HOST_VARIABLES = (
-    "inventory_hostname",
-    "serverHostname",
+    *NAME_VARIABLES,
     "ansible_host",
     "network_prefix_length",
     "network_gateway",
     "network_dns",
 )
+
+# The options in which the batches of a play may differ, and still have one plan.
+BATCH_OPTIONS = ("approve", "ready", "ready_timeout")
 
 
 class FleetAction(ActionBase):
@@ -137,6 +140,37 @@ class FleetAction(ActionBase):
             serial=earlier or later or bool(others),
             more_batches=later or any(visits[other] < visits[host] for other in others),
         )
+
+    def scope(self, party: Party) -> dict[str, Any]:
+        """Return the hosts and the consents of one run for the party. Refuse hosts that one plan can't serve."""
+        raise NotImplementedError
+
+    def whole_play(self, party: Party, options: Variables) -> dict[str, Any]:
+        """Return what a batch must know of the whole play, whose digest and consents span all batches."""
+        whole: dict[str, Any] = {"file": turns.path(f"{self.dispatch.play()} plans"), "scopes": []}
+        needs_plan = self._task.check_mode or options.get("approve")
+        if not party.serial or not (needs_plan or options.get("allow")):
+            return whole
+        try:
+            others = (name for name in self.task_vars["ansible_play_hosts_all"] if name not in party.hosts)
+            everyone = {**party.hosts, **{name: self.reader.variables_of(name) for name in others}}
+            whole["hosts"] = [self.reader.render(variables, NAME_VARIABLES) for variables in everyone.values()]
+            if needs_plan:
+                expected = {name: own for name, own in everyone.items() if name in party.hosts or self._may_come(own)}
+                for hosts in [expected] if len(expected) == len(everyone) else [expected, everyone]:
+                    whole["scopes"].append(self.scope(Party(hosts, serial=False, more_batches=False)))
+        except AnsibleError as error:
+            whole["fault"] = error.message  # The binary knows whether this batch can do without.
+        return whole
+
+    def _may_come(self, variables: Variables) -> bool:
+        """Tell whether a host of another batch is to be expected at the task."""
+        if variables["inventory_hostname"] not in self.task_vars["ansible_play_hosts"]:
+            return False
+        try:
+            return all(self.reader.holds(task, variables) for task in (self._task, *self.dispatch.includes()))
+        except AnsibleError:
+            return True  # The condition reads what the host has yet to register.
 
     def hides_hosts(self, party: Party) -> bool:
         """Tell whether the run_once of an include has kept hosts from the task that may be meant too."""

@@ -4,11 +4,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from ansible.errors import AnsibleError
 
-from .action import FleetAction
+from .action import BATCH_OPTIONS, FleetAction
 from .binary import COLLECTION
 from .marks import PROJECT_FILE
 from .party import Party
@@ -23,6 +24,7 @@ class ModuleAction(FleetAction):
 
     NAME: str
     TAKES_HOSTS = True
+    PLANS = False
 
     def answer(self, party: Party) -> dict[str, Any]:
         options = dict(self._task.args)
@@ -34,12 +36,21 @@ class ModuleAction(FleetAction):
                 self.NAME, party, options, consents=[{"allow": given.get("allow")} for given in own.values()]
             )
 
+        batch = self._hosts_and_consents(party, own)
+        whole = self.whole_play(party, options) if self.PLANS else {}
+        options["hosts"] = batch["hosts"]
+        return self.ask(self.NAME, party, options, consents=batch["consents"], whole_play=whole)
+
+    def scope(self, party: Party) -> dict[str, Any]:
+        return self._hosts_and_consents(party, self._own_options(party, but=BATCH_OPTIONS))
+
+    def _hosts_and_consents(self, party: Party, own: dict[str, dict[str, Any]]) -> dict[str, Any]:
+        options = self._task.args
         if not own and "hosts" in options:
-            return self.ask(self.NAME, party, {**options, "hosts": self._described(options["hosts"])})
+            return {"hosts": self._described(options["hosts"]), "consents": []}
         hosts = {name: self._hosts_of(party, name, own.get(name, options)) for name in party.hosts}
-        options["hosts"] = [host for theirs in hosts.values() for host in theirs]
         consents = [{"hosts": hosts[name], "allow": given.get("allow")} for name, given in own.items()]
-        return self.ask(self.NAME, party, options, consents=consents)
+        return {"hosts": [host for theirs in hosts.values() for host in theirs], "consents": consents}
 
     def ask(self, caller: str, party: Party, options: Variables, **context: object) -> dict[str, Any]:
         """In a project, a task that names no configuration works on the same one as the role."""
@@ -64,11 +75,14 @@ class ModuleAction(FleetAction):
         self._task.run_once = True
         return self.party(dict.fromkeys(self.task_vars["ansible_play_batch"], self._task))
 
-    def _own_options(self, party: Party) -> dict[str, dict[str, Any]]:
-        """Return each host's options, or nothing if all have the same."""
+    def _own_options(self, party: Party, but: tuple[str, ...] = ()) -> dict[str, dict[str, Any]]:
+        """Return each host's options, or nothing if all have the same. Those in `but` are left out."""
         if len(party.hosts) == 1:
             return {}
-        layers = self.reader.option_layers(f"fleet.vms.{self.NAME}")
+        layers = [
+            {name: value for name, value in layer.items() if name not in but} if isinstance(layer, Mapping) else layer
+            for layer in self.reader.option_layers(f"fleet.vms.{self.NAME}")
+        ]
         return party.agree(
             party.unlike_first(layers),
             lambda variables: self.reader.merged("the options", layers, variables),

@@ -54,5 +54,10 @@ def visit(place: str, host: str) -> Counter[str]:
     return Counter(visitors)
 
 
+def path(name: str) -> str:
+    """Return where the binary may keep a file of its own for as long as this ansible-playbook runs."""
+    return str(_file(name))
+
+
 def _file(name: str) -> Path:
     return Path(constants.DEFAULT_LOCAL_TMP, "fleet-vms-" + hashlib.sha256(name.encode()).hexdigest())

@@ -134,14 +134,6 @@ func TestSerialAndASecondRun(t *testing.T) {
 	})
 }
 
-func TestApprovalIsRefusedWithSerial(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, oldest)
-	s.add("db01", "web01")
-	s.play(usesRole+"  serial: 1\n", "-e", "vms_approve="+s.Plan("db01").OK().Digest).recap("", "db01").has("serial")
-	s.NoWrites()
-}
-
 func TestOneVMsFaultFailsItsHostAlone(t *testing.T) {
 	t.Parallel()
 	onEachCore(t, func(_ *testing.T, s *site) {

@@ -26,7 +26,7 @@ var edges = map[string]string{
 
 	// One job each.
 	"run": `fleet owner project proxmox ready report request review storage/journal storage/ledger throttle
-		tofu/addr tofu/engine tofu/plan tofu/provider`,
+		tofu/addr tofu/engine tofu/plain tofu/plan tofu/provider`,
 	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
 	"doctor": `fleet project proxmox request review storage/journal storage/ledger storage/state storage/store
