@@ -89,7 +89,7 @@ func TestRefusedValues(t *testing.T) {
 	for name, tc := range map[string]struct{ options, want string }{
 		"misspelt option":    {`"varfile":"x"`, `Did you mean "var_file"?`},
 		"role's prefix":      {`"vms_env":"x"`, `Did you mean "env"?`},
-		"misspelt choice":    {`"state":"absnt"`, "vms_state must be one of present, adopted, absent, forgotten; the nearest is absent."},
+		"misspelt choice":    {`"state":"absnt"`, "vms_state must be one of present, rebuilt, adopted, absent, forgotten; the nearest is absent."},
 		"not a boolean":      {`"require_approval":"ture"`, "vms_require_approval must be true or false"},
 		"none down":          {`"max_down":0`, "vms_max_down must be a whole number"},
 		"negative time":      {`"lock_timeout":"-5"`, "must be a number of seconds"},
