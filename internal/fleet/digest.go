@@ -140,6 +140,9 @@ func approvedFields(it *review.Item) any {
 	for _, c := range it.Commands {
 		approved = append(approved, []any{c.OnDestroy, c.Continues, c.Arguments})
 	}
+	for _, v := range it.Reattaches {
+		approved = append(approved, []any{"attaches", v.ID, v.Drive})
+	}
 	return approved
 }
 

@@ -53,6 +53,7 @@ func (g Guards) Check(r *review.Review) Verdict {
 		}
 		j.loss(it)
 		j.detached(it)
+		j.blankDisks(it)
 		j.downtime(it)
 		if it.Excused {
 			j.allows(it, down)
@@ -230,6 +231,19 @@ func (j *judge) detached(it *review.Item) {
 			"%s would lose %s.", subject(it), and(it.Detaches)).
 			Then("To keep it, have the configuration name it. Otherwise consent with vms_allow=%s.",
 				j.narrowest(it, detach)))
+	}
+}
+
+// blankDisks refuses a new disk where the edit may be meant to undo a detach.
+func (j *judge) blankDisks(it *review.Item) {
+	if len(it.Doubts) == 0 || j.allows(it, recreate) {
+		return
+	}
+	for _, d := range it.Doubts {
+		j.refuse(it, fault.New(fault.Guard, "Disk would come back blank",
+			"%s would get a new, blank volume at %s. %s", subject(it), d.Drive, d.Why).
+			Then("%s For a blank one, consent with vms_allow=%s, which erases nothing.",
+				d.Way, j.narrowest(it, recreate)))
 	}
 }
 

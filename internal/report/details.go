@@ -64,7 +64,7 @@ func unplanned(it *review.Item, r review.Reason) Detail {
 		d.Before, d.Impact = strings.Join(r.Details, ", "), review.ImpactDetach
 	case review.FirstAIO:
 		d.Attribute, d.Impact = r.Subject+".aio", review.ImpactRestart
-	case review.RestartOwed:
+	case review.RestartOwed, review.HalfUnplugged:
 		d.Attribute, d.Impact = "restart", review.ImpactRestart
 	case review.LeftDown:
 		d.Attribute, d.Impact = "restart", review.ImpactStart

@@ -55,6 +55,8 @@ func Reason(r review.Reason) string {
 		return r.Subject + " detached" + aside + ", as " + r.After + " takes its place"
 	case review.FirstAIO:
 		return r.Subject + ".aio is written for the first time, as with any change of disks"
+	case review.HalfUnplugged:
+		return r.Subject + " is plugged in again, as the guest may have let it go"
 	case review.Caused:
 		return causes[r.Cause]
 	case review.RecordOnly:
@@ -91,6 +93,10 @@ var noteTexts = map[review.NoteKind]string{
 	review.VolumeMoved:  "the volume of {subjects} is attached again as {details}",
 	review.ComesBackBlank: "{subjects} was detached in Proxmox, and gets a new, blank disk; " +
 		"to keep the old one, attach it again first",
+	review.Reattached:  "{subjects} gets its old volume back: {details}",
+	review.StaysUnused: "new and blank: {subjects}; left unused: {details}",
+	review.DetachedByHand: "{subjects} was detached in Proxmox; to keep its data, " +
+		"attach {details} there again and plan anew",
 	review.AlreadyAttached: "{subjects} is attached already ({details}), and keeps its volume",
 	review.OptionLost:      "{subjects} loses its option {details}, which the provider does not know",
 	review.NeverRestarted: "the provider never restarts a VM of this type, " +

@@ -28,6 +28,10 @@ type Item struct {
 	Vetted   bool           // it is a replace whose create is checked once more, just before its destroy
 	Supplies []*plan.Change // the changes that go before that check
 
+	FormerDisks []FormerDisk // the volumes that it is known to have lost, oldest first
+	Reattaches  []Volume     // those that it gets back, where the provider would make blank ones
+	Doubts      []Doubt      // the blank disks that need consent
+
 	Finishes int // the VMID of the half-made guest that its create goes on with; 0 for none
 	// Namesakes are the VMIDs on its server whose hosts go by their labels, so that a new guest may have their names.
 	Namesakes []int

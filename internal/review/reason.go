@@ -20,20 +20,21 @@ type ReasonKind int
 
 // The kinds of reason.
 const (
-	Changed      ReasonKind = iota // Subject goes from Before to After
-	Setting                        // Subject is After
-	Added                          // the device Subject, which Details describe
-	Removed                        // likewise
-	Detached                       // likewise
-	Unconfigured                   // the disk Subject is detached, as the configuration lacks it; Details describe it
-	Displaced                      // the disk Subject is detached, to make room for the drive After
-	FirstAIO                       // the disk Subject gets an aio mode, which takes a restart
-	Caused                         // by Cause
-	RecordOnly                     // nothing changes but the state
-	ReadLate                       // a data source waits for the apply
-	Forgotten                      // the object leaves the state
-	RestartOwed                    // for the reasons in Details, as the journal has them
-	LeftDown                       // in a restart for the reasons in Details
+	Changed       ReasonKind = iota // Subject goes from Before to After
+	Setting                         // Subject is After
+	Added                           // the device Subject, which Details describe
+	Removed                         // likewise
+	Detached                        // likewise
+	Unconfigured                    // the disk Subject is detached, as the configuration lacks it; Details describe it
+	Displaced                       // the disk Subject is detached, to make room for the drive After
+	FirstAIO                        // the disk Subject gets an aio mode, which takes a restart
+	HalfUnplugged                   // the disk Subject is put back, after Proxmox failed to unplug it
+	Caused                          // by Cause
+	RecordOnly                      // nothing changes but the state
+	ReadLate                        // a data source waits for the apply
+	Forgotten                       // the object leaves the state
+	RestartOwed                     // for the reasons in Details, as the journal has them
+	LeftDown                        // in a restart for the reasons in Details
 )
 
 // Note is something else to know about a change.
@@ -62,6 +63,9 @@ const (
 	VolumeKept                       // the disk in Subjects becomes an unused one
 	VolumeMoved                      // the disk in Subjects is attached again, at the interface in Details
 	ComesBackBlank                   // the disk in Subjects was detached by hand
+	Reattached                       // the drive in Subjects gets its old volume, which is in Details
+	StaysUnused                      // the drives in Subjects get blank volumes, beside the unused ones in Details
+	DetachedByHand                   // a guest that is replaced lost the disk in Subjects, whose volume is in Details
 	AlreadyAttached                  // the disk in Subjects, whose size and store are in Details
 	OptionLost                       // the disk in Subjects loses the option in Details
 	CheckedLate                      // Proxmox can be asked about it only during the apply

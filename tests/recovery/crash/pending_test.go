@@ -1,7 +1,6 @@
 package crash_test
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -175,34 +174,6 @@ func TestAnEditThatLeavesACardBadTakesNoVMDown(t *testing.T) {
 	linked(t, f, "vmbr0")
 	onStore(t, f, "a", "nfs", "ide2")
 	f.Plan("--all").Unchanged()
-}
-
-func TestADiskThatIsPutBackIsNotSwappedForABlankOne(t *testing.T) {
-	f := newFleet(t)
-	disks := values{"x": values{"interface": "scsi2", "size_gb": 1}}
-	entry := f.AddVM("a", values{"extra_disks": disks})
-	f.Apply("a").OK()
-	vmid := f.Guest("a").VMID
-	disk, _ := f.Sim.Disk(vmid, "scsi2")
-	f.Sim.Edit(vmid, func(g *pvesim.Guest) { g.KeepsDevices = true })
-	delete(entry, "extra_disks")
-	failsAlone(t, f.Apply("a", "--allow=a:detach"), "a", "a restart is owed for scsi2 (pending).")
-	f.Apply("a", "--restart=defer").OK() // now the state has lost the disk as well
-
-	f.Sim.Reset()
-	entry["extra_disks"] = disks
-	f.Apply("a", "--allow=a:detach").Refused(fmt.Sprintf("qm set %d --revert scsi2", vmid))
-	f.NoWrites()
-
-	f.Sim.Edit(vmid, func(g *pvesim.Guest) { clear(g.Deleting) })
-	if o := f.Apply("a").OK(); strings.Contains(o.Stdout+o.Stderr, "blank") {
-		t.Errorf("want no word of a blank disk from %v", o)
-	}
-	if now, _ := f.Sim.Disk(vmid, "scsi2"); now != disk || f.Guest("a").Config["unused0"] != "" {
-		t.Errorf("the disk was %+v, and is %+v in %v", disk, now, f.Guest("a").Config)
-	}
-	powered(t, f, "a")
-	sound(t, f)
 }
 
 func TestADiskThatTheGuestHoldsIsOwedARestart(t *testing.T) {

@@ -46,7 +46,7 @@ func TestPlanTellsWhatOnlyProxmoxKnows(t *testing.T) {
 	f.Sim.Reset()
 	result := f.Apply(run(f)...).OK()
 	contains(t, result.Change("pending").Notes, "pending in Proxmox already: localtime")
-	contains(t, result.Change("unplugged").Notes, "scsi2 was detached in Proxmox, and gets a new, blank disk")
+	contains(t, result.Change("unplugged").Notes, "scsi2 gets its old volume back")
 	if drive := f.Guest("no-aio").Config["scsi1"]; !strings.Contains(drive, "ro=1") {
 		t.Errorf("a drive that was read-only is %s", drive)
 	}

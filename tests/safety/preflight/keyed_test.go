@@ -98,6 +98,20 @@ func TestAClonedVMLosesNoDiskWithoutConsent(t *testing.T) {
 	f.TofuPlansNoChange()
 }
 
+func TestAClonedVMGetsNoBlankDiskForOneThatItLost(t *testing.T) {
+	t.Parallel()
+	f := withDataTemplate(t)
+	const disk = fromData + `disk = { scsi2 = { datastore_id = "local-zfs", size_gb = 3 } };`
+	configure(f, keyed(clonedType, "a", disk))
+	f.Apply(ofType(clonedType)...).OK()
+	g := f.Guest("a")
+	f.Sim.Set(g.VMID, map[string]string{"scsi2": ""})
+	f.Sim.Reset()
+	configure(f, keyed(clonedType, "a", disk+plain)) // the provider misses the disk only in its next write
+	f.Apply(ofType(clonedType)...).Refused(fmt.Sprintf("qm set %d --scsi2 %s", g.VMID, g.Volume("scsi2")), "a:recreate")
+	f.NoWrites()
+}
+
 func TestAClonedVMsImpactIsWhatTheProviderDoes(t *testing.T) {
 	t.Parallel()
 	const typ = "proxmox_virtual_environment_cloned_vm"

@@ -61,6 +61,9 @@ type Disk struct {
 	SizeGB    int
 }
 
+// ID returns its volume as Proxmox names it, as in local-zfs:vm-100-disk-0.
+func (d Disk) ID() string { return d.Store + ":" + d.Volume }
+
 // NIC is a network device, with the addresses that it is configured to take.
 type NIC struct {
 	MAC, Bridge    string // the MAC is in upper case

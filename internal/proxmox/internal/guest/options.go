@@ -84,3 +84,28 @@ func (g Guest) speed(iface string) Value {
 	}
 	return Value{}
 }
+
+// StartOptions returns the options of a VM's drive that can't be changed while it is plugged in, as in ssd=1.
+func (g Guest) StartOptions(key string) (options []string) {
+	for _, d := range SystemDrives {
+		if d.Key == key {
+			return []string{d.ToBeMadeAs(g.Value.Get(d.Block))}
+		}
+	}
+	for _, disk := range g.Value.Get("disk").List() {
+		if disk.Get("interface").Text() != key {
+			continue
+		}
+		for _, name := range []string{"aio", "cache", "discard"} {
+			if value := disk.Get(name).Text(); value != "" {
+				options = append(options, name+"="+value)
+			}
+		}
+		for _, name := range []string{"iothread", "ssd"} {
+			if disk.Get(name).Bool() {
+				options = append(options, name+"=1")
+			}
+		}
+	}
+	return options
+}

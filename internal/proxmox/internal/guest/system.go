@@ -2,6 +2,7 @@ package guest
 
 import (
 	"cmp"
+	"strings"
 
 	"fleet.vms/internal/proxmox/internal/api"
 )
@@ -25,4 +26,29 @@ var SystemDrives = []SystemDrive{
 // KindIn returns the kind that the drive has in a VM's options.
 func (d SystemDrive) KindIn(config api.Config) string {
 	return cmp.Or(config.Part(d.Key, d.kindOption), d.UsualKind)
+}
+
+const enrolledKeys = "pre-enrolled-keys=1"
+
+// MadeAs returns the options that were fixed when the volume at a drive was made. It is "" for an ordinary disk.
+func MadeAs(key string, config api.Config) string {
+	for _, d := range SystemDrives {
+		if d.Key == key {
+			return d.fixedOptions(d.KindIn(config), config.Part(key, "pre-enrolled-keys") == "1")
+		}
+	}
+	return ""
+}
+
+// ToBeMadeAs is MadeAs for the drive that a block describes.
+func (d SystemDrive) ToBeMadeAs(block Value) string {
+	return d.fixedOptions(cmp.Or(block.Get(d.Kind).Text(), d.UsualKind), block.Get("pre_enrolled_keys").Bool())
+}
+
+func (d SystemDrive) fixedOptions(kind string, enrolled bool) string {
+	options := d.kindOption + "=" + strings.ToLower(kind)
+	if enrolled {
+		options += "," + enrolledKeys
+	}
+	return options
 }

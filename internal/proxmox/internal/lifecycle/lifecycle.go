@@ -145,6 +145,7 @@ func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 		if own.outdated {
 			a.remember(ctx, own.memo)
 		}
+		a.rememberDisks(ctx, own.former)
 		if own.unrecorded && own.owed != nil {
 			if err := a.write(ctx, own.owed, it.Key()); err != nil {
 				return err

@@ -21,6 +21,7 @@ import (
 func (in *instance) noteEchoes(ctx context.Context, step engine.Step, result provider.Object) {
 	if step.Planned.Value.IsNull() {
 		in.remember(ctx, &memo{key: in.memoKey(in.guest(step.Prior))})
+		in.rememberDisks(ctx, &formerDisks{key: formerDisksKey(in.pve.Endpoint(), in.guest(step.Prior).VMID)})
 		return
 	}
 	var known operation.Echoes

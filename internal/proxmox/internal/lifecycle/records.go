@@ -66,6 +66,8 @@ type records struct {
 	staysOwed  bool               // the restart is for a leftover, and this run does not do it
 	unrecorded bool               // the journal does not have that leftover yet
 
+	former *formerDisks // of a VM that exists
+
 	firstConfig *cty.Value   // as the plan saw it, if it had unknown values
 	echoing     impact.Parts // what the plan leaves out as echoes, with the values that were written
 	memo        *memo        // the echoes that still hold

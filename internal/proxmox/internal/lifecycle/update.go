@@ -50,7 +50,7 @@ func (in *instance) update(ctx context.Context, step engine.Step) (provider.Obje
 	it := in.items[step.Change]
 	r := &updater{
 		instance: in, step: step, item: it, before: in.guest(step.Prior), after: in.guest(step.Planned.Value),
-		deferred: it.Restarts() && it.KeepUp, mustRestart: it.Owed,
+		deferred: it.Restarts() && it.KeepUp, mustRestart: it.Owed || impact.Replugs(it),
 	}
 	if r.owed != nil {
 		r.owed.NotBack = it.Down
@@ -96,7 +96,11 @@ func (r *updater) perform(ctx context.Context) (provider.Object, error) {
 	if err != nil {
 		return result, err
 	}
-	return r.finish(ctx, result)
+	result, err = r.finish(ctx, result)
+	if err == nil {
+		err = r.confirmReattached(ctx)
+	}
+	return result, err
 }
 
 // prepare makes the last checks, and the records. It writes nothing to Proxmox.
@@ -116,6 +120,9 @@ func (r *updater) prepare(ctx context.Context) error {
 		return exchanged(r.before)
 	}
 	if err := r.checkDisks(); err != nil {
+		return err
+	}
+	if err := r.prepareDisks(ctx); err != nil {
 		return err
 	}
 	// The write itself may change what proves the guest.
@@ -171,7 +178,7 @@ func (r *updater) recordRestart(ctx context.Context, id guest.Identity) error {
 		op.Pending = false
 	}
 	needsOne := impact.Judge(r.remote.Addr.Resource.Type, r.step.Prior, r.step.Planned.Value).Restart
-	op.OnlyLeft = op.OnlyLeft && r.item.Owed && !needsOne
+	op.OnlyLeft = op.OnlyLeft && r.item.Owed && !needsOne && !impact.Replugs(r.item)
 	for _, reason := range r.item.Reasons {
 		text := report.Reason(reason)
 		if !op.OnlyLeft && reason.Kind != review.RestartOwed && !slices.Contains(op.Record.Reasons, text) {

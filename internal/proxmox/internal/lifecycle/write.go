@@ -20,7 +20,10 @@ import (
 
 // send has the provider apply the update, and does first what it can't.
 func (r *updater) send(ctx context.Context) (provider.Object, error) {
-	r.opts.Gateway.Amend(r.pve.Endpoint(), r.before.VMID, r.keepUnexpressed)
+	r.opts.Gateway.Amend(r.pve.Endpoint(), r.before.VMID, func(options url.Values) {
+		r.reattach(options)
+		r.keepUnexpressed(options)
+	})
 	if r.before.Container {
 		return r.applyAsWritten(ctx, r.remote, r.step.Prior, r.step.Planned)
 	}

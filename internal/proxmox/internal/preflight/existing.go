@@ -33,7 +33,7 @@ func (s *subject) existing(ctx context.Context) {
 	classicVM := s.Action == plan.Update && guest.IsVM(s.Addr.Resource)
 	if s.Action == plan.Update && s.isKeyed() {
 		s.keyedDrives(ctx)
-		s.pendingRemovals(ctx)
+		s.undoneDetaches(ctx)
 		if len(s.Detaches) > 0 && s.isOtherGuest() { // only now is it known how much is at stake
 			return
 		}
@@ -44,7 +44,10 @@ func (s *subject) existing(ctx context.Context) {
 	if classicVM {
 		impact.Revise(s.Item, s.verdict, drives(config))
 		s.unplannedDrives(config)
-		s.pendingRemovals(ctx)
+		s.undoneDetaches(ctx)
+	}
+	if s.Action == plan.Replace {
+		s.detachedBeforeReplace()
 	}
 	if config.Get("protection") == "1" {
 		s.protected()

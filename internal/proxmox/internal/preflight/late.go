@@ -71,7 +71,7 @@ func CheckLate(
 	change.After, change.Config, change.Needs = planned, config, nil
 	late := &review.Item{
 		Change: &change, VM: it.VM, Release: it.Release, Finishes: it.Finishes, Effect: impact.Assess(&change),
-		Namesakes: it.Namesakes,
+		Namesakes: it.Namesakes, FormerDisks: it.FormerDisks,
 	}
 	r := &review.Review{Items: []*review.Item{late}}
 	checkItems(ctx, r, clients, applying)

@@ -2,42 +2,56 @@ package preflight
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/proxmox/internal/impact"
+	"fleet.vms/internal/review"
 )
 
-// pendingRemovals refuses a new drive where the VM still has one whose removal is pending. A read shows that place
-// as free, so the provider would put a blank volume there. We do not take the removal back ourselves: the guest
-// may have let the disk go since it was asked to, and a revert plugs nothing.
-func (s *subject) pendingRemovals(ctx context.Context) {
-	added := s.addedDrives()
-	if len(added) == 0 {
-		return
-	}
+// pendingRemoval deals with a new drive where the VM still has one whose removal is pending, and reports whether
+// it has. A read shows that place as free, so the provider would put a blank volume there.
+func (s *subject) pendingRemoval(ctx context.Context, d newDrive) bool {
 	waiting, err := s.server.pending(ctx, s.before.Ref())
 	if !s.answered("what is pending", err) {
-		return
+		return false
 	}
-	for _, w := range waiting {
-		old := volumesIn(api.Config{w.Key: w.Value})
-		if w.Delete == 0 || w.Value == "" || !slices.Contains(added, w.Key) || len(old) == 0 || old[0].cd {
-			continue
-		}
-		s.refuse(fault.New(fault.Guard, "Disk's removal is pending",
-			"%s still has %s at %s, which Proxmox is to detach at its next start. "+
-				"The plan would put a new disk in its place.", s.name(), old[0].id, w.Key).
-			Then("To keep the disk, run `qm set %d --revert %s` on node %s, or press Revert under the VM's Hardware. "+
-				"Then run again, and reboot the VM in Proxmox if the guest no longer sees the disk. "+
-				"For a blank disk, reboot the VM in Proxmox first.", s.before.VMID, w.Key, s.before.Node))
+	i := slices.IndexFunc(waiting, func(w api.Waiting) bool { return w.Key == d.key && w.Delete != 0 })
+	if i < 0 {
+		return false
 	}
+	inForce := api.Config{d.key: waiting[i].Value}
+	if !inForce.HasDisk(d.key) {
+		return false
+	}
+	v := volumesIn(inForce)[0]
+	old := newSpare(v, v.bytes())
+	old.shape.kind = guest.MadeAs(d.key, inForce)
+	way := fmt.Sprintf("configure it as it is (%s), and change it in a later run", old.describe())
+	switch {
+	case s.isKeyed():
+		way = fmt.Sprintf("run `qm set %d --revert %s` on node %s, and reboot the VM if the guest no longer sees it",
+			s.before.VMID, d.key, s.before.Node)
+	case d.volume == v.id || d.volume == "" && old.fits(d):
+		s.reattach(d, old)
+		impact.TakeRemovalBack(s.Item, d.key)
+		return true
+	}
+	s.refuse(fault.New(fault.Guard, "Disk's removal is pending",
+		"%s still has %s at %s, which Proxmox is to detach at its next start. "+
+			"The plan would put another disk in its place.", s.name(), v.id, d.key).
+		Then("To keep the disk, %s. For another disk, reboot the VM in Proxmox first.", way))
+	return true
 }
 
 // addedDrives lists the options of the disks that a VM is to have, and that its configuration lacks.
+// A proxmox_cloned_vm has all of its disks written in any update.
 func (s *subject) addedDrives() []string {
 	var keys []string
-	if s.verdict.Touches("disk") {
+	if s.verdict.Touches("disk") || guest.IsCloned(s.Addr.Resource.Type) && s.Impact != review.ImpactNone {
 		for _, d := range s.after.Disks {
 			keys = append(keys, d.Interface)
 		}

@@ -35,7 +35,7 @@ func (s *subject) allocations() (list []allocation) {
 		a := allocation{d.Interface, d.Store, formats[d.Interface], int64(d.SizeGB) * gibibyte}
 		switch was, _ := s.before.Disk(d.Interface); {
 		case s.clones() && d.Interface == "rootfs": // it goes where the clone block says
-		case s.creates() && d.Volume != "": // it exists, and is only attached
+		case s.creates() && d.Volume != "", s.getsBack(d.Interface): // it exists, and is only attached
 			list = append(list, allocation{drive: d.Interface, store: d.Store})
 		case s.creates() || was.Store != d.Store:
 			list = append(list, a)
