@@ -141,7 +141,7 @@ func (a *app) printTable(changes []report.Change, check bool) {
 	if !check && sameFile(a.Stdout, a.Stderr) {
 		// The reader saw the plan among the progress lines, so only what went otherwise is news.
 		changes = slices.DeleteFunc(slices.Clone(changes), func(c report.Change) bool {
-			return c.Status == report.Applied
+			return c.Status == report.Applied && !c.Unready
 		})
 	}
 	for _, line := range report.Table(changes) {

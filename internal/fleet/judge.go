@@ -76,6 +76,7 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	v.Add(CheckClaims(e.Roster, e.Entries))
 	v.Add(e.Entries.Undeclared(e.Undeclared, r))
 	v.Add(checkLast(r, e.Policy, g.Targets, e.Roster))
+	v.Add(checkTogether(r, e.Policy.MaxDown))
 	v.Add(g.unsettled(r))
 	v.Add(g.owedElsewhere(r))
 	v.Add(g.notBack(r))

@@ -116,6 +116,14 @@ func (s *Session) AwaitBack(ctx context.Context, o *review.Outsider) (bool, erro
 	return s.guests.AwaitBack(ctx, o)
 }
 
+// AwaitReplacement returns once the new guest of a replace, whose value is now, is back as far as Proxmox can tell.
+func (s *Session) AwaitReplacement(ctx context.Context, it *review.Item, now cty.Value) error {
+	return s.guests.AwaitReplacement(ctx, it, now)
+}
+
+// Away reports whether an item's replace was begun, and has left no guest that was seen back.
+func (s *Session) Away(it *review.Item) bool { return s.guests.Away(it) }
+
 // TakeOver makes the restart of an outsider that goes last a Deferred one of this run.
 func (s *Session) TakeOver(ctx context.Context, o *review.Outsider) error {
 	return s.guests.TakeOver(ctx, o)

@@ -63,6 +63,9 @@ func Table(changes []Change) []string {
 	var lines []string
 	for i, c := range changes {
 		text := withStatus(why(c), c.Status)
+		if c.Unready {
+			text = strings.TrimSpace(text + " [not ready]")
+		}
 		line := fmt.Sprintf("%-*s  %-*s  %s", nameWidth, rowNames[i], labelWidth, label(c), text)
 		lines = append(lines, strings.TrimSpace(line))
 		for _, note := range c.Notes {

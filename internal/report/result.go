@@ -21,6 +21,8 @@ type Result struct {
 	Hosts   map[string]Host           `json:"hosts"`   // by inventory name
 	Changes []Change                  `json:"changes"`
 
+	Roll *Roll `json:"roll,omitempty"` // only if the run was to take guests away and bring them back
+
 	Table []string `json:"table"` // Changes as the log shows them
 
 	Errors   fault.List `json:"errors"`   // the run's and the hosts'
@@ -63,6 +65,7 @@ type Change struct {
 	Notes   []string      `json:"notes,omitempty"`
 	Status  Status        `json:"status"`
 
+	Unready  bool   `json:"unready,omitempty"`   // its guest did not answer vms_ready afterwards
 	NeededBy string `json:"needed_by,omitempty"` // the target that drew it into the plan
 
 	// The whole values, only if the request asks for them.

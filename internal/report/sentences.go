@@ -67,6 +67,8 @@ func Reason(r review.Reason) string {
 		return "it leaves the state, and lives on"
 	case review.RestartOwed:
 		return "restart owed for " + details
+	case review.LeftAway:
+		return "an earlier run left it down in its replace"
 	case review.LeftDown:
 		return "an earlier run left it down in its restart for " + details
 	}

@@ -32,6 +32,11 @@ type Item struct {
 	Reattaches  []Volume     // those that it gets back, where the provider would make blank ones
 	Doubts      []Doubt      // the blank disks that need consent
 
+	PartOf  *plan.Change   // the guest that Proxmox keeps it with, as it does an HA entry
+	RestsOn []*plan.Change // what the plan destroys, and its old guest can't be without
+	// Together are the guests, with its own, of which none can come back until all have gone down. It may be empty.
+	Together []*Item
+
 	Finishes int // the VMID of the half-made guest that its create goes on with; 0 for none
 	// Namesakes are the VMIDs on its server whose hosts go by their labels, so that a new guest may have their names.
 	Namesakes []int
@@ -54,6 +59,7 @@ type Effect struct {
 	NeedsOff  bool     // the change can't be written while it runs, so its restart can't be deferred
 	Owed      bool     // an earlier run left it a restart
 	Down      bool     // an earlier run took it down, and it has not been seen back
+	InReplace bool     // an earlier run began to replace it while it ran
 	Detaches  []string // the disks that it loses, by interface
 	Erases    []Volume // the volumes that go with it
 	Addresses []string // its IP addresses, as configured and as its agent reports them
@@ -132,5 +138,19 @@ func (it *Item) GoesLast() bool { return it.Home.Kind != NotHome && it.Changes()
 
 // NeedsPlace reports whether this run takes the guest down, and so adds to those that are down.
 func (it *Item) NeedsPlace() bool {
-	return (it.Restart == Now || it.Restart == AfterUnlock) && !it.Down
+	return (it.Restart == Now || it.Restart == AfterUnlock || it.ReplacesRunning()) && !it.Down
+}
+
+// ReplacesRunning reports whether the item replaces a guest that runs.
+func (it *Item) ReplacesRunning() bool { return it.Guest && it.Running && it.Action == plan.Replace }
+
+// Outage names what takes the item's guest away and brings it back: a restart, a replace or a rebuild.
+func (it *Item) Outage() string {
+	switch {
+	case it.Impact == ImpactRebuild:
+		return string(ImpactRebuild)
+	case it.Action == plan.Replace || it.InReplace && it.Down:
+		return string(ImpactReplace)
+	}
+	return string(ImpactRestart)
 }

@@ -11,6 +11,7 @@ import (
 // Policy is what a run's options, and the place where it runs, say about restarts.
 type Policy struct {
 	Restart string // vms_restart: allow, refuse or defer
+	MaxDown int    // vms_max_down
 
 	Last     []string     // vms_last: VM names or resource addresses
 	Machine  []netip.Addr // the control node's addresses
@@ -66,7 +67,7 @@ func (p Policy) Schedule(it *Item) {
 	case it.GoesLast():
 		it.Restart = AfterUnlock
 	}
-	it.Excused = it.Excused || it.Restart == Now && p.Excuses(it.Addr, it.VM)
+	it.Excused = it.Excused || (it.Restart == Now || it.ReplacesRunning()) && p.Excuses(it.Addr, it.VM)
 }
 
 // home returns what of the run lives on the item's guest. Nothing lives on one that does not run.

@@ -35,6 +35,7 @@ const (
 	Forgotten                       // the object leaves the state
 	RestartOwed                     // for the reasons in Details, as the journal has them
 	LeftDown                        // in a restart for the reasons in Details
+	LeftAway                        // an earlier run began its replace, and it is not back
 )
 
 // Note is something else to know about a change.

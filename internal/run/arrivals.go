@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -178,6 +179,13 @@ func (a *arrivals) isOver(at addr.Instance) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.over[at.String()]
+}
+
+// failed reports whether a guest was waited for, and did not come up.
+func (a *arrivals) failed(at addr.Instance) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.ContainsFunc(a.faults, func(f *fault.Fault) bool { return f.Address == at.String() })
 }
 
 // finish returns when all waits have ended. It is for after the unlock.

@@ -30,7 +30,8 @@ type awaited struct {
 type absentee struct {
 	proxmox.Identity        // zero until the guest is made
 	Restarted        bool   `json:"restarted,omitempty"`
-	Checks           string `json:"checks"` // what it was to answer, with no secret
+	Replaced         bool   `json:"replaced,omitempty"` // the next guest at its address takes over its Restarted
+	Checks           string `json:"checks"`             // what it was to answer, with no secret
 }
 
 // readAwaited returns the memo with each guest at its present address, or the one that these items move it to.
@@ -54,7 +55,7 @@ func readAwaited(ctx context.Context, l *ledger.Ledger, items []*review.Item) *a
 		if now, found := guests.Find(address, one.Identity); found {
 			address = now
 		} else if _, taken := guests[address]; taken || slices.ContainsFunc(l.Journal().Operations(), begun) {
-			one.Restarted = false // It is a new guest, of a run that died.
+			one.Restarted = one.Replaced // It is a new guest, of a run that died.
 		} else {
 			continue
 		}
@@ -90,6 +91,14 @@ func (a *awaited) add(at addr.Instance, checks string, restarted bool) {
 	one := a.now[at.String()]
 	one.Checks = checks
 	one.Restarted = one.Restarted || restarted
+	a.now[at.String()] = one
+}
+
+func (a *awaited) addReplaced(at addr.Instance, checks string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	one := a.now[at.String()]
+	one.Checks, one.Restarted, one.Replaced = checks, true, true
 	a.now[at.String()] = one
 }
 

@@ -32,6 +32,7 @@ func (r *run) weigh(ctx context.Context) fleet.Verdict {
 	policy := r.policy(ctx)
 	r.review = r.proxmox.Inspect(ctx, r.work.Plan, policy)
 	r.settleOrder()
+	r.settleGroups()
 	r.awaited = readAwaited(ctx, r.ledger, r.review.Items)
 	evidence := fleet.Evidence{
 		Policy: policy, Entries: r.entries, Roster: r.roster(ctx), Providers: r.usedProviders(),
@@ -83,7 +84,7 @@ func (r *run) reportVerdict(v fleet.Verdict) error {
 
 func (r *run) policy(ctx context.Context) review.Policy {
 	p := review.Policy{
-		Restart: r.Request.Restart, Last: r.Request.Last, Consent: r.goal.Consent,
+		Restart: r.Request.Restart, MaxDown: r.Request.MaxDown, Last: r.Request.Last, Consent: r.goal.Consent,
 		Play: r.Request.Play, MoreBatches: r.Request.MoreBatches,
 	}
 	// A run with nothing to do is spared the look-up.

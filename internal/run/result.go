@@ -62,11 +62,16 @@ func (r *run) result(err error) *report.Result {
 			r.Warn(f)
 		}
 	}
+	res.Roll = r.roll()
+	stopped := res.Roll.Sentence()
 	for name, h := range res.Hosts {
 		own := byVM[h.VM].Distinct()
 		h.Changed = changed[h.VM]
 		h.Failed = len(own) > 0
 		h.Msg = cmp.Or(report.Errors(own), strings.Join(r.remarks[h.VM], "\n"))
+		if h.Failed {
+			h.Msg = strings.TrimSpace(h.Msg + "\n\n" + stopped)
+		}
 		res.Hosts[name] = h
 	}
 	res.Errors = append(fault.List{}, res.Errors.Distinct()...)
@@ -81,6 +86,9 @@ func (r *run) result(err error) *report.Result {
 		r.addFacts(res)
 	}
 	res = r.Finish(res, faults)
+	if stopped != "" {
+		res.Msg += "\n" + r.Masker.Text(stopped)
+	}
 	res.Diff = r.Masker.Text(report.Diff(res.Changes))
 	return res
 }
@@ -118,6 +126,7 @@ func alters(it *review.Item, status report.Status) bool {
 
 func (r *run) describe(it *review.Item, status report.Status) report.Change {
 	line := report.ChangeOf(it, status)
+	line.Unready = r.supervisor != nil && it.Deposed == "" && r.supervisor.arrivals.failed(it.Addr)
 	rebooted := it.Restart == review.AfterUnlock && status == report.Applied
 	if left := r.proxmox.Leftover(it); len(left) > 0 && !rebooted {
 		line.Notes = append(line.Notes, report.NotInForce(left))

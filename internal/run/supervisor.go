@@ -35,11 +35,14 @@ type supervisor struct {
 	arrivals *arrivals
 	log      *report.Log
 	items    map[*plan.Change]*review.Item
+	// leftBehind has the addresses whose deposed guests are to be destroyed.
+	leftBehind map[string]bool
 
 	mu       sync.Mutex
 	outcomes map[*review.Item]outcome
 	opened   map[*review.Item]journal.Operation // of the changes that no adapter records
 	admitted map[*review.Item]bool
+	notBack  map[*review.Item]bool // new guests that did not answer vms_ready while their old ones waited
 
 	play      string             // the play that this run is a batch of
 	takenOver []*review.Outsider // whose reboots earlier batches of the play left to this one
@@ -59,6 +62,7 @@ func newSupervisor(r *run) *supervisor {
 		throttle: throttle.New(r.Request.MaxDown, r.review), arrivals: newArrivals(r),
 		items: map[*plan.Change]*review.Item{}, outcomes: map[*review.Item]outcome{},
 		opened: map[*review.Item]journal.Operation{}, admitted: map[*review.Item]bool{},
+		notBack: map[*review.Item]bool{}, leftBehind: leftBehind(r.review),
 	}
 }
 
@@ -79,7 +83,11 @@ func (s *supervisor) apply(ctx context.Context) error {
 	}
 	s.expectArrivals(ctx)
 	endWatch := s.watchOutsiders(ctx)
-	err := s.work.Apply(ctx, directives(s.review), s.ledger, s)
+	all := directives(s.review)
+	for i, d := range all { // A guest that has a place already must not wait for one that needs it.
+		all[i].First = s.throttle.Counts(s.items[d.Change])
+	}
+	err := s.work.Apply(ctx, all, s.ledger, s)
 	if err := errors.Join(err, endWatch()); err != nil {
 		return err
 	}
@@ -90,10 +98,15 @@ func (s *supervisor) apply(ctx context.Context) error {
 }
 
 func directives(r *review.Review) (all []engine.Directive) {
+	oldOnes := leftBehind(r)
 	for _, it := range r.Items {
 		// A guest that is down may hold up the others, so its repair can't wait for them.
 		directive := engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast() && !it.Down}
 		directive.Vet, directive.After = it.Vetted, it.Supplies
+		directive.PartOf, directive.RestsOn = it.PartOf, it.RestsOn
+		stays := it.Deposed == "" && it.Action != plan.Delete && it.Action != plan.Forget
+		directive.Confirm = stays && (isReplacement(it) || oldOnes[it.Addr.String()])
+		directive.Paced = stays && rolls(it) || directive.Confirm
 		all = append(all, directive)
 	}
 	return all
@@ -151,6 +164,7 @@ func (s *supervisor) Begin(ctx context.Context, c *plan.Change) error {
 	if it.Changes() && !staysOwed && !it.Aside && s.log.Begin(it.Name()) {
 		s.log.Say(fmt.Sprintf("%s: %s begun", it.Name(), report.ChangeOf(it, report.Planned).Action))
 	}
+	s.expectReplacement(ctx, it)
 	if it.Supported || it.Action == plan.Read || it.Action == plan.Forget {
 		return nil
 	}
@@ -185,7 +199,7 @@ func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 	it := s.items[c]
 	skipped := errors.As(err, &engine.Skipped{})
 	deferred := it.Deposed == "" && s.proxmox.Deferred(it.Addr)
-	down := it.Down && (err != nil || deferred) || err != nil && !skipped && !s.proxmox.StillUp(it)
+	down := it.Down && deferred || s.isLost(it, err, skipped)
 	// Another resource's provider has given its verdict; a guest's is not trusted to know.
 	answered := !it.Supported && ctx.Err() == nil && !skipped && !errors.Is(err, provider.ErrCrashed)
 	if err == nil || answered {
@@ -204,7 +218,7 @@ func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 func (s *supervisor) record(it *review.Item, err error, deferred bool) report.Status {
 	status := report.Applied
 	switch {
-	case errors.As(err, &engine.Skipped{}):
+	case errors.As(err, &engine.Skipped{}) && (it.Down || !s.proxmox.Away(it)): // else half of it is done
 		status = report.Skipped
 	case err != nil:
 		status = report.Failed

@@ -17,7 +17,9 @@ import (
 func isGuest(it *review.Item) bool { return it.Deposed == "" && proxmox.IsAnyGuest(it.Addr.Resource) }
 
 // restarts reports whether an item brings back a guest that this run, or an earlier one, took down.
-func restarts(it *review.Item) bool { return it.Restart == review.Now || it.Down }
+func restarts(it *review.Item) bool {
+	return it.Restart == review.Now || it.Down || it.ReplacesRunning()
+}
 
 // starts reports whether an item's guest, if it runs afterwards, has been started by this run.
 func starts(it *review.Item) bool {
@@ -62,6 +64,14 @@ func (s *supervisor) expectArrivals(ctx context.Context) {
 	}
 	probes.Wait()
 	s.saveAwaited(ctx)
+}
+
+// expectReplacement has the new guest of a replace that begins now count as down in any later run, until it answers.
+func (s *supervisor) expectReplacement(ctx context.Context, it *review.Item) {
+	if a := s.arrivals; len(a.checks) > 0 && isGuest(it) && isReplacement(it) {
+		a.awaited.addReplaced(it.Addr, a.checks.String())
+		s.saveAwaited(ctx)
+	}
 }
 
 // isUnread reports whether the plan only moves an item's guest, and has not read it.
@@ -110,7 +120,7 @@ func (s *supervisor) holdsUpOthers(it *review.Item) bool {
 // That wait is under the lock, so it is made only if another restart depends on it. failure is the change's.
 func (s *supervisor) staysAway(ctx context.Context, it *review.Item, failure error) bool {
 	a := s.arrivals
-	if len(a.checks) == 0 || !isGuest(it) || it.Restart == review.AfterUnlock {
+	if len(a.checks) == 0 || !isGuest(it) || it.Restart == review.AfterUnlock || a.isOver(it.Addr) {
 		return false
 	}
 	earlier := a.awaited.restartedEarlier(it.Addr)
@@ -141,7 +151,7 @@ func (s *supervisor) beginWaits(ctx context.Context, goesOn bool) {
 		}
 		o, earlier := s.outcomes[it], a.awaited.wasEarlier(it.Addr)
 		switch {
-		case o.status == report.Skipped && !earlier:
+		case o.status == report.Skipped && !earlier, s.isUnreplaced(it) && !earlier:
 			a.awaited.remove(it.Addr)
 		case o.status == "" || o.err != nil || it.Restart == review.AfterUnlock || isUnread(it):
 		case starts(it) || earlier:
@@ -153,6 +163,11 @@ func (s *supervisor) beginWaits(ctx context.Context, goesOn bool) {
 		a.awaitAll(ctx, due)
 	}
 	s.saveAwaited(ctx)
+}
+
+// isUnreplaced reports whether a replace has failed, and left its old guest running.
+func (s *supervisor) isUnreplaced(it *review.Item) bool {
+	return it.ReplacesRunning() && s.outcomes[it].err != nil && !s.proxmox.Away(it)
 }
 
 // saveAwaited only warns of a failure, which costs no more than a wait.

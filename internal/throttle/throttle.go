@@ -20,7 +20,7 @@ import (
 // this many are safe while one volume takes up to 2 s.
 const CreatesPerPool = 5
 
-// stall is how long a restart waits, with nothing else under way, for a guest that this
+// stall is how long a change waits for a place, with nothing else under way, for a guest that this
 // run was to bring back. That guest's change may have to follow the very one that waits.
 const stall = 5 * time.Second
 
@@ -30,10 +30,11 @@ type Throttle struct {
 	lines   sync.Map // by what a change needs: a channel with room for the first in line
 
 	mu         sync.Mutex
-	moved      chan struct{}   // closed and made anew whenever room may have come free
-	down       map[any]absence // by item or outsider
-	lost       string          // the first guest that this run took down and that did not come back
-	active     int             // steps and watches under way
+	moved      chan struct{}         // closed and made anew whenever room may have come free
+	down       map[any]absence       // by item or outsider
+	lost       *review.Item          // the first guest that this run took down and that did not come back
+	settled    map[*review.Item]bool // those that need no place any more: each has had one, or has ended
+	active     int                   // steps and watches under way
 	idleSince  time.Time
 	pools      map[string]int
 	allocating map[*review.Item]bool
@@ -41,8 +42,9 @@ type Throttle struct {
 
 // absence is a guest that takes one of the places that maxDown allows.
 type absence struct {
-	name    string
-	awaited bool // this run may yet see it back
+	name     string
+	awaited  bool // this run may yet see it back
+	underWay bool // its change has been admitted, and so is sure to end
 }
 
 // New returns a throttle that lets maxDown guests be down at once, those that earlier runs left down included.
@@ -50,7 +52,7 @@ type absence struct {
 func New(maxDown int, r *review.Review) *Throttle {
 	t := &Throttle{
 		maxDown: max(maxDown, 1), moved: make(chan struct{}), down: map[any]absence{}, idleSince: time.Now(),
-		pools: map[string]int{}, allocating: map[*review.Item]bool{},
+		pools: map[string]int{}, allocating: map[*review.Item]bool{}, settled: map[*review.Item]bool{},
 	}
 	for _, it := range r.Items {
 		if it.Down {
@@ -74,7 +76,8 @@ func (t *Throttle) Absent(it *review.Item) {
 	t.down[it] = absence{name: it.Handle(), awaited: true}
 }
 
-func (t *Throttle) counts(it *review.Item) bool {
+// Counts reports whether an item's guest has a place.
+func (t *Throttle) Counts(it *review.Item) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	_, counted := t.down[it]
@@ -84,7 +87,7 @@ func (t *Throttle) counts(it *review.Item) bool {
 // Hold keeps the others waiting for a guest's place, for as long as back takes to say whether it is back.
 // It is for between an item's last step and Done. Of a guest that has no place, back is not asked.
 func (t *Throttle) Hold(it *review.Item, back func() bool) (down bool) {
-	if !t.counts(it) {
+	if !t.Counts(it) {
 		return false
 	}
 	t.mu.Lock()
@@ -95,10 +98,11 @@ func (t *Throttle) Hold(it *review.Item, back func() bool) (down bool) {
 }
 
 // Admit waits until a step of the item may start. The caller then takes that step, and
-// calls Release. After an error the item must be skipped.
+// calls Release. After an error the item must be skipped. An item takes its place with its first step, and no later
+// one is refused: a replace whose old guest is gone must get its new one.
 func (t *Throttle) Admit(ctx context.Context, it *review.Item) error {
 	// Changes with the same needs stand in line, so that freed room wakes one of them and not thousands.
-	stored, _ := t.lines.LoadOrStore(fmt.Sprint(it.NeedsPlace(), t.counts(it), it.Pools), make(chan struct{}, 1))
+	stored, _ := t.lines.LoadOrStore(t.needs(it), make(chan struct{}, 1))
 	line := stored.(chan struct{})
 	select {
 	case line <- struct{}{}:
@@ -121,28 +125,58 @@ func (t *Throttle) Admit(ctx context.Context, it *review.Item) error {
 	}
 }
 
+func (t *Throttle) needs(it *review.Item) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	going, places := t.going(it)
+	return fmt.Sprint(len(going), places, it.Pools)
+}
+
+// going returns the guests that go down if the item is admitted, and how many more places they take.
+func (t *Throttle) going(it *review.Item) (going []*review.Item, places int) {
+	group := it.Together
+	if len(group) == 0 {
+		group = []*review.Item{it}
+	}
+	for _, member := range group {
+		if !member.NeedsPlace() || t.settled[member] {
+			continue
+		}
+		going = append(going, member)
+		if _, hasPlace := t.down[member]; !hasPlace {
+			places++
+		}
+	}
+	return going, places
+}
+
 // admit takes all that the item needs or nothing, so that two changes never
 // hold half of what the other waits for. It returns what to wait on, or nil.
 func (t *Throttle) admit(it *review.Item) (<-chan struct{}, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if it.NeedsPlace() {
-		_, hasPlace := t.down[it]
+	going, places := t.going(it)
+	if len(going) > 0 {
 		switch {
-		case t.lost != "":
-			return nil, skipped(it, []string{t.lost})
-		case len(t.down) < t.maxDown, hasPlace && len(t.down) == t.maxDown:
+		case t.lost != nil:
+			return nil, skipped(it, []string{t.lost.Handle()}, " from its "+t.lost.Outage())
+		case len(t.down)+places <= t.maxDown:
 		case t.mayFreeAPlace():
 			return t.moved, nil
 		default:
-			return nil, skipped(it, t.absent())
+			return nil, skipped(it, t.absent(), "")
 		}
 	}
 	if slices.ContainsFunc(it.Pools, func(pool string) bool { return t.pools[pool] >= CreatesPerPool }) {
 		return t.moved, nil
 	}
-	if it.NeedsPlace() {
-		t.down[it] = absence{name: it.Handle(), awaited: true}
+	for _, member := range going {
+		t.settled[member] = true
+		t.down[member] = absence{name: member.Handle(), awaited: true, underWay: true}
+	}
+	if a, counted := t.down[it]; counted && a.awaited {
+		a.underWay = true
+		t.down[it] = a
 	}
 	t.active++
 	t.allocating[it] = true
@@ -154,11 +188,18 @@ func (t *Throttle) admit(it *review.Item) (<-chan struct{}, error) {
 
 func (t *Throttle) mayFreeAPlace() bool {
 	for _, a := range t.down {
-		if a.awaited {
-			return t.active > 0 || time.Since(t.idleSince) < stall
+		if a.underWay || a.awaited && (t.active > 0 || time.Since(t.idleSince) < stall) {
+			return true
 		}
 	}
 	return false
+}
+
+// Absentees returns the guests that have a place, sorted.
+func (t *Throttle) Absentees() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.absent()
 }
 
 func (t *Throttle) absent() []string {
@@ -197,12 +238,13 @@ func (t *Throttle) Release(it *review.Item) {
 func (t *Throttle) Done(it *review.Item, down bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.settled[it] = true
 	if _, counted := t.down[it]; !counted {
 		return
 	}
 	down = down && !it.Excused
 	if down && it.NeedsPlace() {
-		t.lost = cmp.Or(t.lost, it.Handle())
+		t.lost = cmp.Or(t.lost, it)
 	}
 	t.settle(it, down)
 }
@@ -219,7 +261,7 @@ func (t *Throttle) Seen(o *review.Outsider, back bool) {
 func (t *Throttle) HasPlace() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.lost == "" && len(t.down) < t.maxDown
+	return t.lost == nil && len(t.down) < t.maxDown
 }
 
 // settle frees a guest's place, or gives up waiting for it.
@@ -237,10 +279,11 @@ func (t *Throttle) wake() {
 	t.moved = make(chan struct{})
 }
 
-func skipped(it *review.Item, absent []string) error {
+func skipped(it *review.Item, absent []string, from string) error {
 	names := strings.Join(absent, ", ")
-	f := fault.New(fault.Remote, "Restart skipped",
-		"%s did not come back from its restart, so %s was not taken down.", names, it.Name()).
+	outage := it.Outage()
+	f := fault.New(fault.Remote, strings.ToUpper(outage[:1])+outage[1:]+" skipped",
+		"%s did not come back%s, so %s was not taken down.", names, from, it.Name()).
 		Then("Bring %s back, then run again. To go on without it, consent with vms_allow=%s:down.", names, absent[0])
 	f.VM, f.Address = it.VM, it.Addr.String()
 	return f

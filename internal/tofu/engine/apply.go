@@ -32,6 +32,15 @@ type Directive struct {
 	// After must hold all that the change needs. OpenTofu would destroy first, and before any of those.
 	Vet   bool
 	After []*plan.Change
+	// Paced has it admitted once more, before anything is done for it, and so before its companions are destroyed.
+	// The paced changes get their turns in the order of the directives, as far as what they need allows.
+	Paced bool
+	First bool // its turn goes before the others'
+	// Confirm has a paced change end with the supervisor's Confirm, which an old object that goes last waits for.
+	Confirm bool
+	// PartOf and RestsOn are what its present object is known to depend on, whatever the configuration says by now.
+	PartOf  *plan.Change
+	RestsOn []*plan.Change
 }
 
 // Supervisor decides when each step of an apply may start, and hears how each change ends.
@@ -45,6 +54,8 @@ type Supervisor interface {
 	Made(context.Context, *plan.Change) error
 	// Output is given each line that there is to show of a change's commands.
 	Output(c *plan.Change, line string)
+	// Confirm is called, if the directive says so, once the change is written. An error fails it.
+	Confirm(context.Context, *plan.Change) error
 	// Release is called after each step that was admitted.
 	Release(*plan.Change)
 	// Done is called once for each directive. A Skipped error means that the change was never started.
@@ -64,6 +75,7 @@ type applier struct {
 	left      map[*item]int
 	outcomes  map[*item]error
 	losses    map[*item]error // told along with the outcome of a replace that failed
+	wrote     map[*item]bool
 	failed    bool
 }
 
@@ -79,7 +91,8 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 	a := &applier{
 		Work: w, Supervisor: s, Recorder: r,
 		directives: map[*plan.Change]Directive{}, left: map[*item]int{}, outcomes: map[*item]error{},
-		losses: map[*item]error{}, failed: len(w.Plan.Failures) > 0 || len(directives) < len(w.Plan.Changes),
+		losses: map[*item]error{}, wrote: map[*item]bool{},
+		failed: len(w.Plan.Failures) > 0 || len(directives) < len(w.Plan.Changes),
 	}
 	a.root = a.newRoot(func(i *eval.Instance) (cty.Value, error) { return a.applied(ctx, i) })
 	for _, d := range directives {
@@ -196,6 +209,17 @@ func (a *applier) finish(ctx context.Context, it *item, err error) {
 
 func (a *applier) perform(ctx context.Context, op *operation) error {
 	it := op.item
+	switch {
+	case op.admits:
+		if err := a.Admit(ctx, it.Change); err != nil {
+			return Skipped{err}
+		}
+		a.Release(it.Change)
+		return nil
+	case op.confirms:
+		return it.origin().place(a.Confirm(ctx, it.Change))
+	}
+	it.scope = a.scopeFor(ctx, op)
 	if it.Action == plan.Keep && !a.resumes(it) && len(it.Commands) == 0 {
 		return a.recheck(it)
 	}
@@ -223,6 +247,9 @@ func (a *applier) perform(ctx context.Context, op *operation) error {
 	})
 	if err != nil && !started {
 		return Skipped{it.origin().place(err)}
+	}
+	if err == nil && !op.destroys {
+		a.noteWritten(it)
 	}
 	return it.origin().place(err)
 }

@@ -82,12 +82,13 @@ func (b *bed) Record(_ context.Context, edits ...state.Edit) error {
 
 func (b *bed) Ready(context.Context) error { return nil }
 
-func (b *bed) Admit(context.Context, *plan.Change) error { return nil }
-func (b *bed) Begin(context.Context, *plan.Change) error { return nil }
-func (b *bed) Made(context.Context, *plan.Change) error  { return nil }
-func (b *bed) Output(*plan.Change, string)               {}
-func (b *bed) Release(*plan.Change)                      {}
-func (b *bed) Warn(*fault.Fault)                         {}
+func (b *bed) Admit(context.Context, *plan.Change) error   { return nil }
+func (b *bed) Begin(context.Context, *plan.Change) error   { return nil }
+func (b *bed) Made(context.Context, *plan.Change) error    { return nil }
+func (b *bed) Confirm(context.Context, *plan.Change) error { return nil }
+func (b *bed) Output(*plan.Change, string)                 {}
+func (b *bed) Release(*plan.Change)                        {}
+func (b *bed) Warn(*fault.Fault)                           {}
 
 func (b *bed) Done(_ context.Context, c *plan.Change, err error) {
 	b.mu.Lock()

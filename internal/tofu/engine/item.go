@@ -27,6 +27,10 @@ type item struct {
 	upstream []*eval.Instance
 	// bystanders are the changes that it refers to and does not need. It waits for them, but outlives their faults.
 	bystanders []*plan.Change
+	// exactNeeds are those of its Needs that it is written to depend on, once they are traced.
+	exactNeeds []*plan.Change
+	traced     bool
+	scope      *eval.Scope // what its operation that is under way evaluates over
 
 	stored      *state.Object   // nil if the state lacks it
 	prior       provider.Object // as refreshed

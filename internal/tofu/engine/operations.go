@@ -10,11 +10,15 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// operation is one part of a change: its destroy, the check before that, or all the rest.
+// operation is one part of a change: its destroy, the check before that, its turn, its confirmation, or all the rest.
 type operation struct {
 	item     *item
 	destroys bool
 	vets     bool
+	admits   bool // it is the turn of a paced change
+	confirms bool
+	apart    bool           // it goes before some of its bystanders
+	group    []*plan.Change // on the turn of the first of a group: all of that
 	after    []*operation
 	behind   []*operation // it waits for these too, but runs however they end
 	late     bool         // it goes last, or follows something that does
@@ -26,7 +30,9 @@ type operation struct {
 // changeOperations is the operations of one change. Any may be nil.
 type changeOperations struct {
 	item                *item
+	directive           Directive
 	write, destroy, vet *operation
+	turn, confirm       *operation
 	held                bool // its destroy waits for the vet of something that it needs
 }
 
@@ -61,7 +67,7 @@ func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operati
 	of := map[*plan.Change]*changeOperations{}
 	for _, d := range directives {
 		c := d.Change
-		h := &changeOperations{item: w.items[c.Key()]}
+		h := &changeOperations{item: w.items[c.Key()], directive: d}
 		add := func(destroys bool) *operation {
 			all = append(all, &operation{item: h.item, destroys: destroys, late: d.Last, done: make(chan struct{})})
 			return all[len(all)-1]
@@ -77,13 +83,33 @@ func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operati
 			h.vet.vets = true
 			h.destroy.follow(h.vet)
 		}
+		if d.Paced {
+			h.turn = add(false)
+			h.turn.admits = true
+			h.turn.follow(h.vet)
+			h.write.follow(h.turn)
+		}
+		if d.Confirm {
+			h.confirm = add(false)
+			h.confirm.confirms = true
+			h.confirm.follow(h.write)
+		}
+		if h.item.CreateFirst { // This goes first, so that a failure ends the change without any other wait.
+			h.destroy.follow(h.confirm)
+		}
+		h.destroy.follow(h.turn)
 		h.orderAround(h.write)
 		of[c] = h
 		changes = append(changes, h)
 	}
+	r := w.newRoll(changes, of)
 	for _, h := range changes {
 		if old := h.item.supersedes; old != nil && of[old.Change] != nil {
 			h.write.follow(of[old.Change].write)
+		}
+		if r.has(h) {
+			r.followNeeds(h)
+			continue
 		}
 		own := cmp.Or(h.write, h.destroy)
 		for _, needed := range h.item.Needs {
@@ -107,9 +133,17 @@ func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operati
 		}
 	}
 	if hold {
-		holdDependents(changes, of)
+		holdDependents(changes, r)
 	}
-	orderDestroys(changes)
+	orderDestroys(changes, r)
+	if order, cycle = sorted(all); cycle != nil || len(r.paced) == 0 {
+		return order, cycle
+	}
+	r.holdDeposed(changes)
+	r.holdCompanions(changes)
+	r.keepForLast(changes)
+	order, _ = sorted(all)
+	r.takeTurns(order)
 	return sorted(all)
 }
 
@@ -149,7 +183,7 @@ func (h *changeOperations) orderAround(write *operation) {
 }
 
 // orderDestroys orders the destroys in the reverse of the order in which their objects were created.
-func orderDestroys(changes []*changeOperations) {
+func orderDestroys(changes []*changeOperations, r *roll) {
 	byBlock, destroyed := map[string][]*changeOperations{}, map[string][]*changeOperations{}
 	for _, h := range changes {
 		block := h.item.Addr.Block()
@@ -170,11 +204,15 @@ func orderDestroys(changes []*changeOperations) {
 		}
 		for _, block := range user.item.dependencies() {
 			for _, used := range candidates[block] {
-				if used != user && !inDifferentInstances(user.item.Addr.Module, used.item.Addr.Module) {
+				apart := inDifferentInstances(user.item.Addr.Module, used.item.Addr.Module)
+				if used == user || apart || r.areStrangers(user, used) {
+					continue
+				}
+				if !r.outlasts(used, user) {
 					used.orderAround(user.write)
-					if user.item.stored != nil && slices.Contains(user.item.stored.Dependencies, block) {
-						user.leave(used)
-					}
+				}
+				if user.item.stored != nil && slices.Contains(user.item.stored.Dependencies, block) {
+					user.leave(used, r)
 				}
 			}
 		}
@@ -182,8 +220,8 @@ func orderDestroys(changes []*changeOperations) {
 }
 
 // leave puts h's destroy before the changes of something that its object depends on, unless a vet needs those first.
-func (h *changeOperations) leave(used *changeOperations) {
-	goesFirst := used.write != nil && (h.vet != nil || h.held && !h.item.needsBlockOf(used.item))
+func (h *changeOperations) leave(used *changeOperations, r *roll) {
+	goesFirst := used.write != nil && (h.vet != nil || h.held && !h.item.needsBlockOf(used.item) || r.comesBefore(used, h))
 	if !goesFirst || used.item.CreateFirst {
 		used.destroy.follow(h.destroy)
 	}

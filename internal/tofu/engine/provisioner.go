@@ -163,10 +163,10 @@ const hiddenByQuiet = "(not shown, as it has quiet = true)"
 // provisionCreated runs the commands of a create. The object is stored, and is the World's by now.
 func (a *applier) provisionCreated(ctx context.Context, it *item) error {
 	for _, p := range it.createProvisioners() {
-		root := a.root
+		root := it.scope
 		// The apply's own evaluation would keep its block's value for good, although other instances are still to come.
 		if slices.ContainsFunc(p.Body.Refs, it.block.IsNamedBy) {
-			root = a.newRoot(a.root.World)
+			root = a.newRoot(root.World)
 		}
 		arguments, err := provisionerIn(root, it, p, a.Value(it.Addr))
 		if err == nil {

@@ -79,7 +79,7 @@ func (a *applier) attachLate(ctx context.Context, it *item) error {
 	if !it.lateSettings() {
 		return nil
 	}
-	from, err := a.root.Provider(it.Provider)
+	from, err := it.scope.Provider(it.Provider)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (it *item) needsChange() bool {
 
 // reconfigure evaluates the item's arguments again, over what has been applied.
 func (a *applier) reconfigure(ctx context.Context, it *item) (cty.Value, []cty.Path, error) {
-	i, err := instanceIn(a.root, it)
+	i, err := instanceIn(it.scope, it)
 	if err != nil {
 		return cty.NilVal, nil, err
 	}
@@ -199,7 +199,7 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 		err = a.attachLate(ctx, it)
 	}
 	if err == nil {
-		err = a.openAhead(it, a.root)
+		err = a.openAhead(it, it.scope)
 	}
 	if err != nil {
 		return err
@@ -284,7 +284,7 @@ func (a *applier) recheck(it *item) error {
 	if it.block == nil || it.After.IsNull() || len(it.block.Preconditions)+len(it.block.Postconditions) == 0 {
 		return nil
 	}
-	i, err := instanceIn(a.root, it)
+	i, err := instanceIn(it.scope, it)
 	if err == nil && it.Action == plan.Keep && it.Addr.Resource.Mode == addr.Managed && it.stale() {
 		_, err = i.Config(it.schema.Block)
 	}

@@ -27,13 +27,13 @@ func (w *Work) Unvettable(directives []Directive) (changes []*plan.Change) {
 }
 
 // holdDependents keeps what is replaced along with an object, such as a VM's firewall rules, until that one's vet.
-func holdDependents(changes []*changeOperations, of map[*plan.Change]*changeOperations) {
+func holdDependents(changes []*changeOperations, r *roll) {
 	for _, h := range changes {
 		if h.item.Action != plan.Replace || h.item.CreateFirst || h.vet != nil {
 			continue
 		}
-		for _, needed := range h.item.Needs {
-			if other := of[needed]; other != nil && other.vet != nil {
+		for _, other := range r.uses(h) {
+			if other.vet != nil && !r.isOthersWhole(h, other) {
 				h.destroy.follow(other.vet)
 				h.held = true
 			}
@@ -51,7 +51,7 @@ func (a *applier) vet(ctx context.Context, it *item) error {
 	if err := a.attachLate(ctx, it); err != nil {
 		return err
 	}
-	if err := a.openAhead(it, a.root); err != nil {
+	if err := a.openAhead(it, it.scope); err != nil {
 		return err
 	}
 	create := Step{Change: it.Change, Prior: it.null(), Planned: it.planned, Config: it.Config}

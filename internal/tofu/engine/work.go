@@ -28,6 +28,7 @@ type Work struct {
 	base        *state.State     // the goal's state after the moves
 	moved       map[string]route // of each moved instance, by its new address
 	root        *eval.Scope
+	tracer      *eval.Tracer // made only for the order of a roll
 
 	mu        sync.Mutex
 	items     map[string]*item // by Change.Key

@@ -108,7 +108,7 @@ func (in *instance) agentLevel(ctx context.Context, g guest.Guest) (operation.Ag
 		lost := api.IsUnreachable(err) && !errors.Is(err, context.DeadlineExceeded)
 		switch {
 		case api.IsDenied(err) && (try > 1 || !answeredOnce):
-			in.opts.Log.Warn(agentDenied(g, "counts as back from its restart as soon as it runs", err))
+			in.opts.Log.Warn(agentDenied(g, "counts as back as soon as it runs", err))
 			return a.level, nil
 		case lost && try == readTries:
 			return a.level, unanswered(g, "ask the guest agent of", err)

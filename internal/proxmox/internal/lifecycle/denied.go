@@ -27,7 +27,7 @@ func agentDenied(g guest.Guest, consequence string, err error) *fault.Fault {
 // handle is the guest's name in vms_allow.
 func notSeenBack(g guest.Guest, handle string, err error) *fault.Fault {
 	return fault.New(fault.Remote, "VM can't be seen back",
-		"%s was restarted, and the token may not look whether it is back: %w.", label(g), err).
+		"%s was taken down, and the token may not look whether it is back: %w.", label(g), err).
 		Then("Give the token that privilege, and run again. "+
 			"To go on without it, consent with vms_allow=%s:down.", handle)
 }

@@ -10,7 +10,7 @@ import (
 	"fleet.vms/internal/tofu/provider"
 )
 
-// keyed serves proxmox_cloned_vm and proxmox_vm. The provider never restarts them, so they need no operations.
+// keyed serves proxmox_cloned_vm and proxmox_vm. The provider never restarts them, so they need few operations.
 type keyed struct {
 	engine.Direct
 	guests *Adapter
@@ -22,11 +22,9 @@ func (a *Adapter) Keyed() engine.Adapter { return keyed{guests: a} }
 // Apply makes the checks that the review had to put off. A create gets its VMID from the run's own
 // allocator: the provider's might pick one that another create is about to take, and then adopt that guest.
 func (k keyed) Apply(ctx context.Context, r *engine.Remote, step engine.Step) (provider.Object, error) {
-	if step.Planned.Value.IsNull() {
-		return k.Direct.Apply(ctx, r, step)
-	}
+	destroys := step.Planned.Value.IsNull()
 	in, err := k.guests.instance(ctx, r)
-	if err == nil {
+	if err == nil && !destroys {
 		err = in.checkLate(ctx, step)
 	}
 	if err == nil && step.Prior.IsNull() {
@@ -37,5 +35,7 @@ func (k keyed) Apply(ctx context.Context, r *engine.Remote, step engine.Step) (p
 	if err != nil {
 		return unchanged(step), err
 	}
-	return k.Direct.Apply(ctx, r, step)
+	return in.replacing(ctx, step, func(ctx context.Context, step engine.Step) (provider.Object, error) {
+		return k.Direct.Apply(ctx, r, step)
+	})
 }

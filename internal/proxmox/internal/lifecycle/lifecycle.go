@@ -86,6 +86,9 @@ type Supervisor interface {
 type Adapter struct {
 	opts Options
 	openOperations
+	aways    []*operation.Operation // the replaces that earlier runs began, which are not among those
+	assigned []*operation.Operation // those of them that an item takes care of; set by Survey
+
 	stored func() map[int][]*state.Object // the state's guests, by VMID
 
 	policy     review.Policy                 // set by Survey
@@ -118,9 +121,10 @@ type server struct {
 
 // New returns the adapter for a run that holds the state's lock.
 func New(ctx context.Context, opts Options) *Adapter {
-	open := operation.Read(opts.Operations, opts.State, opts.Servers.Endpoints(ctx))
+	aways, open := sortOutAway(operation.Read(opts.Operations, opts.State, opts.Servers.Endpoints(ctx)))
 	return &Adapter{
 		opts:           opts,
+		aways:          aways,
 		openOperations: indexOperations(open, opts.Configuration),
 		stored:         sync.OnceValue(func() map[int][]*state.Object { return guest.ByVMID(opts.State) }),
 		questions:      make(chan struct{}, parallelQuestions),
@@ -182,9 +186,9 @@ func (in *instance) apply(ctx context.Context, step engine.Step) (provider.Objec
 		if err := in.checkLate(ctx, step); err != nil {
 			return in.none(), err
 		}
-		return in.create(ctx, step)
+		return in.replacing(ctx, step, in.create)
 	case step.Planned.Value.IsNull():
-		return in.destroy(ctx, step)
+		return in.replacing(ctx, step, in.destroy)
 	}
 	return in.update(ctx, step)
 }

@@ -17,7 +17,7 @@ import (
 // SurveyOutside completes a review with the operations that none of its items takes care of.
 // It asks Proxmox about one only where the answer bears on this plan.
 func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy review.Policy) {
-	if len(a.open) == 0 {
+	if len(a.open)+len(a.aways) == 0 {
 		return
 	}
 	settling := map[*operation.Operation]*review.Item{}
@@ -35,7 +35,7 @@ func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy re
 	finishes := func(op *operation.Operation) bool { return policy.Finishes(op.Play) }
 	restarts := slices.ContainsFunc(r.Items, (*review.Item).NeedsPlace) || slices.ContainsFunc(a.open, finishes)
 
-	var looks []func()
+	looks := a.awayOutside(ctx, r, policy, restarts)
 	for _, op := range a.open {
 		at, _ := op.Addr()
 		at = a.opts.Configuration.Destination(at)
@@ -160,10 +160,21 @@ func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool,
 	if r == nil {
 		return false, nil
 	}
-	var now standing
+	now, waited := r.awaitBack(ctx)
+	if api.IsDenied(waited) {
+		a.opts.Log.Warn(notSeenBack(r.guest, o.Name(), waited))
+	}
+	if waited == nil && now.ended() {
+		err = a.close(ctx, r.op)
+	}
+	return waited == nil, err
+}
+
+// awaitBack returns the standing of a guest that is no longer down, or api.ErrTimeout if its time is over.
+func (r restart) awaitBack(ctx context.Context) (now standing, waited error) {
 	lastRan := time.Now()
 	bound := shutdownTimeout(r.guest) + rebootGap + agentTimeout(r.guest)
-	waited := r.in.await(ctx, r.guest, "it to come back from an earlier restart", bound, func() (bool, error) {
+	waited = r.in.await(ctx, r.guest, "it to come back", bound, func() (bool, error) {
 		var err error
 		if now, err = r.standing(ctx); err != nil || !now.down {
 			return true, err
@@ -179,13 +190,7 @@ func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool,
 		}
 		return false, nil
 	})
-	if api.IsDenied(waited) {
-		a.opts.Log.Warn(notSeenBack(r.guest, o.Name(), waited))
-	}
-	if waited == nil && now.ended() {
-		err = a.close(ctx, r.op)
-	}
-	return waited == nil, err
+	return now, waited
 }
 
 func (a *Adapter) outsider(o *review.Outsider) *restart {
@@ -196,7 +201,7 @@ func (a *Adapter) outsider(o *review.Outsider) *restart {
 
 // WithoutObject returns the operations whose objects the state lacks, at the addresses that chosen picks.
 func (a *Adapter) WithoutObject(chosen func(addr.Instance) bool) (list []journal.Operation) {
-	for _, op := range a.open {
+	for _, op := range slices.Concat(a.open, a.aways) {
 		if at, ok := op.BeganAt(); ok && op.Holder == nil && chosen(a.opts.Configuration.Destination(at)) {
 			list = append(list, op.Record)
 		}

@@ -52,6 +52,7 @@ type records struct {
 	resumes  *operation.Operation   // among them, a create that has made no guest, or half of one
 	halfMade bool
 	owed     *operation.Operation // its guest's restart
+	away     *operation.Operation // its replace, until the new guest is back
 	uptime   time.Duration        // of a guest that is not back from that
 	stillUp  bool                 // the change failed, and left its guest running
 
@@ -97,7 +98,10 @@ func (r *records) unsettle(op *operation.Operation) {
 func (a *Adapter) Finished(it *review.Item) []journal.Operation {
 	own := a.recordsOf(it.Key())
 	if it.Action == plan.Forget {
-		return recordsIn(append(own.settles, own.owed))
+		return recordsIn(append(own.settles, own.owed, own.away))
+	}
+	if it.Action == plan.Delete {
+		return recordsIn(append(own.settles, own.away))
 	}
 	return recordsIn(own.settles)
 }

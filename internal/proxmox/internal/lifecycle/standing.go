@@ -35,6 +35,9 @@ var goingDown = regexp.MustCompile(`^(qm|vz)(shutdown|stop|reboot)$`)
 // standing looks at the guest, on whichever node it is.
 func (r restart) standing(ctx context.Context) (standing, error) {
 	in, op := r.in, r.op
+	if op.Step == operation.Away {
+		return r.standingAway(ctx)
+	}
 	s, err := in.look(ctx, r.guest)
 	if err != nil || s.free || s.otherKind {
 		return standing{}, err
@@ -54,7 +57,7 @@ func (r restart) standing(ctx context.Context) (standing, error) {
 	case !status.Running():
 		return standing{off: true, down: op.MayBeDown()}, nil
 	}
-	now := standing{uptime: time.Duration(status.Uptime) * time.Second}
+	now := standing{uptime: uptimeOf(status)}
 	if now.owed, err = r.stillOwed(ctx, s, status); err != nil || !op.MayBeDown() {
 		return now, err
 	}
@@ -69,6 +72,8 @@ func (r restart) standing(ctx context.Context) (standing, error) {
 	}
 	return now, nil
 }
+
+func uptimeOf(status api.Status) time.Duration { return time.Duration(status.Uptime) * time.Second }
 
 // stillOwed reports whether a running guest needs the restart. It does unless the
 // write is known never to have happened, or the guest to have been started anew since.

@@ -33,13 +33,14 @@ func each[T any](list []T, look func(T)) {
 // Survey adds to each assessed item what earlier runs left undone on its guest.
 func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy review.Policy) {
 	a.policy = policy
-	if len(a.open) == 0 {
+	if len(a.open)+len(a.aways) == 0 {
 		return
 	}
 	var written []*review.Item
 	for _, it := range items {
 		own := a.recordsOf(it.Key())
 		a.assign(ctx, it, own)
+		a.assignAway(it, own)
 		if it.Supported && it.Action == plan.Replace && it.CreateFirst {
 			a.findSuccessor(ctx, it, own)
 		}
@@ -57,7 +58,7 @@ func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy revie
 			it.Finishes = own.resumes.VMID
 			it.Notes = append(it.Notes, review.Note{Kind: review.HalfMade})
 		}
-		if (own.owed != nil || own.unreadWrite() != nil) && it.Action != plan.Forget {
+		if (own.owed != nil || own.away != nil || own.unreadWrite() != nil) && it.Action != plan.Forget {
 			written = append(written, it)
 		}
 	}
@@ -65,6 +66,9 @@ func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy revie
 		own := a.recordsOf(it.Key())
 		if own.unreadWrite() != nil {
 			a.surveyWrite(ctx, it)
+		}
+		if own.away != nil {
+			a.surveyAway(ctx, it, policy)
 		}
 		if own.owed != nil {
 			a.surveyRestart(ctx, it, policy)
@@ -191,7 +195,7 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 		own.owed = nil
 		return
 	}
-	it.Down = now.down
+	it.Down = it.Down || now.down
 	own.uptime = now.uptime
 	switch {
 	case it.Destroys() || !after.Started: // its destroy or its stop ends the restart
@@ -212,7 +216,9 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 	case now.off && !before.Started:
 		it.Owed = true
 		it.Impact = it.Impact.Worse(review.ImpactStart)
-		if now.down {
+		if now.down && it.InReplace {
+			it.Reasons = append(it.Reasons, review.Reason{Kind: review.LeftAway})
+		} else if now.down {
 			it.Reasons = append(it.Reasons, review.Reason{Kind: review.LeftDown, Details: op.Record.Reasons})
 		}
 	}

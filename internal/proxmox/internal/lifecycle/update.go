@@ -283,8 +283,8 @@ func (r *updater) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) 
 		err = notSeenBack(g, r.item.Handle(), err)
 	case errors.Is(err, api.ErrTimeout):
 		err = fault.New(fault.Remote, "VM did not come back",
-			"%s was restarted and runs, but its guest agent, which answered before, did not within %s.",
-			label(g), agentTimeout(g)).
+			"%s runs after its %s, but its guest agent, which answered before, did not within %s.",
+			label(g), r.item.Outage(), agentTimeout(g)).
 			Then("Look at its console. If it only boots slowly, raise its agent_timeout. "+
 				"To go on without it, consent with vms_allow=%s:down.", r.item.Handle())
 	default:

@@ -31,6 +31,7 @@ const (
 	Owed  Step = "owed"  // it stays up until a later run
 	Down  Step = "down"  // it is being shut down and started
 	Up    Step = "up"    // it was started anew, and its agent is awaited
+	Away  Step = "away"  // it is being replaced, and the guest at its address is not back yet
 
 	Make Step = "make" // the provider is making it, and only the mark proves it
 	Made Step = "made" // it has all its settings, and its UUID or MACs are on record

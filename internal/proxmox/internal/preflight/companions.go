@@ -23,6 +23,13 @@ func companionsByVMID(r *review.Review) map[int][]*review.Item {
 	return found
 }
 
+// claimCompanions tells each of the guest's companions whose it is.
+func (s *subject) claimCompanions() {
+	for _, it := range s.companions {
+		it.PartOf = s.Change
+	}
+}
+
 // managedByHA refuses what fails for a guest under HA, and only after the provider has shut it down.
 func (s *subject) managedByHA(ctx context.Context) {
 	leavesHAFirst := slices.ContainsFunc(s.companions, func(it *review.Item) bool {

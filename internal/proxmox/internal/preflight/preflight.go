@@ -85,6 +85,7 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, when occ
 	var refusals, warnings fault.List
 	for _, s := range all {
 		s.orderReplace(r)
+		s.claimCompanions()
 		refusals = append(refusals, s.refusals.Distinct()...)
 		warnings = append(warnings, s.warnings.Distinct()...)
 	}

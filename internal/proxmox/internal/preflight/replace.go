@@ -26,13 +26,16 @@ func (s *subject) orderReplace(r *review.Review) {
 	}
 	for _, other := range r.Items {
 		if lost, ok := supplyOf(other.Change, other.Before); ok && other.Destroys() && s.restsOn(lost) {
-			s.warn(fault.New(fault.Guard, "Replacement was not all checked",
-				"The old %s rests on %s, which the plan destroys. So it goes first, "+
-					"before all that the new one needs is there to be checked.", s.name(), other.Key()).
-				Then("To have that checked first, add the new %s beside the old one, and remove that in a later run.",
-					other.Addr.Resource.Type))
-			return
+			s.RestsOn = append(s.RestsOn, other.Change)
 		}
+	}
+	if len(s.RestsOn) > 0 {
+		s.warn(fault.New(fault.Guard, "Replacement was not all checked",
+			"The old %s rests on %s, which the plan destroys. So it goes first, "+
+				"before all that the new one needs is there to be checked.", s.name(), s.RestsOn[0].Key()).
+			Then("To have that checked first, add the new %s beside the old one, and remove that in a later run.",
+				s.RestsOn[0].Addr.Resource.Type))
+		return
 	}
 	s.Vetted, s.Supplies = true, first
 }
