@@ -37,7 +37,7 @@ func (p Parts) PlayPlan(digest string, hosts []Host) *PlayPlan {
 		play.VMs = append(play.VMs, h.VM)
 	}
 	for _, it := range p.Review.Items {
-		if inDigest(it) && needsApproval(it) {
+		if needsApproval(it) {
 			play.Changes[it.Key()] = planned(it, p.Review.Endpoints[it.Provider])
 		}
 	}

@@ -15,6 +15,8 @@ type plannedChange struct {
 	Hash      string      // of all that the digest has of it, but for its move
 	MovedFrom string      `json:",omitempty"`
 	Open      *openChange `json:",omitempty"`
+	// Download is set for an image that a placed guest may need, on whichever node. Its key tells its source.
+	Download bool `json:",omitempty"`
 }
 
 // openChange is a change that uses values which only an apply tells, such as the id of a shared image.
@@ -29,7 +31,7 @@ type openChange struct {
 }
 
 func planned(it *review.Item, endpoint string) plannedChange {
-	c := plannedChange{Hash: exactHash(it, endpoint), MovedFrom: movedFrom(it)}
+	c := plannedChange{Hash: exactHash(it, endpoint), MovedFrom: movedFrom(it), Download: !inDigest(it)}
 	if len(unknownPaths(it.Config)) > 0 || len(it.Commands) > 0 {
 		unknown := unknownPaths(it.After)
 		c.Open = &openChange{
@@ -45,6 +47,9 @@ func planned(it *review.Item, endpoint string) plannedChange {
 func (c plannedChange) allows(it *review.Item, endpoint string, sameVariables bool) bool {
 	if from := movedFrom(it); from != "" && from != c.MovedFrom {
 		return false
+	}
+	if c.Download {
+		return !it.Destroys()
 	}
 	return exactHash(it, endpoint) == c.Hash || c.Open != nil && sameVariables && c.Open.allows(it, endpoint)
 }

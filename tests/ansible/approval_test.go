@@ -2,6 +2,7 @@ package ansible_test
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -251,4 +252,28 @@ func TestConsentForAnotherBatchDrawsNoWarning(t *testing.T) {
 	s.VMs["b"]["vm_id"] = 500
 	s.play(inBatches, "-e", "vms_allow=b:replace,typo:replace").recap("a b", "").
 		has("Nothing in this plan needs typo:replace.").lacks("needs b:replace", "Digest: ")
+}
+
+func TestBatchesShareAnImageAndArePlacedInTurn(t *testing.T) {
+	t.Parallel()
+	onlyInTheWholeSuite(t)
+	s := newSite(t, newest)
+	must(t, os.RemoveAll(s.ConfigDir))
+	must(t, os.CopyFS(s.ConfigDir, testkit.GeneralConfig(t)))
+	s.Env["PROXMOX_VE_API_TOKEN"], s.Env["PROXMOX_VE_INSECURE"] = s.Sim.Token(), "true"
+	s.WriteVarFile(fmt.Sprintf(`endpoint = %q
+defaults = {image = "https://images.example.com/noble.img", gateway = "192.0.2.1", ssh_keys = [%q]}
+guests = {
+  a = {ipv4 = "192.0.2.11/24"}
+  b = {ipv4 = "192.0.2.12/24"}
+  c = {ipv4 = "192.0.2.13/24", node = "pve1"}
+  d = {ipv4 = "192.0.2.14/24", node = "pve1"}
+}`, s.Sim.Endpoint(), "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl"))
+	for i, name := range []string{"a", "b", "c", "d"} {
+		s.hosts[name] = testkit.Values{"ansible_host": fmt.Sprint("192.0.2.", 11+i), "network_gateway": "192.0.2.1"}
+	}
+	// The first batch has no guest to place, and so its download is one that the digest left to the placement.
+	s.play(usesRole+"  order: reverse_sorted\n  serial: 1\n", s.approves("a", "b", "c", "d")).
+		recap("a b c d", "")
+	s.Plan("--all").Unchanged()
 }
