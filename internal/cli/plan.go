@@ -41,6 +41,7 @@ digest to --approve to apply exactly that. No inventory is checked: only the rol
 		Example: `  fleet-vms apply id01 --approve DIGEST
   fleet-vms apply id01 km01 --restart defer
   fleet-vms apply id01 --state adopted
+  fleet-vms apply id01 --state rebuilt --keep-disks scsi2 --allow id01:rebuild
   fleet-vms apply id01 --state absent --allow id01:destroy`,
 	}
 	req := runFlags(a, cmd)

@@ -127,7 +127,7 @@ func (m *Map) Reconsider(ctx context.Context, w *engine.Work) bool {
 
 // CheckOutside judges what a plan for hosts means for the objects that it leaves out.
 func (m *Map) CheckOutside(ctx context.Context, w *engine.Work) (v fleet.Verdict) {
-	if len(m.goal.Hosts) == 0 || m.goal.All || m.goal.State != "present" {
+	if len(m.goal.Hosts) == 0 || m.goal.All || m.goal.Removes() || m.goal.State == "adopted" {
 		return v
 	}
 	m.warnUndecided(&v)

@@ -4,17 +4,20 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from ansible import constants
 from ansible.errors import AnsibleError
+from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.release import __version__
 
-from ..plugin_utils.action import BATCH_OPTIONS, FleetAction
+from ..plugin_utils.action import BATCH_OPTIONS, NAME_VARIABLES, FleetAction
 from ..plugin_utils.party import Party
 
 PREFIX = "vms_"
 ALLOW = "vms_allow"
+KEEP = "vms_keep_disks"
 REGISTER = "__vms_run"
 
 # Before 2.19, Ansible shows a failed task's message only as one line of JSON.
@@ -54,6 +57,9 @@ class ActionModule(FleetAction):
         names = self._variable_names()
         options = {name.removeprefix(PREFIX): value for name, value in self.reader.render(party.first, names).items()}
         batch = self._hosts_and_consents(party, names)
+        if boolean(options.get("all", False), strict=False) or options.get("extra_targets"):
+            allows = [options.get("allow"), *(own["allow"] for own in batch["consents"])]
+            self._agree_with_outsiders(party, [allow for allow in allows if allow])
         result = self.ask(
             "role",
             party,
@@ -93,6 +99,19 @@ class ActionModule(FleetAction):
             return party.agree(suspects, lambda variables: self.reader.render(variables, [name]), but=[ALLOW])
 
         return {name: compare(name) for name in names}[ALLOW]
+
+    def _agree_with_outsiders(self, party: Party, consents: list[Any]) -> None:
+        """Refuse to reach past the party to a guest that has consent, and whose own host keeps other disks."""
+        words = set(re.findall(r"[\w.-]+", str(consents).lower()))
+        ours = self.reader.render(party.first, [KEEP]).get(KEEP)
+        for host in self.task_vars["groups"]["all"] if words else []:
+            variables = party.hosts.get(host) or self.reader.variables_of(host)
+            names = {str(name).lower() for name in self.reader.render(variables, NAME_VARIABLES).values()}
+            if names & words and self.reader.render(variables, [KEEP]).get(KEEP) not in (ours, [], "", None):
+                raise AnsibleError(
+                    f"{host} has a {KEEP} of its own, which this run would not use, as it is not one of its hosts. "
+                    "Run for that host, without vms_all and vms_extra_targets."
+                )
 
     def _keep_earlier_facts(self, result: dict[str, Any]) -> None:
         """Carry each host's facts over a run that has learnt nothing of its VM, unless another VM is meant now."""
