@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -81,7 +82,7 @@ func semaphoreSetup(a *app) *cobra.Command {
 		Long: `Make the Semaphore project match the project file. It can be run again at any
 time, leaves alone what it did not make, and prints no secret.
 
-It matches by name: the five templates, the view VMs, and the objects whose names start with
+It matches by name: the six templates, the view VMs, and the objects whose names start with
 fleet.vms. What you add to them stays. A variable or secret that you remove from the file is
 removed from Semaphore. A secret that exists is changed only with --update-secrets.`,
 		Example: `  fleet-vms semaphore setup --dry-run
@@ -96,6 +97,7 @@ removed from Semaphore. A secret that exists is changed only with --update-secre
 		if err != nil {
 			return err
 		}
+		o.Repo, o.Warn = filepath.Dir(cmd.Flag("file").Value.String()), a.warn
 		steps, err := semaphore.Setup(cmd.Context(), f, o)
 		if !a.json {
 			a.printSteps(steps, o.DryRun, err == nil)
@@ -139,7 +141,8 @@ succeeded, else 1. Ctrl-C stops following; the task goes on.`,
 		Example: `  fleet-vms semaphore run plan id01 km01
   fleet-vms semaphore run apply id01 km01 --digest DIGEST
   fleet-vms semaphore run drift
-  fleet-vms semaphore run remove id01 --confirm id01`,
+  fleet-vms semaphore run remove id01 --confirm id01
+  fleet-vms semaphore run rebuild id01 --confirm id01 --keep-disks scsi2`,
 		Args:      cobra.MinimumNArgs(1),
 		ValidArgs: semaphore.TemplateNames(),
 	}
@@ -148,7 +151,8 @@ succeeded, else 1. Ctrl-C stops following; the task goes on.`,
 	f.StringArrayVar(&task.Allow, "allow", nil, "consent as `NAME:ACTION`; the same for plan and apply")
 	choice(cmd, &task.Restart, "restart", "whether a running VM may go down; the same for plan and apply",
 		request.RestartModes...)
-	f.StringVar(&task.Confirm, "confirm", "", "for remove, the VM's `NAME` again")
+	f.StringVar(&task.Confirm, "confirm", "", "for remove and rebuild, the VM's `NAME` again")
+	f.StringArrayVar(&task.Keep, "keep-disks", nil, "for rebuild, the `INTERFACES` of the disks to keep, or none")
 	f.StringVar(&task.Message, "message", "", "a `TEXT` that Semaphore shows beside the task")
 	f.BoolVar(&task.DryRun, "dry-run", false, "run the task in check mode")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -31,7 +31,7 @@ var alwaysSecret = []string{
 // group they would outrank the survey's answer, for every run.
 var perRun = []string{
 	"vms_state", "vms_allow", "vms_approve", recordVariable,
-	targetAnswer, digestAnswer, allowAnswer, restartAnswer, confirmAnswer,
+	targetAnswer, digestAnswer, allowAnswer, restartAnswer, confirmAnswer, keepAnswer,
 }
 
 // checker gathers a project file's faults. It never quotes a value, which might be a secret typed in the wrong place.
@@ -170,6 +170,8 @@ func (c *checker) variables(f *File) {
 		switch _, err := json.Marshal(f.Variables[name]); {
 		case slices.Contains(perRun, name):
 			c.fail("variables."+name, "is set for each run by its template. Remove it")
+		case name == "vms_keep_disks":
+			c.fail("variables."+name, "would override the answer that Rebuild is given. Set it in the inventory")
 		case name == "vms_last":
 			c.fail("variables."+name, "is set from semaphore_vm. List the VMs there")
 		case err != nil:

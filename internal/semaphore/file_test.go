@@ -101,6 +101,7 @@ func TestFaultsInTheFile(t *testing.T) {
 		{"NO_PROXY: .example.com", "TF_VAR_server_api_tokens: hunter2", "is a secret"},
 		{"- PG_CONN_STR", "- PG_CONN_STR=hunter2", "not their values"},
 		{"vms_max_down: 2", "vms_allow: id01:destroy", "is set for each run"},
+		{"vms_max_down: 2", "vms_keep_disks: []", "would override the answer"},
 		{"vms_max_down: 2", "vms_backend: local", "scratch folder"},
 		{"vms_max_down: 2", "vms_backend: http", "journal in Semaphore's scratch folder"},
 		{"vms_max_down: 2", "vms_backend_config: {username: u, password: hunter2}", "must hold no secret"},

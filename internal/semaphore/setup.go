@@ -2,6 +2,7 @@ package semaphore
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 	"slices"
@@ -19,6 +20,9 @@ type SetupOptions struct {
 	// UpdateSecrets writes every secret again. Semaphore never shows one, so
 	// otherwise a secret that exists is taken to be right.
 	UpdateSecrets bool
+
+	Repo string                // the folder of the project file, which is the top of the playbooks' repo
+	Warn func(texts ...string) // is told of each template that is left out
 }
 
 // Setup makes the project match f, and returns the steps that it took, also
@@ -29,8 +33,20 @@ func Setup(ctx context.Context, f *File, options SetupOptions) ([]Step, error) {
 	if err != nil {
 		return nil, err
 	}
+	var wanted []template
+	for _, t := range templates {
+		if !t.isNewTo(options.Repo, f) {
+			wanted = append(wanted, t)
+			continue
+		}
+		options.Warn(fmt.Sprintf("%s is left out, since the repo has no %s. To add it, run fleet-vms semaphore init "+
+			"with this release's tarball, commit, push, and run setup again.", f.name(t.name), t.playbook(f)))
+	}
 	pass := func(write bool) ([]Step, error) {
-		s := setup{reconciler: reconciler{client: c, write: write}, file: f, updateSecrets: options.UpdateSecrets}
+		s := setup{
+			reconciler: reconciler{client: c, write: write}, file: f, templates: wanted,
+			updateSecrets: options.UpdateSecrets,
+		}
 		s.all(ctx)
 		if len(s.unset) > 0 {
 			s.faults.Add(fault.New(fault.Environment, "Secrets are not set",
@@ -54,6 +70,7 @@ func Setup(ctx context.Context, f *File, options SetupOptions) ([]Step, error) {
 type setup struct {
 	reconciler
 	file          *File
+	templates     []template
 	updateSecrets bool
 	unset         []string // variables that hold a secret which must be written
 	faults        fault.List
@@ -74,7 +91,7 @@ func (s *setup) all(ctx context.Context) {
 	}
 	group := s.group(ctx)
 	links["view_id"] = s.ensure(ctx, viewKind, f.name("VMs"), nil)
-	for _, t := range templates {
+	for _, t := range s.templates {
 		id := s.template(ctx, t, links, group)
 		if t.survey == nil {
 			s.schedule(ctx, id)

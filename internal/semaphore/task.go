@@ -37,6 +37,7 @@ type Task struct {
 	Allow    []string
 	Restart  string
 	Confirm  string
+	Keep     []string // the disks that a rebuild keeps, or the word none
 	Message  string
 	DryRun   bool
 }
@@ -101,11 +102,12 @@ func (task Task) answers(t template, f *File) (map[string]string, error) {
 	answers := map[string]string{
 		targetAnswer: strings.Join(task.Target, ","), allowAnswer: strings.Join(task.Allow, ","),
 		digestAnswer: task.Digest, restartAnswer: task.Restart, confirmAnswer: task.Confirm,
+		keepAnswer: strings.Join(task.Keep, ","),
 	}
 	maps.DeleteFunc(answers, func(_, answer string) bool { return strings.Trim(answer, ", ") == "" })
 	var faults fault.List
 	refuse := func(format, answer string) {
-		option := "--" + strings.TrimPrefix(answer, "fleet_")
+		option := "--" + strings.ReplaceAll(strings.TrimPrefix(answer, "fleet_"), "_", "-")
 		if answer == targetAnswer {
 			option = "a target"
 		}

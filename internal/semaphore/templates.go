@@ -2,8 +2,11 @@ package semaphore
 
 import (
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"fleet.vms/internal/request"
 )
 
 // The surveys' answers, as the playbooks read them.
@@ -13,6 +16,7 @@ const (
 	allowAnswer   = "fleet_allow"
 	restartAnswer = "fleet_restart"
 	confirmAnswer = "fleet_confirm"
+	keepAnswer    = "fleet_keep_disks"
 )
 
 // ownerMark ends the description of each template that setup made, and so may change.
@@ -46,6 +50,15 @@ var (
 		name: confirmAnswer, title: "The VM's name, again", help: "The VM and all its disks will be destroyed",
 		required: true,
 	}
+	askConfirmRebuild = question{
+		name: confirmAnswer, title: "The VM's name, again", help: "Every disk that is not kept will be erased",
+		required: true,
+	}
+	// No answer at all must never mean that every disk goes.
+	askKeep = question{
+		name: keepAnswer, title: "Disks to keep", help: "Such as scsi2, with commas between; none erases them all",
+		required: true,
+	}
 )
 
 // template is one of the project's templates.
@@ -68,6 +81,10 @@ var templates = []template{
 	{"Drift", "Fails on drift or an owed restart.", "present", []string{"--check"}, nil},
 	{"Adopt", "Takes existing VMs into the state.", "adopted", nil, []question{askTarget, askDryRun}},
 	{"Remove", "Destroys one VM.", "absent", nil, []question{askTarget, askConfirm, askDryRun}},
+	{
+		"Rebuild", "Gives one VM new disks, but for those that it keeps.", "rebuilt", nil,
+		[]question{askTarget, askConfirmRebuild, askKeep, askDryRun},
+	},
 }
 
 // TemplateNames returns the names by which Run knows the templates.
@@ -84,6 +101,12 @@ func (f *File) name(base string) string { return strings.TrimSpace(f.Prefix + " 
 
 func (t template) playbook(f *File) string {
 	return path.Join(f.PlaybookDir, "vms-"+strings.ToLower(t.name)+".yml")
+}
+
+// isNewTo reports whether a repo has the playbooks of a release that did not have this template yet.
+func (t template) isNewTo(repo string, f *File) bool {
+	has := func(t template) bool { return request.Exists(filepath.Join(repo, t.playbook(f))) }
+	return t.state == "rebuilt" && !has(t) && slices.ContainsFunc(templates, has)
 }
 
 // arguments fixes what no caller may change. They come last on Ansible's

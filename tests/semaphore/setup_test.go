@@ -179,3 +179,23 @@ func TestTheWrongServerOrToken(t *testing.T) {
 		p.writesNothing(1, "setup", "SEMAPHORE_API_TOKEN is not set")
 	})
 }
+
+func TestRebuildWaitsForItsPlaybook(t *testing.T) {
+	t.Parallel()
+	forEachGeneration(t, func(t *testing.T, p project) {
+		for _, name := range []string{"target", "plan", "apply", "drift", "adopt", "remove"} {
+			p.WriteFile("vms-"+name+".yml", "# of release 0.1.0")
+		}
+		if o := p.does(0, "setup", "the repo has no vms-rebuild.yml"); strings.Contains(o.Stdout, "Rebuild") {
+			t.Errorf("want no such template from %v", o)
+		}
+		p.writesNothing(0, "setup --dry-run", "No changes.")
+		p.writesNothing(1, "run rebuild id01 --confirm id01 --keep-disks none", "Run fleet-vms semaphore setup.")
+
+		p.WriteFile("vms-rebuild.yml", "# new")
+		p.does(0, "setup", `create template "Rebuild"`)
+		p.writesNothing(1, "run rebuild id01 --confirm id01 --keep-disks ,", "Rebuild needs --keep-disks")
+		p.does(0, "run rebuild id01 --confirm id01 --keep-disks scsi2 --keep-disks scsi3",
+			`"fleet_keep_disks":"scsi2,scsi3"`, `"vms_state":"rebuilt"`, "vms-rebuild.yml")
+	})
+}
