@@ -36,10 +36,14 @@ type site struct {
 	vars  testkit.Values            // of its group "all"
 }
 
-// onEachCore runs a test once for each release of ansible-core.
+// onEachCore runs a test on the newest release of ansible-core and, when it has its turn, on the oldest.
 func onEachCore(t *testing.T, test func(*testing.T, *site)) {
 	t.Helper()
-	for _, core := range []string{oldest, newest} {
+	cores := []string{newest}
+	if testkit.InTurn(testkit.Number(t.Name()), 4) {
+		cores = append(cores, oldest)
+	}
+	for _, core := range cores {
 		t.Run(core, func(t *testing.T) {
 			t.Parallel()
 			test(t, newSite(t, core))

@@ -53,14 +53,10 @@ func TestKillAnywhereInAnUndoneDetach(t *testing.T) {
 			return []string{"apply", "a"}
 		}
 	}
-	backends := []string{"postgres"}
-	if testkit.Whole() {
-		backends = append(backends, "file")
-	}
 	sweep(t, []story{
 		{name: "unused", prepare: undo(false), check: isBack},
 		{name: "pending", prepare: undo(true), check: isBack},
-	}, backends...)
+	}, "file", "postgres")
 }
 
 func TestAnInterfaceThatIsChangedBackGetsItsVolumeBack(t *testing.T) {

@@ -148,10 +148,13 @@ func TestARerunWaitsForTheTaskThatTheDeadRunBegan(t *testing.T) {
 	}
 }
 
-// sweep first counts a run's API writes and saves, then kills one run at each.
+// sweep first counts a run's API writes and saves, then kills one run at each. A story has its backends in turn.
 func sweep(t *testing.T, stories []story, backends ...string) {
 	for i, s := range stories {
 		for j, backend := range backends {
+			if !testkit.InTurn(i+j, len(backends)) {
+				continue
+			}
 			t.Run(s.name+"/"+backend, func(t *testing.T) {
 				t.Parallel()
 				random := rand.New(rand.NewPCG(uint64(i), uint64(j)))

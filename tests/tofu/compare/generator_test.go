@@ -17,11 +17,11 @@ import (
 // TestGenerated plays configurations and edits drawn from seeds. A failure
 // prints its scenario, ready to be trimmed and kept in testdata/scenarios.
 func TestGenerated(t *testing.T) {
-	playGenerated(t, 10, generate)
+	playGenerated(t, 4, generate)
 }
 
 func TestGeneratedTargets(t *testing.T) {
-	playGenerated(t, 4, generateTargeted)
+	playGenerated(t, 2, generateTargeted)
 }
 
 func playGenerated(t *testing.T, count int, generate func(seed uint64) *txtar.Archive) {

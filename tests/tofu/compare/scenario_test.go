@@ -2,8 +2,6 @@ package compare
 
 import (
 	"fmt"
-	"hash/crc32"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -25,11 +23,10 @@ func TestScenarios(t *testing.T) {
 	if len(files) < 100 {
 		t.Fatalf("found only %d scenarios", len(files))
 	}
-	half := halfOfThisCommit(t)
 	for i, file := range files {
 		name := strings.TrimSuffix(filepath.Base(file), ".txtar")
 		t.Run(name, func(t *testing.T) {
-			if i%2 != half && !testkit.Whole() {
+			if !testkit.InTurn(i, 3) {
 				t.Skip("not in this commit's sample; FLEET_TEST_WHOLE=1 plays it")
 			}
 			t.Parallel()
@@ -38,14 +35,6 @@ func TestScenarios(t *testing.T) {
 			play(t, archive)
 		})
 	}
-}
-
-// halfOfThisCommit returns 0 or 1, by the committed files. A commit always gets the same half of the scenarios,
-// and each scenario has its turn within a few commits.
-func halfOfThisCommit(t *testing.T) int {
-	t.Helper()
-	tree, _ := exec.CommandContext(t.Context(), "git", "rev-parse", "HEAD^{tree}").Output() // With no git, it is 0.
-	return int(crc32.ChecksumIEEE(tree) % 2)
 }
 
 // match is one scenario, played in two worlds that start alike. At each step

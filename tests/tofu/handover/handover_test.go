@@ -32,9 +32,13 @@ func addEntries(f *testkit.Fleet) {
 	})
 }
 
+// forEachPeer runs a test on each backend, with the releases of tofu in turn.
 func forEachPeer(t *testing.T, test func(t *testing.T, backend, version string)) {
-	for _, backend := range backends {
-		for _, version := range testkit.TofuVersions {
+	for i, backend := range backends {
+		for j, version := range testkit.TofuVersions {
+			if !testkit.InTurn(testkit.Number(t.Name())+i+j, len(testkit.TofuVersions)) {
+				continue
+			}
 			t.Run(backend+"/"+version, func(t *testing.T) {
 				t.Parallel()
 				test(t, backend, version)

@@ -1,0 +1,22 @@
+package testkit
+
+import (
+	"context"
+	"hash/crc32"
+	"os/exec"
+	"sync"
+)
+
+// InTurn reports whether case i is played, where one in n is. The committed files decide which: a commit always
+// gets the same cases, and each case has its turn within a few commits. The whole suite plays all.
+func InTurn(i, n int) bool { return Whole() || i%n == commitNumber()%n }
+
+// Number gives a case that has only a name its number for InTurn.
+func Number(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) >> 1) }
+
+var commitNumber = sync.OnceValue(func() int {
+	git := exec.CommandContext(context.Background(), "git", "rev-parse", "HEAD^{tree}")
+	git.Dir = Root()
+	tree, _ := git.Output() // With no git, it is 0.
+	return Number(string(tree))
+})
