@@ -29,6 +29,8 @@ type Guest struct {
 
 	// HASettings are those of its HA entry. With none, the entry asks for the state that the guest is in.
 	HASettings Settings `json:"ha_settings,omitzero"`
+	// HAError is set once a start by the HA manager has failed, until its entry is disabled.
+	HAError bool `json:"ha_error,omitempty"`
 
 	Config   map[string]string `json:"config"`             // the options in force, as `qm config --current` shows them
 	Pending  map[string]string `json:"pending,omitempty"`  // values that wait for a stop or a start

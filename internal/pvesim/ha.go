@@ -44,10 +44,31 @@ func (g *Guest) isManaged() bool { return g.HA && g.HASettings["state"] != "igno
 
 // haState is the manager's view of the guest, as opposed to the state that its entry asks for.
 func (g *Guest) haState() string {
-	if g.Running {
+	switch {
+	case g.HAError:
+		return "error"
+	case g.Running:
 		return "started"
 	}
 	return "stopped"
+}
+
+// startByHA is the manager's start, in a task of root's. If it fails, the manager gives the guest up.
+func (s *Server) startByHA(g *Guest) {
+	if s.checkPresent(g) != nil || g.Running {
+		return
+	}
+	t := s.newTask(g.Node, "root@pam", job{kind: g.taskKind("start"), guest: g})
+	t.end(s.powerOn(g))
+	g.HAError = !g.Running
+}
+
+// checkHAState refuses any request but to disable a guest that the manager has given up.
+func (g *Guest) checkHAState(requested string) error {
+	if g.HAError && requested != "disabled" {
+		return fmt.Errorf("service '%s' in error state, must be disabled and fixed first", g.sid())
+	}
+	return nil
 }
 
 // haSettings gives an entry that was made by hand the state that its guest is in.
@@ -182,6 +203,9 @@ func (s *Server) updateHA(c *call) (any, error) {
 	g, err := s.entryInPath(c, "no such resource 'SID'")
 	err = firstError(c.checkDigest(s.haDigest()), err)
 	if err == nil {
+		if refused := g.checkHAState(c.Params["state"]); refused != nil {
+			return nil, refused
+		}
 		err = s.saveHA(c, g, g.haSettings())
 	}
 	return nil, failedTo("update resources config", err)
@@ -194,7 +218,7 @@ func (s *Server) saveHA(c *call, g *Guest, before Settings) error {
 		return err
 	}
 	g.HA, g.HASettings = true, entry
-	if g.awaitsManager() {
+	if g.awaitsManager() || g.HAError {
 		s.later(g, haDelay, func() error { return s.followEntry(g) })
 	}
 	return nil
@@ -207,15 +231,15 @@ func (g *Guest) awaitsManager() bool {
 }
 
 func (s *Server) followEntry(g *Guest) error {
-	if s.guests[g.VMID] != g || !g.awaitsManager() {
-		return nil
-	}
-	verb, act := "start", func() error { return s.powerOn(g) }
-	if g.Running {
+	g.HAError = g.HAError && g.haSettings()["state"] != "disabled"
+	switch {
+	case s.guests[g.VMID] != g || !g.awaitsManager() || g.HAError:
+	case g.Running:
 		how := shutdown{action: "shutdown", timeout: "60", force: true}
-		verb, act = "shutdown", func() error { return s.askToStop(&call{}, g, how) }
+		s.newTask(g.Node, "root@pam", job{kind: g.taskKind("shutdown"), guest: g}).end(s.askToStop(&call{}, g, how))
+	default:
+		s.startByHA(g)
 	}
-	s.newTask(g.Node, "root@pam", job{kind: g.taskKind(verb), guest: g}).end(act())
 	return nil
 }
 
@@ -224,7 +248,7 @@ func (s *Server) removeHA(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.HA, g.HASettings = false, nil
+	g.HA, g.HASettings, g.HAError = false, nil, false
 	if c.Params["purge"] != "0" {
 		s.purgeFromHARules(g.sid())
 	}

@@ -106,8 +106,15 @@ func (s *Server) powerTask(c *call, g *Guest, verb string, act func() error) (an
 	kind, state := "hastop", "stopped"
 	if verb == "start" {
 		kind, state = "hastart", "started"
+		act = func() error {
+			s.startByHA(g)
+			return nil
+		}
 	}
 	return s.spawn(c, job{kind: kind, guest: g, do: func() error {
+		if err := g.checkHAState(state); err != nil {
+			return err
+		}
 		g.requestState(state)
 		s.later(g, haDelay, act)
 		return nil
