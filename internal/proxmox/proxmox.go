@@ -144,6 +144,15 @@ func (s *Session) Reboot(ctx context.Context, at addr.Instance) error {
 	return s.guests.Reboot(ctx, at)
 }
 
+// RevertRebooted gives the guest of Reboot its old settings if that failed, or if vms_ready did with unready,
+// and they can help. It reports whether it did, and returns the failure that stands.
+func (s *Session) RevertRebooted(ctx context.Context, at addr.Instance, failure, unready error) (bool, error) {
+	return s.guests.RevertRebooted(ctx, at, failure, unready)
+}
+
+// Reverted returns the operations that have ended with an item that failed and went back, and whose outcome is stored.
+func (s *Session) Reverted(it *review.Item) []journal.Operation { return s.guests.Reverted(it) }
+
 // StillUp reports whether an item that failed is known to have left its guest running.
 func (s *Session) StillUp(it *review.Item) bool { return s.guests.StillUp(it) }
 

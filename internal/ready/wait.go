@@ -114,10 +114,12 @@ func notReady(w Wait, m *miss) error {
 	if f, ok := errors.AsType[*fault.Fault](m.answer); ok {
 		answer, next = f.Detail, cmp.Or(f.Next, next)
 	}
-	return fault.New(fault.Remote, "Guest is not ready", "%s was started. Waited %s for %s. The last answer: %s.",
+	f := fault.New(fault.Remote, "Guest is not ready", "%s was started. Waited %s for %s. The last answer: %s.",
 		w.Name, time.Since(w.Since).Round(time.Second), m.tried, answer).
 		Then("%s The guest is kept, and the next run waits for it again, unless you give it up with vms_allow=%s:down.",
 			next, w.Name)
+	f.Cause = m.answer
+	return f
 }
 
 // lastAnswer returns the gist of an error of the network, whose address is told already.

@@ -68,6 +68,8 @@ func unplanned(it *review.Item, r review.Reason) Detail {
 		d.Attribute, d.Impact = "restart", review.ImpactRestart
 	case review.LeftDown:
 		d.Attribute, d.Impact = "restart", review.ImpactStart
+	case review.RevertOpen:
+		d.Attribute = "restart"
 	case review.RecordOnly:
 		d.Impact = review.ImpactNone
 	}

@@ -71,6 +71,8 @@ func Reason(r review.Reason) string {
 		return "an earlier run left it down in its replace"
 	case review.LeftDown:
 		return "an earlier run left it down in its restart for " + details
+	case review.RevertOpen:
+		return "an earlier run began to put its old settings back, and this one only finishes that"
 	}
 	return r.Subject
 }

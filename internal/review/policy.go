@@ -12,6 +12,7 @@ import (
 type Policy struct {
 	Restart string // vms_restart: allow, refuse or defer
 	MaxDown int    // vms_max_down
+	Reverts bool   // vms_on_failure is revert
 
 	Last     []string     // vms_last: VM names or resource addresses
 	Machine  []netip.Addr // the control node's addresses

@@ -36,6 +36,7 @@ const (
 	RestartOwed                     // for the reasons in Details, as the journal has them
 	LeftDown                        // in a restart for the reasons in Details
 	LeftAway                        // an earlier run began its replace, and it is not back
+	RevertOpen                      // an earlier run began to put its old settings back
 )
 
 // Note is something else to know about a change.

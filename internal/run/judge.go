@@ -85,7 +85,7 @@ func (r *run) reportVerdict(v fleet.Verdict) error {
 func (r *run) policy(ctx context.Context) review.Policy {
 	p := review.Policy{
 		Restart: r.Request.Restart, MaxDown: r.Request.MaxDown, Last: r.Request.Last, Consent: r.goal.Consent,
-		Play: r.Request.Play, MoreBatches: r.Request.MoreBatches,
+		Play: r.Request.Play, MoreBatches: r.Request.MoreBatches, Reverts: r.Request.OnFailure == "revert",
 	}
 	// A run with nothing to do is spared the look-up.
 	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) || len(r.ledger.Journal().Operations()) > 0 {

@@ -51,6 +51,10 @@ func (s *supervisor) rebootLast(ctx context.Context) error {
 		if err == nil && !s.arrivals.awaitRebooted(ctx, name, at) {
 			away = name
 		}
+		reverted, err := s.revertRebooted(ctx, at, err)
+		if reverted {
+			away, s.rebooted = name, false
+		}
 		return err
 	}
 	goesOn := func(name string) bool {

@@ -81,6 +81,7 @@ func (s *supervisor) apply(ctx context.Context) error {
 	if err := s.proxmox.Prepare(ctx, s.review, s); err != nil {
 		return err
 	}
+	s.heedReverts(ctx)
 	s.expectArrivals(ctx)
 	endWatch := s.watchOutsiders(ctx)
 	all := directives(s.review)
@@ -205,6 +206,7 @@ func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 	if err == nil || answered {
 		err = errors.Join(err, s.Close(ctx, s.operationsOf(it)...))
 	}
+	err = errors.Join(err, s.Close(ctx, s.proxmox.Reverted(it)...))
 	status := s.record(it, err, deferred)
 	if took := s.log.End(it.Name()); took > 0 {
 		s.log.Say(fmt.Sprintf("%s: %s after %s", it.Name(), status, took.Round(time.Second/10)))

@@ -34,6 +34,7 @@ type Throttle struct {
 	down       map[any]absence       // by item or outsider
 	lost       *review.Item          // the first guest that this run took down and that did not come back
 	settled    map[*review.Item]bool // those that need no place any more: each has had one, or has ended
+	reverted   string                // the first guest that went back to its old settings
 	active     int                   // steps and watches under way
 	idleSince  time.Time
 	pools      map[string]int
@@ -158,6 +159,8 @@ func (t *Throttle) admit(it *review.Item) (<-chan struct{}, error) {
 	going, places := t.going(it)
 	if len(going) > 0 {
 		switch {
+		case t.reverted != "":
+			return nil, afterRevert(it, t.reverted)
 		case t.lost != nil:
 			return nil, skipped(it, []string{t.lost.Handle()}, " from its "+t.lost.Outage())
 		case len(t.down)+places <= t.maxDown:
@@ -261,7 +264,7 @@ func (t *Throttle) Seen(o *review.Outsider, back bool) {
 func (t *Throttle) HasPlace() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.lost == nil && len(t.down) < t.maxDown
+	return t.lost == nil && t.reverted == "" && len(t.down) < t.maxDown
 }
 
 // settle frees a guest's place, or gives up waiting for it.
@@ -279,10 +282,14 @@ func (t *Throttle) wake() {
 	t.moved = make(chan struct{})
 }
 
+func skipSummary(it *review.Item) string {
+	outage := it.Outage()
+	return strings.ToUpper(outage[:1]) + outage[1:] + " skipped"
+}
+
 func skipped(it *review.Item, absent []string, from string) error {
 	names := strings.Join(absent, ", ")
-	outage := it.Outage()
-	f := fault.New(fault.Remote, strings.ToUpper(outage[:1])+outage[1:]+" skipped",
+	f := fault.New(fault.Remote, skipSummary(it),
 		"%s did not come back%s, so %s was not taken down.", names, from, it.Name()).
 		Then("Bring %s back, then run again. To go on without it, consent with vms_allow=%s:down.", names, absent[0])
 	f.VM, f.Address = it.VM, it.Addr.String()

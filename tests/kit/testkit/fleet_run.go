@@ -67,6 +67,15 @@ func (o *Outcome) Refused(words ...string) *Outcome {
 	return o
 }
 
+// HostFailed fails the test unless the run has ended with a failure, and says these words.
+func (o *Outcome) HostFailed(words string) *Outcome {
+	o.t.Helper()
+	if o.Code <= 0 || !strings.Contains(o.Stdout+o.Stderr, words) {
+		o.t.Fatalf("want a failure with %q from %v", words, o)
+	}
+	return o
+}
+
 // FailedHosts returns the hosts that failed, sorted.
 func (o *Outcome) FailedHosts() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(o.Hosts)), func(name string) bool { return !o.Hosts[name].Failed })

@@ -43,6 +43,7 @@ func madeFleet(t *testing.T, names ...string) *testkit.Fleet {
 type victim struct {
 	started chan struct{}
 	process *testkit.Process
+	fails   string // what it is to fail with, if it is not killed
 }
 
 func newVictim() *victim { return &victim{started: make(chan struct{})} }
@@ -59,9 +60,18 @@ func (v *victim) run(f *testkit.Fleet, args ...string) (killed bool) {
 	o := v.process.Wait()
 	f.Sim.SetHooks(pvesim.Hooks{})
 	if o.Code != -1 {
-		o.OK()
+		endsAs(o, v.fails)
 	}
 	return o.Code == -1
+}
+
+// endsAs fails the test unless a host has failed with these words or, with none, the run has succeeded.
+func endsAs(o *testkit.Outcome, failure string) {
+	if failure == "" {
+		o.OK()
+	} else {
+		o.HostFailed(failure)
+	}
 }
 
 // killAfter applies, and kills the run when the nth write to a path with this ending has had its effect.

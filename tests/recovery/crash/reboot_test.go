@@ -119,7 +119,16 @@ func TestARebootWhoseStartFailsFailsItsHost(t *testing.T) {
 	f.Sim.SetHooks(pvesim.Hooks{Before: onWrite(1, "/reboot", func() {
 		f.Sim.SetNode("pve1", pvesim.NodeLayout{CPUs: 3, Bridges: []pvesim.Bridge{{Name: "vmbr0"}}})
 	})})
-	failsAlone(t, f.Apply("a", "--last=a"), "a", "VM did not start", "MAX 3 vcpus allowed")
+	was := f.Guest("a")
+	failsAlone(t, f.Apply("a", "--last=a"), "a", reverted, "MAX 3 vcpus allowed")
+	runsAsBefore(t, f, was)
+
+	f.Sim.SetNode("pve1", pvesim.NodeLayout{Bridges: []pvesim.Bridge{{Name: "vmbr0"}}})
+	f.Sim.SetHooks(pvesim.Hooks{Before: onWrite(1, "/reboot", func() {
+		f.Sim.SetNode("pve1", pvesim.NodeLayout{CPUs: 1, Bridges: []pvesim.Bridge{{Name: "vmbr0"}}})
+	})})
+	failsAlone(t, f.Apply("a", "--last=a"), "a", "VM did not start", "did not start it either", "MAX 1 vcpus allowed")
+	f.Sim.SetNode("pve1", pvesim.NodeLayout{CPUs: 3, Bridges: []pvesim.Bridge{{Name: "vmbr0"}}})
 
 	f.VMs["b"]["cores"] = 3
 	notBack := func(warning string) bool { return strings.Contains(warning, "An earlier run took a down") }

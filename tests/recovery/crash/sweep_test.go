@@ -17,7 +17,8 @@ import (
 // story is a run to be killed. prepare sets the scene and returns the command line.
 type story struct {
 	name      string
-	stateOnly bool // it writes nothing to Proxmox
+	stateOnly bool   // it writes nothing to Proxmox
+	fails     string // what it says as its host fails, if it is meant to
 	prepare   func(t *testing.T, f *testkit.Fleet) []string
 	check     func(t *testing.T, f *testkit.Fleet)
 }
@@ -205,6 +206,7 @@ func (s story) play(t *testing.T, backend string, call, save int) (f *testkit.Fl
 	f.Sim.Reset()
 
 	v := newVictim()
+	v.fails = s.fails
 	api, saving := &trigger{victim: v, n: call}, &trigger{victim: v, n: save}
 	f.Sim.SetHooks(pvesim.Hooks{
 		Before: func(r pvesim.Request) {
@@ -257,7 +259,7 @@ func (s story) recovers(t *testing.T, backend string, call, save int) {
 	if backend == "s3" {
 		f.Bucket.ShortenLease(100 * time.Millisecond)
 	}
-	f.CLI(append(args, "--lock-timeout=20s")...).OK()
+	endsAs(f.CLI(append(args, "--lock-timeout=20s")...), s.fails)
 	f.Sim.WaitIdle()
 	s.check(t, f)
 	sound(t, f)

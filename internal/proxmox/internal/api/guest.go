@@ -84,7 +84,8 @@ type Status struct {
 	Uptime Int    `json:"uptime"` // in seconds
 	PID    Int    `json:"pid"`    // changes with each start
 	HA     struct {
-		Managed Int `json:"managed"`
+		Managed Int  `json:"managed"`
+		State   Text `json:"state"`
 	} `json:"ha"`
 }
 
@@ -149,13 +150,15 @@ func (c *Client) Wait(ctx context.Context, task Task, limit time.Duration) error
 			return false, nil
 		case err != nil || s.Status == "running":
 			return false, err
-		case s.ExitStatus == "OK" || strings.HasPrefix(s.ExitStatus, "WARNINGS"):
+		case endedWell(s.ExitStatus):
 			return true, nil
 		}
-		return false, fmt.Errorf("the task %s on %s failed: %s", kind, node, s.ExitStatus)
+		return false, &TaskError{Kind: kind, Node: node, Reason: s.ExitStatus}
 	})
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
 }
+
+func endedWell(exit string) bool { return exit == "OK" || strings.HasPrefix(exit, "WARNINGS") }

@@ -158,5 +158,8 @@ func (g *Gateway) providerCall(ctx context.Context, client *api.Client, r *api.R
 	if (err != nil || !answer.OK() && answer.Code != http.StatusForbidden) && !isAgentQuery(r) {
 		g.shared.drop()
 	}
+	if err == nil && answer.OK() {
+		answer = g.unlessStaysOff(client.Endpoint(), r, answer)
+	}
 	return answer, err
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
@@ -47,11 +48,19 @@ func (g *Gateway) write(ctx context.Context, client *api.Client, r *api.Request,
 			return refusal(http.StatusForbidden, b.reason), nil
 		}
 	}
+	answered, err := g.observe(ctx, client.Endpoint(), c)
+	if err != nil {
+		reason := "it was not sent, as its way back could not be recorded: " + err.Error()
+		return nil, &api.Error{Method: r.Method, Path: r.Path, Reason: reason}
+	}
 	if b := g.fenced(ctx, client.Endpoint(), c, deeds); b != nil {
 		return refusal(http.StatusForbidden, b.reason), nil
 	}
 	answer, err := client.Send(ctx, r)
 	g.witness(client.Endpoint(), deeds, answer)
+	if answer != nil {
+		answered()
+	}
 	return answer, err
 }
 
@@ -179,6 +188,7 @@ func (g *Gateway) witness(endpoint string, deeds []deed, answer *api.Answer) {
 			if d.kind == start || d.kind == stop || d.kind == reboot {
 				p.seen.WentDown = p.seen.WentDown || d.kind != start
 				p.seen.LeftOff = d.kind == stop
+				p.lastPower, p.seenOff = d.kind, time.Time{}
 				p.started = p.started || d.kind == start
 			}
 		}

@@ -59,11 +59,15 @@ func (p *Pass) allows(d deed, born bool) bool {
 // Pass is a Permit that is in force.
 type Pass struct {
 	Permit
-	gateway *Gateway
-	seen    Seen
-	started bool
-	call    followedCall
-	amend   func(url.Values) // may be nil
+	gateway  *Gateway
+	seen     Seen
+	started  bool
+	call     followedCall
+	amend    func(url.Values) // may be nil
+	observer Observer         // likewise
+
+	lastPower kind      // the latest power call that Proxmox took; bear before the first
+	seenOff   time.Time // when the provider first saw the guest off since, if that was a reboot
 }
 
 // Seen is what the gateway saw of a guest while its Pass was open.

@@ -25,6 +25,7 @@ type leftover struct {
 	operation.Leftover
 	refused bool // among it is a card that Proxmox could not plug, and that the guest would not start with
 	status  api.Status
+	pending []api.Waiting
 }
 
 // readLeftover returns what is left of a write, and of those before it that the guest is owed a restart for.
@@ -49,6 +50,7 @@ func (in *instance) readLeftover(
 	if err != nil {
 		return now, err
 	}
+	now.pending = pending
 	now.Leftover = all.Remaining(pending, config)
 	now.refused = len(now.Refused(pending)) > 0
 	if owed != nil && owed.Node == ref.Node && owed.StartedAnew(now.status) && !now.refused {
@@ -67,6 +69,7 @@ func (in *instance) owe(
 		op.Step = operation.Owed
 		op.OnlyLeft = true
 	}
+	op.Undo = op.Undo.WithPending(now.Keys, now.pending) // a write that called for no restart has kept no way back
 	op.OnlyLeft = op.OnlyLeft || op.Step == operation.Up || op.NotBack && op.StartedAnew(now.status)
 	if op.OnlyLeft && op.Step != operation.Write {
 		op.NoteProcess(g.Node, now.status)

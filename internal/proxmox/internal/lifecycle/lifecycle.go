@@ -80,6 +80,10 @@ type Supervisor interface {
 	Close(context.Context, ...journal.Operation) error
 	// Allocated says that a create no longer needs the stores that it allocates from.
 	Allocated(*review.Item)
+	// AwaitReady returns once vms_ready answers for an item's guest, which has this value now, or at once without it.
+	AwaitReady(ctx context.Context, it *review.Item, now cty.Value) error
+	// Reverting says that a guest goes back to its old settings, after which no other may go down.
+	Reverting(ctx context.Context, name string)
 }
 
 // Adapter serves one plan, and its apply. It is safe for concurrent use.

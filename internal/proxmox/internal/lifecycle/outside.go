@@ -49,7 +49,7 @@ func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy re
 				looks = append(looks, func() { a.surveyOutsider(ctx, o, op, policy) })
 			}
 		case op.Is(operation.Restart): // it outlives a lost state, for the adoption that follows
-		case op.Holder == nil && (op.Is(operation.Update) || op.Is(operation.Delete)):
+		case op.Holder == nil && (op.Is(operation.Update) || op.Is(operation.Delete) || op.Is(operation.Revert)):
 			a.end(op) // its object has left the state, which only a create can leave something outside of
 		default:
 			u := a.unsettled(op, at)
@@ -141,7 +141,7 @@ func (a *Adapter) surveyOutsider(
 		o.Excused = true
 		a.excuse(op, &now)
 	}
-	if now.ended() {
+	if now.ended() && (!op.OnTrial || o.Excused) { // else its own run still needs the way back
 		a.end(op)
 	}
 	o.Owed = now.owed || now.off
@@ -164,7 +164,7 @@ func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool,
 	if api.IsDenied(waited) {
 		a.opts.Log.Warn(notSeenBack(r.guest, o.Name(), waited))
 	}
-	if waited == nil && now.ended() {
+	if waited == nil && now.ended() && !r.op.OnTrial {
 		err = a.close(ctx, r.op)
 	}
 	return waited == nil, err

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -33,11 +34,20 @@ func shutdownTimeout(g guest.Guest) time.Duration {
 
 // start returns when the guest runs.
 func (in *instance) start(ctx context.Context, g guest.Guest) error {
-	if err := in.power(ctx, g, "start", nil, limit(g, "timeout_start_vm")); err != nil {
-		return fault.New(fault.Remote, "VM did not start", "%s is switched off: %w.", label(g), err).
-			Then("Mend the cause and run again, which starts it.")
+	err := in.power(ctx, g, "start", nil, limit(g, "timeout_start_vm"))
+	if err == nil {
+		return nil
 	}
-	return nil
+	f := fault.New(fault.Remote, "VM did not start", "%s is switched off: %w.", label(g), err).
+		Then("Mend the cause and run again, which starts it.")
+	if errors.Is(err, errHAGaveUp) {
+		f.Next += fmt.Sprintf(" If HA keeps it in its error state, first run `ha-manager set %s --state disabled`.",
+			g.Ref().HAID())
+	}
+	if api.IsRefusal(err) || errors.Is(err, errHAGaveUp) {
+		return asSetback(f, false, fmt.Sprintf("Proxmox did not start %s on its new settings: %s.", label(g), err))
+	}
+	return f
 }
 
 // shutDown returns when the guest is off. One that does not heed the call in time is stopped.
@@ -66,19 +76,29 @@ func mayBeOff(g guest.Guest, what, rerun string) error {
 func (in *instance) power(
 	ctx context.Context, g guest.Guest, verb string, params url.Values, bound time.Duration,
 ) error {
+	var status api.Status
 	reached := func() (bool, error) {
-		var status api.Status
 		err := in.persist(ctx, g, func() (err error) {
-			status, err = in.pve.Status(ctx, g.Ref())
+			if status, err = in.pve.Status(ctx, g.Ref()); api.IsMissing(err) { // HA tries a start on other nodes
+				g = in.follow(ctx, g)
+				status, err = in.pve.Status(ctx, g.Ref())
+			}
 			return err
 		})
+		if err == nil && verb == "start" && !status.Running() && status.GivenUpByHA() {
+			return false, in.whyHAFailed(ctx, g)
+		}
 		return err == nil && status.Running() == (verb == "start"), err
 	}
 	began := time.Now()
 	for refusals := 0; ; {
 		failure := in.task(ctx, g, http.MethodPost, "/status/"+verb, params, bound-time.Since(began))
 		if failure == nil { // for a guest under HA, the task only files a request
-			return in.await(ctx, g, "its "+verb, bound-time.Since(began), reached)
+			err := in.await(ctx, g, "its "+verb, bound-time.Since(began), reached)
+			if verb == "start" && errors.Is(err, api.ErrTimeout) && status.HA.Managed == 1 {
+				return in.whyHAFailed(ctx, g)
+			}
+			return err
 		}
 		pause := outagePause
 		if !api.IsUnreachable(failure) {
@@ -91,6 +111,9 @@ func (in *instance) power(
 		done, err := reached()
 		if done {
 			return nil
+		}
+		if errors.Is(err, errHAGaveUp) && !api.IsDenied(failure) {
+			return err
 		}
 		took := time.Since(began)
 		tooLong := took >= bound || api.IsUnreachable(failure) && took >= longestOutage

@@ -54,6 +54,7 @@ type records struct {
 	owed     *operation.Operation // its guest's restart
 	away     *operation.Operation // its replace, until the new guest is back
 	uptime   time.Duration        // of a guest that is not back from that
+	reverted bool                 // the change failed, and its revert has ended
 	stillUp  bool                 // the change failed, and left its guest running
 
 	unfinished  bool // the plan's Unfinished
@@ -128,7 +129,9 @@ func (in *instance) begin(ctx context.Context, kind journal.Kind, d operation.De
 	op := &operation.Operation{}
 	// While a guest's commands are still to run, only its open create tells it from one that is to be replaced.
 	keepsCreate := kind == operation.Update && in.unfinished
-	reusable := func(o *operation.Operation) bool { return !keepsCreate || !o.Is(operation.Create) }
+	reusable := func(o *operation.Operation) bool {
+		return !o.Is(operation.Revert) && (!keepsCreate || !o.Is(operation.Create))
+	}
 	if i := slices.IndexFunc(in.settles, reusable); i >= 0 {
 		op = in.settles[i]
 	}

@@ -23,6 +23,7 @@ type standing struct {
 	owed   bool // the guest runs, and still needs the restart
 	off    bool
 	down   bool // we took it down, and it is not back: it is off, going off, or its agent says less than before
+	anew   bool // it runs, and has been started since
 	going  bool // a task is taking it down
 	uptime time.Duration
 	denial error // it counts as down only because the token may not ask its agent
@@ -57,7 +58,7 @@ func (r restart) standing(ctx context.Context) (standing, error) {
 	case !status.Running():
 		return standing{off: true, down: op.MayBeDown()}, nil
 	}
-	now := standing{uptime: uptimeOf(status)}
+	now := standing{anew: anew, uptime: uptimeOf(status)}
 	if now.owed, err = r.stillOwed(ctx, s, status); err != nil || !op.MayBeDown() {
 		return now, err
 	}

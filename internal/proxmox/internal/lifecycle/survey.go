@@ -74,6 +74,9 @@ func (a *Adapter) Survey(ctx context.Context, items []*review.Item, policy revie
 			a.surveyRestart(ctx, it, policy)
 		}
 	})
+	for _, it := range items {
+		a.surveyRevert(it)
+	}
 }
 
 // beganThere reports whether the rest of a replace or a create goes to the endpoint that its start went to.
@@ -185,6 +188,9 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 		if err != nil { // in doubt it is still owed
 			now = standing{owed: before.Started, off: !before.Started, down: !before.Started && op.MayBeDown()}
 		}
+	}
+	if op.OnTrial && policy.Reverts && now.anew && now.ended() { // only vms_ready can tell that it is back
+		now.down = true
 	}
 	if now.down && policy.Excuses(it.Addr, it.VM) {
 		it.Excused = true

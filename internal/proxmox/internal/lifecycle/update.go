@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -56,10 +57,14 @@ func (in *instance) update(ctx context.Context, step engine.Step) (provider.Obje
 		r.owed.NotBack = it.Down
 		r.after.Started = r.after.Started || it.Owed // the review knows better than ignore_changes
 	}
+	if it.Reverts {
+		return r.resumeRevert(ctx)
+	}
 	result, err := r.perform(ctx)
 	if r.seen().Blocked {
 		result, err = r.keepWritten(ctx, result, err)
 	}
+	result, err = r.goBack(ctx, result, err)
 	switch {
 	case err == nil:
 	case r.unsure:
@@ -77,6 +82,11 @@ func (r *updater) perform(ctx context.Context) (provider.Object, error) {
 	}
 	if err := r.replug(ctx); err != nil {
 		return unchanged(r.step), r.failedStillUp(err)
+	}
+	if r.item.Down && !r.before.Started && r.after.Started {
+		if err := r.clearHAError(ctx, r.before); err != nil {
+			return unchanged(r.step), err
+		}
 	}
 	if r.item.Action == plan.Keep {
 		return r.finish(ctx, unchanged(r.step))
@@ -143,6 +153,8 @@ func (r *updater) prepare(ctx context.Context) error {
 		if err := r.recordRestart(ctx, id); err != nil {
 			return err
 		}
+	} else {
+		r.beginWayBack()
 	}
 	r.change, err = r.begin(ctx, operation.Update, detail)
 	return err
@@ -172,6 +184,7 @@ func (r *updater) recordRestart(ctx context.Context, id guest.Identity) error {
 	op := r.owed
 	op.Identity = id
 	op.Name = r.before.Name
+	r.beginWayBack()
 	op.Digest = ""
 	if !r.item.Owed { // nothing else calls for the restart, so it lapses if this write never happens
 		op.Digest = r.config.Get("digest")
@@ -211,7 +224,9 @@ func (r *updater) finish(ctx context.Context, result provider.Object) (provider.
 		return result, r.leaveOwed(ctx, g)
 	case !r.after.Started:
 	case r.owed != nil && !stayedUp:
-		result.Value, err = r.comeBack(ctx, result.Value)
+		if result.Value, err = r.comeBack(ctx, result.Value); err == nil {
+			err = r.awaitReady(ctx, result.Value)
+		}
 	case r.before.Started && !r.unfinished: // The commands of a create need what it was waiting for.
 		result.Value = r.withAddresses(result.Value, r.step.Prior, r.asking(ctx, fullProbe))
 	default:
@@ -282,11 +297,12 @@ func (r *updater) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) 
 	case api.IsDenied(err):
 		err = notSeenBack(g, r.item.Handle(), err)
 	case errors.Is(err, api.ErrTimeout):
-		err = fault.New(fault.Remote, "VM did not come back",
+		f := fault.New(fault.Remote, "VM did not come back",
 			"%s runs after its %s, but its guest agent, which answered before, did not within %s.",
 			label(g), r.item.Outage(), agentTimeout(g)).
 			Then("Look at its console. If it only boots slowly, raise its agent_timeout. "+
 				"To go on without it, consent with vms_allow=%s:down.", r.item.Handle())
+		err = asSetback(f, true, silentAgent(g))
 	default:
 		return v, err
 	}
@@ -294,6 +310,12 @@ func (r *updater) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) 
 	r.owed.NotBack = true
 	// The update itself is done, and the restart's record carries the rest.
 	return v, errors.Join(err, r.write(ctx, r.owed, r.address), r.close(ctx, r.settles...))
+}
+
+// silentAgent says why a guest goes back to its old settings.
+func silentAgent(g guest.Guest) string {
+	return fmt.Sprintf("%s started on its new settings, but its guest agent, which answered before, did not within %s.",
+		label(g), agentTimeout(g))
 }
 
 // stillOwed reports whether the guest has yet to be restarted. In doubt it has.
@@ -305,6 +327,7 @@ func (r *updater) stillOwed(ctx context.Context, own *restart) bool {
 // cycle shuts the guest down and starts it, which brings in all that is pending.
 func (r *updater) cycle(ctx context.Context, own *restart) error {
 	if r.item.Action == plan.Keep { // else the write has its record, and much may have happened since an older one
+		own.op.OnTrial = r.onTrial()
 		if err := own.record(ctx, operation.Down); err != nil {
 			return r.failedStillUp(err)
 		}

@@ -20,6 +20,7 @@ import (
 
 // send has the provider apply the update, and does first what it can't.
 func (r *updater) send(ctx context.Context) (provider.Object, error) {
+	defer r.recordWrites()()
 	r.opts.Gateway.Amend(r.pve.Endpoint(), r.before.VMID, func(options url.Values) {
 		r.reattach(options)
 		r.keepUnexpressed(options)

@@ -19,6 +19,7 @@ const (
 	Update  = journal.Kind(plan.Update)
 	Delete  = journal.Kind(plan.Delete)
 	Restart = journal.Restart
+	Revert  = journal.Kind("revert")
 )
 
 // Step is how far an operation may have got. It is recorded before the step is taken,
@@ -32,6 +33,8 @@ const (
 	Down  Step = "down"  // it is being shut down and started
 	Up    Step = "up"    // it was started anew, and its agent is awaited
 	Away  Step = "away"  // it is being replaced, and the guest at its address is not back yet
+
+	Bare Step = "bare" // a revert tries it without the disks that were added
 
 	Make Step = "make" // the provider is making it, and only the mark proves it
 	Made Step = "made" // it has all its settings, and its UUID or MACs are on record
@@ -85,6 +88,10 @@ type Detail struct {
 	Leftover
 	// OnlyLeft is set if nothing but its leftover calls for the restart, which then lapses with that.
 	OnlyLeft bool `json:"only_left,omitempty"`
+	// Undo is the way back from the writes that the restart is for. A revert has it too.
+	Undo *Undo `json:"undo,omitempty"`
+	// OnTrial is set if the guest is to go back unless vms_ready answers, so that its agent can't end the restart.
+	OnTrial bool `json:"on_trial,omitempty"`
 }
 
 // Operation is one open operation, with its detail read.
