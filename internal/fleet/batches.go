@@ -51,7 +51,11 @@ func (p *PlayPlan) Covers(g Goal) bool {
 }
 
 // Strike takes an item's change out of the plan, so that no later run of the play can make it again.
-func (p *PlayPlan) Strike(it *review.Item) { delete(p.Changes, it.Key()) }
+func (p *PlayPlan) Strike(it *review.Item) {
+	if !onlyMoves(it) {
+		delete(p.Changes, it.Key())
+	}
+}
 
 func (p *PlayPlan) newConsents(g Goal) []string {
 	return slices.DeleteFunc(g.Consent.List(), func(grant string) bool {

@@ -48,6 +48,9 @@ func (c plannedChange) allows(it *review.Item, endpoint string, sameVariables bo
 	if from := movedFrom(it); from != "" && from != c.MovedFrom {
 		return false
 	}
+	if onlyMoves(it) { // The rest of its change is left to its own batch.
+		return true
+	}
 	if c.Download {
 		return !it.Destroys()
 	}
@@ -78,6 +81,8 @@ func unmoved(it *review.Item) *review.Item {
 	copied.Change = &change
 	return &copied
 }
+
+func onlyMoves(it *review.Item) bool { return it.MovedFrom != nil && !unmoved(it).Changes() }
 
 func exactHash(it *review.Item, endpoint string) string {
 	return hashOf(endpoint, approvedFields(unmoved(it)))

@@ -35,14 +35,22 @@ func (r *run) joinPlay(ctx context.Context) error {
 	if err != nil || len(plans) == 0 && !r.Request.Serial {
 		return err
 	}
-	if known := plans[r.playKey()]; known != nil && (approves || known.Covers(r.goal)) {
+	known := plans[r.playKey()]
+	if known != nil && (approves || known.Covers(r.goal)) {
 		r.goal.Approval.Play = known
 		return nil
 	}
 	if !r.Request.Serial {
 		return nil
 	}
-	r.goal.Approval.Play, err = r.planPlay(ctx)
+	scopes := r.Request.Batches.Scopes
+	if known != nil && len(scopes) > 0 {
+		scopes = scopes[len(scopes)-1:]
+		r.Warn(fault.New(fault.Guard, "The play's digest has changed",
+			"This batch has hosts or consents that the earlier ones could not foresee.").
+			Then("Approve the digest that is printed last."))
+	}
+	r.goal.Approval.Play, err = r.planPlay(ctx, scopes)
 	if err == nil || approves || ctx.Err() != nil {
 		return err
 	}
@@ -83,15 +91,14 @@ func (r *run) fingerprint(data ...any) string {
 }
 
 // planPlay returns the plan of the first scope that passes, or else the faults of the first.
-func (r *run) planPlay(ctx context.Context) (*fleet.PlayPlan, error) {
-	batches := r.Request.Batches
-	if len(batches.Scopes) == 0 {
+func (r *run) planPlay(ctx context.Context, scopes []request.Scope) (*fleet.PlayPlan, error) {
+	if len(scopes) == 0 {
 		return nil, fault.New(fault.Request, "The play can't be planned as a whole",
-			"One digest stands for all of its batches. %s", batches.Fault)
+			"One digest stands for all of its batches. %s", r.Request.Batches.Fault)
 	}
 	r.preparing.Wait()
 	var first error
-	for _, scope := range batches.Scopes {
+	for _, scope := range scopes {
 		plan, err := r.planScope(ctx, scope)
 		if err == nil || r.goal.Approval.Digest() == "" {
 			return plan, err

@@ -277,3 +277,36 @@ guests = {
 		recap("a b c d", "")
 	s.Plan("--all").Unchanged()
 }
+
+func TestAHostThatWasNotForeseenWidensTheDigest(t *testing.T) {
+	t.Parallel()
+	onlyInTheWholeSuite(t)
+	s := rolling(t, newest, "a", "b")
+	const play = `
+- hosts: all
+  gather_facts: false
+  order: sorted
+  serial: 1
+  pre_tasks: [{set_fact: {drained: true}}]
+  roles: [{role: fleet.vms.vms, when: drained is defined}]
+`
+	digests := digestLine.FindAllStringSubmatch(s.play(play, "--check").has("digest has changed").text, -1)
+	s.play(play, "-e", "vms_approve="+digests[len(digests)-1][1]).recap("a b", "")
+}
+
+func TestAMoveThatTheFirstBatchMakesIsNoDifference(t *testing.T) {
+	t.Parallel()
+	onlyInTheWholeSuite(t)
+	s := rolling(t, newest, "a", "b")
+	files, err := filepath.Glob(filepath.Join(s.ConfigDir, "modules/vm/*.tf"))
+	must(t, err)
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		must(t, err)
+		s.WriteFile(file, strings.NewReplacer(`_vm" "this"`, `_vm" "that"`, "_vm.this", "_vm.that").Replace(string(text)))
+	}
+	s.WriteFile(filepath.Join(s.ConfigDir, "modules/vm/moved.tf"),
+		"moved {\nfrom = proxmox_virtual_environment_vm.this\nto = proxmox_virtual_environment_vm.that\n}")
+	s.play(inBatches, s.approves("a", "b")).recap("a b", "")
+	s.Plan("--all").Unchanged()
+}
