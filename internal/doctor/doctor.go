@@ -202,7 +202,11 @@ func (p examiner) examineState(ctx context.Context, opened bool) ([]Finding, *st
 		findings = append(findings, found("state", Faulty, fault.All(p.RefuseFork(ctx, l)))...)
 	}
 	for _, op := range proxmox.Operations(l.Journal(), l.State()) {
-		if op.Kind != journal.Restart {
+		if op.Rebuilds() {
+			findings = append(findings, finding("state", Doubtful,
+				"%s is among the rebuilds of a run by %s that has not ended", op.Where(), op.Who).
+				then("Unless that run is still going, run its command again. It passes over the guests that are done."))
+		} else if op.Kind != journal.Restart {
 			findings = append(findings, finding("state", Doubtful,
 				"the %s of %s by %s has no outcome yet", op.Kind, op.Where(), op.Who).
 				then("Unless that run is still going, apply that VM again."))

@@ -143,7 +143,24 @@ func approvedFields(it *review.Item) any {
 	for _, v := range it.Reattaches {
 		approved = append(approved, []any{"attaches", v.ID, v.Drive})
 	}
+	if it.Rebuild != nil || len(it.Keeps) > 0 { // Any other plan keeps the digest that it had in the first release.
+		approved = append(approved, exchanged(it))
+	}
 	return approved
+}
+
+// exchanged spells the volumes that an item keeps and the disks that it renews. It must not be reworded either.
+func exchanged(it *review.Item) []string {
+	var lines []string
+	for _, v := range it.Keeps {
+		lines = append(lines, fmt.Sprintf("keeps %s %s", v.Drive, v.ID))
+	}
+	if it.Rebuild != nil {
+		for _, d := range it.Rebuild.Disks {
+			lines = append(lines, fmt.Sprintf("renews %s %q %s %dG %q", d.Drive, d.From, d.Store, d.SizeGB, d.Made))
+		}
+	}
+	return set(lines)
 }
 
 // erasure spells a volume as digestFormat has it. It is no message, and must not be reworded.

@@ -52,6 +52,7 @@ func (g Guards) Check(r *review.Review) Verdict {
 			continue
 		}
 		j.loss(it)
+		j.rebuilt(it)
 		j.detached(it)
 		j.blankDisks(it)
 		j.downtime(it)
@@ -217,6 +218,9 @@ func (j *judge) restoreAdvice(at addr.Instance, vm string) string {
 }
 
 func withDisks(it *review.Item) string {
+	if len(it.Keeps) > 0 {
+		return ", and its disks lost but for " + volumes(it.Keeps)
+	}
 	if it.Guest {
 		return ", and its disks lost"
 	}

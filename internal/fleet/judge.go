@@ -23,8 +23,9 @@ type Goal struct {
 	All         bool
 	Strict      bool // each host must have a guest
 
-	Consent  Consent
-	Approval Approval
+	KeepDisks []string
+	Consent   Consent
+	Approval  Approval
 }
 
 // Aims returns all of the goal's targets.
@@ -80,6 +81,7 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 	v.Add(g.unsettled(r))
 	v.Add(g.owedElsewhere(r))
 	v.Add(g.notBack(r))
+	v.Add(openRebuilds(r, e.Policy))
 	v.Add(g.idleTargets(r, e.Entries))
 
 	parts := Parts{

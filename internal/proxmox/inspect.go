@@ -18,6 +18,7 @@ import (
 func (s *Session) Inspect(ctx context.Context, p *plan.Plan, policy review.Policy) *review.Review {
 	r := s.newReview(p)
 	s.guests.Survey(ctx, r.Items, policy)
+	s.guests.SurveyDisks(r, policy)
 	s.guests.RecallDetached(ctx, r.Items)
 	s.noteNamesakes(ctx, r.Items)
 	preflight.Check(ctx, r, s.servers)

@@ -138,15 +138,22 @@ func (p *placer) recall(ctx context.Context) {
 		switch known := p.guests[name]; {
 		case known == nil, p.consents(at, "recreate") && p.isGone(ctx, at, known.VMID):
 			p.guests[name] = &member{New: true}
-		case p.consents(at, "replace"):
+		case p.consents(at, "replace"), p.consents(at, "rebuild"): // either needs its image or its template
 			known.New = true
 		}
 	}
-	// A create that was cut short goes on where it began.
+	// A create that was cut short goes on where it began, and kept disks can't leave their node.
 	for _, op := range operation.Read(p.Operations, p.State, nil) {
 		at, ok := op.Addr()
 		at = p.lookup.Destination(at)
-		if name := nameOf(at); ok && op.Is(operation.Create) && name != "" && p.aimedAt[name].Equal(at) {
+		name := nameOf(at)
+		if !ok || name == "" || !p.aimedAt[name].Equal(at) {
+			continue
+		}
+		if g := p.guests[name]; op.Is(operation.Carry) && op.Holder == nil && g.VMID == 0 {
+			g.Node = op.Node
+		}
+		if op.Is(operation.Create) {
 			p.guests[name] = &member{New: true, Node: op.Node, VMID: op.VMID}
 			if op.Step == operation.Make { // a clone may still lie beside its template
 				p.guests[name].VMID = 0

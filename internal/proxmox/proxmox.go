@@ -106,6 +106,9 @@ func (s *Session) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 // Finished returns the operations that have ended with an item that succeeded, and whose outcome is stored.
 func (s *Session) Finished(it *review.Item) []journal.Operation { return s.guests.Finished(it) }
 
+// FinishedRoll returns the records of the run's rebuilds if all of them are finished, and else none.
+func (s *Session) FinishedRoll() []journal.Operation { return s.guests.FinishedRoll() }
+
 // WithoutObject returns the operations whose objects the state lacks, at the addresses that chosen picks.
 func (s *Session) WithoutObject(chosen func(addr.Instance) bool) []journal.Operation {
 	return s.guests.WithoutObject(chosen)

@@ -32,6 +32,12 @@ func Operations(j *journal.Journal, s *state.State) (list []Pending) {
 // Creates reports whether the operation is a create.
 func (p Pending) Creates() bool { return p.Kind == operation.Create }
 
+// FollowsItsGuest reports whether the operation holds whatever address its guest is given.
+func (p Pending) FollowsItsGuest() bool { return p.Kind == operation.Restart || p.Rebuilds() }
+
+// Rebuilds reports whether the operation is a rebuild.
+func (p Pending) Rebuilds() bool { return p.Kind == operation.Rebuild }
+
 // Where returns the address that its object has now or, if the state lacks that, was to have.
 func (p Pending) Where() string {
 	if p.Holder != nil && p.Holder.Deposed == "" {

@@ -25,6 +25,8 @@ func ChangeOf(it *review.Item, status Status) Change {
 		out.harmless = append(out.harmless, r.Harmless)
 	}
 	switch {
+	case it.Rebuild != nil:
+		out.Action = "rebuild"
 	case it.Action != plan.Keep:
 	case it.Entry == review.Adopted:
 		out.Action = "adopt"
@@ -36,6 +38,8 @@ func ChangeOf(it *review.Item, status Status) Change {
 		out.Action = "move"
 	case it.Owed:
 		out.Action = "restart"
+	case it.Carry != nil:
+		out.Action = "recover"
 	}
 	return out
 }

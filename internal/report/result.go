@@ -57,7 +57,7 @@ const (
 type Change struct {
 	VM      string `json:"vm"`
 	Address string `json:"address"`
-	// Action is a plan.Action; or adopt, import, recover, move or restart where that is all it does.
+	// Action is a plan.Action, or rebuild; or adopt, import, recover, move or restart where that is all it does.
 	Action  string        `json:"action"`
 	Impact  review.Impact `json:"impact"`
 	Reasons []string      `json:"reasons"`

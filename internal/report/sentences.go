@@ -69,6 +69,12 @@ func Reason(r review.Reason) string {
 		return "restart owed for " + details
 	case review.LeftAway:
 		return "an earlier run left it down in its replace"
+	case review.Renewed:
+		return r.Subject + " new" + aside
+	case review.RebuildBegun:
+		return "an earlier run began its rebuild"
+	case review.CarryBegun:
+		return "gets " + details + ", which an earlier run began to carry over"
 	case review.LeftDown:
 		return "an earlier run left it down in its restart for " + details
 	case review.RevertOpen:
@@ -128,11 +134,10 @@ func Notes(it *review.Item) []string {
 		lines = append(lines, "runs on this machine, "+moment(c)+": "+firstLine(c.Text))
 	}
 	for _, v := range it.Erases {
-		where := cmp.Or(v.Drive, "not attached to it, but named for its VMID")
-		if v.Size != "" {
-			where += ", " + v.Size
-		}
-		lines = append(lines, "erases "+v.ID+" ("+where+")")
+		lines = append(lines, "erases "+Volume(v))
+	}
+	for _, v := range it.Keeps {
+		lines = append(lines, "keeps "+Volume(v))
 	}
 	switch {
 	case it.NeedsOff: // a guard refuses to put its restart off
@@ -144,6 +149,15 @@ func Notes(it *review.Item) []string {
 		lines = append(lines, "its restart waits for the end of the play's last batch, since it "+Home(it.Home))
 	}
 	return lines
+}
+
+// Volume names a volume with its place, as in `local-zfs:vm-100-disk-0 (scsi0, 20G)`.
+func Volume(v review.Volume) string {
+	where := cmp.Or(v.Drive, "not attached to it, but named for its VMID")
+	if v.Size != "" {
+		where += ", " + v.Size
+	}
+	return v.ID + " (" + where + ")"
 }
 
 func moment(c plan.Command) string {

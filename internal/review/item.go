@@ -38,6 +38,12 @@ type Item struct {
 	// Together are the guests, with its own, of which none can come back until all have gone down. It may be empty.
 	Together []*Item
 
+	KeepDisks   []string     // vms_keep_disks, if it is rebuilt or destroyed
+	Rebuild     *Rebuild     // nil unless this run rebuilds it
+	OpenRebuild *OpenRebuild // nil unless an earlier run's rebuild of it is on record
+	WasRebuilt  bool         // this run would rebuild it, had the run that it finishes not done so
+	Carry       *Carry       // nil unless kept disks wait for it
+
 	Finishes int // the VMID of the half-made guest that its create goes on with; 0 for none
 	// Namesakes are the VMIDs on its server whose hosts go by their labels, so that a new guest may have their names.
 	Namesakes []int
@@ -62,7 +68,8 @@ type Effect struct {
 	Down      bool     // an earlier run took it down, and it has not been seen back
 	InReplace bool     // an earlier run began to replace it while it ran
 	Detaches  []string // the disks that it loses, by interface
-	Erases    []Volume // the volumes that go with it
+	Erases    []Volume // the volumes that go with it, or that a rebuild takes from it
+	Keeps     []Volume // those that a rebuild or a replace carries over
 	Addresses []string // its IP addresses, as configured and as its agent reports them
 	Pools     []string // what a create contends for with other creates, such as a node's store
 }
@@ -99,7 +106,7 @@ const (
 	OtherServer          // the guest is not there, and its disks would not follow
 )
 
-// Volume is a volume that a destroy erases.
+// Volume is a volume that a change erases or keeps.
 type Volume struct {
 	ID    string // as in local-zfs:vm-100-disk-0
 	Drive string // where it is attached; "" if it is only named for the VMID
@@ -113,7 +120,10 @@ func (e Effect) Restarts() bool { return e.Restart != Never }
 func (e Effect) TakesDown() bool { return e.Restarts() || e.Stops }
 
 // Changes reports whether there is anything to tell of the item.
-func (it *Item) Changes() bool { return it.Change.Changes() || it.Owed }
+func (it *Item) Changes() bool { return it.Change.Changes() || it.Owed || it.SwapsDisks() }
+
+// SwapsDisks reports whether the guest gets volumes that the plan itself knows nothing of.
+func (it *Item) SwapsDisks() bool { return it.Rebuild != nil || it.Carry != nil }
 
 // IsVM reports whether the item is a VM itself, rather than something that goes with one.
 func (it *Item) IsVM() bool { return it.Guest && it.VM != "" && it.Deposed == "" }

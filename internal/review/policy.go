@@ -21,6 +21,9 @@ type Policy struct {
 	Play        string // the same in all batches of one play; "" outside a play
 	MoreBatches bool   // a later batch of that play follows this run
 	Consent     Consent
+
+	Rebuilds  func(addr.Instance) bool // which guests are to be rebuilt; nil if the run rebuilds none
+	KeepDisks []string                 // vms_keep_disks
 }
 
 // Consent is what vms_allow says about guests that are down.

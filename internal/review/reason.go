@@ -37,6 +37,9 @@ const (
 	LeftDown                        // in a restart for the reasons in Details
 	LeftAway                        // an earlier run began its replace, and it is not back
 	RevertOpen                      // an earlier run began to put its old settings back
+	Renewed                         // the drive Subject gets a new volume, which Details describe
+	RebuildBegun                    // an earlier run began its rebuild
+	CarryBegun                      // an earlier run began to carry the disks in Details over a replace
 )
 
 // Note is something else to know about a change.

@@ -24,6 +24,7 @@ type Review struct {
 
 	Stored    []Stored                       // every object of the state, targeted or not
 	Unsettled []*Unsettled                   // changes that earlier runs began
+	Rebuilds  []UnfinishedRebuild            // those of earlier runs that this one does not finish
 	Outsiders []*Outsider                    // guests outside the plan that have a restart open
 	Endpoints map[addr.ProviderConfig]string // of the servers on which a guest changes
 }

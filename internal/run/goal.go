@@ -15,6 +15,7 @@ import (
 
 var modes = map[string]engine.Mode{
 	"present":   engine.Converge,
+	"rebuilt":   engine.Converge,
 	"adopted":   engine.Adopt,
 	"absent":    engine.Destroy,
 	"forgotten": engine.Forget,
@@ -50,6 +51,8 @@ func readGoal(req request.Request) (fleet.Goal, error) {
 	}
 	var err error
 	g.Consent, err = fleet.ParseConsent(req.Allow)
+	faults.Add(err)
+	g.KeepDisks, err = fleet.ParseKeepDisks(req.KeepDisks)
 	faults.Add(err)
 	faults.Add(g.Approval.Validate())
 	for _, text := range req.ExtraTargets {

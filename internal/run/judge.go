@@ -86,9 +86,14 @@ func (r *run) policy(ctx context.Context) review.Policy {
 	p := review.Policy{
 		Restart: r.Request.Restart, MaxDown: r.Request.MaxDown, Last: r.Request.Last, Consent: r.goal.Consent,
 		Play: r.Request.Play, MoreBatches: r.Request.MoreBatches, Reverts: r.Request.OnFailure == "revert",
+		KeepDisks: r.goal.KeepDisks,
+	}
+	if r.goal.State == "rebuilt" {
+		p.Rebuilds = r.goal.AimsAt
 	}
 	// A run with nothing to do is spared the look-up.
-	if slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes) || len(r.ledger.Journal().Operations()) > 0 {
+	changes := p.Rebuilds != nil || slices.ContainsFunc(r.work.Plan.Changes, (*plan.Change).Changes)
+	if changes || len(r.ledger.Journal().Operations()) > 0 {
 		p.Machine, p.Database = throttle.Locate(ctx, r.Location.Hosts())
 	}
 	return p

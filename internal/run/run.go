@@ -130,7 +130,10 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	if !r.goal.Check {
 		r.ledger.SetOutputs(outputs.Store)
 	}
-	return errors.Join(err, outputsErr, r.handOn())
+	if err = errors.Join(err, outputsErr, r.handOn()); err == nil && !r.goal.Check {
+		r.closeRoll(ctx)
+	}
+	return err
 }
 
 // interrupted puts the signal before what it caused, and leaves out the mere echoes of it.

@@ -102,7 +102,8 @@ func directives(r *review.Review) (all []engine.Directive) {
 	oldOnes := leftBehind(r)
 	for _, it := range r.Items {
 		// A guest that is down may hold up the others, so its repair can't wait for them.
-		directive := engine.Directive{Change: it.Change, Resume: it.Owed || it.Down, Last: it.GoesLast() && !it.Down}
+		directive := engine.Directive{Change: it.Change, Last: it.GoesLast() && !it.Down}
+		directive.Resume = it.Owed || it.Down || it.SwapsDisks()
 		directive.Vet, directive.After = it.Vetted, it.Supplies
 		directive.PartOf, directive.RestsOn = it.PartOf, it.RestsOn
 		stays := it.Deposed == "" && it.Action != plan.Delete && it.Action != plan.Forget

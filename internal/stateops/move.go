@@ -195,7 +195,7 @@ func (m move) refuseUnsettled(open []proxmox.Pending, stored *state.State) error
 		_, arrives := m.reversed().apply(i)
 		// Moving a twin away is how the guest of an unsettled create gets its address back.
 		supplanted := op.Holder == nil && op.VMID != 0 && stored.Get(i) != nil
-		if err == nil && op.Kind != journal.Restart && (leaves && !supplanted || arrives) {
+		if err == nil && !op.FollowsItsGuest() && (leaves && !supplanted || arrives) {
 			return fault.New(fault.Guard, "A change is unsettled",
 				"The %s of %s by %s never finished.", op.Kind, op.Where(), op.Who).
 				Then("Nothing was changed. Run for it once under that name, and then move it.")
@@ -224,15 +224,17 @@ func (m move) record(ctx context.Context, l *ledger.Ledger, edits []state.Edit) 
 	return m.readdress(ctx, l.Journal(), proxmox.Operations(l.Journal(), l.State()))
 }
 
-// readdress files the restarts of the moved guests under their new addresses, which frees the old ones. A
-// restart finds its guest wherever it is filed, so a crash before or during this loses nothing.
+// readdress files the restarts and rebuilds of the moved guests under their new addresses, which frees the
+// old ones. Each finds its guest wherever it is filed, so a crash before or during this loses nothing.
 func (m move) readdress(ctx context.Context, j *journal.Journal, open []proxmox.Pending) error {
 	for _, op := range open {
 		i, err := addr.ParseInstance(op.Address)
-		if to, moves := m.apply(i); err != nil || !moves || op.Kind != journal.Restart || op.Where() != to.String() {
+		if to, moves := m.apply(i); err != nil || !moves || !op.FollowsItsGuest() || op.Where() != to.String() {
 			continue
 		}
-		copied := func(other proxmox.Pending) bool { return other.Holder == op.Holder && other.Address == op.Where() }
+		copied := func(other proxmox.Pending) bool {
+			return other.Kind == op.Kind && other.Holder == op.Holder && other.Address == op.Where()
+		}
 		if !slices.ContainsFunc(open, copied) {
 			if _, err := j.Write(ctx, op.At(op.Where())); err != nil {
 				return err

@@ -87,6 +87,19 @@ func (j *Journal) Close(ctx context.Context, operations ...Operation) error {
 	return j.commit(ctx, last)
 }
 
+// RewriteWithout closes operations and tidies the log in one write.
+func (j *Journal) RewriteWithout(ctx context.Context, operations []Operation) error {
+	if len(operations) == 0 {
+		return nil
+	}
+	j.mu.Lock()
+	for _, op := range operations {
+		j.content.apply(closing(op))
+	}
+	j.mu.Unlock()
+	return j.Rewrite(ctx)
+}
+
 // Operations returns those that are open, sorted by address.
 func (j *Journal) Operations() []Operation {
 	j.mu.Lock()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
 	"fleet.vms/internal/tofu/addr"
@@ -37,6 +38,10 @@ func (l *Ledger) Close(ctx context.Context) error {
 	})
 	return l.closeErr
 }
+
+// CloseLast has operations end with the very last write of Close, once the state is saved.
+// So a run that dies at any earlier point leaves them open.
+func (l *Ledger) CloseLast(operations ...journal.Operation) { l.closeLast = operations }
 
 // Save writes the state now if anything differs, waiting out an outage as Close does.
 func (l *Ledger) Save(ctx context.Context) error {
@@ -95,7 +100,10 @@ func (l *Ledger) tidy(ctx context.Context) error {
 			return err
 		}
 	}
-	return l.use(ctx, l.clearRescues)
+	if err := l.use(ctx, l.clearRescues); err != nil {
+		return err
+	}
+	return l.journal.RewriteWithout(ctx, l.closeLast)
 }
 
 // rescue keeps the whole state locally, in a file that tofu can read too. The

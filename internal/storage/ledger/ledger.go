@@ -107,12 +107,13 @@ type Ledger struct {
 	readingMemos sync.Once
 	memos        Memos
 
-	wake     chan struct{}
-	stop     context.CancelFunc // ends saveLoop
-	stopped  chan struct{}
-	closing  sync.Once
-	closed   atomic.Bool
-	closeErr error
+	wake      chan struct{}
+	stop      context.CancelFunc // ends saveLoop
+	stopped   chan struct{}
+	closing   sync.Once
+	closed    atomic.Bool
+	closeErr  error
+	closeLast []journal.Operation
 }
 
 // Open waits for the lock, reads the state, and merges in what a run that died

@@ -46,6 +46,8 @@ type Step struct {
 	Prior   cty.Value
 	Planned provider.Object
 	Config  cty.Value
+	// Written evaluates the arguments as a create would get them now, without ignore_changes. It is nil for a destroy.
+	Written func() (cty.Value, error)
 }
 
 // Direct is the Adapter that changes nothing.

@@ -90,6 +90,7 @@ func (w *Work) planItem(ctx context.Context, it *item, i *eval.Instance) (cty.Va
 		return cty.NilVal, err
 	}
 	it.After, it.Config = it.planned.Value, it.schema.Block.WithoutWriteOnly(it.Config)
+	it.Written = it.schema.Block.WithoutWriteOnly(config)
 	if w.goal.Mode == Converge {
 		if err := w.planCommands(it, i); err != nil {
 			return cty.NilVal, err

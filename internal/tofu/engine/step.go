@@ -193,6 +193,10 @@ func (a *applier) write(ctx context.Context, it *item) (err error) {
 	if it.Action == plan.Replace {
 		s.Prior = it.null()
 	}
+	s.Written = func() (cty.Value, error) {
+		config, _, err := a.reconfigure(ctx, it)
+		return config, err
+	}
 	if it.Action != plan.Keep && it.stale() {
 		marks, err = a.replan(ctx, it, &s)
 	} else {

@@ -76,7 +76,8 @@ type Change struct {
 	Before    cty.Value  // as it is now; null if it does not exist
 	After     cty.Value  // as it will be, with unknowns; null if it will be gone
 	Config    cty.Value  // as the configuration has it; null if it is not there
-	Sensitive []cty.Path // what must never be shown of these four
+	Written   cty.Value  // Config before ignore_changes, as a create would get it; zero if it is not there
+	Sensitive []cty.Path // what must never be shown of these five
 
 	// Unfinished is set if it was found as an earlier create left it, with its commands still to run.
 	// It is stored as tainted until they have.

@@ -119,6 +119,19 @@ func (c *Client) Running(ctx context.Context, r Ref) ([]string, error) {
 	return kinds, err
 }
 
+// Reassigns reports whether a task that gives one of a VM's volumes to another is unfinished.
+// Its id is as in 600-scsi1>601-scsi1, so Proxmox does not list it for either VMID.
+func (c *Client) Reassigns(ctx context.Context, r Ref) (bool, error) {
+	query := url.Values{"source": {"active"}, "typefilter": {"qmmove"}}
+	tasks, err := get[[]struct{ ID Text }](ctx, c, nodePath(r.Node)+"/tasks", query)
+	for _, t := range tasks {
+		if strings.HasPrefix(string(t.ID), strconv.Itoa(r.VMID)+"-") {
+			return true, nil
+		}
+	}
+	return false, err
+}
+
 // LeftSince reports whether a migration of the guest from r's node has begun since a time.
 // It sees the tasks of others only with Sys.Audit on that node.
 func (c *Client) LeftSince(ctx context.Context, r Ref, since time.Time) (bool, error) {

@@ -34,11 +34,14 @@ var errTaken = errors.New("the VMID is taken")
 // it is known to be ours: the provider reports a create on a taken VMID as a
 // success, and would start the other guest.
 func (in *instance) create(ctx context.Context, step engine.Step) (provider.Object, error) {
-	made, err := in.allocate(ctx, step)
+	made, err := in.allocate(ctx, in.withPlaceholders(ctx, step))
 	in.supervisor.Allocated(in.items[step.Change])
 	want := in.guest(step.Planned.Value)
 	if err != nil {
-		return made, err
+		return made, errors.Join(err, in.stillHeld(want))
+	}
+	if made, err = in.inherit(ctx, made, step.Planned.Value); err != nil {
+		return made, whole{err}
 	}
 	if want.Template {
 		made.Value = withFrom(made.Value, step.Planned.Value, "started")

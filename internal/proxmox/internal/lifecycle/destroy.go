@@ -27,6 +27,9 @@ func (in *instance) destroy(ctx context.Context, step engine.Step) (provider.Obj
 	case s.lacks(g.Identity()):
 		return unchanged(step), exchanged(g)
 	}
+	if err := in.park(ctx, in.items[step.Change], g, &s); err != nil {
+		return unchanged(step), err
+	}
 	id := s.identity()
 	detail := in.detail(g, id)
 	detail.Digest = s.config.Get("digest")

@@ -14,6 +14,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -99,6 +100,7 @@ type Adapter struct {
 	used       []addr.ProviderConfig         // those of the plan's guests; set by SurveyOutside
 	items      map[*plan.Change]*review.Item // set by Prepare
 	supervisor Supervisor                    // likewise
+	roll       string                        // likewise: what the run's rebuilds have in common
 
 	heard sync.Map // by address: the guest.Guest as it last told of its addresses
 	// questions has a place for each question to a guest that a wait has under way.
@@ -161,6 +163,9 @@ func (a *Adapter) Prepare(ctx context.Context, r *review.Review, supervisor Supe
 		}
 	}
 	a.noteFollowed(r.Items)
+	if err := a.openRoll(ctx, r.Items); err != nil {
+		return err
+	}
 	for _, op := range a.excused {
 		op.Step = operation.Owed
 		op.NotBack = false
@@ -192,9 +197,17 @@ func (in *instance) apply(ctx context.Context, step engine.Step) (provider.Objec
 		}
 		return in.replacing(ctx, step, in.create)
 	case step.Planned.Value.IsNull():
-		return in.replacing(ctx, step, in.destroy)
+		result, err := in.replacing(ctx, step, in.destroy)
+		if err != nil {
+			err = errors.Join(err, in.stillHeld(in.guest(step.Prior)))
+		}
+		return result, err
+	case in.carrying != nil:
+		return in.recoverCarry(ctx, step)
+	case in.items[step.Change].Rebuild != nil:
+		return in.rebuild(ctx, step)
 	}
-	return in.update(ctx, step)
+	return in.update(ctx, step, in.items[step.Change])
 }
 
 // checkLate makes the checks of a change that the review had to put off.

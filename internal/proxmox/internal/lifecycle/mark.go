@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/provider"
@@ -25,11 +27,7 @@ func (in *instance) withMark(ctx context.Context, step engine.Step, mark string)
 	g := in.guest(step.Planned.Value)
 	description := g.Value.Get("description").Text()
 	if description == "" && isClone(g) { // it would inherit its source's
-		from := g.Value.Get("clone")
-		source := api.Ref{Node: from.Get("node_name").Text(), VMID: from.Get("vm_id").Int(), Container: g.Container}
-		if source.Node == "" {
-			source.Node = g.Node
-		}
+		source := sourceOf(g)
 		config, err := in.pve.Config(ctx, source)
 		switch {
 		case api.IsDenied(err):
@@ -45,6 +43,13 @@ func (in *instance) withMark(ctx context.Context, step engine.Step, mark string)
 		mark = description + "\n" + mark
 	}
 	return in.withDescription(ctx, step, cty.StringVal(mark))
+}
+
+// sourceOf returns the guest that a clone is made from.
+func sourceOf(g guest.Guest) api.Ref {
+	from := g.Value.Get("clone")
+	node := cmp.Or(from.Get("node_name").Text(), g.Node)
+	return api.Ref{Node: node, VMID: from.Get("vm_id").Int(), Container: g.Container}
 }
 
 // withDescription returns a create with another description. It takes a new plan, since

@@ -201,7 +201,7 @@ func (a *Adapter) outsider(o *review.Outsider) *restart {
 
 // WithoutObject returns the operations whose objects the state lacks, at the addresses that chosen picks.
 func (a *Adapter) WithoutObject(chosen func(addr.Instance) bool) (list []journal.Operation) {
-	for _, op := range slices.Concat(a.open, a.aways) {
+	for _, op := range slices.Concat(a.open, a.aways, a.exchanges) {
 		if at, ok := op.BeganAt(); ok && op.Holder == nil && chosen(a.opts.Configuration.Destination(at)) {
 			list = append(list, op.Record)
 		}

@@ -52,14 +52,18 @@ func (in *instance) start(ctx context.Context, g guest.Guest) error {
 
 // shutDown returns when the guest is off. One that does not heed the call in time is stopped.
 func (in *instance) shutDown(ctx context.Context, g guest.Guest) error {
-	grace := shutdownTimeout(g)
 	in.say(g, "restarting")
-	params := url.Values{"forceStop": {"1"}, "timeout": {strconv.Itoa(int(grace.Seconds()))}}
-	if err := in.power(ctx, g, "shutdown", params, grace+stopMargin); err != nil {
+	if err := in.powerOff(ctx, g); err != nil {
 		return fault.New(fault.Remote, "VM did not shut down", "%s still needs a restart: %w.", label(g), err).
 			Then("Mend the cause and run again, which restarts it.")
 	}
 	return nil
+}
+
+func (in *instance) powerOff(ctx context.Context, g guest.Guest) error {
+	grace := shutdownTimeout(g)
+	params := url.Values{"forceStop": {"1"}, "timeout": {strconv.Itoa(int(grace.Seconds()))}}
+	return in.power(ctx, g, "shutdown", params, grace+stopMargin)
 }
 
 // mayBeOff tells of a guest that ran before a change which was cut short. It is nil for one that did not.

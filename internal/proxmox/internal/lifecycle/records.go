@@ -17,19 +17,24 @@ import (
 
 // openOperations are those that earlier runs left open. Their addresses are those after the moved blocks.
 type openOperations struct {
-	open     []*operation.Operation
-	byHolder map[string][]*operation.Operation // those whose guest the state holds, by its address
-	creates  map[string][]*operation.Operation // by the address that each was to fill
-	claims   []operation.Detail                // the creates' details, which no apply alters
+	open      []*operation.Operation            // but for the exchanges
+	exchanges []*operation.Operation            // the rebuilds and the carries
+	byHolder  map[string][]*operation.Operation // those whose guest the state holds, by its address
+	creates   map[string][]*operation.Operation // by the address that each was to fill
+	claims    []operation.Detail                // the creates' details, which no apply alters
 }
 
 func indexOperations(open []*operation.Operation, c Configuration) openOperations {
 	b := openOperations{
-		open:     open,
 		byHolder: map[string][]*operation.Operation{},
 		creates:  map[string][]*operation.Operation{},
 	}
 	for _, op := range open {
+		if op.OfDisks() {
+			b.exchanges = append(b.exchanges, op)
+			continue
+		}
+		b.open = append(b.open, op)
 		if !op.OfGuest() {
 			continue
 		}
@@ -56,6 +61,10 @@ type records struct {
 	uptime   time.Duration        // of a guest that is not back from that
 	reverted bool                 // the change failed, and its revert has ended
 	stillUp  bool                 // the change failed, and left its guest running
+
+	rebuilding *operation.Operation
+	carrying   *operation.Operation
+	abandons   []*operation.Operation // a rebuild or a carry that ends since its guest leaves the state
 
 	unfinished  bool // the plan's Unfinished
 	hasCommands bool // provisioners follow its create, and may read its addresses
@@ -98,13 +107,14 @@ func (r *records) unsettle(op *operation.Operation) {
 // Finished returns the operations that have ended with a change that succeeded.
 func (a *Adapter) Finished(it *review.Item) []journal.Operation {
 	own := a.recordsOf(it.Key())
+	ended := slices.Concat(own.settles, own.abandons)
 	if it.Action == plan.Forget {
-		return recordsIn(append(own.settles, own.owed, own.away))
+		return recordsIn(append(ended, own.owed, own.away))
 	}
 	if it.Action == plan.Delete {
-		return recordsIn(append(own.settles, own.away))
+		return recordsIn(append(ended, own.away))
 	}
-	return recordsIn(own.settles)
+	return recordsIn(ended)
 }
 
 func recordsIn(operations []*operation.Operation) (list []journal.Operation) {

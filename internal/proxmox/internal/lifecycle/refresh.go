@@ -37,6 +37,9 @@ func (a *Adapter) Refresh(ctx context.Context, r *engine.Remote, stored provider
 			return in.none(), err
 		}
 	}
+	if err := in.catchUpOnDisks(ctx, g); err != nil {
+		return in.none(), err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ask := in.askAhead(ctx, g)

@@ -47,8 +47,7 @@ func (r *updater) failedStillUp(err error) error {
 
 // update records a restart before the write that calls for it, and closes it
 // only when the guest is back. Once written, a change shows in no later plan.
-func (in *instance) update(ctx context.Context, step engine.Step) (provider.Object, error) {
-	it := in.items[step.Change]
+func (in *instance) update(ctx context.Context, step engine.Step, it *review.Item) (provider.Object, error) {
 	r := &updater{
 		instance: in, step: step, item: it, before: in.guest(step.Prior), after: in.guest(step.Planned.Value),
 		deferred: it.Restarts() && it.KeepUp, mustRestart: it.Owed || impact.Replugs(it),

@@ -31,6 +31,10 @@ func (op *Operation) likeness(at addr.Instance, provider addr.ProviderConfig, g 
 	if op.VMID != g.VMID || op.Container != g.Container {
 		return 0
 	}
+	// A carry outlives its guest, whose VMID may go to any other. That one must never get its disks.
+	if op.Is(Carry) && op.Compare(g.Identity()) != guest.Proven {
+		return 0
+	}
 	signs := 0
 	if provider.String() == op.Provider {
 		signs += sameServer
@@ -86,7 +90,7 @@ func findHolders(operations []*Operation, s *state.State, servers Servers) {
 // likest returns the object, among those with the operation's VMID, that holds its guest.
 func (op *Operation) likest(candidates []*state.Object, serverInUse bool, servers Servers) (holder *state.Object) {
 	// A create's guest may never have been in the state, so nothing there need be its heir.
-	mayInherit := !op.Is(Create) && len(op.MACs) == 0 && !serverInUse && len(candidates) == 1
+	mayInherit := !op.Is(Create) && !op.Is(Carry) && len(op.MACs) == 0 && !serverInUse && len(candidates) == 1
 	best := 0
 	for _, o := range candidates {
 		g := guest.HeldBy(o)

@@ -71,6 +71,8 @@ type Detail struct {
 	// Baseline is an update's, if its guest ran.
 	Baseline *Baseline `json:"baseline,omitempty"`
 
+	Disks *Disks `json:"disks,omitempty"` // a rebuild's or a carry's
+
 	// The rest is a restart's. The first four are the guest as it was before it.
 	PID     int        `json:"pid,omitempty"`
 	Uptime  int        `json:"uptime,omitempty"`
@@ -147,6 +149,9 @@ func Read(records []journal.Operation, s *state.State, servers Servers) []*Opera
 		op := &Operation{Record: record}
 		if json.Unmarshal(record.Detail, &op.Detail) != nil {
 			op.Detail = Detail{}
+		}
+		if op.OfDisks() && op.Disks == nil {
+			op.Disks = &Disks{}
 		}
 		op.Provider = cmp.Or(op.Provider, record.Provider)
 		if at, ok := op.Addr(); ok && at.Resource.Type == guest.ContainerType {

@@ -18,10 +18,15 @@ import (
 func (s *subject) existing(ctx context.Context) {
 	config, err := s.server.Config(ctx, s.before.Ref())
 	if !s.answered("the lock", err) {
+		if s.Destroys() && len(s.KeepDisks) > 0 && s.failure == nil {
+			s.cantKeep(some(s.KeepDisks), "the token may not read its disks", "Give the token VM.Audit on it.")
+		}
 		return
 	}
 	s.config = config
-	if s.Action == plan.Keep && !s.Owed {
+	s.halfRebuilt()
+	s.awaitsCarry()
+	if !s.hasWork() {
 		return
 	}
 	if lock := config.Get("lock"); lock != "" {
@@ -65,6 +70,7 @@ func (s *subject) existing(ctx context.Context) {
 	}
 	if s.Destroys() {
 		s.listErased(ctx, config)
+		s.keepOverLoss(ctx)
 		s.noteFooting(config)
 	} else if s.Running && (s.TakesDown() || s.Owed) {
 		s.notePending(ctx)

@@ -66,7 +66,11 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, when occ
 		if s.isOtherGuest() {
 			continue
 		}
-		for _, f := range impact.Obstacles(it.Change, s.name()) {
+		change := it.Change
+		if it.Rebuild != nil {
+			change = impact.AfterSwap(change, it.KeepDisks)
+		}
+		for _, f := range impact.Obstacles(change, s.name()) {
 			s.refuse(f)
 		}
 		s.values()
@@ -75,7 +79,7 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, when occ
 			continue
 		}
 		s.unwantedMove(r)
-		if s.failure == nil && (it.Action != plan.Keep || it.Owed || s.idle) {
+		if s.failure == nil && (s.hasWork() || it.OpenRebuild != nil || s.idle) {
 			asking = append(asking, s)
 		}
 	}
@@ -146,6 +150,11 @@ func (s *subject) ask(ctx context.Context) {
 	if s.before.Exists {
 		s.readPower(ctx)
 		s.existing(ctx)
+	} else {
+		s.awaitsCarry()
+	}
+	if s.Rebuild != nil && s.failure == nil {
+		s.rebuild(ctx, nodes)
 	}
 	if s.creates() {
 		s.config = nil // nothing of a replaced guest stays

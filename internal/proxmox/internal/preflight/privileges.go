@@ -109,6 +109,11 @@ func (s *subject) needs() needs {
 	if s.after.Agent && s.after.Started && (s.creates() || s.Restarts()) {
 		n.add(vmPath(s.after), "VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted", "VM.Monitor")
 	}
+	if s.Rebuild != nil {
+		n.rebuild(s)
+	} else if len(s.Keeps) > 0 {
+		n.helper(s)
+	}
 	switch {
 	case s.creates():
 		n.create(s.after)

@@ -67,16 +67,22 @@ func (s *subject) stores(ctx context.Context) {
 			continue
 		}
 		s.space(store, a.bytes)
-		if a.format != "" && !store.Holds(a.format) {
-			s.refuse(fault.New(fault.Guard, "Store lacks the format",
-				"%s is to have %s as %s, but the store %q, of type %s, holds only raw.",
-				s.name(), a.drive, a.format, store.Name, store.Type).
-				Then(`Set its file_format to "raw", or choose a store of files.`))
-		}
+		s.refuse(s.lacksFormat(store, a.drive, a.format))
 	}
 	if s.needsToStart() && !s.creates() && !s.migrates() {
 		s.keptStores(ctx)
 	}
+}
+
+// lacksFormat returns a fault if a store can't hold a drive in a format, and else nil.
+func (s *subject) lacksFormat(store api.Store, drive, format string) *fault.Fault {
+	if format == "" || store.Holds(format) {
+		return nil
+	}
+	return fault.New(fault.Guard, "Store lacks the format",
+		"%s is to have %s as %s, but the store %q, of type %s, holds only raw.",
+		s.name(), drive, format, store.Name, store.Type).
+		Then(`Set its file_format to "raw", or choose a store of files.`)
 }
 
 // keptStores checks that a guest which goes down can have its disks again.

@@ -45,6 +45,9 @@ func newSubject(it *review.Item) *subject {
 	return s
 }
 
+// hasWork reports whether anything is to be done to the guest.
+func (s *subject) hasWork() bool { return s.Action != plan.Keep || s.Owed || s.SwapsDisks() }
+
 func (s *subject) creates() bool { return s.Action == plan.Create || s.Action == plan.Replace }
 
 // sets reports whether the change writes an attribute or a block. A clone keeps what its configuration leaves out.

@@ -1,19 +1,18 @@
 package preflight
 
 import (
+	"cmp"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/guest"
 )
 
-var (
-	volumeKey  = regexp.MustCompile(`^((ide|sata|scsi|virtio|unused|efidisk|tpmstate|mp)\d+|rootfs|vmstate)$`)
-	volumeName = regexp.MustCompile(`(?:^|/)(?:vm|base|subvol|basevol)-(\d+)-[^/]*$`)
-)
+var volumeKey = regexp.MustCompile(`^((ide|sata|scsi|virtio|unused|efidisk|tpmstate|mp)\d+|rootfs|vmstate)$`)
 
 // volume is what a guest's option refers to: a disk, an ISO, a path of the host, or none.
 type volume struct {
@@ -59,14 +58,10 @@ func (v volume) kind() string {
 }
 
 // owner returns the VMID that the volume is named for, or 0.
-func (v volume) owner() int {
-	found := volumeName.FindStringSubmatch(v.name)
-	if found == nil {
-		return 0
-	}
-	vmid, _ := strconv.Atoi(found[1])
-	return vmid
-}
+func (v volume) owner() int { return guest.Owner(v.name) }
+
+// format goes by its name: only a store of files has any other than raw.
+func (v volume) format() string { return cmp.Or(strings.TrimPrefix(path.Ext(v.name), "."), "raw") }
 
 // base returns the template's volume that a linked clone's rests on, by its name in the store, or "".
 func (v volume) base() string {
