@@ -28,7 +28,7 @@ func (j *judge) replaced(it *review.Item) {
 
 func whyReplaced(it *review.Item) string {
 	if it.Cause == plan.Tainted {
-		return "it is tainted, as after a create that failed halfway"
+		return "it is tainted, as after a create that failed halfway, or a roll that stopped before its turn"
 	}
 	var causes, names []string
 	for _, path := range it.ForcedBy {

@@ -97,6 +97,27 @@ changes:
       description: How far it got.
       type: str
       choices: [planned, refused, applied, deferred, failed, skipped]
+    unready:
+      description: Its guest did not answer O(ready) afterwards.
+      returned: if so
+      type: bool
+roll:
+  description: How far the run got with the guests that it was to restart, replace or rebuild.
+  returned: if there were any, and not in check mode
+  type: dict
+  contains:
+    done:
+      description: Those that have their change, and are back.
+      type: list
+      elements: str
+    failed:
+      description: Those whose change failed, or that did not come back, also from an earlier run.
+      type: list
+      elements: str
+    untouched:
+      description: Those that were not taken down.
+      type: list
+      elements: str
 table:
   description: The changes as the log shows them, a line each.
   returned: always

@@ -31,6 +31,7 @@ func (w *Work) planManaged(ctx context.Context, it *item, i *eval.Instance, conf
 	if err != nil {
 		return err
 	}
+	it.trigger = trigger
 	imp, err := w.importOf(i)
 	if err != nil {
 		return err

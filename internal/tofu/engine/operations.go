@@ -19,6 +19,7 @@ type operation struct {
 	confirms bool
 	apart    bool           // it goes before some of its bystanders
 	group    []*plan.Change // on the turn of the first of a group: all of that
+	taints   []*item        // what it triggers, and what has to outlast it if the run stops
 	after    []*operation
 	behind   []*operation // it waits for these too, but runs however they end
 	late     bool         // it goes last, or follows something that does
@@ -143,6 +144,7 @@ func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operati
 	r.holdCompanions(changes)
 	r.keepForLast(changes)
 	order, _ = sorted(all)
+	r.noteTriggers(changes)
 	r.takeTurns(order)
 	return sorted(all)
 }

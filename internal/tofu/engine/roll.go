@@ -129,7 +129,7 @@ func (r *roll) closureOf(h *changeOperations) closure {
 	}
 	c = closure{changes: map[*changeOperations]bool{}, blocks: map[string]bool{}}
 	for queue := r.uses(h); len(queue) > 0; queue = queue[1:] {
-		if used := queue[0]; !c.changes[used] {
+		if used := queue[0]; !c.changes[used] && !r.isOthersWhole(h, used) {
 			c.changes[used] = true
 			c.blocks[used.item.Addr.Block()] = true
 			queue = append(queue, r.uses(used)...)

@@ -31,7 +31,7 @@ type Cause string
 // The causes.
 const (
 	Vanished     Cause = "vanished"     // it is in the state, but its provider no longer finds it
-	Tainted      Cause = "tainted"      // its create failed halfway
+	Tainted      Cause = "tainted"      // its create failed halfway, or its trigger has fired in an earlier run
 	Triggered    Cause = "triggered"    // by replace_triggered_by
 	Unconfigured Cause = "unconfigured" // it is in the state, but no longer in the configuration
 	Leftover     Cause = "deposed"      // an earlier create_before_destroy left it behind
