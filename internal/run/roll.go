@@ -62,11 +62,13 @@ func (s *supervisor) Confirm(ctx context.Context, c *plan.Change) error {
 	}
 	awaited := isReplacement(it) || a.awaited.wasEarlier(it.Addr)
 	if err == nil && awaited && len(a.checks) > 0 && !a.await(ctx, it, func() {}) {
-		s.setUnready(it)
 		err = oldOneKept(it)
 	} else if err != nil {
 		err = errors.Join(err, oldOneKept(it))
 	}
+	s.mu.Lock()
+	s.back[it] = err == nil
+	s.mu.Unlock()
 	if err == nil { // The old one's destroy may have to wait for the rest of the roll.
 		s.throttle.Done(it, false)
 	}
@@ -84,20 +86,22 @@ func oldOneKept(it *review.Item) error {
 		Then("Mend the new one and run again, which then destroys the old one.")
 }
 
-func (s *supervisor) setUnready(it *review.Item) {
+// isHalfReplaced reports whether this run has destroyed an item's old guest, or has made its new one beside that.
+func (s *supervisor) isHalfReplaced(it *review.Item) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.notBack[it] = true
+	return s.back[it] || !it.Down && s.proxmox.Away(it)
 }
 
 // isLost reports whether an item whose change ended with err has left its guest down, or has to be taken so.
 func (s *supervisor) isLost(it *review.Item, err error, skipped bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	back, known := s.back[it]
 	switch {
-	case err == nil:
+	case err == nil, back:
 		return false
-	case it.Down, s.notBack[it]:
+	case it.Down, known:
 		return true
 	case it.ReplacesRunning(): // Its create may have been skipped after its destroy.
 		return s.proxmox.Away(it)
@@ -117,7 +121,7 @@ func (r *run) roll() *report.Roll {
 		case r.supervisor.arrivals.failed(it.Addr) && (rolls(it) || r.awaited.restartedEarlier(it.Addr)):
 			roll.Failed = append(roll.Failed, it.Name())
 		case !rolls(it):
-		case o.status == report.Applied:
+		case o.status == report.Applied, r.supervisor.back[it]:
 			roll.Done = append(roll.Done, it.Name())
 		case o.status == report.Failed || it.Down:
 			roll.Failed = append(roll.Failed, it.Name())

@@ -42,7 +42,7 @@ type supervisor struct {
 	outcomes map[*review.Item]outcome
 	opened   map[*review.Item]journal.Operation // of the changes that no adapter records
 	admitted map[*review.Item]bool
-	notBack  map[*review.Item]bool // new guests that did not answer vms_ready while their old ones waited
+	back     map[*review.Item]bool // of each new guest whose old one waited for it: whether it came back
 
 	play      string             // the play that this run is a batch of
 	takenOver []*review.Outsider // whose reboots earlier batches of the play left to this one
@@ -62,7 +62,7 @@ func newSupervisor(r *run) *supervisor {
 		throttle: throttle.New(r.Request.MaxDown, r.review), arrivals: newArrivals(r),
 		items: map[*plan.Change]*review.Item{}, outcomes: map[*review.Item]outcome{},
 		opened: map[*review.Item]journal.Operation{}, admitted: map[*review.Item]bool{},
-		notBack: map[*review.Item]bool{}, leftBehind: leftBehind(r.review),
+		back: map[*review.Item]bool{}, leftBehind: leftBehind(r.review),
 	}
 }
 
@@ -221,7 +221,7 @@ func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 func (s *supervisor) record(it *review.Item, err error, deferred bool) report.Status {
 	status := report.Applied
 	switch {
-	case errors.As(err, &engine.Skipped{}) && (it.Down || !s.proxmox.Away(it)): // else half of it is done
+	case errors.As(err, &engine.Skipped{}) && !s.isHalfReplaced(it):
 		status = report.Skipped
 	case err != nil:
 		status = report.Failed

@@ -143,6 +143,7 @@ func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operati
 	r.holdDeposed(changes)
 	r.holdCompanions(changes)
 	r.keepForLast(changes)
+	r.awaitSupplies()
 	order, _ = sorted(all)
 	r.noteTriggers(changes)
 	r.takeTurns(order)

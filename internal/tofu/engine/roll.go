@@ -185,10 +185,10 @@ func (r *roll) outlasts(used, user *changeOperations) bool {
 	return r.has(user) && used.write == nil && !used.item.CreateFirst && r.heldBlocks[used.item.Addr.Block()]
 }
 
-// comesBefore reports whether used has to change before a companion's destroy, which waits for its leader's turn.
-func (r *roll) comesBefore(used, companion *changeOperations) bool {
-	if companion.turn != nil || used.write == nil {
-		return false
+// comesBefore reports whether used has to change before a destroy that waits for a turn.
+func (r *roll) comesBefore(used, user *changeOperations) bool {
+	if r.has(user) && !r.has(used) && used.destroy == nil { // Nothing goes that the old object could miss.
+		return true
 	}
 	supplies := func(leader *changeOperations) bool {
 		if leader.destroy == nil || leader.item.CreateFirst {
@@ -196,8 +196,7 @@ func (r *roll) comesBefore(used, companion *changeOperations) bool {
 		}
 		return leader.vet != nil && slices.Contains(leader.directive.After, used.item.Change)
 	}
-	onlyUpdated := r.has(companion) && !r.has(used) && used.destroy == nil
-	return onlyUpdated || slices.ContainsFunc(r.leadersOf(companion), supplies)
+	return user.turn == nil && slices.ContainsFunc(r.leadersOf(user), supplies)
 }
 
 // scopeFor returns what an operation evaluates over. The apply's own scope would keep the first value that it sees of

@@ -49,6 +49,15 @@ func (r *roll) keepForLast(changes []*changeOperations) {
 	}
 }
 
+// awaitSupplies has each turn wait for all that its change needs and can have by then. So none begins in vain.
+func (r *roll) awaitSupplies() {
+	for _, h := range r.paced {
+		for _, used := range r.uses(h) {
+			h.turn.followIfPossible(used.write)
+		}
+	}
+}
+
 // holdCompanions keeps what is replaced along with one paced change until that one's turn.
 func (r *roll) holdCompanions(changes []*changeOperations) {
 	for _, h := range changes {

@@ -190,7 +190,7 @@ func TestWhatDependsOnAllGuestsDoesNotHoldUpTheRoll(t *testing.T) {
 			args := replacing("--all", "--allow=terraform_data.all:replace")
 			mend := silenceOnStart(f, "b")
 			stoppedAtB(t, f.Apply(args...))
-			hasCompanions(t, f, "a", "c")
+			hasCompanions(t, f, "c")
 			mend()
 			f.Apply(args...).OK()
 			hasCompanions(t, f, "a", "b", "c")
@@ -290,7 +290,11 @@ func TestTheOldGuestStaysUntilTheNewOneIsBack(t *testing.T) {
 				wholeOnly(t)
 				args = nil
 			}
-			f := rollDue(t, clones("var.value", createsFirst))
+			config := clones("var.value", createsFirst)
+			if testkit.Whole() {
+				config += companions
+			}
+			f := rollDue(t, config)
 			args = replacing(append(args, "a,b,c")...)
 			sick.Store("b", true)
 			mend := silenceOnStart(f, "b")
