@@ -112,7 +112,7 @@ func (w *Work) Apply(ctx context.Context, directives []Directive, r Recorder, s 
 	}
 	early.Wait()
 	for _, op := range operations {
-		if op.late {
+		if op.late && op.err == nil { // else it was called off
 			a.run(ctx, op)
 		}
 	}
@@ -135,6 +135,14 @@ func (a *applier) applied(ctx context.Context, i *eval.Instance) (cty.Value, err
 }
 
 func (a *applier) run(ctx context.Context, op *operation) {
+	a.runOnly(ctx, op)
+	// The next turn waits for the end of this change, which therefore can't wait until all others are done.
+	if op.err != nil && op.spares != nil && op.spares.late {
+		a.runOnly(ctx, op.spares)
+	}
+}
+
+func (a *applier) runOnly(ctx context.Context, op *operation) {
 	defer close(op.done)
 	if why := a.await(op); why != nil && (op.item.Changes() || a.resumes(op.item)) {
 		op.err = Skipped{why}

@@ -20,6 +20,7 @@ type operation struct {
 	apart    bool           // it goes before some of its bystanders
 	group    []*plan.Change // on the turn of the first of a group: all of that
 	taints   []*item        // what it triggers, and what has to outlast it if the run stops
+	spares   *operation     // on a confirmation: the destroy that is called off if it fails
 	after    []*operation
 	behind   []*operation // it waits for these too, but runs however they end
 	late     bool         // it goes last, or follows something that does
@@ -97,6 +98,9 @@ func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operati
 		}
 		if h.item.CreateFirst { // This goes first, so that a failure ends the change without any other wait.
 			h.destroy.follow(h.confirm)
+		}
+		if h.item.CreateFirst && h.confirm != nil {
+			h.confirm.spares = h.destroy
 		}
 		h.destroy.follow(h.turn)
 		h.orderAround(h.write)

@@ -70,7 +70,7 @@ func TestADenialThatPassesEndsNoWait(t *testing.T) {
 func TestARestartWithADeniedAgentSaysWhatItCannotSee(t *testing.T) {
 	f := restartDue(t, "1h", "a")
 	withholdAgent(f)
-	says(t, f.Apply("a").OK(), "counts as back from its restart as soon as it runs", agentPrivilege)
+	says(t, f.Apply("a").OK(), "counts as back as soon as it runs", agentPrivilege)
 	powered(t, f, "a", "shutdown", "start")
 }
 
