@@ -201,3 +201,43 @@ func TestAnExcusedGuestHoldsUpNoOther(t *testing.T) {
 		}
 	})
 }
+
+func replace(vm string) *review.Item {
+	it := change(vm, review.Effect{Running: true, Stops: true})
+	it.Action = plan.Replace
+	return it
+}
+
+func TestAReplaceThatHasBegunIsNeverSkipped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		th, ctx := throttle.New(2, &review.Review{}), t.Context()
+		a, b, c := enter(ctx, th, replace("a")), enter(ctx, th, replace("b")), enter(ctx, th, replace("c"))
+		th.Release(a.item)
+		th.Release(b.item)
+		time.Sleep(time.Hour)
+		if c.ended() {
+			t.Fatal("c did not wait between the steps of the others")
+		}
+		th.Done(a.item, true)
+		wantSkipped(t, c, "a did not come back from its replace")
+		if !enter(ctx, th, b.item).admitted() {
+			t.Error("the create of b was kept out")
+		}
+	})
+}
+
+func TestGuestsThatGoDownTogetherTakeTheirPlacesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		th, ctx := throttle.New(2, &review.Review{}), t.Context()
+		group := []*review.Item{replace("b"), replace("c")}
+		group[0].Together, group[1].Together = group, group
+		a, b := enter(ctx, th, restart("a")), enter(ctx, th, group[0])
+		if b.ended() {
+			t.Fatal("b began with no place for c")
+		}
+		a.leave(false)
+		if !b.admitted() || enter(ctx, th, restart("d")).ended() || !enter(ctx, th, group[1]).admitted() {
+			t.Error("want both places taken by b and c")
+		}
+	})
+}

@@ -139,13 +139,9 @@ func (r *roll) closureOf(h *changeOperations) closure {
 	return c
 }
 
-// followNeeds orders a change of the roll after what it uses. It does not wait for the rest of the roll,
-// and so has to be evaluated apart from that.
+// followNeeds orders a change of the roll after what it uses. Where it does not wait for the rest of the roll,
+// it has to be evaluated apart from that.
 func (r *roll) followNeeds(h *changeOperations) {
-	h.write.apart = true
-	if h.vet != nil {
-		h.vet.apart = true
-	}
 	uses := map[*changeOperations]bool{}
 	for _, used := range r.uses(h) {
 		uses[used] = true
@@ -159,7 +155,13 @@ func (r *roll) followNeeds(h *changeOperations) {
 		case uses[other] || !r.has(other) && other.destroy == nil:
 			h.write.waitFor(other.write)
 			h.vet.waitFor(other.write)
+			h.write.apart = h.write.apart || uses[other] // If that fails, its old value must not pass for the new.
+		default:
+			h.write.apart = true
 		}
+	}
+	if h.vet != nil {
+		h.vet.apart = h.write.apart
 	}
 }
 

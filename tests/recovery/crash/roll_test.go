@@ -24,7 +24,7 @@ const (
 // lines puts each part of a block's body on a line of its own.
 func lines(text string) string { return "\n" + strings.ReplaceAll(text, ";", "\n") + "\n" }
 
-func clones(source string, more ...string) string {
+func clonesOf(source string, more ...string) string {
 	return lines(`resource "proxmox_virtual_environment_vm" "vm" {;` + members + `;name = each.key;node_name = "pve1";` +
 		"clone {;vm_id = " + source + `;};agent {;enabled = true;timeout = "1s";};` + strings.Join(more, ";") + ";}")
 }
@@ -137,7 +137,7 @@ func TestAStoppedRollLeavesEachGuestItsCompanions(t *testing.T) {
 			if hosts != "--all" {
 				wholeOnly(t)
 			}
-			f := rollDue(t, clones("var.value")+companions)
+			f := rollDue(t, clonesOf("var.value")+companions)
 			mend := silenceOnStart(f, "b")
 			o := f.Apply(replacing(hosts)...)
 			stoppedAtB(t, o)
@@ -159,7 +159,7 @@ func TestAStoppedRollDoesNotLoseItsTrigger(t *testing.T) {
 	t.Parallel()
 	const triggered = "lifecycle { replace_triggered_by = [terraform_data.version] }"
 	for name, guests := range map[string]string{
-		"clones": clones("9000", triggered),
+		"clones": clonesOf("9000", triggered),
 		"blank": lines(`resource "proxmox_virtual_environment_vm" "vm" {;` + members +
 			`;name = each.key;node_name = "pve1";disk {;datastore_id = "local-zfs";interface = "scsi0";};` + triggered + ";}"),
 	} {
@@ -181,16 +181,21 @@ func TestWhatDependsOnAllGuestsDoesNotHoldUpTheRoll(t *testing.T) {
 	shared := lines(`resource "terraform_data" "all" {;triggers_replace = [for vm in ` + vmBlock + ` : vm.id];}`)
 	wholeBlock := strings.Replace(companions, vmBlock+"[each.key]]", vmBlock+"]", 1)
 	for name, config := range map[string]string{
-		"destroy first": clones("var.value") + shared + wholeBlock,
-		"create first":  clones("var.value", createsFirst) + shared + companions,
+		"destroy first": clonesOf("var.value") + shared + wholeBlock,
+		"create first":  clonesOf("var.value", createsFirst) + shared + companions,
 	} {
 		t.Run(name, func(t *testing.T) {
 			wholeOnly(t)
 			f := rollDue(t, config)
 			args := replacing("--all", "--allow=terraform_data.all:replace")
 			mend := silenceOnStart(f, "b")
-			stoppedAtB(t, f.Apply(args...))
+			o := f.Apply(args...)
+			stoppedAtB(t, o)
 			hasCompanions(t, f, "c")
+			if name == "destroy first" {
+				hasCompanions(t, f, "a")
+				says(t, o, "destroyed before that was known: terraform_data.all.")
+			}
 			mend()
 			f.Apply(args...).OK()
 			hasCompanions(t, f, "a", "b", "c")
@@ -201,7 +206,7 @@ func TestWhatDependsOnAllGuestsDoesNotHoldUpTheRoll(t *testing.T) {
 
 func TestAStoppedRollOfRestartsSaysHowFarItGot(t *testing.T) {
 	wholeOnly(t)
-	f := rollDue(t, clones("9000", "cpu { cores = var.value - 8998 }"))
+	f := rollDue(t, clonesOf("9000", "cpu { cores = var.value - 8998 }"))
 	silenceOnStart(f, "b")
 	o := f.Apply("a,b,c")
 	stoppedAtB(t, o)
@@ -218,7 +223,7 @@ func TestAReplaceThatWasKilledCountsAsDown(t *testing.T) {
 			if name != "destroyed" {
 				wholeOnly(t)
 			}
-			f := rollDue(t, clones("var.value"))
+			f := rollDue(t, clonesOf("var.value"))
 			ending := strings.Replace(ending, "*", fmt.Sprint(f.Guest("b").VMID), 1)
 			killAfter(t, f, 1, ending, replacing("b")...)
 			f.Sim.WaitIdle()
@@ -236,7 +241,7 @@ func TestAReplaceThatWasKilledCountsAsDown(t *testing.T) {
 
 func TestConsentGivesUpAGuestThatIsGone(t *testing.T) {
 	wholeOnly(t)
-	f := rollDue(t, clones("var.value"))
+	f := rollDue(t, clonesOf("var.value"))
 	f.Sim.Inject(pvesim.Fault{Method: "POST", Path: "/clone", Status: 403})
 	failsAlone(t, f.Apply(replacing("a")...), "a")
 	failsAlone(t, f.Apply(replacing("b")...), "b", "Replace skipped")
@@ -246,7 +251,7 @@ func TestConsentGivesUpAGuestThatIsGone(t *testing.T) {
 
 func TestAGuestWhoseReplaceIsUndoneIsStartedAgain(t *testing.T) {
 	wholeOnly(t)
-	f := rollDue(t, clones("var.value", "lifecycle { ignore_changes = [started] }"))
+	f := rollDue(t, clonesOf("var.value", "lifecycle { ignore_changes = [started] }"))
 	killAfter(t, f, 1, "/shutdown", replacing("a")...)
 	f.Vars["value"] = 9000
 	says(t, f.Apply("a").OK(), "left it down in its replace")
@@ -267,7 +272,7 @@ func sickService(t *testing.T) (flags []string, sick *sync.Map) {
 
 func TestANewGuestKeepsItsPlaceUntilItIsReady(t *testing.T) {
 	wholeOnly(t)
-	f := rollDue(t, clones("var.value"))
+	f := rollDue(t, clonesOf("var.value"))
 	ready, sick := sickService(t)
 	sick.Store("b", true)
 	o := f.Apply(replacing(append(ready, "a,b,c")...)...)
@@ -290,7 +295,7 @@ func TestTheOldGuestStaysUntilTheNewOneIsBack(t *testing.T) {
 				wholeOnly(t)
 				args = nil
 			}
-			config := clones("var.value", createsFirst)
+			config := clonesOf("var.value", createsFirst)
 			if testkit.Whole() {
 				config += companions
 			}
@@ -324,15 +329,15 @@ func TestARollAlongWithItsTemplate(t *testing.T) {
 	t.Parallel()
 	const base = "proxmox_virtual_environment_vm.base"
 	for name, c := range map[string]struct{ config, consent string }{
-		"replaced": {templates("", "var.value - 500") + clones(base+".vm_id"), base + ":replace"},
+		"replaced": {templates("", "var.value - 500") + clonesOf(base+".vm_id"), base + ":replace"},
 		"one leaves, and another comes": {
 			templates(`for_each = toset([tostring(var.value - 500)])`, "each.key") +
-				clones(base+`["${var.value - 500}"].vm_id;full = false`),
+				clonesOf(base+`["${var.value - 500}"].vm_id;full = false`),
 			base + `["8500"]:destroy`,
 		},
 		"each linked clone has its own": {
 			templates("for_each = { a = 100, b = 200, c = 300 }", "var.value - each.value") +
-				clones(base+"[each.key].vm_id;full = false"),
+				clonesOf(base+"[each.key].vm_id;full = false"),
 			base + `["a"]:replace,` + base + `["b"]:replace,` + base + `["c"]:replace`,
 		},
 	} {
@@ -349,7 +354,7 @@ func TestARollAlongWithItsTemplate(t *testing.T) {
 
 func TestARollThatCannotBePacedIsRefused(t *testing.T) {
 	const base = "proxmox_virtual_environment_vm.base"
-	f := rollDue(t, templates("", "var.value - 500")+clones(base+".vm_id;full = false"))
+	f := rollDue(t, templates("", "var.value - 500")+clonesOf(base+".vm_id;full = false"))
 	args := replacing("--all", "--allow="+base+":replace")
 	f.Plan(append(args, "--max-down=2")...).Refused("Too many guests would be down", "a, b and c", "vms_max_down to 3")
 	f.NoWrites()

@@ -108,9 +108,9 @@ func TestWhatDependsOnAReplaceOutlivesItsFailedCheck(t *testing.T) {
 	f.Apply(everything...).OK()
 
 	configure(f, app, computed("9999"))
-	keeps(t, f, consent, "destroyed before that was known: terraform_data.further.")
+	keeps(t, f, consent, "Template is missing")
 	stored := f.Tofu(testkit.TofuVersions[0]).Run("state", "list").OK().Stdout
-	for _, name := range []string{"rules", "old"} {
+	for _, name := range []string{"rules", "further", "old"} {
 		if !strings.Contains(stored, "terraform_data."+name) {
 			t.Errorf("%s is gone, and the old VM is not", name)
 		}
