@@ -157,7 +157,9 @@ func exchanged(it *review.Item) []string {
 	}
 	if it.Rebuild != nil {
 		for _, d := range it.Rebuild.Disks {
-			lines = append(lines, fmt.Sprintf("renews %s %q %s %dG %q", d.Drive, d.From, d.Store, d.SizeGB, d.Made))
+			blank := d.Origin == review.Blank
+			lines = append(lines,
+				fmt.Sprintf("renews %s %t %q %s %dG %q", d.Drive, blank, d.From, d.Store, d.SizeGB, d.Made))
 		}
 	}
 	return set(lines)

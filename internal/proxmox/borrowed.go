@@ -18,7 +18,11 @@ func (s *Session) borrowed(ctx context.Context, r *review.Review) error {
 	planned := map[string]*review.Item{}
 	for _, it := range r.Items {
 		planned[plan.KeyOf(*cmp.Or(it.MovedFrom, &it.Addr), it.Deposed)] = it
-		for _, v := range it.Erases {
+		lost := it.Erases
+		if it.Action == plan.Replace { // A kept volume gets another name, which is the same loss to any other user.
+			lost = slices.Concat(lost, it.Keeps)
+		}
+		for _, v := range lost {
 			owners[v.ID] = append(owners[v.ID], it)
 		}
 	}
@@ -39,7 +43,8 @@ func (s *Session) borrowed(ctx context.Context, r *review.Review) error {
 		for _, d := range user.Disks {
 			id := d.Store + ":" + d.Volume
 			i := slices.IndexFunc(owners[id], func(owner *review.Item) bool {
-				isOther := guest.Read(owner.Addr.Resource.Type, owner.Before).VMID != user.VMID
+				vmid := guest.Read(owner.Addr.Resource.Type, owner.Before).VMID
+				isOther := vmid != user.VMID && vmid == guest.Owner(id)
 				return isOther && s.servers.MayBeOne(ctx, owner.Provider, s.guests.ServerOf(ctx, o))
 			})
 			if i >= 0 {
@@ -51,8 +56,12 @@ func (s *Session) borrowed(ctx context.Context, r *review.Review) error {
 }
 
 func inUse(owner *review.Item, volume, user, iface string) error {
+	loss := "destroy"
+	if owner.Rebuild != nil {
+		loss = "rebuild"
+	}
 	f := fault.New(fault.Guard, "Volume would be erased",
-		"Destroying %s erases %s, which %s has attached at %s.", owner.Name(), volume, user, iface).
+		"%s, which %s has attached at %s, would go with the %s of %s.", volume, user, iface, loss, owner.Name()).
 		Then("Reassign the disk to that guest in Proxmox first, or take it out of that guest's configuration.")
 	f.VM, f.Address = owner.VM, owner.Addr.String()
 	return f

@@ -226,7 +226,7 @@ func (req *Request) table() []Option {
 				"V(rebuilt) gives it new disks, V(absent) destroys it, " +
 					"and V(forgotten) drops it from the state alone. These three need consent in O(allow).",
 			},
-			Manual: "Can also be [`rebuilt`, `adopted`, `absent` or `forgotten`](day-two.md).",
+			Manual: "Can also be [`rebuilt`](rebuild.md), or [`adopted`, `absent` or `forgotten`](day-two.md).",
 		},
 		{
 			Name: "keep_disks", For: runs, Field: &req.KeepDisks,
@@ -235,7 +235,7 @@ func (req *Request) table() []Option {
 				"The disks that a rebuild or a replace carries over, by interface, as in V(scsi2).",
 				"Each VM that is rebuilt or replaced must have all of them.",
 			},
-			Manual: "The disks that a rebuild or a replace keeps.",
+			Manual: "The disks that [a rebuild or a replace](rebuild.md) keeps.",
 		},
 
 		// Consent and order.

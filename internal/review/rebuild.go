@@ -8,6 +8,8 @@ type Rebuild struct {
 	// Source names all that they are made from, so that a later run can tell whether it asks for the same.
 	// It is "" if only the apply knows.
 	Source string
+	// Swapped is set if an earlier run has made all its disks, so that the guest need not go down again.
+	Swapped bool
 	Blank  bool // it is left with no system to boot, and so with nothing to answer with
 }
 

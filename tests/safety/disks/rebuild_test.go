@@ -65,7 +65,7 @@ func TestWhatARebuildRefuses(t *testing.T) {
 	f.Sim.Set(vmid, map[string]string{"protection": "0", "scsi5": "local-zfs:3"})
 	refused("gives it a new scsi5", keepData)
 	f.VMs["a"]["vm_id"] = 200
-	refused("a way that replaces it", keepData)
+	refused("the plan replaces it", keepData)
 	f.AddVM("b")
 	f.Apply(rebuild([]string{"b"})...).Refused("it does not exist")
 	f.NoWrites()

@@ -15,6 +15,9 @@ import (
 // Rebuilding gives an item the effect that any rebuild has: its guest goes off, and comes back if it is to run.
 func Rebuilding(it *review.Item) {
 	it.Impact = it.Impact.Worse(review.ImpactRebuild)
+	if it.Rebuild.Swapped {
+		return
+	}
 	it.NeedsOff = it.Running
 	if it.Running && !it.Stops {
 		it.Restart = review.Now
@@ -24,11 +27,17 @@ func Rebuilding(it *review.Item) {
 // Rebuilt tells of a rebuild's new disks, once they are decided. Its update is written while the guest is off,
 // and copies no disk that is new, so what the plan alone says of that does not hold.
 func Rebuilt(it *review.Item) {
+	if slices.ContainsFunc(it.Rebuild.Disks, func(d review.NewDisk) bool { return d.Made == "" }) {
+		it.Rebuild.Swapped = false // whatever the journal says
+		Rebuilding(it)
+	}
 	void := []review.NoteKind{
 		review.StaysPending, review.RestartLeft, review.HardStop, review.OffForCopy, review.NewHostKeys,
 		review.OtherNetwork, review.Replugged, review.Stopped, review.ComesBackBlank, review.TakenBack,
 	}
-	it.Notes = slices.DeleteFunc(it.Notes, func(n review.Note) bool { return slices.Contains(void, n.Kind) })
+	if !it.Rebuild.Swapped {
+		it.Notes = slices.DeleteFunc(it.Notes, func(n review.Note) bool { return slices.Contains(void, n.Kind) })
+	}
 	var reasons []review.Reason
 	for _, d := range it.Rebuild.Disks {
 		if d.Made == "" {

@@ -38,10 +38,7 @@ func (in *instance) rebuild(ctx context.Context, step engine.Step) (provider.Obj
 		in.stillUp = r.vm.Started
 		return unchanged(step), err
 	}
-	if err := r.swapAll(ctx); err != nil {
-		return unchanged(step), r.breakOff(ctx, err)
-	}
-	result, err := r.resume(ctx)
+	result, err := r.renew(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -90,8 +87,22 @@ func (r *rebuilder) prepare(ctx context.Context) (err error) {
 	for _, v := range r.item.Erases {
 		record.Erases = append(record.Erases, v.ID)
 	}
-	r.op.Identity, r.op.Node, r.op.Step = id, r.vm.Node, operation.Swap
+	r.op.Identity, r.op.Node = id, r.vm.Node
+	if !r.item.Rebuild.Swapped {
+		r.op.Step = operation.Swap
+	}
 	return r.record(ctx)
+}
+
+// renew returns when the guest has all its new disks and settings, and is back.
+func (r *rebuilder) renew(ctx context.Context) (provider.Object, error) {
+	if r.item.Rebuild.Swapped {
+		return r.update(ctx, r.step, r.item)
+	}
+	if err := r.swapAll(ctx); err != nil {
+		return unchanged(r.step), r.breakOff(ctx, err)
+	}
+	return r.resume(ctx)
 }
 
 func (r *rebuilder) swapAll(ctx context.Context) error {
@@ -111,7 +122,7 @@ func (r *rebuilder) swapAll(ctx context.Context) error {
 			return err
 		}
 	}
-	// One that was started on its new disks by an earlier run is restarted as the plan says, and is then seen back.
+	// Someone may have started it before its disks were grown.
 	if err := r.goDown(ctx); err != nil {
 		return err
 	}

@@ -50,7 +50,8 @@ func (a *Adapter) SurveyDisks(r *review.Review, policy review.Policy) {
 		if policy.Rebuilds != nil && policy.Rebuilds(it.Addr) {
 			r.Refusals.Add(askRebuild(it))
 		}
-		if it.Rebuild != nil || it.Destroys() {
+		// A template that is replaced along with its clones has no data of theirs.
+		if it.Rebuild != nil || it.Destroys() && !guest.Read(it.Addr.Resource.Type, it.Before).Template {
 			it.KeepDisks = policy.KeepDisks
 		}
 		if len(it.KeepDisks) > 0 && !guest.IsAny(it.Addr.Resource) { // No check would ever look at its disks.
@@ -169,7 +170,7 @@ func askRebuild(it *review.Item) error {
 	case it.Action == plan.Create:
 		why, next = "it does not exist", "Make it with vms_state=present."
 	case it.Action == plan.Replace:
-		why = "its configuration has changed in a way that replaces it"
+		why = "the plan replaces it"
 		next = "Run with vms_state=present and vms_allow=" + it.Handle() + ":replace. " +
 			"That gives it new disks too, and heeds vms_keep_disks."
 	case g.Container:
@@ -191,7 +192,7 @@ func askRebuild(it *review.Item) error {
 		it.WasRebuilt = true
 		return nil
 	}
-	it.Rebuild = &review.Rebuild{Source: source}
+	it.Rebuild = &review.Rebuild{Source: source, Swapped: open != nil && open.Stage == review.Swapped && !open.Outdated}
 	impact.Rebuilding(it)
 	return nil
 }

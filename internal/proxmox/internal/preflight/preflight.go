@@ -67,7 +67,7 @@ func checkItems(ctx context.Context, r *review.Review, clients Servers, when occ
 			continue
 		}
 		change := it.Change
-		if it.Rebuild != nil {
+		if it.Rebuild != nil && !it.Rebuild.Swapped {
 			change = impact.AfterSwap(change, it.KeepDisks)
 		}
 		for _, f := range impact.Obstacles(change, s.name()) {
