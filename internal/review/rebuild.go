@@ -10,7 +10,7 @@ type Rebuild struct {
 	Source string
 	// Swapped is set if an earlier run has made all its disks, so that the guest need not go down again.
 	Swapped bool
-	Blank  bool // it is left with no system to boot, and so with nothing to answer with
+	Blank   bool // it is left with no system to boot, and so with nothing to answer with
 }
 
 // NewDisk is one drive of a rebuild.

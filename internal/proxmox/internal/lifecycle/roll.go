@@ -173,6 +173,8 @@ func askRebuild(it *review.Item) error {
 		why = "the plan replaces it"
 		next = "Run with vms_state=present and vms_allow=" + it.Handle() + ":replace. " +
 			"That gives it new disks too, and heeds vms_keep_disks."
+	case it.Reverts && (it.OpenRebuild == nil || it.OpenRebuild.Stage != review.Swapped):
+		why, next = "an earlier run has not finished putting its old settings back", "First run for it with vms_state=present."
 	case g.Container:
 		why = "it is a container, whose root disk Proxmox fills only when it makes one"
 		next = "Destroy it, and make it again."
