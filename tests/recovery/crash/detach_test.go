@@ -141,6 +141,7 @@ func TestAVolumeThatGoesAfterThePlanIsNotReplacedByABlankOne(t *testing.T) {
 	vmid := f.Guest("a").VMID
 	f.Sim.Set(vmid, map[string]string{"scsi2": ""})
 	f.Sim.Reset()
+	f.Apply("a", "--state=rebuilt", "--allow=a:rebuild").Refused("VM can't be rebuilt", "back at scsi2")
 	f.Sim.SetHooks(pvesim.Hooks{After: func(r pvesim.Request) {
 		if strings.HasSuffix(r.Path, "/pending") {
 			f.Sim.Edit(vmid, func(g *pvesim.Guest) { delete(g.Config, "unused0") })

@@ -159,9 +159,13 @@ func TestANewDiskThatKeepsAGuestOffIsDetached(t *testing.T) {
 	refuseStarts(f, func(g pvesim.Guest) bool { return g.Config["scsi2"] != "" })
 	failsAlone(t, f.Apply("a"), "a", reverted, "now an unused disk")
 	runsAsBefore(t, f, was, "unused0")
-	if _, kept := f.Sim.Disk(was.VMID, "unused0"); !kept {
+	aside, kept := f.Sim.Disk(was.VMID, "unused0")
+	if !kept {
 		t.Error("its volume is gone")
 	}
+	f.Sim.SetHooks(pvesim.Hooks{})
+	f.Apply("a").OK()
+	holds(t, f, "scsi2", aside)
 }
 
 func TestOldSettingsThatDoNotStartEither(t *testing.T) {

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"net/url"
 	"slices"
 	"strconv"
@@ -38,6 +39,16 @@ func (f *formerDisks) drop(id string) {
 func (f *formerDisks) add(d review.FormerDisk) {
 	f.drop(d.ID)
 	f.Disks = append(f.Disks, d)
+}
+
+// addFrom adds the disk that a VM with these options has at a drive, if any.
+func (f *formerDisks) addFrom(config api.Config, drive string) {
+	if config.HasDisk(drive) {
+		f.add(review.FormerDisk{
+			Drive: drive, ID: config.Volume(drive), SizeGB: int(api.Bytes(config.Part(drive, "size")) >> 30),
+			Kind: guest.MadeAs(drive, config),
+		})
+	}
 }
 
 // RecallDetached tells each VM which volumes it has lost: to earlier runs, or by hand since the state was saved.
@@ -119,15 +130,21 @@ func (r *updater) prepareDisks(ctx context.Context) error {
 		return !slices.Contains(free, d.ID)
 	})
 	for _, drive := range r.item.Detaches {
-		if r.config.HasDisk(drive) {
-			r.former.add(review.FormerDisk{
-				Drive: drive, ID: r.config.Volume(drive), SizeGB: int(api.Bytes(r.config.Part(drive, "size")) >> 30),
-				Kind: guest.MadeAs(drive, r.config),
-			})
-		}
+		r.former.addFrom(r.config, drive)
 	}
 	r.rememberDisks(ctx, r.former)
 	return nil
+}
+
+// rememberAside remembers the new disks that a revert is about to detach, given as their options.
+func (r *updater) rememberAside(ctx context.Context, aside map[string]string) {
+	if r.former == nil {
+		return
+	}
+	for _, drive := range slices.Sorted(maps.Keys(aside)) {
+		r.former.addFrom(api.Config{drive: api.Text(aside[drive])}, drive)
+	}
+	r.rememberDisks(ctx, r.former)
 }
 
 // freeVolumes lists the VM's volumes that are unused, or whose removal is pending.
@@ -156,10 +173,8 @@ func (r *updater) reattach(options url.Values) {
 		if !options.Has(v.Drive) {
 			continue
 		}
-		parts := slices.DeleteFunc(strings.Split(options.Get(v.Drive), ","), func(part string) bool {
-			name, _, named := strings.Cut(part, "=")
-			return !named || slices.Contains([]string{"file", "size", "format", "import-from"}, name)
-		})
+		parts := guest.DriveOptions(api.Config{v.Drive: api.Text(options.Get(v.Drive))}, v.Drive)
+		parts = slices.DeleteFunc(parts, func(part string) bool { return strings.HasPrefix(part, "import-from=") })
 		options.Set(v.Drive, strings.Join(slices.Insert(parts, 0, "file="+v.ID), ","))
 	}
 }

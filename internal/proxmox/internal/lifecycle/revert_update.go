@@ -113,7 +113,10 @@ func (r *updater) resumeRevert(ctx context.Context) (provider.Object, error) {
 }
 
 func (r *updater) newRevert(op *operation.Operation) *revert {
-	record := func(ctx context.Context) error { return r.write(ctx, op, r.address) }
+	record := func(ctx context.Context) error {
+		r.rememberAside(ctx, op.Undo.Aside)
+		return r.write(ctx, op, r.address)
+	}
 	return &revert{instance: r.instance, op: op, guest: r.before, record: record}
 }
 

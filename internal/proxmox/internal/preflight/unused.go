@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 
@@ -71,8 +70,7 @@ func (v spare) describe() string {
 }
 
 func newSpare(v volume, bytes int64) spare {
-	format := cmp.Or(strings.TrimPrefix(path.Ext(v.name), "."), "raw")
-	return spare{volume: v, shape: shape{store: v.store, sizeGB: int(bytes / gibibyte), format: format}}
+	return spare{volume: v, shape: shape{store: v.store, sizeGB: int(bytes / gibibyte), format: v.format()}}
 }
 
 func (s *subject) newDrives() (list []newDrive) {
@@ -132,7 +130,7 @@ func (s *subject) formerIndex(id string) int {
 // undoneDetaches sees to it that no drive which an update adds gets a blank volume in silence.
 func (s *subject) undoneDetaches(ctx context.Context) {
 	drives := slices.DeleteFunc(s.newDrives(), func(d newDrive) bool {
-		return s.pendingRemoval(ctx, d) || d.volume != ""
+		return s.Carry != nil && s.keeps(d.key) || s.pendingRemoval(ctx, d) || d.volume != ""
 	})
 	if len(drives) == 0 {
 		return
@@ -164,6 +162,10 @@ func (s *subject) reattach(d newDrive, v spare) {
 		s.refuse(fault.New(fault.Guard, "Disk can't come back during a migration",
 			"%s is to get %s back at %s, and to move to node %s.", s.name(), v.id, d.key, s.after.Node).
 			Then("Apply the disk first, and then change the node."))
+	}
+	if s.Rebuild != nil {
+		s.cantRebuild(fmt.Sprintf("it is also to get %s back at %s", v.id, d.key),
+			"First run for it with vms_state=present. The rebuild can then keep that disk, or erase it.")
 	}
 	impact.Reattach(s.Item, review.Volume{ID: v.id, Drive: d.key, Size: v.size()})
 }
