@@ -60,3 +60,26 @@ func TestASignalWhileProxmoxWorks(t *testing.T) {
 	}
 	powered(t, f, "a", "start", "shutdown", "start")
 }
+
+func TestASignalInTheCreateOfAReplaceLeavesNoPlaceholder(t *testing.T) {
+	f := newFleet(t)
+	kept := withADataDisk(f, "scsi2")
+	f.VMs["a"]["vm_id"] = 500
+	args := []string{"a", "--allow=a:replace", "--keep-disks=scsi2", "--lock-timeout=5s"}
+	reached, signalled := make(chan struct{}), make(chan struct{})
+	f.Sim.SetHooks(pvesim.Hooks{After: onWrite(2, "/qemu", func() { // the first makes the holder
+		close(reached)
+		<-signalled
+	})})
+	p := f.StartApply(args...)
+	p.Reaches(reached)
+	p.Signal(syscall.SIGTERM)
+	close(signalled)
+	p.Wait()
+	f.Apply(args...).OK()
+	holds(t, f, "scsi2", kept)
+	if unused := f.Guest("a").Config["unused0"]; unused != "" {
+		t.Errorf("%s is left", unused)
+	}
+	sound(t, f)
+}

@@ -231,7 +231,11 @@ func (in *instance) recoverCarry(ctx context.Context, step engine.Step) (provide
 	x, it := exchange{in, in.carrying}, in.items[step.Change]
 	drives := x.keptDrives()
 	g := in.guest(step.Prior)
-	err := x.deliverGrown(ctx, g, in.guest(step.Planned.Value), it.Entry == review.Recovered && !g.Started)
+	// A run that was interrupted, and not killed, has stored the guest whose create it left open.
+	stored := x.op.Compare(g.Identity()) == guest.Disproven &&
+		slices.ContainsFunc(in.settles, func(op *operation.Operation) bool { return op.Is(operation.Create) })
+	fresh := (it.Entry == review.Recovered || stored) && !g.Started
+	err := x.deliverGrown(ctx, g, in.guest(step.Planned.Value), fresh)
 	if err != nil {
 		return unchanged(step), err
 	}
