@@ -69,12 +69,13 @@ func (w *walk) checkRun(r *finishedRun) {
 	for _, g := range w.model.present() {
 		if g.maker != hand && !r.killed() {
 			w.checkPowerIsTold(r, g)
+			w.checkReverted(r, g)
 			w.checkOrphanIsTold(r, g)
 		}
 	}
 	for name := range w.fleet.VMs {
 		if r.served(name) {
-			w.checkDone(name, r.step.option("restart") == "defer")
+			w.checkDone(r, name)
 		}
 	}
 	for name := range r.before.outputs {
@@ -116,6 +117,22 @@ func (w *walk) checkPowerIsTold(r *finishedRun, g guest) {
 	}
 }
 
+// checkReverted checks that a guest which we took down for settings that it can't come back on has its old ones.
+func (w *walk) checkReverted(r *finishedRun, g guest) {
+	h := w.hosts[g.host]
+	memory := h.entry["memory_mb"]
+	reverts := memory == tooMuchMemory || memory == tooLittleMemory && r.step.option("on-failure") == "revert"
+	if !reverts || r.disturbed || r.Failed || r.step.verb() != "apply" || !r.step.targets(g.host) {
+		return
+	}
+	switch {
+	case g.takenDown:
+		w.broke("%v was not brought back on its old settings", g)
+	case g.restarted && g.up && !strings.Contains(r.errorsOf(h.name), "Change was reverted"):
+		w.broke("%v is back on its old settings, and no error says so", g)
+	}
+}
+
 func (w *walk) checkOrphanIsTold(r *finishedRun, g guest) {
 	if g.maker != product || g.reported || w.state.holds(g) {
 		return
@@ -138,7 +155,8 @@ func namesVMID(messages []string, g guest) bool {
 }
 
 // checkDone checks that a VM is in the state and runs as its entry says.
-func (w *walk) checkDone(name string, deferred bool) {
+func (w *walk) checkDone(r *finishedRun, name string) {
+	deferred := r.step.option("restart") == "defer"
 	entry, g := w.fleet.VMs[name], w.guestOf(hostOf(name))
 	if g == nil || !w.state.holds(*g) {
 		w.broke("%s is reported as done, but the state holds no guest of its own", name)
@@ -147,6 +165,7 @@ func (w *walk) checkDone(name string, deferred bool) {
 	if !g.Running || g.Name() != name || w.renumbered(g.host, g.VMID) {
 		w.broke("%s is reported as done, but its guest is %v, running: %v", name, g, g.Running)
 	}
+	w.checkDisks(r, *g)
 	tags, _ := entry["tags"].([]string)
 	if len(tags) > 0 && !slices.Contains(strings.Split(g.Config["tags"], ";"), tags[0]) {
 		w.broke("%v has the tags %s, which lack %s", g, g.Config["tags"], tags[0])
@@ -229,9 +248,13 @@ func (w *walk) troubles(s step) []string {
 		note(g.maker != hand && !g.up && (g.Running || !targeted), "%v is down", g)
 		note(g.maker != hand && targeted && w.guestOf(g.host).id != g.id, "%v is a twin", g)
 		note(targeted && w.renumbered(g.host, g.VMID) && !s.allows(g.host, "replace"), "%v needs consent", g)
+		note(targeted && g.rebuilding != nil && s.verb() != "rebuild", "%v may be half rebuilt", g)
+		_, wanted := w.hosts[g.host].entry["extra_disks"]
+		note(targeted && !wanted && !s.allows(g.host, "detach"), "%v may lose a disk", g)
 	}
 	for letter, h := range w.hosts {
 		note(s.targets(letter) && h.entry["memory_mb"] == tooLittleMemory, "%s will not boot", h.name)
+		note(s.targets(letter) && h.entry["memory_mb"] == tooMuchMemory, "%s will not start", h.name)
 		note(s.verb() == "destroy" && s.targets(letter) && !s.allows(letter, "destroy"), "%s needs consent", h.name)
 	}
 	for _, o := range w.state.objects {

@@ -14,6 +14,7 @@ func (w *walk) converge() {
 	for _, letter := range slices.Sorted(maps.Keys(w.hosts)) {
 		h := w.hosts[letter]
 		w.take(step{"repair", letter})
+		w.take(step{"attach", letter})
 		w.clearTheWay(letter)
 		if w.fleet.VMs[h.name] == nil {
 			w.finishDestroy(letter)
@@ -26,6 +27,7 @@ func (w *walk) converge() {
 			last = append(last, "allow="+letter+":replace")
 		}
 	}
+	w.finishRebuild()
 	w.t.Log(last)
 	r := w.apply(last)
 	if w.removeOrphans() || r.Code != 0 {
@@ -37,6 +39,14 @@ func (w *walk) converge() {
 	for _, g := range w.model.present() {
 		if g.maker != hand && (!g.up || !w.state.holds(g) || w.fleet.VMs[g.Name()] == nil) {
 			w.broke("%v is left over, or is not up", g)
+		}
+	}
+	if slices.ContainsFunc(w.fleet.Sim.Guests(), isHelper) {
+		w.broke("a helper VM is left over")
+	}
+	for _, v := range w.fleet.Sim.Volumes() {
+		if _, owned := w.fleet.Sim.Guest(v.VMID); !owned {
+			w.broke("%s belongs to no VM", v.ID)
 		}
 	}
 	w.stopIfBroken(r.Outcome)

@@ -21,6 +21,9 @@ var (
 	inRestart = []string{"config", "shutdown", "shutdown", "start", "start"}
 	inDestroy = []string{"shutdown", "destroy", "destroy"}
 	inReplace = []string{"destroy", "create", "start"}
+	inRebuild = []string{"shutdown", "config", "config#2", "config#3", "config#4", "config#5", "start", "start#2"}
+	inCarry   = []string{"create", "shutdown", "reassign", "destroy", "create#2", "reassign#2", "config", "destroy#2", "start"}
+	inRevert  = []string{"config", "shutdown", "start", "shutdown#2", "config#2", "config#2", "start#2", "start#2"}
 )
 
 // dice draws a walk's steps from its seed alone, so it never learns how a run went.
@@ -39,6 +42,7 @@ var episodes = []func(*dice){
 	(*dice).live, (*dice).restart, (*dice).restart, (*dice).deferRestart, (*dice).deferRestart,
 	(*dice).breakBoot, (*dice).breakBoot, (*dice).create, (*dice).create, (*dice).destroy, (*dice).replace,
 	(*dice).vanish, (*dice).meddle, (*dice).meddle,
+	(*dice).rebuild, (*dice).rebuild, (*dice).carry, (*dice).carry, (*dice).revert, (*dice).revert, (*dice).undoDetach,
 }
 
 func draw(seed uint64) []step {
@@ -228,19 +232,74 @@ func (d *dice) destroy() {
 	d.run("destroy", host, consent)
 }
 
-func (d *dice) replace() {
+func (d *dice) replace() { d.replaceWith("", inReplace) }
+
+// carry is a replace that keeps the data disk.
+func (d *dice) carry() { d.replaceWith(" keep="+dataDrive, inCarry) }
+
+func (d *dice) replaceWith(options string, calls []string) {
 	host := pick(d, d.hosts)
 	d.say("renumber", host)
 	if d.oneIn(3) {
 		d.run("apply", pick(d, []string{host, ""}))
 	}
-	consent := "allow=" + host + ":replace"
-	d.run("apply", host, consent, d.mishap(inReplace))
+	consent := "allow=" + host + ":replace" + options
+	d.run("apply", host, consent, d.mishap(calls))
 	if d.oneIn(3) {
 		d.say("squat", host)
 	}
 	d.meanwhile(host)
 	d.run("apply", host, consent)
+}
+
+// rebuild runs one command twice, with a mishap the first time. If that run succeeds, the second rebuilds again.
+func (d *dice) rebuild() {
+	if len(d.broken) > 0 {
+		d.repair()
+	}
+	hosts := d.some(1)
+	command := []string{"rebuild", hosts, pick(d, []string{"", "keep=" + dataDrive, "keep=" + dataDrive})}
+	for host := range strings.FieldsSeq(hosts) {
+		command = append(command, "allow="+host+":rebuild")
+	}
+	if d.oneIn(3) {
+		d.say("cores", hosts)
+	}
+	d.run(strings.Join(command, " "), d.mishap(inRebuild))
+	d.meanwhile(hostOf(hosts))
+	if d.oneIn(4) {
+		d.run(strings.Join(command, " "), d.mishap(inRebuild))
+	}
+	d.run(command...)
+}
+
+// revert makes a change on which VMs do not start, or do not boot, and in the end takes it out again.
+func (d *dice) revert() {
+	if len(d.broken) > 0 {
+		d.repair()
+	}
+	hosts, verb, option := d.some(1), "overload", ""
+	if d.oneIn(2) {
+		verb, option = "break", "on-failure=revert"
+	}
+	d.say(verb, hosts)
+	d.run("apply", hosts, option, d.mishap(inRevert))
+	if d.oneIn(2) {
+		d.say(pick(d, []string{"move " + hostOf(hosts), "rename-server", "rename-block"}))
+	}
+	d.run("apply", hosts, option)
+	d.say("repair", hosts)
+	d.followUp(hosts)
+}
+
+func (d *dice) undoDetach() {
+	host := pick(d, d.hosts)
+	d.say("detach", host)
+	d.run("apply", host, "allow="+host+":detach", d.mishap([]string{"config"}))
+	d.meanwhile(host)
+	d.say("attach", host)
+	d.run("apply", host, d.mishap([]string{"config"}))
+	d.run("apply", host)
 }
 
 // vanish has a guest removed by hand, and perhaps another made in its place.
@@ -258,7 +317,10 @@ func (d *dice) vanish() {
 }
 
 func TestTheFixedSeedsDrawEveryKindOfStep(t *testing.T) {
-	wanted := []string{"node=2", "restart=defer", "max-down=2", ":down", ":destroy", ":replace"}
+	wanted := []string{
+		"node=2", "restart=defer", "max-down=2", ":down", ":destroy", ":replace",
+		":replace keep=", " keep=" + dataDrive + " allow=", "on-failure=revert",
+	}
 	for verb := range maps.Keys(verbs) {
 		wanted = append(wanted, "; "+verb+" ")
 	}

@@ -1,10 +1,12 @@
 package walk_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -15,13 +17,15 @@ import (
 
 const outageTime = 4 * time.Second
 
-// calls are the names that a step's "at" takes, for the first such request. It also takes the number of a request.
+// calls are the names that a step's "at" takes, for the first such request, or with "#2" for the second.
+// It also takes the number of a request.
 var calls = map[string]string{
 	"list":     "GET /nodes/{node}/qemu",
 	"create":   "POST /nodes/{node}/qemu",
 	"config":   "PUT /nodes/{node}/qemu/{vmid}/config",
 	"shutdown": "POST /nodes/{node}/qemu/{vmid}/status/shutdown",
 	"start":    "POST /nodes/{node}/qemu/{vmid}/status/start",
+	"reassign": "POST /nodes/{node}/qemu/{vmid}/move_disk",
 	"destroy":  "DELETE /nodes/{node}/qemu/{vmid}",
 }
 
@@ -79,6 +83,7 @@ type accident struct {
 	started  chan struct{}
 	victim   *testkit.Process
 	requests atomic.Int32
+	alike    atomic.Int32 // the requests of the kind that it waits for
 	struck   atomic.Bool
 	over     chan struct{} // closed once strike has returned
 	undo     func()
@@ -115,7 +120,9 @@ func (a *accident) around(hooks pvesim.Hooks) pvesim.Hooks {
 
 func (a *accident) consider(r pvesim.Request) {
 	at, number := a.step.option("at"), fmt.Sprint(a.requests.Add(1))
-	if (at == number || calls[at] == r.Route) && a.struck.CompareAndSwap(false, true) {
+	call, nth, _ := strings.Cut(at, "#")
+	named := calls[call] == r.Route && cmp.Or(nth, "1") == fmt.Sprint(a.alike.Add(1))
+	if (at == number || named) && a.struck.CompareAndSwap(false, true) {
 		defer close(a.over)
 		a.strike(a, r)
 	}

@@ -26,6 +26,8 @@ type turn struct {
 	maxDown int
 	doomed  []string // the guests that it may destroy, by UUID
 	pinned  []string // the hosts whose entry names a node
+
+	erasable []int // the volumes that it may erase
 }
 
 // guest is what the model remembers of one guest, from its creation on.
@@ -41,6 +43,10 @@ type guest struct {
 	takenDown bool // the product took it down for a restart, and it is neither back nor given up
 	restarted bool // the product shut it down for a restart in the latest turn
 	reported  bool // the product has told the operator its VMID, while no state held it
+
+	disks      map[string]int // the volume at each drive
+	data       int            // the data disk that it last ran with
+	rebuilding map[string]int // the disks that its open rebuild is to erase; nil if it has none
 }
 
 func (g guest) String() string { return fmt.Sprintf("%s (%d)", g.Name(), g.VMID) }
@@ -60,13 +66,19 @@ type model struct {
 	turn   turn
 	guests []*guest // oldest first
 	broken []string
+
+	written map[int]string // the volumes that hold data, each with what to call it
+	carried map[string]int // by host: the data disk that an open replace is to keep
 }
 
-func newModel(sim *pvesim.Server) *model { return &model{sim: sim} }
+func newModel(sim *pvesim.Server) *model {
+	return &model{sim: sim, written: map[int]string{}, carried: map[string]int{}}
+}
 
 func (m *model) begin(t turn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	t.erasable = m.erasable(t)
 	m.turn = t
 	for _, g := range m.guests {
 		g.restarted = false
@@ -96,6 +108,11 @@ func (m *model) onRequest(r pvesim.Request) {
 	if g := m.at(r.VMID); g != nil {
 		g.wasUp = g.up
 		m.checkWrite(r, g)
+		if r.Route == calls["start"] && g.Config["memory"] == fmt.Sprint(tooMuchMemory) {
+			m.sim.Inject(pvesim.Fault{
+				Method: r.Method, Path: r.Path, When: pvesim.InTask, Message: "kvm: cannot allocate memory",
+			})
+		}
 	}
 }
 
@@ -143,7 +160,9 @@ func (m *model) look() {
 
 // refresh reads the guests, and plays their part: one with too little memory has no agent that answers.
 func (m *model) refresh() {
-	now := slices.DeleteFunc(m.sim.Guests(), func(g pvesim.Guest) bool { return g.Config["lock"] == "create" })
+	now := slices.DeleteFunc(m.sim.Guests(), func(g pvesim.Guest) bool {
+		return g.Config["lock"] == "create" || isHelper(g)
+	})
 	silent := map[string]bool{} // by name, as the simulator takes it
 	for _, seen := range now {
 		hangs := seen.Running && seen.Config["memory"] == fmt.Sprint(tooLittleMemory)
@@ -158,6 +177,7 @@ func (m *model) refresh() {
 		g.Guest, g.gone, g.up = seen, false, seen.Running && !silent[seen.Name()]
 		g.takenDown = g.takenDown && !g.up
 	}
+	m.followData()
 }
 
 func (m *model) recognize(seen pvesim.Guest) *guest {

@@ -22,7 +22,7 @@ func (r *finishedRun) killed() bool { return r.Code == -1 }
 
 // served reports whether the run claims to have done all that this VM needs.
 func (r *finishedRun) served(name string) bool {
-	if r.step.verb() != "apply" || !r.step.targets(hostOf(name)) {
+	if !slices.Contains([]string{"apply", "rebuild"}, r.step.verb()) || !r.step.targets(hostOf(name)) {
 		return false
 	}
 	host, listed := r.Hosts[name]
@@ -53,10 +53,13 @@ func (w *walk) apply(s step, flags ...string) *finishedRun {
 		host, action, _ := strings.Cut(consent, ":")
 		args = append(args, "--allow="+w.hosts[host].name+":"+action)
 	}
-	for _, name := range []string{"restart", "max-down"} {
+	for _, name := range []string{"restart", "max-down", "on-failure"} {
 		if value := s.option(name); value != "" {
 			args = append(args, "--"+name+"="+value)
 		}
+	}
+	if keep := s.option("keep"); keep != "" {
+		args = append(args, "--keep-disks="+keep)
 	}
 	if s.option("mishap") == "cut-database" {
 		args = append(args, "--lock-timeout=2s") // also how long it tries to reconnect

@@ -17,6 +17,8 @@ const (
 	vmType = "proxmox_virtual_environment_vm"
 	// tooLittleMemory is what a VM starts with but does not boot on: it runs, and its agent stays silent.
 	tooLittleMemory = 64
+	// tooMuchMemory is what Proxmox refuses to start a VM with, though no plan can tell.
+	tooMuchMemory = 4096
 )
 
 // walk is the operator, and everyone else who touches the fleet.
@@ -33,6 +35,8 @@ type walk struct {
 	block   string   // the name of the VM's resource block
 	removed []string // the MACs of the guests that were removed by hand
 	counter int      // makes each edit's value a new one
+
+	openRebuild step // the latest rebuild, if it has failed
 }
 
 type host struct {
@@ -49,8 +53,11 @@ var verbs = map[string]func(*walk, step){
 	"cores":    edit("cores", func(n int) any { return 2 + n }),
 	"dns":      edit("dns_servers", func(n int) any { return []string{fmt.Sprint("198.51.100.", n)} }),
 	"break":    edit("memory_mb", func(int) any { return tooLittleMemory }),
+	"overload": edit("memory_mb", func(int) any { return tooMuchMemory }),
 	"repair":   edit("memory_mb", func(int) any { return 2048 }),
 	"renumber": edit("vm_id", func(n int) any { return 500 + n }),
+	"detach":   eachHost(func(w *walk, host string) { delete(w.hosts[host].entry, "extra_disks") }),
+	"attach":   edit("extra_disks", func(int) any { return dataDisk }),
 
 	"rename":        (*walk).rename,
 	"rename-server": (*walk).renameServer,
@@ -64,6 +71,7 @@ var verbs = map[string]func(*walk, step){
 
 	"apply":   func(w *walk, s step) { w.apply(s) },
 	"destroy": func(w *walk, s step) { w.apply(s, "--state=absent") },
+	"rebuild": (*walk).rebuild,
 	"tofu":    (*walk).tofu,
 }
 
@@ -135,6 +143,7 @@ func (w *walk) add(letter string) {
 	name := letter + "1"
 	entry := w.fleet.AddVM(name, testkit.Values{
 		"server": w.server, "agent_timeout": "2s", "cores": 2, "memory_mb": 2048, "dns_servers": []string{"192.0.2.53"},
+		"extra_disks": dataDisk,
 	})
 	w.hosts[letter] = &host{name: name, entry: entry}
 }
@@ -206,6 +215,10 @@ func (w *walk) squat(host string) {
 
 // tofu applies the whole configuration, unless its operator can see that this would do harm.
 func (w *walk) tofu(s step) {
+	if w.tofuWouldLoseData() {
+		w.t.Log("  work on a disk is under way, so tofu is not run")
+		return
+	}
 	for _, object := range w.state.objects {
 		if w.editDestroys(object) || w.model.isForeign(object.vmid) {
 			w.t.Logf("  tofu would harm %s, so it is not run", object.address)
@@ -213,6 +226,10 @@ func (w *walk) tofu(s step) {
 		}
 	}
 	for name, entry := range w.fleet.VMs {
+		if entry["memory_mb"] == tooMuchMemory {
+			w.t.Logf("  tofu would leave %s off, so it is not run", name)
+			return
+		}
 		if vmid, ok := entry["vm_id"].(int); ok && w.model.isForeign(vmid) {
 			w.t.Logf("  tofu would take a foreign guest for %s, so it is not run", name)
 			return

@@ -23,7 +23,7 @@ const (
 )
 
 // fixedSeeds between them draw every kind of step. Choose them anew when the drawing changes.
-var fixedSeeds = []uint64{11, 26, 27, 29, 54, 55}
+var fixedSeeds = []uint64{68, 99, 121, 133}
 
 func TestWalk(t *testing.T) {
 	if text := os.Getenv(stepsVariable); text != "" {
