@@ -22,7 +22,9 @@ type Item struct {
 	Aside   bool   // it is a mere note that comes or goes with its guest, and is told of only if it fails
 	Placed  bool   // it is a new guest whose node the run chose, or an image for such a one
 	Excused bool   // it has consent to be down, and holds up no other
-	Reverts bool   // an earlier run began to put its old settings back, which this one finishes in place of its change
+	// OwnMAC is set if its MAC is not the state's since a change or a revert of ours, whose outcome was not stored.
+	OwnMAC  bool
+	Reverts bool // an earlier run began to put its old settings back, which this one finishes in place of its change
 
 	AwaitsSupply bool // it needs something that the plan itself makes, and that could not be checked yet
 

@@ -96,6 +96,7 @@ func (a *Adapter) assign(ctx context.Context, it *review.Item, own *records) {
 	typ := it.Addr.Resource.Type
 	stored, found := guest.Read(typ, it.Stored), guest.Read(typ, it.Before)
 	for _, op := range a.byHolder[it.Addr.String()] {
+		it.OwnMAC = it.OwnMAC || op.Links(stored, found)
 		switch {
 		case op.Holder.Deposed != it.Deposed:
 		case it.Action != plan.Forget && op.VMID != stored.VMID: // the plan only moves it, and has not read it

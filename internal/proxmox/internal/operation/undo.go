@@ -59,6 +59,17 @@ func (u *Undo) Widen(id guest.Identity) guest.Identity {
 	return id
 }
 
+// Links reports whether two readings of a guest differ in their MACs by the operation's writes, or their revert.
+func (op *Operation) Links(one, other guest.Guest) bool {
+	id := op.Identity
+	if op.Undo != nil {
+		id = op.Undo.Widen(id)
+	}
+	writes := op.Is(Update) || op.Is(Restart) || op.Is(Revert)
+	return writes && one.Identity().Compare(other.Identity()) != guest.Proven &&
+		id.Compare(one.Identity()) == guest.Proven && id.Compare(other.Identity()) == guest.Proven
+}
+
 // Note adds a thing that can't be taken back.
 func (u *Undo) Note(stays string) {
 	if !slices.Contains(u.Stays, stays) {

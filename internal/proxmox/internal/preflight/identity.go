@@ -35,7 +35,7 @@ func (s *subject) isOtherGuest() bool {
 // recognises reports whether the guest that has the stored one's VMID may be taken for it. A MAC proves that.
 func (s *subject) recognises(stored guest.Guest) bool {
 	now := s.before
-	if stored.Identity().Compare(now.Identity()) == guest.Proven {
+	if stored.Identity().Compare(now.Identity()) == guest.Proven || s.OwnMAC {
 		return true
 	}
 	loses := s.Destroys() || len(s.Detaches) > 0
