@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"fleet.vms/internal/pvesim"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // TestRunsKnowTheirPlaceInThePlay puts a script in the binary's place, to read what the plugin tells it.
@@ -124,4 +125,24 @@ func TestTheLastVMStaysUpAfterAFailureInAMiddleBatch(t *testing.T) {
 	if power := s.Sim.Events(pvesim.Power); len(power) > 0 {
 		t.Errorf("got %v", power)
 	}
+}
+
+// The reverted guest runs again, and its batch has a host that did not fail, so Ansible goes on with the next.
+func TestARevertStopsLaterBatches(t *testing.T) {
+	if !testkit.Whole() {
+		t.Skip("a part of the whole suite alone")
+	}
+	t.Parallel()
+	s := newSite(t, newest)
+	s.add("a", "b", "c")
+	s.Apply("--all").OK()
+	s.Sim.SetNode("pve1", pvesim.NodeLayout{MemoryMB: 32768, Bridges: []pvesim.Bridge{{Name: "vmbr0"}}})
+	s.VMs["a"]["memory_mb"], s.VMs["c"]["cores"] = 65536, 4
+	s.Sim.Reset()
+	s.play("- {hosts: all, order: sorted, serial: 2, gather_facts: false, roles: [fleet.vms.vms]}").
+		recap("", "a c").has("runs on its old settings again", "so c was not taken down")
+	if power := s.Sim.PowerActions("c"); len(power) > 0 {
+		t.Errorf("c felt %q", power)
+	}
+	s.play("- {hosts: c, gather_facts: false, roles: [fleet.vms.vms]}").recap("c", "")
 }

@@ -1,6 +1,7 @@
 package crash_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -228,4 +229,154 @@ func TestTheRerunOnlyFinishesARevert(t *testing.T) {
 	powered(t, f, "b")
 	runsAsBefore(t, f, was)
 	owesNothing(t, f)
+}
+
+const manySettings = `
+resource "proxmox_virtual_environment_vm" "a" {
+  name          = "a"
+  node_name     = "pve1"
+  description   = var.value ? "new, with\ntwo lines" : null
+  tags          = var.value ? ["web", "New"] : ["web"]
+  protection    = var.value
+  hotplug       = var.value ? "disk,usb" : null
+  machine       = var.value ? "q35" : null
+  scsi_hardware = var.value ? "virtio-scsi-single" : null
+  cpu {
+    cores = var.value ? 4 : 2
+    type  = var.value ? "host" : "x86-64-v2-AES"
+  }
+  memory {
+    dedicated = var.value ? 8192 : 1024
+    floating  = var.value ? 4096 : 0
+  }
+  network_device {
+    mtu         = var.value ? 1400 : null
+    mac_address = var.value ? "02:00:00:00:00:02" : "02:00:00:00:00:01"
+  }
+  disk {
+    interface    = "scsi0"
+    datastore_id = "local-zfs"
+    size         = var.value ? 12 : 8
+    cache        = var.value ? "writeback" : "none"
+  }
+  cdrom { file_id = var.value ? "none" : "local:iso/fleet-nixos-installer.iso" }
+  dynamic "serial_device" {
+    for_each = var.value ? [1] : []
+    content {}
+  }
+  initialization {
+    datastore_id = "local-zfs"
+    dns { servers = var.value ? [] : ["192.0.2.53"] }
+    ip_config {
+      ipv4 { address = var.value ? "192.0.2.8/24" : "192.0.2.7/24" }
+    }
+    user_account {
+      username = "admin"
+      password = var.value ? "new-secret" : null
+    }
+  }
+}`
+
+func TestEveryKindOfSettingGoesBack(t *testing.T) {
+	onlyWhole(t)
+	for _, how := range []string{"at once", "deferred", "killed", "killed in the revert"} {
+		t.Run(how, func(t *testing.T) {
+			f := flatFleet(t, manySettings, false)
+			was := f.Guest("a")
+			f.Vars["value"] = true
+			switch how {
+			case "deferred":
+				f.Apply("--all", "--restart=defer").OK()
+			case "killed":
+				killAfter(t, f, 2, "/config", "--all")
+			case "killed in the revert":
+				f.Apply("--all", "--restart=defer").OK()
+				f.Sim.Inject(pvesim.Fault{Path: "/status/start", Times: 3, When: pvesim.InTask})
+				killAfter(t, f, 1, "/config", "--all")
+			}
+			refuseStarts(f, func(g pvesim.Guest) bool { return g.Config["cores"] == "4" })
+			o := f.Apply("--all").HostFailed(reverted)
+			says(t, o, "scsi0, which has grown to 12G", "its password")
+			if said := o.Stdout + o.Stderr; strings.Contains(said, "secret") || strings.Contains(said, "someone else") {
+				t.Errorf("got %v", o)
+			}
+			runsAsBefore(t, f, was, "scsi0", "cipassword")
+			if disk := f.Guest("a").Config["scsi0"]; disk != strings.Replace(was.Config["scsi0"], "8G", "12G", 1) {
+				t.Errorf("scsi0 is %q, and was %q", disk, was.Config["scsi0"])
+			}
+			owesNothing(t, f)
+			says(t, f.Tofu(testkit.TofuVersions[0]).Run("plan").OK(), "description", "tags", "protection", "hotplug",
+				"machine", "scsi_hardware", "cores", "floating", "mtu", "cache", "file_id", "serial_device", "192.0.2.8")
+		})
+	}
+}
+
+func TestAnOldValueThatIsRefusedHoldsUpNoOther(t *testing.T) {
+	onlyWhole(t)
+	f := flatFleet(t, manySettings, false)
+	f.Vars["value"] = true
+	refuseStarts(f, func(g pvesim.Guest) bool {
+		f.Sim.RemoveVolume("local:iso/fleet-nixos-installer.iso")
+		return g.Config["cores"] == "4"
+	})
+	says(t, f.Apply("--all").HostFailed(reverted), "ide3, whose old value Proxmox refused")
+	if g := f.Guest("a"); !g.Running || g.Config["cores"] != "2" || g.Config["memory"] != "1024" {
+		t.Errorf("got %+v", g)
+	}
+}
+
+// The provider reboots a VM for a disk that grows without hot-plug, and would wait half an hour for it to run.
+func TestARefusedStartInTheProvidersReboot(t *testing.T) {
+	onlyWhole(t)
+	f := flatFleet(t, `
+resource "proxmox_virtual_environment_vm" "a" {
+  name      = "a"
+  node_name = "pve1"
+  hotplug   = "network"
+  agent { enabled = true }
+  network_device { bridge = var.value == 8 ? "vmbr0" : "vmbr1" }
+  disk {
+    interface    = "scsi0"
+    datastore_id = "local-zfs"
+    size         = var.value
+  }
+}`, 8)
+	was := f.Guest("a")
+	f.Sim.SetNode("pve1", pvesim.NodeLayout{Bridges: []pvesim.Bridge{{Name: "vmbr0"}, {Name: "vmbr1"}}})
+	f.Sim.SetHooks(pvesim.Hooks{Before: onWrite(1, "/reboot", func() { smallNode(f) })})
+	f.Vars["value"] = 9
+	f.Apply("--all").HostFailed(reverted)
+	powered(t, f, "a", "reboot", "start")
+	runsAsBefore(t, f, was, "scsi0")
+}
+
+func TestSettingsEditedAlongWithARebuildGoBack(t *testing.T) {
+	onlyWhole(t)
+	for _, killed := range []bool{false, true} {
+		t.Run(fmt.Sprint("killed=", killed), func(t *testing.T) {
+			f := newFleet(t, "a")
+			f.VMs["a"]["extra_disks"] = oneDataDisk()
+			f.Apply("a").OK()
+			smallNode(f)
+			was := f.Guest("a")
+			system, _ := f.Sim.Disk(was.VMID, "scsi0")
+			data, _ := f.Sim.Disk(was.VMID, "scsi2")
+			f.VMs["a"]["memory_mb"] = tooMuch
+			rebuild := []string{"a", "--state=rebuilt", "--allow=a:rebuild", "--keep-disks=scsi2"}
+			if killed {
+				killAfter(t, f, 5, "/start", rebuild...) // the provider's, three of ours, and the revert's
+			}
+			says(t, f.Apply(rebuild...).HostFailed(reverted), "the new disks of its rebuild")
+			runsAsBefore(t, f, was, "scsi0", "scsi1", "unused0", "unused1")
+			made, _ := f.Sim.Disk(was.VMID, "scsi0")
+
+			delete(f.VMs["a"], "memory_mb")
+			f.Apply(rebuild...).OK()
+			now, _ := f.Sim.Disk(was.VMID, "scsi0")
+			if kept, _ := f.Sim.Disk(was.VMID, "scsi2"); kept.Data != data.Data || made.Data == system.Data || now != made {
+				t.Errorf("scsi0 was %v, then %v, and is %v; scsi2 was %v, and is %v", system, made, now, data, kept)
+			}
+			sound(t, f)
+		})
+	}
 }

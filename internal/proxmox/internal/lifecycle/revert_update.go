@@ -14,6 +14,7 @@ import (
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/journal"
+	"fleet.vms/internal/tofu/plan"
 	"fleet.vms/internal/tofu/provider"
 )
 
@@ -57,7 +58,7 @@ func (a *Adapter) surveyRevert(it *review.Item) {
 
 // awaitReady has vms_ready judge a guest that is back from its restart, while it can still go back.
 func (r *updater) awaitReady(ctx context.Context, v cty.Value) (err error) {
-	if !r.onTrial() || r.owed.Undo.Empty() {
+	if !r.onTrial() || r.owed.Undo == nil || r.owed.Undo.Empty() && r.item.Action == plan.Keep {
 		return nil
 	}
 	r.remote.Aside(func() { err = r.supervisor.AwaitReady(ctx, r.item, v) })

@@ -79,6 +79,9 @@ func (r *updater) perform(ctx context.Context) (provider.Object, error) {
 	if err := r.checkLate(ctx, r.step); err != nil {
 		return unchanged(r.step), r.failedStillUp(err)
 	}
+	if err := r.recoverWayBack(ctx); err != nil {
+		return unchanged(r.step), r.failedStillUp(err)
+	}
 	if err := r.replug(ctx); err != nil {
 		return unchanged(r.step), r.failedStillUp(err)
 	}

@@ -40,7 +40,23 @@ func (r *updater) beginWayBack() {
 			op.Undo.Note(lasting.what)
 		}
 	}
+	if r.item.Rebuild != nil {
+		op.Undo.Note("the new disks of its rebuild")
+	}
 	op.OnTrial = r.onTrial()
+}
+
+// recoverWayBack gives a restart that an older release left owed as much of a way back as Proxmox still has.
+func (r *updater) recoverWayBack(ctx context.Context) error {
+	if r.owed == nil || r.owed.Undo != nil || len(r.owed.Keys) == 0 || !r.before.Started {
+		return nil
+	}
+	pending, err := r.pve.Pending(ctx, r.before.Ref())
+	if err != nil {
+		return unanswered(r.before, "read what is pending on", err)
+	}
+	r.owed.Undo = r.owed.Undo.WithPending(r.owed.Keys, pending)
+	return nil
 }
 
 // onTrial reports whether the guest is to go back if this run does not see it ready.
