@@ -3,6 +3,7 @@ package semaphore
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -51,6 +52,7 @@ func scenario(t *testing.T, ansible string, start func(path string) server) {
 	o.watchesDrift()
 	o.stopsACreate()
 	o.defersARestart()
+	o.rebuilds()
 	o.adoptsAndRemoves()
 	o.rotatesAToken()
 	o.losesTheTFVars()
@@ -254,6 +256,45 @@ func (o *operator) defersARestart() {
 		o.t.Errorf("id01 was not left alone: %v", actions)
 	}
 	o.Apply("id01").OK()
+}
+
+func (o *operator) rebuilds() {
+	vmid := o.Guest("km01").VMID
+	disks := func() (system, data pvesim.Volume) {
+		system, _ = o.Sim.Disk(vmid, "scsi0")
+		data, _ = o.Sim.Disk(vmid, "scsi1")
+		return system, data
+	}
+	system, data := disks()
+	const command = "run rebuild KM01 --confirm km01 "
+	o.Sim.Reset()
+	o.does(1, command, "Rebuild needs --keep-disks")
+	if testkit.Whole() {
+		o.refusesDoubtfulRebuilds()
+		o.does(0, command+"--keep-disks None --dry-run", "km01  REBUILD", "Digest: ")
+	}
+	o.NoWrites()
+	o.does(0, command+"--keep-disks scsi1")
+	if newSystem, newData := disks(); newSystem.Data == system.Data || newData.Data != data.Data {
+		o.t.Errorf("%v and %v became %v and %v", system, data, newSystem, newData)
+	}
+}
+
+func (o *operator) refusesDoubtfulRebuilds() {
+	for words, answers := range map[string]object{
+		"The two do not match":       {"fleet_confirm": "id01", "fleet_keep_disks": "none"},
+		"Name the disks to keep":     {"fleet_keep_disks": " , "},
+		"scsi9":                      {"fleet_keep_disks": "scsi1 scsi9"},
+		"vms_keep_disks has scsi1, ": {"fleet_keep_disks": "none", "vms_keep_disks": "scsi1"},
+		"overrides the answer":       {"fleet_keep_disks": "scsi1", "vms_keep_disks": []string{}},
+	} {
+		all := object{"fleet_target": "KM01", "fleet_confirm": "km01"}
+		maps.Copy(all, answers)
+		status, log := o.semaphore.runRaw(o.t, "Rebuild", all, "")
+		if status != "error" || !strings.Contains(log, words) {
+			o.t.Errorf("want an error with %q, got %s: %s", words, status, log)
+		}
+	}
 }
 
 func (o *operator) adoptsAndRemoves() {
