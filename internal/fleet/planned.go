@@ -23,6 +23,7 @@ type plannedChange struct {
 // Its plan assumed the worst of them. A later batch knows them, and may so have less to do, but never more.
 type openChange struct {
 	Unknown   [][]string // the paths of those values
+	Unsourced []string   // the new disks of a rebuild whose source is such a value
 	Hash      string     // of the rest
 	Action    plan.Action
 	TakesDown bool
@@ -32,12 +33,12 @@ type openChange struct {
 
 func planned(it *review.Item, endpoint string) plannedChange {
 	c := plannedChange{Hash: exactHash(it, endpoint), MovedFrom: movedFrom(it), Download: !inDigest(it)}
-	if len(unknownPaths(it.Config)) > 0 || len(it.Commands) > 0 {
-		unknown := unknownPaths(it.After)
+	if len(unknownPaths(it.Config)) > 0 || len(it.Commands) > 0 || len(unsourced(it)) > 0 {
 		c.Open = &openChange{
-			Unknown: unknown, Hash: openHash(it, endpoint, unknown),
+			Unknown: unknownPaths(it.After), Unsourced: unsourced(it),
 			Action: it.Action, TakesDown: it.TakesDown(), Stops: it.Stops, Losses: lossesOf(it),
 		}
+		c.Open.Hash = c.Open.hash(it, endpoint)
 	}
 	return c
 }
@@ -63,7 +64,19 @@ func (c openChange) allows(it *review.Item, endpoint string) bool {
 		(c.TakesDown || !it.TakesDown()) &&
 		(c.Stops || !it.Stops) &&
 		isSubset(lossesOf(it), c.Losses) &&
-		openHash(it, endpoint, c.Unknown) == c.Hash
+		c.hash(it, endpoint) == c.Hash
+}
+
+func unsourced(it *review.Item) (drives []string) {
+	if it.Rebuild == nil {
+		return nil
+	}
+	for _, d := range it.Rebuild.Disks {
+		if d.Origin != review.Blank && d.From == "" {
+			drives = append(drives, d.Drive)
+		}
+	}
+	return drives
 }
 
 func lossesOf(it *review.Item) []string {
@@ -88,10 +101,18 @@ func exactHash(it *review.Item, endpoint string) string {
 	return hashOf(endpoint, approvedFields(unmoved(it)))
 }
 
-// openHash leaves out the values at these paths, and all that follows from them.
-func openHash(it *review.Item, endpoint string, unknown [][]string) string {
+// hash leaves out the values that the play's plan did not know, and all that follows from them.
+func (c openChange) hash(it *review.Item, endpoint string) string {
 	it = unmoved(it)
-	it.After = withUnknown(it.After, unknown)
+	it.After = withUnknown(it.After, c.Unknown)
+	if it.Rebuild != nil {
+		it.Rebuild = &review.Rebuild{Disks: slices.Clone(it.Rebuild.Disks)}
+		for i, d := range it.Rebuild.Disks {
+			if slices.Contains(c.Unsourced, d.Drive) {
+				it.Rebuild.Disks[i].From = ""
+			}
+		}
+	}
 	it.Action, it.CreateFirst, it.Commands = "", false, nil
 	it.Impact, it.Restart, it.Stops, it.Detaches, it.Erases = "", review.Never, false, nil, nil
 	return hashOf(endpoint, approvedFields(it))

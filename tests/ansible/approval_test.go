@@ -261,20 +261,28 @@ func TestBatchesShareAnImageAndArePlacedInTurn(t *testing.T) {
 	must(t, os.RemoveAll(s.ConfigDir))
 	must(t, os.CopyFS(s.ConfigDir, testkit.GeneralConfig(t)))
 	s.Env["PROXMOX_VE_API_TOKEN"], s.Env["PROXMOX_VE_INSECURE"] = s.Sim.Token(), "true"
-	s.WriteVarFile(fmt.Sprintf(`endpoint = %q
+	tfvars := fmt.Sprintf(`endpoint = %q
 defaults = {image = "https://images.example.com/noble.img", gateway = "192.0.2.1", ssh_keys = [%q]}
 guests = {
   a = {ipv4 = "192.0.2.11/24"}
   b = {ipv4 = "192.0.2.12/24"}
   c = {ipv4 = "192.0.2.13/24", node = "pve1"}
   d = {ipv4 = "192.0.2.14/24", node = "pve1"}
-}`, s.Sim.Endpoint(), "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl"))
+}`, s.Sim.Endpoint(), "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl")
+	s.WriteVarFile(tfvars)
 	for i, name := range []string{"a", "b", "c", "d"} {
 		s.hosts[name] = testkit.Values{"ansible_host": fmt.Sprint("192.0.2.", 11+i), "network_gateway": "192.0.2.1"}
 	}
 	// The first batch has no guest to place, and so its download is one that the digest left to the placement.
 	s.play(usesRole+"  order: reverse_sorted\n  serial: 1\n", s.approves("a", "b", "c", "d")).
 		recap("a b c d", "")
+	s.Plan("--all").Unchanged()
+
+	// The first batch downloads the new image for both.
+	s.WriteVarFile(strings.Replace(tfvars, "noble", "plucky", 1))
+	s.vars["vms_state"], s.vars["vms_allow"] = "rebuilt", "{{ inventory_hostname }}:rebuild"
+	approval := s.approves("c", "d", "--state", "rebuilt", "--allow", "c:rebuild,d:rebuild")
+	s.play(inBatches, approval, "--limit", "c,d").recap("c d", "").has("plucky")
 	s.Plan("--all").Unchanged()
 }
 

@@ -7,9 +7,13 @@
   gather_facts: false
   vars:
     fleet_vm: "{{ serverHostname | default(inventory_hostname, true) | lower }}"
-    fleet_answered: "{{ ([fleet_keep_disks | default('', true)] | flatten | join(' ') | lower).replace(',', ' ').split() }}"
+    fleet_answered: >-
+      {{ ([fleet_keep_disks | default('', true)] | flatten(skip_nulls=false)
+      | join(' ') | lower).replace(',', ' ').split() }}
     fleet_kept: "{{ [] if fleet_answered == ['none'] else fleet_answered }}"
-    fleet_in_force: "{{ ([vms_keep_disks | default('', true)] | flatten | join(' ') | lower).replace(',', ' ').split() }}"
+    fleet_in_force: >-
+      {{ ([vms_keep_disks | default('', true)] | flatten(skip_nulls=false)
+      | join(' ') | lower).replace(',', ' ').split() }}
   pre_tasks:
     - name: Refuse unless one VM is named twice  # noqa: run-once[task]
       ansible.builtin.fail:
