@@ -249,6 +249,7 @@ func (w *walk) troubles(s step) []string {
 		note(g.maker != hand && targeted && w.guestOf(g.host).id != g.id, "%v is a twin", g)
 		note(targeted && w.renumbered(g.host, g.VMID) && !s.allows(g.host, "replace"), "%v needs consent", g)
 		note(targeted && g.rebuilding != nil && s.verb() != "rebuild", "%v may be half rebuilt", g)
+		note(targeted && w.strayed(g), "%v has left its kept disk behind", g)
 		_, wanted := w.hosts[g.host].entry["extra_disks"]
 		note(targeted && !wanted && !s.allows(g.host, "detach"), "%v may lose a disk", g)
 	}

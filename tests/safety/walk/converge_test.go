@@ -27,6 +27,7 @@ func (w *walk) converge() {
 			last = append(last, "allow="+letter+":replace")
 		}
 	}
+	w.moveBack()
 	w.finishRebuild()
 	w.t.Log(last)
 	r := w.apply(last)

@@ -23,6 +23,40 @@ var (
 // isHelper tells a VM that the product makes to hold volumes for a while.
 func isHelper(g pvesim.Guest) bool { return strings.HasPrefix(g.Name(), "fleet-vms-") }
 
+// holderNode returns the node of the helper that holds disks for a host, or "".
+func (w *walk) holderNode(host string) string {
+	for _, g := range w.fleet.Sim.Guests() {
+		if isHelper(g) && strings.Contains(g.Config["description"], "disks of "+host) {
+			return g.Node
+		}
+	}
+	return ""
+}
+
+// strayed reports whether a guest was moved away from the helper of its open replace.
+func (w *walk) strayed(g guest) bool {
+	node := w.holderNode(g.host)
+	return g.maker != hand && node != "" && node != g.Node
+}
+
+func (w *walk) moveBack() {
+	for _, g := range w.model.present() {
+		if w.strayed(g) {
+			w.t.Logf("%v is moved back by hand", g)
+			w.fleet.Sim.Move(g.VMID, w.holderNode(g.host))
+		}
+	}
+	w.model.look()
+}
+
+// applyAndMoveBack applies, and does what the product asks if a guest has strayed.
+func (w *walk) applyAndMoveBack(s step) {
+	if strings.Contains(w.apply(s).Msg, "Migrate it back") {
+		w.moveBack()
+		w.apply(s)
+	}
+}
+
 // disksOf returns what a guest has at each of its drives.
 func disksOf(g pvesim.Guest, volumes []pvesim.Volume) map[string]int {
 	disks := map[string]int{}

@@ -69,7 +69,7 @@ var verbs = map[string]func(*walk, step){
 	"squat":   eachHost((*walk).squat),
 	"recover": eachHost((*walk).clearTheWay),
 
-	"apply":   func(w *walk, s step) { w.apply(s) },
+	"apply":   (*walk).applyAndMoveBack,
 	"destroy": func(w *walk, s step) { w.apply(s, "--state=absent") },
 	"rebuild": (*walk).rebuild,
 	"tofu":    (*walk).tofu,

@@ -169,6 +169,9 @@ func (s *subject) awaitsCarry() {
 	case s.Action == plan.Delete || s.Rebuild != nil:
 		s.cantKeep(all, "the replace that began to carry that over is not finished",
 			"First run for it with vms_state=present.")
+	case s.before.Exists && s.before.Node != s.Carry.Node: // Our own migration would come too late.
+		s.cantKeep(all, "it has left node "+s.Carry.Node+", where its replace was begun",
+			"Migrate it back there in Proxmox, and run again.")
 	case s.after.Node != s.Carry.Node:
 		s.cantKeep(all, "that waits for it on node "+s.Carry.Node, "Give it that node until this is finished.")
 	case s.Action == plan.Create:
