@@ -68,7 +68,11 @@ func (r *TofuRunner) root() string { return filepath.Join(r.copy, "envs", "prod"
 func (r *TofuRunner) start(args ...string) *Process {
 	f := r.fleet
 	f.t.Helper()
-	for name, value := range map[string]string{"TF_INPUT": "0", "TF_IN_AUTOMATION": "1", "TF_CLI_ARGS": "-no-color"} {
+	for name, value := range map[string]string{
+		"TF_INPUT": "0", "TF_IN_AUTOMATION": "1", "TF_CLI_ARGS": "-no-color",
+		// These spare tofu a key pair for each start of a provider, and both of them most collections.
+		"TF_DISABLE_PLUGIN_TLS": "1", "GOGC": "800",
+	} {
 		f.Env[name] = value
 		defer delete(f.Env, name)
 	}

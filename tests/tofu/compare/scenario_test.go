@@ -26,7 +26,7 @@ func TestScenarios(t *testing.T) {
 	for i, file := range files {
 		name := strings.TrimSuffix(filepath.Base(file), ".txtar")
 		t.Run(name, func(t *testing.T) {
-			if !testkit.InTurn(i, 3) {
+			if !testkit.InTurn(i, 4) {
 				t.Skip("not in this commit's sample; FLEET_TEST_WHOLE=1 plays it")
 			}
 			t.Parallel()
