@@ -104,7 +104,8 @@ func TestAGuestWhoseAgentFallsSilentGoesBack(t *testing.T) {
 			f.Sim.SetHooks(pvesim.Hooks{Power: func(pvesim.Event) {
 				f.Sim.SetAgent("a", pvesim.Agent{Silent: f.Guest("a").Config["cores"] != was.Config["cores"]})
 			}})
-			failsAlone(t, f.Apply("a", "--on-failure=revert", last), "a", reverted, "its guest agent, which answered before")
+			o := f.Apply("a", "--on-failure=revert", last)
+			failsAlone(t, o, "a", reverted, "its guest agent, which answered before")
 			runsAsBefore(t, f, was)
 		})
 	}
@@ -301,7 +302,8 @@ func TestEveryKindOfSettingGoesBack(t *testing.T) {
 				t.Errorf("got %v", o)
 			}
 			runsAsBefore(t, f, was, "scsi0", "cipassword")
-			if disk := f.Guest("a").Config["scsi0"]; disk != strings.Replace(was.Config["scsi0"], "8G", "12G", 1) {
+			disk := f.Guest("a").Config["scsi0"]
+			if disk != strings.Replace(was.Config["scsi0"], "8G", "12G", 1) {
 				t.Errorf("scsi0 is %q, and was %q", disk, was.Config["scsi0"])
 			}
 			owesNothing(t, f)
@@ -373,7 +375,8 @@ func TestSettingsEditedAlongWithARebuildGoBack(t *testing.T) {
 			delete(f.VMs["a"], "memory_mb")
 			f.Apply(rebuild...).OK()
 			now, _ := f.Sim.Disk(was.VMID, "scsi0")
-			if kept, _ := f.Sim.Disk(was.VMID, "scsi2"); kept.Data != data.Data || made.Data == system.Data || now != made {
+			kept, _ := f.Sim.Disk(was.VMID, "scsi2")
+			if kept.Data != data.Data || made.Data == system.Data || now != made {
 				t.Errorf("scsi0 was %v, then %v, and is %v; scsi2 was %v, and is %v", system, made, now, data, kept)
 			}
 			sound(t, f)

@@ -200,8 +200,9 @@ func (v *revert) outcome(failure, unready error) error {
 			"%s Putting its old settings back has not ended, and %s may be switched off.", why, name).
 			Then("Run again, which finishes that."), failure)
 	case unready != nil:
-		return fault.New(fault.Remote, "Change was reverted", "%s %s runs on its old settings again%s, "+
-			"but is not back on those either. %s%s", why, name, v.listBack(), fault.All(unready)[0].Detail, v.listStays()).
+		return fault.New(fault.Remote, "Change was reverted",
+			"%s %s runs on its old settings again%s, but is not back on those either. %s%s",
+			why, name, v.listBack(), fault.All(unready)[0].Detail, v.listStays()).
 			Then("Look at its console. %s", retry)
 	}
 	return fault.New(fault.Remote, "Change was reverted", "%s %s runs on its old settings again%s.%s",

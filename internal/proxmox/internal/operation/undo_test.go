@@ -35,7 +35,8 @@ func TestWayBack(t *testing.T) {
 			was: api.Config{"cores": "2"}, sent: "cores=2", now: api.Config{"cores": "8"},
 		},
 		"changed again by another": {
-			was: api.Config{"cores": "2"}, sent: "cores=4", now: api.Config{"cores": "8"}, stays: "cores, which someone",
+			was: api.Config{"cores": "2"}, sent: "cores=4", now: api.Config{"cores": "8"},
+			stays: "cores, which someone",
 		},
 		"in Proxmox's spelling": {
 			was:  api.Config{"tags": "a", "net0": "virtio=02:00:00:00:00:01"},
@@ -49,8 +50,9 @@ func TestWayBack(t *testing.T) {
 		},
 		"the options of a disk that has moved and grown": {
 			was: api.Config{"scsi1": disk1}, sent: "scsi1=file=zfs:vm-100-disk-1,cache=unsafe",
-			now:  api.Config{"scsi1": "nfs:100/vm-100-disk-0.raw,cache=unsafe,size=9G"},
-			want: writes{"scsi1": "nfs:100/vm-100-disk-0.raw,size=9G"}, stays: "grown to 9G; scsi1, which has moved to nfs",
+			now:   api.Config{"scsi1": "nfs:100/vm-100-disk-0.raw,cache=unsafe,size=9G"},
+			want:  writes{"scsi1": "nfs:100/vm-100-disk-0.raw,size=9G"},
+			stays: "grown to 9G; scsi1, which has moved to nfs",
 		},
 		"detached": {
 			was: api.Config{"scsi1": disk1}, sent: "delete=scsi1", now: api.Config{"unused0": "zfs:vm-100-disk-1"},
@@ -58,14 +60,16 @@ func TestWayBack(t *testing.T) {
 		},
 		"detached and erased": {was: api.Config{"scsi1": disk1}, sent: "delete=scsi1", stays: "is erased"},
 		"detached, and attached elsewhere by another": {
-			was: api.Config{"scsi1": disk1}, sent: "delete=scsi1", now: api.Config{"scsi5": disk1}, stays: "in use elsewhere",
+			was: api.Config{"scsi1": disk1}, sent: "delete=scsi1", now: api.Config{"scsi5": disk1},
+			stays: "in use elsewhere",
 		},
 		"detached, and its slot taken by another": {
 			was: api.Config{"scsi1": disk1}, sent: "delete=scsi1",
 			now: api.Config{"scsi1": disk2, "unused0": "zfs:vm-100-disk-1"}, stays: "scsi1, which someone",
 		},
 		"at another interface": {
-			was: api.Config{"scsi1": disk1}, sent: "delete=scsi1&sata0=zfs:vm-100-disk-1", now: api.Config{"sata0": disk1},
+			was: api.Config{"scsi1": disk1}, sent: "delete=scsi1&sata0=zfs:vm-100-disk-1",
+			now:  api.Config{"sata0": disk1},
 			want: writes{"scsi1": disk1, "sata0": ""}, loses: []string{"sata0"},
 		},
 		"added": {sent: "scsi2=zfs:5", now: api.Config{"scsi2": disk2}, stays: "new disk scsi2"},
