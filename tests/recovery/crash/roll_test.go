@@ -286,6 +286,30 @@ func TestANewGuestKeepsItsPlaceUntilItIsReady(t *testing.T) {
 	powerOrder(t, f, oneByOne)
 }
 
+func TestANewGuestOfAKilledRunHasToBeReady(t *testing.T) {
+	wholeOnly(t)
+	f := rollDue(t, clonesOf("var.value"))
+	ready, sick := sickService(t)
+	sick.Store("b", true)
+	killAfter(t, f, 1, "/start", replacing(append(ready, "b")...)...)
+	failsAlone(t, f.Apply(replacing(append(ready, "a")...)...), "a", "Replace skipped")
+	says(t, f.Apply(replacing(append(ready, "a,b,c")...)...), "Done: none. Failed: b. Not touched: a, c.")
+	failsAlone(t, f.Apply(replacing(append(ready, "a")...)...), "a", "Replace skipped")
+	sick.Clear()
+	f.Apply(replacing(append(ready, "a,b,c")...)...).OK()
+	powerOrder(t, f, "-b +b -a +a -c +c")
+}
+
+func TestAStoppedRollOfRebuildsSaysHowFarItGot(t *testing.T) {
+	wholeOnly(t)
+	f := rollDue(t, clonesOf("9000", `disk {;datastore_id = "local-zfs";interface = "scsi0";size = 4;}`))
+	ready, sick := sickService(t)
+	sick.Store("b", true)
+	o := f.Apply(append(ready, "a,b,c", "--state=rebuilt", "--allow=a:rebuild,b:rebuild,c:rebuild")...)
+	stoppedAtB(t, o)
+	says(t, o, "Rebuild skipped", "b did not come back from its rebuild")
+}
+
 func TestTheOldGuestStaysUntilTheNewOneIsBack(t *testing.T) {
 	t.Parallel()
 	for _, by := range []string{"ready", "agent"} {
@@ -330,6 +354,14 @@ func TestARollAlongWithItsTemplate(t *testing.T) {
 	const base = "proxmox_virtual_environment_vm.base"
 	for name, c := range map[string]struct{ config, consent string }{
 		"replaced": {templates("", "var.value - 500") + clonesOf(base+".vm_id"), base + ":replace"},
+		"an image": {
+			lines(`resource "proxmox_download_file" "image" {;node_name = "pve1";datastore_id = "local";` +
+				`content_type = "import";file_name = "base.qcow2";url = "https://example.com/${var.value}.qcow2";};` +
+				`resource "proxmox_virtual_environment_vm" "vm" {;` + members + `;name = each.key;node_name = "pve1";` +
+				`disk {;datastore_id = "local-zfs";interface = "scsi0";import_from = proxmox_download_file.image.id;};` +
+				`lifecycle { replace_triggered_by = [proxmox_download_file.image] };}`),
+			"proxmox_download_file.image:replace",
+		},
 		"one leaves, and another comes": {
 			templates(`for_each = toset([tostring(var.value - 500)])`, "each.key") +
 				clonesOf(base+`["${var.value - 500}"].vm_id;full = false`),
