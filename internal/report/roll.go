@@ -8,7 +8,7 @@ import (
 // Roll says how far a run got with the guests that it was to restart, replace or rebuild.
 type Roll struct {
 	Done      []string `json:"done"`      // they have their change, and are back
-	Failed    []string `json:"failed"`    // their change failed, or they are not back from this run's or an earlier one's
+	Failed    []string `json:"failed"`    // their change failed, or they are not back, also from an earlier run
 	Untouched []string `json:"untouched"` // they were not taken down
 }
 

@@ -228,7 +228,8 @@ func orderDestroys(changes []*changeOperations, r *roll) {
 
 // leave puts h's destroy before the changes of something that its object depends on, unless a vet needs those first.
 func (h *changeOperations) leave(used *changeOperations, r *roll) {
-	goesFirst := used.write != nil && (h.vet != nil || h.held && !h.item.needsBlockOf(used.item) || r.comesBefore(used, h))
+	forVet := h.vet != nil || h.held && !h.item.needsBlockOf(used.item)
+	goesFirst := used.write != nil && (forVet || r.comesBefore(used, h))
 	if !goesFirst || used.item.CreateFirst {
 		used.destroy.follow(h.destroy)
 	}

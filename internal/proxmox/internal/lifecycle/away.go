@@ -241,7 +241,9 @@ func (a *Adapter) leaveToRestart(own *records) {
 }
 
 // awayOutside adds the guests outside the plan whose replaces were begun, and returns the looks that bear on it.
-func (a *Adapter) awayOutside(ctx context.Context, r *review.Review, policy review.Policy, paces bool) (looks []func()) {
+func (a *Adapter) awayOutside(
+	ctx context.Context, r *review.Review, policy review.Policy, paces bool,
+) (looks []func()) {
 	for _, op := range a.aways {
 		if slices.Contains(a.assigned, op) {
 			continue
