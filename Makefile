@@ -32,7 +32,8 @@ GO_BUILD = GOOS=$(word 1,$(subst -, ,$(PLATFORM))) GOARCH=$(word 2,$(subst -, ,$
 	go build -trimpath -buildvcs=false -ldflags='-s -w -X main.version=$(VERSION)'
 
 # The suites start programs that Go's test cache cannot see, and spend much of their time waiting for them.
-GO_TEST = go test -count=1 -p 2 -parallel 4 $(TEST_ARGS)
+# Lint has vet, which would else go through every dependency once more.
+GO_TEST = go test -count=1 -vet=off -p 2 -parallel 4 $(TEST_ARGS)
 
 # On Linux the race detector needs cgo, and so compiles everything a second time. To keep that short, there is no debug
 # information, no vet (lint has it), and none of the detector's one-second sleep at each exit.

@@ -36,12 +36,14 @@ type site struct {
 	vars  testkit.Values            // of its group "all"
 }
 
-// onEachCore runs a test on the newest release of ansible-core and, when it has its turn, on the oldest.
+// onEachCore runs a test on each release of ansible-core. In the sample it gets one, which is the oldest in its turn.
 func onEachCore(t *testing.T, test func(*testing.T, *site)) {
 	t.Helper()
 	cores := []string{newest}
-	if testkit.InTurn(testkit.Number(t.Name()), 4) {
-		cores = append(cores, oldest)
+	if testkit.Whole() {
+		cores = []string{oldest, newest}
+	} else if testkit.InTurn(testkit.Number(t.Name()), 4) {
+		cores = []string{oldest}
 	}
 	for _, core := range cores {
 		t.Run(core, func(t *testing.T) {
