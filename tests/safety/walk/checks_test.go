@@ -256,6 +256,7 @@ func (w *walk) troubles(s step) []string {
 	for letter, h := range w.hosts {
 		note(s.targets(letter) && h.entry["memory_mb"] == tooLittleMemory, "%s will not boot", h.name)
 		note(s.targets(letter) && h.entry["memory_mb"] == tooMuchMemory, "%s will not start", h.name)
+		note(s.verb() == "rebuild" && s.targets(letter) && w.guestOf(letter) == nil, "%s is yet to be made", h.name)
 		note(s.verb() == "destroy" && s.targets(letter) && !s.allows(letter, "destroy"), "%s needs consent", h.name)
 	}
 	for _, o := range w.state.objects {

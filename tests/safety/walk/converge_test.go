@@ -31,6 +31,7 @@ func (w *walk) converge() {
 	w.finishRebuild()
 	w.t.Log(last)
 	r := w.apply(last)
+	w.finishRebuild() // It may have had to wait for a guest that was down.
 	if w.removeOrphans() || r.Code != 0 {
 		w.t.Log(last)
 		r = w.apply(last)
