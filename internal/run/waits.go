@@ -56,7 +56,7 @@ func (s *supervisor) expectArrivals(ctx context.Context) {
 	}
 	for _, it := range s.unreadyOutsiders() {
 		probes.Go(func() {
-			if !a.answersNow(ctx, it) {
+			if !s.outsiderAnswers(ctx, it) {
 				s.throttle.Absent(it)
 				s.throttle.Done(it, true)
 			}
@@ -78,7 +78,7 @@ func (s *supervisor) expectReplacement(ctx context.Context, it *review.Item) {
 func isUnread(it *review.Item) bool { return it.Action == plan.Keep && it.Before.IsNull() }
 
 // unreadyOutsiders returns an item for each guest outside the plan that has not answered since its restart, if a
-// restart of this run has to mind it. One that was to answer other checks can't be judged by this run's.
+// restart of this run has to mind it.
 func (s *supervisor) unreadyOutsiders() (items []*review.Item) {
 	a := s.arrivals
 	if len(a.awaited.earlier) == 0 {
@@ -96,12 +96,26 @@ func (s *supervisor) unreadyOutsiders() (items []*review.Item) {
 		switch {
 		case s.goal.Consent.ExcusesDown(it.Addr, it.VM):
 			a.awaited.giveUp(it.Addr)
-		case !one.Restarted, one.Checks != a.checks.String(), slices.ContainsFunc(s.review.Outsiders, counted):
+		case !one.Restarted, slices.ContainsFunc(s.review.Outsiders, counted):
 		case s.holdsUpOthers(it):
 			items = append(items, it)
 		}
 	}
 	return items
+}
+
+// outsiderAnswers asks such a guest once. One that was to answer other checks than this run's can't be seen back.
+func (s *supervisor) outsiderAnswers(ctx context.Context, it *review.Item) bool {
+	a := s.arrivals
+	checks := a.awaited.earlier[it.Addr.String()].Checks
+	if checks == a.checks.String() {
+		return a.answersNow(ctx, it)
+	}
+	s.log.Warn(fault.New(fault.State, "VM is not back",
+		"%s has not been seen to answer %s since an earlier run took it down, and this run has another vms_ready. "+
+			"So it counts against vms_max_down.", it.Name(), checks).
+		Then("Run for %s first, or go on without it: vms_allow=%[1]s:down.", it.Handle()))
+	return false
 }
 
 // holdsUpOthers reports whether a restart is still to begin that has to mind the item's guest.
