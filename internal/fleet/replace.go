@@ -28,7 +28,7 @@ func (j *judge) replaced(it *review.Item) {
 
 func whyReplaced(it *review.Item) string {
 	if it.Cause == plan.Tainted {
-		return "it is tainted, as after a create that failed halfway, or a roll that stopped before its turn"
+		return "it is tainted, as after a create that failed halfway"
 	}
 	var causes, names []string
 	for _, path := range it.ForcedBy {
@@ -57,6 +57,9 @@ func (j *judge) waysToKeep(it *review.Item) []string {
 			"and then adopt it (vms_state=adopted).", j.narrowest(it, forget))}
 	case it.Cause == plan.Tainted:
 		return []string{"To keep it as it is, run `tofu untaint` on it."}
+	case it.Cause == plan.Triggered && it.TriggeredBy == nil:
+		return []string{"It fired in a roll that stopped before this one's turn. " +
+			"To keep it, apply once without its replace_triggered_by."}
 	case it.Cause == plan.Triggered:
 		return []string{"To keep it, undo that, or take the trigger out of replace_triggered_by."}
 	}

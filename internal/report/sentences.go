@@ -10,7 +10,7 @@ import (
 
 var causes = map[plan.Cause]string{
 	plan.Vanished:     "it is in the state, but was not found",
-	plan.Tainted:      "it is tainted: its create failed halfway, or its replace is still due",
+	plan.Tainted:      "its create failed halfway",
 	plan.Spared:       "destroy = false keeps it from being destroyed",
 	plan.Superseded:   "it is replaced under destroy = false",
 	plan.Triggered:    "replace_triggered_by asks for it",

@@ -104,7 +104,8 @@ func (s *supervisor) isLost(it *review.Item, err error, skipped bool) bool {
 	case it.Down, known:
 		return true
 	case it.ReplacesRunning(): // Its create may have been skipped after its destroy.
-		return s.proxmox.Away(it)
+		// Another provider's guest has no record, so any failed step counts.
+		return s.proxmox.Away(it) || !isGuest(it) && (!skipped || s.work.Value(it.Addr).IsNull())
 	}
 	return !skipped && !s.proxmox.StillUp(it)
 }

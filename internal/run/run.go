@@ -36,6 +36,7 @@ type run struct {
 	ledger    *ledger.Ledger
 	placed    proxmox.Placed
 	proxmox   *proxmox.Session
+	fired     *fired
 	work      *engine.Work
 	review    *review.Review
 	awaited   *awaited

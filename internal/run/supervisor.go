@@ -33,6 +33,7 @@ type supervisor struct {
 	proxmox  *proxmox.Session
 	throttle *throttle.Throttle
 	arrivals *arrivals
+	fired    *fired
 	log      *report.Log
 	items    map[*plan.Change]*review.Item
 	// leftBehind has the addresses whose deposed guests are to be destroyed.
@@ -58,7 +59,7 @@ type outcome struct {
 func newSupervisor(r *run) *supervisor {
 	return &supervisor{
 		goal: r.goal, review: r.review, work: r.work, ledger: r.ledger, proxmox: r.proxmox, log: r.Log,
-		play:     r.Request.Play,
+		play: r.Request.Play, fired: r.fired,
 		throttle: throttle.New(r.Request.MaxDown, r.review), arrivals: newArrivals(r),
 		items: map[*plan.Change]*review.Item{}, outcomes: map[*review.Item]outcome{},
 		opened: map[*review.Item]journal.Operation{}, admitted: map[*review.Item]bool{},
@@ -79,6 +80,9 @@ func (s *supervisor) apply(ctx context.Context) error {
 	}
 	s.proxmox.Fence(s.ledger.Holding)
 	if err := s.proxmox.Prepare(ctx, s.review, s); err != nil {
+		return err
+	}
+	if err := s.fired.follow(ctx, s.review.Items, s.goal.State == "adopted"); err != nil {
 		return err
 	}
 	s.heedReverts(ctx)
@@ -166,6 +170,9 @@ func (s *supervisor) Begin(ctx context.Context, c *plan.Change) error {
 	if it.Changes() && !staysOwed && !it.Aside && s.log.Begin(it.Name()) {
 		s.log.Say(fmt.Sprintf("%s: %s begun", it.Name(), report.ChangeOf(it, report.Planned).Action))
 	}
+	if err := s.fired.begin(ctx, c, s.work.Value(c.Addr)); err != nil {
+		return err
+	}
 	s.expectReplacement(ctx, it)
 	if it.Supported || it.Action == plan.Read || it.Action == plan.Forget {
 		return nil
@@ -208,6 +215,7 @@ func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 		err = errors.Join(err, s.Close(ctx, s.operationsOf(it)...))
 	}
 	err = errors.Join(err, s.Close(ctx, s.proxmox.Reverted(it)...))
+	err = errors.Join(err, s.fired.end(ctx, c, s.work.Value(c.Addr), err != nil))
 	status := s.record(it, err, deferred)
 	if took := s.log.End(it.Name()); took > 0 {
 		s.log.Say(fmt.Sprintf("%s: %s after %s", it.Name(), status, took.Round(time.Second/10)))

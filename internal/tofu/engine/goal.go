@@ -35,6 +35,8 @@ type Goal struct {
 	Adapters map[string]Adapter // by resource type
 	// Watch, if set, is put around the adapter of every object, Direct included.
 	Watch func(Adapter) Adapter
+	// Fired has the addresses, as in State, of the objects whose replace_triggered_by fired in a run that left them.
+	Fired map[string]bool
 }
 
 // targetSet finds an instance's targets without looking at all of them.

@@ -47,7 +47,6 @@ type item struct {
 	written      *provider.Object // as the apply stored it; nil if it stored none
 	writtenMarks []cty.Path
 
-	trigger    *item // what has fired its replace_triggered_by
 	supersedes *item // the Forget that goes before its create
 
 	deposedAs string // the key under which a create_before_destroy put the old object

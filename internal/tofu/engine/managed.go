@@ -31,7 +31,9 @@ func (w *Work) planManaged(ctx context.Context, it *item, i *eval.Instance, conf
 	if err != nil {
 		return err
 	}
-	it.trigger = trigger
+	if trigger != nil {
+		it.TriggeredBy = trigger.Change
+	}
 	imp, err := w.importOf(i)
 	if err != nil {
 		return err
@@ -54,7 +56,7 @@ func (w *Work) planManaged(ctx context.Context, it *item, i *eval.Instance, conf
 			}
 			it.prior, it.Before = extended, extended.Value
 		}
-		if err := w.decide(ctx, it, config, marks, trigger != nil); err != nil {
+		if err := w.decide(ctx, it, config, marks, trigger != nil || w.firedEarlier(it)); err != nil {
 			return it.origin().place(err)
 		}
 		if it.Action == plan.Replace && it.block.SkipDestroy {
@@ -253,6 +255,12 @@ func (it *item) propose(
 		config = it.schema.Block.WithWriteOnlyOf(config, written)
 	}
 	return planned, config, err
+}
+
+// firedEarlier reports whether an earlier run used up the item's trigger. To take all triggers out calls that off.
+func (w *Work) firedEarlier(it *item) bool {
+	storedAt := cmp.Or(it.MovedFrom, &it.Addr)
+	return len(it.block.Triggers) > 0 && w.goal.Fired[storedAt.String()]
 }
 
 // triggerOf returns the first thing in i's replace_triggered_by that changes, or nil.

@@ -19,7 +19,6 @@ type operation struct {
 	confirms bool
 	apart    bool           // it goes before some of its bystanders
 	group    []*plan.Change // on the turn of the first of a group: all of that
-	taints   []*item        // what it triggers, and what has to outlast it if the run stops
 	spares   *operation     // on a confirmation: the destroy that is called off if it fails
 	after    []*operation
 	behind   []*operation // it waits for these too, but runs however they end
@@ -149,7 +148,6 @@ func (w *Work) order(directives []Directive, hold bool) (order, cycle []*operati
 	r.keepForLast(changes)
 	r.awaitSupplies()
 	order, _ = sorted(all)
-	r.noteTriggers(changes)
 	r.takeTurns(order)
 	return sorted(all)
 }

@@ -21,9 +21,6 @@ import (
 // step carries out one operation, and records its outcome.
 func (a *applier) step(ctx context.Context, op *operation) error {
 	it := op.item
-	if err := a.taint(ctx, op.taints); err != nil {
-		return err
-	}
 	switch {
 	case op.destroys:
 		return a.destroy(ctx, it)

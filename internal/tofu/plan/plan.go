@@ -31,7 +31,7 @@ type Cause string
 // The causes.
 const (
 	Vanished     Cause = "vanished"     // it is in the state, but its provider no longer finds it
-	Tainted      Cause = "tainted"      // its create failed halfway, or its trigger has fired in an earlier run
+	Tainted      Cause = "tainted"      // its create failed halfway
 	Triggered    Cause = "triggered"    // by replace_triggered_by
 	Unconfigured Cause = "unconfigured" // it is in the state, but no longer in the configuration
 	Leftover     Cause = "deposed"      // an earlier create_before_destroy left it behind
@@ -65,6 +65,7 @@ type Change struct {
 	Protected   bool           // prevent_destroy
 	ForcedBy    []cty.Path     // the attributes that force a Replace
 	KeptBy      []cty.Path     // a whole ignore_changes under which the provider plans no Replace; nil if none is known
+	TriggeredBy *Change        // what fires its replace_triggered_by in this plan, if anything
 	MovedFrom   *addr.Instance // set if a moved block gives it a new address
 	ImportID    string         // set if it enters the state by import or adoption; Before is what was found
 

@@ -155,27 +155,6 @@ func TestAStoppedRollLeavesEachGuestItsCompanions(t *testing.T) {
 	}
 }
 
-func TestAStoppedRollDoesNotLoseItsTrigger(t *testing.T) {
-	t.Parallel()
-	const triggered = "lifecycle { replace_triggered_by = [terraform_data.version] }"
-	for name, guests := range map[string]string{
-		"clones": clonesOf("9000", triggered),
-		"blank": lines(`resource "proxmox_virtual_environment_vm" "vm" {;` + members +
-			`;name = each.key;node_name = "pve1";disk {;datastore_id = "local-zfs";interface = "scsi0";};` + triggered + ";}"),
-	} {
-		t.Run(name, func(t *testing.T) {
-			if name != "blank" {
-				wholeOnly(t)
-			}
-			f := rollDue(t, lines(`resource "terraform_data" "version" { input = var.value }`)+guests)
-			killAfter(t, f, 1, "/start", replacing("--all")...)
-			f.Apply(replacing("--all")...).OK()
-			powerOrder(t, f, oneByOne)
-			f.Apply("--all").Unchanged()
-		})
-	}
-}
-
 func TestWhatDependsOnAllGuestsDoesNotHoldUpTheRoll(t *testing.T) {
 	t.Parallel()
 	shared := lines(`resource "terraform_data" "all" {;triggers_replace = [for vm in ` + vmBlock + ` : vm.id];}`)
@@ -281,6 +260,8 @@ func TestANewGuestKeepsItsPlaceUntilItIsReady(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 	failsAlone(t, f.Apply(replacing(append(ready, "c")...)...), "c", "Replace skipped")
+	failsAlone(t, f.Apply(replacing("c", "--ready=agent")...), "c", "Replace skipped", "this run has another vms_ready")
+	failsAlone(t, f.Apply(replacing("c")...), "c", "Replace skipped", "b:down")
 	sick.Clear()
 	f.Apply(replacing(append(ready, "c")...)...).OK()
 	powerOrder(t, f, oneByOne)
@@ -396,19 +377,24 @@ func TestARollThatCannotBePacedIsRefused(t *testing.T) {
 	}
 }
 
-func TestEveryKindOfGuestIsPaced(t *testing.T) {
-	t.Parallel()
-	for name, block := range map[string]string{
+// ofKind returns guests of one kind, which a new var.value replaces.
+func ofKind(kind string) string {
+	blocks := map[string]string{
 		"blank": `resource "proxmox_virtual_environment_vm" "vm" {;name = each.key;agent { enabled = true }`,
 		"keyed": `resource "proxmox_cloned_vm" "vm" {;name = each.key;clone = { source_vm_id = var.value }`,
 		"container": `resource "proxmox_virtual_environment_container" "vm" {;unprivileged = true;` +
 			`initialization { hostname = each.key };disk { datastore_id = "local-zfs" };` +
 			`operating_system { template_file_id = "local:vztmpl/debian.tar.zst" }`,
-	} {
+	}
+	return lines(version + ";" + blocks[kind] + ";" + members + `;node_name = "pve1";` + byVersion + ";}")
+}
+
+func TestEveryKindOfGuestIsPaced(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"blank", "keyed", "container"} {
 		t.Run(name, func(t *testing.T) {
 			wholeOnly(t)
-			f := rollDue(t, lines(`resource "terraform_data" "version" { input = var.value };`+block+";"+members+
-				`;node_name = "pve1";lifecycle { replace_triggered_by = [terraform_data.version] };}`))
+			f := rollDue(t, ofKind(name))
 			if name == "blank" { // It has no system yet.
 				silenceOnStart(f, "a")
 			}
@@ -416,5 +402,53 @@ func TestEveryKindOfGuestIsPaced(t *testing.T) {
 			powerOrder(t, f, oneByOne)
 			f.Apply("--all").Unchanged()
 		})
+	}
+}
+
+func TestAGuestWhoseDestroyFailsAfterItsShutdownStopsTheRoll(t *testing.T) {
+	wholeOnly(t)
+	f := rollDue(t, clonesOf("var.value"))
+	f.Sim.Inject(pvesim.Fault{Method: "DELETE", VMID: f.Guest("b").VMID, Status: 403, Times: pvesim.Always})
+	stoppedAtB(t, f.Apply(replacing("a,b,c")...))
+	failsAlone(t, f.Apply(replacing("c")...), "c", "Replace skipped")
+	f.Sim.ClearFaults()
+	f.Apply(replacing("a,b,c")...).OK()
+	powerOrder(t, f, oneByOne)
+}
+
+func TestAKilledReplaceHoldsUpARebuildAndARestart(t *testing.T) {
+	wholeOnly(t)
+	f := rollDue(t, clonesOf(`each.key == "a" ? var.value : 9000`,
+		`cpu { cores = each.key == "c" ? var.value - 8998 : 1 }`,
+		`disk {;datastore_id = "local-zfs";interface = "scsi0";size = 4;}`))
+	killAfter(t, f, 1, "/clone", replacing("a,b,c")...)
+	f.NewHome()
+	failsAlone(t, f.Apply("b", "--state=rebuilt", "--allow=b:rebuild"), "b", "Rebuild skipped", "a:down")
+	failsAlone(t, f.Apply("c"), "c", "Restart skipped", "a:down")
+	f.Apply(replacing("a,b,c")...).OK()
+	powerOrder(t, f, "-a +a -c +c")
+}
+
+func TestAKilledReplaceOfEveryKindCountsAsDown(t *testing.T) {
+	t.Parallel()
+	for name, endings := range map[string][]string{
+		"keyed":     {"/shutdown"}, // One whose create is killed has to be adopted.
+		"container": {"/shutdown", "/lxc", "/start"},
+	} {
+		for _, ending := range endings {
+			t.Run(name+ending, func(t *testing.T) {
+				wholeOnly(t)
+				f := rollDue(t, ofKind(name))
+				killAfter(t, f, 1, ending, replacing("--all")...)
+				f.Sim.WaitIdle()
+				f.NewHome()
+				if ending != "/start" {
+					failsAlone(t, f.Apply(replacing("b")...), "b", "Replace skipped", "a:down")
+				}
+				f.Apply(replacing("--all")...).OK()
+				powerOrder(t, f, oneByOne)
+				f.Apply("--all").Unchanged()
+			})
+		}
 	}
 }
