@@ -167,6 +167,12 @@ func (j *judge) forgotten(u *review.Unsettled) {
 	f := fault.New(fault.Guard, "Forgetting needs consent",
 		"The unsettled create of %s may have made VMID %d, which would live on unmanaged.", u.Key, u.VMID).
 		Then("Consent with vms_allow=%s:forget.", cmp.Or(u.VM, u.Key))
+	if u.Keeps != "" {
+		f = fault.New(fault.Guard, "Forgetting needs consent",
+			"The replace of %s is not finished. Once it is forgotten, no guest gets its kept disks: %s.",
+			u.Key, u.Keeps).
+			Then("Finish it with vms_state=present, or consent with vms_allow=%s:forget.", cmp.Or(u.VM, u.Key))
+	}
 	f.VM, f.Address = u.VM, u.Key
 	j.file(f, true)
 }

@@ -66,7 +66,10 @@ func openRebuilds(r *review.Review, policy review.Policy) (v Verdict) {
 		const finish = "Run that command again, which passes over the guests that are done."
 		f := fault.New(fault.State, "Rebuild is not finished", "%s began to rebuild %s at %s.",
 			open.Who, open.Name, open.Time.Format(time.RFC3339)).Then(finish)
-		if open.Stage == review.Due {
+		if it := open.Item; it != nil && it.OpenRebuild != nil && it.OpenRebuild.Stage == review.Due {
+			f = fault.New(fault.State, "Rebuild is given up", "A run of %s was to rebuild %s, which has its old disks.",
+				open.Who, open.Name).Then("Applying this plan gives that up. To rebuild it, run that command again.")
+		} else if open.Stage == review.Due {
 			f = fault.New(fault.State, "Rebuild is not finished", "A run of %s was to rebuild %s, and did not get to it.",
 				open.Who, open.Name).Then(finish + " An apply for it with vms_state=present gives that up.")
 		}

@@ -152,6 +152,11 @@ func (f *Found) read(ctx context.Context, failing *sync.Map) {
 		f.Name = options.Get("name") + options.Get("hostname")
 		f.Template = options.Get("template") == "1"
 		f.Obstacle = f.source.Obstacle()
+		if vmid, helps := strings.CutPrefix(f.Name, guest.HelperPrefix); helps {
+			f.Obstacle = fault.New(fault.Guard, "Guest holds another's disks",
+				"A replace or a rebuild of VMID %s has made it, and is not finished.", vmid).
+				Then("Run that again, which removes it. If that was given up, rename it first.")
+		}
 		if lock := options.Get("lock"); lock != "" {
 			f.Obstacle = fault.New(fault.Remote, "Guest is locked", "It has the lock %q.", lock).
 				Then("Run again when that work has ended.")

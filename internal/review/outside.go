@@ -48,6 +48,8 @@ type Unsettled struct {
 	Stored bool  // the state has its object
 	Item   *Item // the change that settles it; nil if the plan has none
 
+	Keeps string // where the kept disks of a replace are, in words
+
 	Fate     Fate
 	Occupant Occupant // if its Fate is Abandoned
 }

@@ -50,7 +50,6 @@ type OpenRebuild struct {
 
 	Disks  []NewDisk // with Drive, Replaces and Made
 	Erases []string  // the old volumes that may still be there
-	Donor  int       // the VMID of one that may exist; 0 for none
 }
 
 // Stage is how far an open rebuild has got.
@@ -68,6 +67,12 @@ const (
 type Carry struct {
 	Disks []Volume // under the names that they had when they were last on record
 	Node  string
+
+	Mark   string // in the description of the VM that holds them
+	Moving string // the drive whose volume may have another name by now
+
+	Successor    string   // the UUID of a new guest that was never started, so that its own disks hold nothing
+	Placeholders []string // those of them that are on record to be erased
 }
 
 // UnfinishedRebuild is a guest outside the plan, or one that this run does not rebuild, whose rebuild is still open.

@@ -247,6 +247,11 @@ func (s *supervisor) forgetWithoutObject(ctx context.Context) error {
 	for _, u := range s.goal.Forgets(s.review) {
 		s.log.Say(fmt.Sprintf("The unsettled %s of %s is forgotten. What it made stays as it is.",
 			u.Action, u.Subject()))
+		if u.Keeps != "" {
+			s.log.Warn(fault.New(fault.State, "A helper VM stays behind",
+				"The kept disks of %s were last on record as: %s.", u.Key, u.Keeps).
+				Then("Reassign what you need in Proxmox, from the VM whose VMID is in those names. Then remove it."))
+		}
 	}
 	return s.Close(ctx, s.proxmox.WithoutObject(s.goal.AimsAt)...)
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
 )
 
@@ -38,4 +39,22 @@ func TestRebuildTakesTodaysImageOrTemplate(t *testing.T) {
 	if testkit.Whole() {
 		p.TofuPlansNoChange()
 	}
+}
+
+// The new guest is placed where its kept disk waits, though the state has no guest to go by.
+func TestAReplaceThatStoppedHalfwayFindsItsKeptDisk(t *testing.T) {
+	p := newProject(t, nil)
+	p.write(usual, `web = { node = "pve3", uefi = true, disks = { scsi2 = { size_gb = 50 } } }`)
+	p.Apply("--all").OK()
+	was := p.Disks("web")
+	p.write(usual, `web = { vm_id = 500, uefi = true, disks = { scsi2 = { size_gb = 50 } } }`)
+	p.Sim.Inject(pvesim.Fault{Method: "POST", Path: "/qemu", Skip: 1, Times: pvesim.Always, Status: 400})
+	says(t, p.Apply("web", "--allow=web:replace", "--keep-disks=scsi2,efidisk0"), "The kept disks of web are safe")
+	p.Sim.ClearFaults()
+	p.Apply("web").OK()
+	if now := p.Disks("web"); now["scsi2"] != was["scsi2"] || now["efidisk0"] != was["efidisk0"] {
+		t.Errorf("web had the data %v, and has %v", was, now)
+	}
+	p.areOn(map[string]string{"web": "pve3"})
+	p.NoStrayVolumes()
 }

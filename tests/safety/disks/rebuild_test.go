@@ -228,3 +228,24 @@ func TestAGuestThatIsNotReadyIsNotRebuiltAgainByTheRerun(t *testing.T) {
 	f.Apply(rebuild(justA, keepData)...).OK() // A blank VM has nothing to answer with, and is back when it runs.
 	renewed(t, f, "a", was, "scsi0", "scsi1")
 }
+
+func TestANewDiskHasTheSizeAndTheStoreThatAreIgnored(t *testing.T) {
+	f := flat(t, `
+resource "proxmox_virtual_environment_vm" "a" {
+  name      = "a"
+  node_name = "pve1"
+  disk {
+    interface    = "scsi0"
+    datastore_id = var.value.store
+    size         = var.value.size
+  }
+  lifecycle { ignore_changes = [disk] }
+}`, values{"store": "local-zfs", "size": 30})
+	f.Vars["value"] = values{"store": "local-lvm", "size": 10}
+	f.Sim.Inject(pvesim.Fault{Method: "POST", Path: "/config", Skip: 1, When: pvesim.After}) // the erase is not answered
+	f.Apply(rebuild(justA)...).OK()
+	if line := f.Guest("a").Config["scsi0"]; !strings.HasPrefix(line, "local-lvm:") || !strings.Contains(line, "=10G") {
+		t.Errorf("scsi0 is %s", line)
+	}
+	settled(t, f)
+}

@@ -153,7 +153,10 @@ func TestKeptDisksGoToWhicheverGuestHasTheAddress(t *testing.T) {
 		was, old := f.Disks("a"), f.Guest("a")
 		f.VMs["a"]["vm_id"] = 200
 		f.Sim.Inject(pvesim.Fault{Method: "DELETE", Times: pvesim.Always, Status: 400})
-		fails(t, f.Apply("a", "--allow=a:replace", "--keep-disks=scsi0,scsi2"))
+		o := f.Apply("a", "--allow=a:replace", "--keep-disks=scsi0,scsi2")
+		if fails(t, o, "do not start it"); strings.Contains(o.Stdout, "or start it in Proxmox") {
+			t.Errorf("it is to be started without its disks: %v", o)
+		}
 		f.Sim.ClearFaults()
 		delete(f.VMs["a"], "vm_id")
 		f.Apply("a", "--state=absent", "--allow=a:destroy").Refused("is not finished")
@@ -165,4 +168,32 @@ func TestKeptDisksGoToWhicheverGuestHasTheAddress(t *testing.T) {
 		settled(t, f)
 		f.TofuPlansNoChange()
 	})
+}
+
+func TestAProtectedSuccessorGetsTheKeptDisk(t *testing.T) {
+	f := flat(t, strings.Replace(pinnedClone, "clone {", "protection = true\nclone {", 1), 900)
+	was := f.Disks("a")
+	f.Sim.Set(300, map[string]string{"protection": "0"}) // as the refusal of its replace advises
+	f.Vars["value"] = 901
+	f.Apply(replaceA...).OK()
+	renewed(t, f, "a", was, "scsi0")
+	settled(t, f)
+}
+
+func TestAnOwnVolumeThatItsBlockNamesIsNotCarried(t *testing.T) {
+	f := flat(t, `
+resource "proxmox_virtual_environment_vm" "a" {
+  name      = "a"
+  node_name = "pve1"
+  vm_id     = var.value
+  disk {
+    interface         = "scsi2"
+    datastore_id      = "local-zfs"
+    size              = 8
+    path_in_datastore = var.value == 300 ? null : "vm-300-disk-0"
+  }
+}`, 300)
+	f.Vars["value"] = 301
+	f.Apply(replaceA...).Refused("a kept one gets another name")
+	f.NoWrites()
 }

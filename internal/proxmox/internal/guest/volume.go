@@ -38,3 +38,6 @@ func DriveOptions(config api.Config, key string) []string {
 		return !named || slices.Contains([]string{"file", "volume", "size", "format", "ms-cert"}, name)
 	})
 }
+
+// HelperPrefix begins the name of a VM that holds volumes during another's rebuild or replace.
+const HelperPrefix = "fleet-vms-disks-of-"

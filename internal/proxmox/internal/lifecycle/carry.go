@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
@@ -44,8 +43,8 @@ func (in *instance) park(ctx context.Context, it *review.Item, g guest.Guest, s 
 		return failure
 	}
 	// The guest stays, so it gets back what it has given. It is no successor, and none of its disks is erased.
-	if err := x.deliver(ctx, g, false); err != nil {
-		return errors.Join(failure, err, mayBeOff(g, "Its replace was begun", "finishes that"))
+	if err := x.deliver(ctx, g); err != nil {
+		return errors.Join(failure, err)
 	}
 	if wentDown {
 		return x.bringBack(ctx, g, failure)
@@ -78,11 +77,11 @@ func (in *instance) openCarry(it *review.Item, g guest.Guest, s sighting) error 
 }
 
 func (x exchange) parkAll(ctx context.Context, g guest.Guest) (wentDown bool, err error) {
+	// What was to be erased goes with this guest, and its successor's volumes may get those names.
+	x.op.Disks.Erases, x.op.Disks.Successor = nil, ""
 	if _, err := x.settleMove(ctx); err != nil {
 		return false, err
 	}
-	// What was to be erased goes with this guest, and its successor's volumes may get those names.
-	x.op.Disks.Erases, x.op.Disks.Successor = nil, ""
 	for i := range x.op.Disks.Kept {
 		drive := &x.op.Disks.Kept[i]
 		if guest.Owner(drive.Volume) != g.VMID {
@@ -110,15 +109,20 @@ func (x exchange) hand(ctx context.Context, drive *operation.Drive, from, to gue
 		return err
 	}
 	if config.Volume(drive.Name) != drive.Volume {
-		return fault.New(fault.Guard, "Kept disk is not where it was left",
-			"%s was to have the kept volume %s at %s, and has not.", label(from), drive.Volume, drive.Name).
-			Then("Put it back there in Proxmox, and run again. To go on without it, forget the guest and adopt it.")
+		return notWhereLeft(from, drive)
 	}
 	return x.reassign(ctx, drive, from, to)
 }
 
-// deliver gives a guest all the kept volumes, and ends the carry. fresh says that the guest has never run.
-func (x exchange) deliver(ctx context.Context, g guest.Guest, fresh bool) error {
+func notWhereLeft(g guest.Guest, drive *operation.Drive) error {
+	return fault.New(fault.Guard, "Kept disk is not where it was left",
+		"%s was to have the kept volume %s at %s, and has not.", label(g), drive.Volume, drive.Name).
+		Then("Put it back there in Proxmox, and run again. To go on without it, forget the guest and adopt it.")
+}
+
+// deliver gives a guest all the kept volumes, and ends the carry.
+// A disk that it has in the place of one stays as an unused one, unless that is on record to be erased.
+func (x exchange) deliver(ctx context.Context, g guest.Guest) error {
 	config, err := x.options(ctx, g)
 	if err != nil {
 		return err
@@ -127,22 +131,16 @@ func (x exchange) deliver(ctx context.Context, g guest.Guest, fresh bool) error 
 		return err
 	}
 	record, id := x.op.Disks, guest.Identify(g.Ref(), config)
-	if fresh {
-		record.Successor = id.UUID
-	}
-	if fresh = record.Successor != "" && record.Successor == id.UUID; !fresh {
-		record.Erases = nil
-	}
 	for i := range record.Kept {
-		if err := x.receive(ctx, g, &record.Kept[i], fresh); err != nil {
+		if err := x.receive(ctx, g, &record.Kept[i]); err != nil {
 			return err
 		}
 	}
-	if x.op.Compare(id) == guest.Proven && !fresh {
+	if x.op.Compare(id) == guest.Proven && record.Successor == "" {
 		err = x.restoreBootOrder(ctx, g)
 	}
 	if err == nil {
-		err = x.eraseUnused(ctx, g)
+		err = x.erasePlaceholders(ctx, g, config.Get("protection") == "1")
 	}
 	if err == nil {
 		err = x.dropHelper(ctx)
@@ -154,17 +152,40 @@ func (x exchange) deliver(ctx context.Context, g guest.Guest, fresh bool) error 
 	return x.close(ctx, x.op)
 }
 
-// receive gives a guest one kept volume. The disk that a create has put there is erased, and any other stays unused.
-func (x exchange) receive(ctx context.Context, g guest.Guest, drive *operation.Drive, fresh bool) error {
+// receive gives a guest one kept volume. It takes that from the holder alone, whose VMID may have gone to another VM.
+func (x exchange) receive(ctx context.Context, g guest.Guest, drive *operation.Drive) error {
 	config, err := x.options(ctx, g)
 	if err != nil || config.Volume(drive.Name) == drive.Volume {
 		return err
 	}
-	record := x.op.Disks
-	if blank := config.Volume(drive.Name); fresh && blank != "" && !slices.Contains(record.Erases, blank) {
-		record.Erases = append(record.Erases, blank)
+	_, exists, err := x.findHelper(ctx)
+	if err != nil {
+		return err
 	}
-	return x.hand(ctx, drive, guest.Guest{VMID: guest.Owner(drive.Volume), Node: x.op.Node}, g)
+	holder := guest.Guest{VMID: guest.Owner(drive.Volume), Node: x.op.Node}
+	if !exists || !x.isHelper(holder) {
+		return notWhereLeft(holder, drive)
+	}
+	return x.hand(ctx, drive, holder, g)
+}
+
+// erasePlaceholders lifts a new guest's protection meanwhile, under which Proxmox erases nothing.
+// If the run dies with that off, the next plan turns it on.
+func (x exchange) erasePlaceholders(ctx context.Context, g guest.Guest, protected bool) error {
+	if !protected || len(x.op.Disks.Erases) == 0 {
+		return x.eraseUnused(ctx, g)
+	}
+	protect := func(value string) error {
+		if err := x.pve.SetConfig(ctx, g.Ref(), url.Values{"protection": {value}}); err != nil {
+			return unanswered(g, "set the protection of", err)
+		}
+		return nil
+	}
+	err := protect("0")
+	if err == nil {
+		err = x.eraseUnused(ctx, g)
+	}
+	return errors.Join(err, protect("1"))
 }
 
 func (x exchange) restoreBootOrder(ctx context.Context, g guest.Guest) error {
@@ -216,9 +237,20 @@ func (in *instance) inherit(ctx context.Context, made provider.Object, planned c
 	if in.carrying == nil {
 		return made, nil
 	}
-	x := exchange{in, in.carrying}
+	x, g := exchange{in, in.carrying}, in.guest(made.Value)
 	drives := x.keptDrives()
-	if err := x.deliverGrown(ctx, in.guest(made.Value), in.guest(planned), true); err != nil {
+	config, err := x.options(ctx, g)
+	if err != nil {
+		return made, errors.Join(err, in.stillHeld(g))
+	}
+	record := x.op.Disks
+	record.Successor, record.Erases = config.Part("smbios1", "uuid"), nil
+	for _, drive := range drives {
+		if config.HasDisk(drive) {
+			record.Erases = append(record.Erases, config.Volume(drive))
+		}
+	}
+	if err := x.deliverGrown(ctx, g, in.guest(planned)); err != nil {
 		return made, err
 	}
 	now, err := in.reread(ctx, made)
@@ -230,13 +262,8 @@ func (in *instance) inherit(ctx context.Context, made provider.Object, planned c
 func (in *instance) recoverCarry(ctx context.Context, step engine.Step) (provider.Object, error) {
 	x, it := exchange{in, in.carrying}, in.items[step.Change]
 	drives := x.keptDrives()
-	g := in.guest(step.Prior)
-	// A run that was interrupted, and not killed, has stored the guest whose create it left open.
-	stored := x.op.Compare(g.Identity()) == guest.Disproven &&
-		slices.ContainsFunc(in.settles, func(op *operation.Operation) bool { return op.Is(operation.Create) })
-	fresh := (it.Entry == review.Recovered || stored) && !g.Started
-	err := x.deliverGrown(ctx, g, in.guest(step.Planned.Value), fresh)
-	if err != nil {
+	x.op.Disks.Successor, x.op.Disks.Erases = it.Carry.Successor, idsOf(it.Erases)
+	if err := x.deliverGrown(ctx, in.guest(step.Prior), in.guest(step.Planned.Value)); err != nil {
 		return unchanged(step), err
 	}
 	rebased, err := x.rebased(ctx, step, drives)
@@ -246,9 +273,9 @@ func (in *instance) recoverCarry(ctx context.Context, step engine.Step) (provide
 	return in.update(ctx, rebased, it)
 }
 
-func (x exchange) deliverGrown(ctx context.Context, g, want guest.Guest, fresh bool) error {
+func (x exchange) deliverGrown(ctx context.Context, g, want guest.Guest) error {
 	drives := x.keptDrives()
-	if err := x.deliver(ctx, g, fresh); err != nil {
+	if err := x.deliver(ctx, g); err != nil {
 		return errors.Join(err, x.stillHeld(g))
 	}
 	for _, name := range drives {
@@ -267,7 +294,8 @@ func (in *instance) stillHeld(g guest.Guest) error {
 	}
 	return fault.New(fault.Remote, "Replace is not finished", "The kept disks of %s are safe: %s.",
 		cmp.Or(g.Name, in.address), keptPlaces(in.carrying)).
-		Then("Run again, which gives them to it. Until then, do not run tofu, and remove no VM in Proxmox.")
+		Then("Run again, which gives them to it. Until then it may be off: " +
+			"do not start it, do not run tofu, and remove no VM in Proxmox.")
 }
 
 func changedSincePlan(g guest.Guest, drive string) error {

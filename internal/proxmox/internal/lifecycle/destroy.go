@@ -43,7 +43,7 @@ func (in *instance) destroy(ctx context.Context, step engine.Step) (provider.Obj
 		s, err = in.lookWhenIdle(ctx, g, began)
 	}
 	if err != nil {
-		return unchanged(step), errors.Join(failure, err, mayBeOff(g, "Its destroy was begun", "finishes that"))
+		return unchanged(step), errors.Join(failure, err, in.halfDestroyed(g))
 	}
 	// A freed VMID is the next to be handed out, so another guest may have it already.
 	if s.lacks(id) || failure == nil && s.outlives(op) {
@@ -54,9 +54,17 @@ func (in *instance) destroy(ctx context.Context, step engine.Step) (provider.Obj
 			Then("Run again.")
 	}
 	if status, _ := in.pve.Status(ctx, s.ref); !status.Running() {
-		failure = errors.Join(failure, mayBeOff(g, "Its destroy was begun", "finishes that"))
+		failure = errors.Join(failure, in.halfDestroyed(g))
 	}
 	return unchanged(step), errors.Join(failure, in.giveUp(ctx, op))
+}
+
+// halfDestroyed tells of a guest that may be off. One that has given its kept disks away must not be started by hand.
+func (in *instance) halfDestroyed(g guest.Guest) error {
+	if in.carrying != nil {
+		return nil
+	}
+	return mayBeOff(g, "Its destroy was begun", "finishes that")
 }
 
 // outlives reports whether what has a destroy's VMID now is something else than the guest that it was for.

@@ -34,7 +34,7 @@ func (x exchange) claimHelper(ctx context.Context, g guest.Guest) (*operation.He
 }
 
 // helperName is no host's name, and says whose the helper is.
-func helperName(g guest.Guest) string { return "fleet-vms-disks-of-" + strconv.Itoa(g.VMID) }
+func helperName(g guest.Guest) string { return guest.HelperPrefix + strconv.Itoa(g.VMID) }
 
 // findHelper returns the helper that is on record, and whether it exists.
 func (x exchange) findHelper(ctx context.Context) (sighting, bool, error) {

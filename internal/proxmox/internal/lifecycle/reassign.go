@@ -185,5 +185,6 @@ func lostTrack(move *operation.Move, gained []string) error {
 		"%s of VMID %d, then %s, was being reassigned to VMID %d. The volumes that this has gained since are [%s]. "+
 			"Nothing is destroyed or erased while that is in doubt.",
 		move.Drive, move.From, move.Volume, move.To, strings.Join(gained, ", ")).
-		Then("Look at both VMIDs' volumes in Proxmox. Take away what else was added there, and run again.")
+		Then("Look at both VMIDs' volumes in Proxmox. Take away what else was added there, and run again. " +
+			"Or put things right by hand, and then forget the guest and adopt it.")
 }

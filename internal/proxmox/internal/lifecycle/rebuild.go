@@ -76,6 +76,10 @@ func (r *rebuilder) prepare(ctx context.Context) (err error) {
 		swaps = append(swaps, operation.Drive{Name: d.Drive, Old: d.Replaces, Volume: d.Made})
 	}
 	record := r.op.Disks
+	moved := func(d operation.Drive) bool { return d.Name == record.Moving.Drive }
+	if record.Moving != nil && !slices.ContainsFunc(swaps, moved) { // This run keeps that drive as it is.
+		record.Moving = nil
+	}
 	// A donor of another source is of no use. One whose volume is on its way is seen to first.
 	if record.Helper != nil && record.Moving == nil && outdates(r.item.Rebuild.Source, record.Source) {
 		record.Helper.Whole = false
@@ -83,10 +87,7 @@ func (r *rebuilder) prepare(ctx context.Context) (err error) {
 	if record.Moving == nil {
 		record.Source = cmp.Or(sourceOfDisks(r.written), record.Source)
 	}
-	record.Swaps, record.Erases, record.Keep = swaps, nil, r.item.KeepDisks
-	for _, v := range r.item.Erases {
-		record.Erases = append(record.Erases, v.ID)
-	}
+	record.Swaps, record.Erases, record.Keep = swaps, idsOf(r.item.Erases), r.item.KeepDisks
 	r.op.Identity, r.op.Node = id, r.vm.Node
 	if !r.item.Rebuild.Swapped {
 		r.op.Step = operation.Swap
@@ -106,6 +107,11 @@ func (r *rebuilder) renew(ctx context.Context) (provider.Object, error) {
 }
 
 func (r *rebuilder) swapAll(ctx context.Context) error {
+	if r.op.Disks.Moving != nil { // Its end swaps a drive, and someone may have started the guest since.
+		if err := r.goDown(ctx); err != nil {
+			return err
+		}
+	}
 	if _, err := r.settleMove(ctx); err != nil {
 		return err
 	}
@@ -188,7 +194,7 @@ func (r *rebuilder) swap(ctx context.Context, d review.NewDisk) error {
 	return r.record(ctx)
 }
 
-// newLine returns the line that has Proxmox make a drive's volume. It has the old one's options, which the update mends.
+// newLine returns the line that has Proxmox make a drive's volume, with the old one's options. The update mends those.
 func (r *rebuilder) newLine(d review.NewDisk, config api.Config) []string {
 	line := []string{d.Store + ":" + strconv.Itoa(max(d.SizeGB, 1))}
 	switch d.Origin {
@@ -230,7 +236,9 @@ func (r *rebuilder) isUntouched(ctx context.Context) bool {
 	config, err := r.options(ctx, r.vm)
 	busy, unlisted := r.pve.Running(ctx, r.vm.Ref())
 	swapped := func(d operation.Drive) bool { return config.Volume(d.Name) != d.Old }
-	return err == nil && unlisted == nil && len(busy) == 0 && !slices.ContainsFunc(r.op.Disks.Swaps, swapped)
+	displaced := func(volume string) bool { return guest.UnusedKey(config, volume) != "" } // by an earlier run too
+	return err == nil && unlisted == nil && len(busy) == 0 &&
+		!slices.ContainsFunc(r.op.Disks.Swaps, swapped) && !slices.ContainsFunc(r.op.Disks.Erases, displaced)
 }
 
 // resume has the rest of the plan written, and the guest started. From here on it

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"fleet.vms/internal/fault"
@@ -44,10 +43,10 @@ func (a *Adapter) SurveyDisks(r *review.Review, policy review.Policy) {
 		}
 	}
 	for _, it := range r.Items {
-		if planned[it.Key()] != it {
+		if !it.Guest {
 			continue
 		}
-		if policy.Rebuilds != nil && policy.Rebuilds(it.Addr) {
+		if it.Deposed == "" && policy.Rebuilds != nil && policy.Rebuilds(it.Addr) {
 			r.Refusals.Add(askRebuild(it))
 		}
 		// A template that is replaced along with its clones has no data of theirs.
@@ -112,52 +111,33 @@ func openRebuild(op *operation.Operation) review.OpenRebuild {
 	for _, d := range op.Disks.Swaps {
 		open.Disks = append(open.Disks, review.NewDisk{Drive: d.Name, Replaces: d.Old, Made: d.Volume})
 	}
-	if helper := op.Disks.Helper; helper != nil {
-		open.Donor = helper.VMID
-	}
 	return open
-}
-
-func (a *Adapter) surveyCarry(r *review.Review, it *review.Item, op *operation.Operation) {
-	if it == nil || a.opts.Mode == engine.Adopt || isOnlyMoved(it) {
-		at, _ := op.Addr()
-		r.Warnings.Add(fault.New(fault.State, "Replace is not finished",
-			"%s began to replace %s, and its kept disks are not back yet: %s.", op.Record.Who, at, keptPlaces(op)).
-			Then("A run for that guest finishes it, while the configuration has it."))
-		return
-	}
-	if it.Action == plan.Forget {
-		a.abandon(r, it, op)
-		return
-	}
-	own := a.recordsOf(it.Key())
-	if own.carrying != nil { // likewise
-		if own.carrying.Record.Time.After(op.Record.Time) {
-			own.carrying, op = op, own.carrying
-		}
-		a.end(own.carrying)
-	}
-	own.carrying, it.Carry = op, &review.Carry{Node: op.Node}
-	var names []string
-	for _, d := range op.Disks.Kept {
-		it.Carry.Disks = append(it.Carry.Disks, review.Volume{ID: d.Volume, Drive: d.Name, Size: d.Size})
-		names = append(names, d.Name)
-	}
-	it.Reasons = append(it.Reasons, review.Reason{Kind: review.CarryBegun, Details: names})
 }
 
 // abandon has an operation end with the change that takes its guest out of the state.
 func (a *Adapter) abandon(r *review.Review, it *review.Item, op *operation.Operation) {
 	own := a.recordsOf(it.Key())
 	own.abandons = append(own.abandons, op)
-	if helper := op.Disks.Helper; helper != nil {
-		f := fault.New(fault.State, "A helper VM stays behind",
-			"The %s of %s was not finished, and VMID %d on %s may hold volumes for it.",
-			op.Record.Kind, it.Name(), helper.VMID, helper.Node).
-			Then("Reassign what you need from it in Proxmox, and then remove it.")
-		f.VM = it.VM
-		r.Warnings.Add(f)
+	if op.Disks.Helper != nil {
+		r.Warnings.Add(staysBehind(it, op))
 	}
+}
+
+// staysBehind tells of the helper of an operation that is given up.
+func staysBehind(it *review.Item, op *operation.Operation) *fault.Fault {
+	helper := op.Disks.Helper
+	f := fault.New(fault.State, "A helper VM stays behind",
+		"The rebuild of %s is given up. VMID %d on %s, if it was made, has only new disks for it.",
+		it.Name(), helper.VMID, helper.Node).
+		Then("Remove that VM in Proxmox.")
+	if op.Is(operation.Carry) {
+		f = fault.New(fault.State, "A helper VM stays behind",
+			"The replace of %s is given up, and VMID %d on %s may still hold its kept disks: %s.",
+			it.Name(), helper.VMID, helper.Node, keptPlaces(op)).
+			Then("Reassign what you need from that VM in Proxmox, and then remove it.")
+	}
+	f.VM = it.VM
+	return f
 }
 
 // askRebuild has an item rebuilt, unless the roll that the run takes over has done that. It returns why it can't be.
@@ -174,7 +154,8 @@ func askRebuild(it *review.Item) error {
 		next = "Run with vms_state=present and vms_allow=" + it.Handle() + ":replace. " +
 			"That gives it new disks too, and heeds vms_keep_disks."
 	case it.Reverts && (it.OpenRebuild == nil || it.OpenRebuild.Stage != review.Swapped):
-		why, next = "an earlier run has not finished putting its old settings back", "First run for it with vms_state=present."
+		why = "an earlier run has not finished putting its old settings back"
+		next = "First run for it with vms_state=present."
 	case g.Container:
 		why = "it is a container, whose root disk Proxmox fills only when it makes one"
 		next = "Destroy it, and make it again."
@@ -212,6 +193,9 @@ func (a *Adapter) openRoll(ctx context.Context, items []*review.Item) error {
 			met[op.Disks.Roll] = true
 		case it.OpenRebuild.Stage == review.Due:
 			a.end(op)
+			if op.Disks.Helper != nil {
+				a.opts.Log.Warn(staysBehind(it, op))
+			}
 		}
 	}
 	for _, op := range a.exchanges {
@@ -276,12 +260,4 @@ func (in *instance) catchUpOnDisks(ctx context.Context, g guest.Guest) error {
 		}
 	}
 	return nil
-}
-
-func keptPlaces(op *operation.Operation) string {
-	var places []string
-	for _, drive := range op.Disks.Kept {
-		places = append(places, drive.Name+" as "+drive.Volume)
-	}
-	return strings.Join(places, ", ")
 }

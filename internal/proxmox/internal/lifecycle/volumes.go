@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -16,6 +17,7 @@ import (
 	"fleet.vms/internal/proxmox/internal/gateway"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
+	"fleet.vms/internal/review"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/provider"
 )
@@ -49,7 +51,11 @@ func (x exchange) losing(g guest.Guest, slot string, call func() error) error {
 // With the digest, it refuses if anything has changed since the guest was read.
 func (x exchange) put(ctx context.Context, g guest.Guest, read api.Config, drive string, line []string) error {
 	params := url.Values{drive: {strings.Join(line, ",")}, "digest": {read.Get("digest")}}
-	return x.losing(g, drive, func() error { return x.task(ctx, g, http.MethodPost, "/config", params, longestMove) })
+	return x.writeSlot(ctx, g, drive, params)
+}
+
+func (x exchange) writeSlot(ctx context.Context, g guest.Guest, slot string, params url.Values) error {
+	return x.losing(g, slot, func() error { return x.task(ctx, g, http.MethodPost, "/config", params, longestMove) })
 }
 
 // growTo grows a disk that is smaller than so many gigabytes.
@@ -76,8 +82,8 @@ func (x exchange) eraseUnused(ctx context.Context, g guest.Guest) error {
 		}
 		if key := guest.UnusedKey(config, volume); key != "" {
 			params := url.Values{"delete": {key}, "digest": {config.Get("digest")}}
-			err := x.losing(g, key, func() error { return x.task(ctx, g, http.MethodPost, "/config", params, longestMove) })
-			if err != nil {
+			err := x.writeSlot(ctx, g, key, params)
+			if err != nil && !x.isErased(ctx, g, volume) {
 				return fault.New(fault.Remote, "Old volume was not erased",
 					"%s has all its disks, and still has %s as %s: %w.", label(g), volume, key, err).
 					Then("Mend the cause and run the same command again, which only erases that.")
@@ -89,6 +95,22 @@ func (x exchange) eraseUnused(ctx context.Context, g guest.Guest) error {
 		}
 	}
 	return nil
+}
+
+// isErased reports whether a call that failed has erased an unused volume after all.
+func (x exchange) isErased(ctx context.Context, g guest.Guest, volume string) bool {
+	if ctx.Err() != nil || x.awaitTasks(ctx, g, time.Now()) != nil {
+		return false
+	}
+	config, err := x.options(ctx, g)
+	return err == nil && guest.UnusedKey(config, volume) == ""
+}
+
+func idsOf(volumes []review.Volume) (ids []string) {
+	for _, v := range volumes {
+		ids = append(ids, v.ID)
+	}
+	return ids
 }
 
 // rebased returns an update with the drives that were exchanged as they are now, on both
@@ -120,7 +142,8 @@ func withVolumes(v, source cty.Value, drives []string) cty.Value {
 	disks := blocks(v, "disk")
 	for i, name := range interfaces(v) {
 		if at := slices.Index(interfaces(source), name); at >= 0 && slices.Contains(drives, name) {
-			disks[i] = withFrom(disks[i], blocks(source, "disk")[at], "path_in_datastore", "file_format", "size")
+			now := blocks(source, "disk")[at]
+			disks[i] = withFrom(disks[i], now, "datastore_id", "path_in_datastore", "file_format", "size")
 		}
 	}
 	if len(disks) == 0 {

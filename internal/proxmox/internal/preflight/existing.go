@@ -25,7 +25,7 @@ func (s *subject) existing(ctx context.Context) {
 	}
 	s.config = config
 	s.halfRebuilt()
-	s.awaitsCarry()
+	s.awaitsCarry(ctx)
 	if !s.hasWork() {
 		return
 	}

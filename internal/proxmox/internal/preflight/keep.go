@@ -43,9 +43,9 @@ func (s *subject) keepNamed() bool {
 			s.cantKeep(drive, "the plan detaches it", "Have its configuration name that disk.")
 		}
 	}
-	if len(lacks) > 0 {
-		s.refuse(fault.New(fault.Guard, "No such disk to keep", "vms_keep_disks names %s, but the disks of %s are: %s.%s",
-			some(lacks), s.name(), strings.Join(has, ", "), fault.Hint(lacks[0], has)).
+	if len(lacks) > 0 { // No name is suggested: the nearest may well be the system's disk.
+		s.refuse(fault.New(fault.Guard, "No such disk to keep", "vms_keep_disks names %s, but the disks of %s are: %s.",
+			some(lacks), s.name(), strings.Join(has, ", ")).
 			Then("Correct vms_keep_disks: each disk that it does not name is erased. " +
 				"Guests with other disks need a run of their own."))
 	}
@@ -120,6 +120,9 @@ func (s *subject) fitsSuccessor(kept review.Volume) {
 		}
 	}
 	switch {
+	case want.Volume != "" && (v.owner() == s.before.VMID || !s.before.Exists):
+		s.cantKeep(v.key, "its path_in_datastore names a volume, and a kept one gets another name",
+			"Take path_in_datastore out of that disk's block.")
 	case want.Volume != "": // the new guest attaches it by its name
 	case !configured && s.clones() && (len(s.after.Disks) == 0 || !driveKey.MatchString(v.key)):
 	case !configured:
@@ -150,35 +153,5 @@ func (s *subject) heldBySnapshots(ctx context.Context, volumes []review.Volume, 
 	}
 	if len(drives) > 0 {
 		s.refuseForSnapshots(verb+" the volume of "+strings.Join(drives, ", "), names, "")
-	}
-}
-
-// awaitsCarry checks that the guest can be given the disks that an earlier replace has taken off its predecessor.
-// They are kept whatever this run's vms_keep_disks says.
-func (s *subject) awaitsCarry() {
-	if s.Carry == nil {
-		return
-	}
-	s.Keeps = slices.Clone(s.Carry.Disks)
-	all := some(s.keptDrives())
-	missing := slices.ContainsFunc(s.Keeps, func(v review.Volume) bool { return s.config.Volume(v.Drive) != v.ID })
-	s.Notes = slices.DeleteFunc(s.Notes, func(n review.Note) bool {
-		return n.Kind == review.ComesBackBlank && s.keeps(n.Subjects[0])
-	})
-	switch {
-	case s.Action == plan.Delete || s.Rebuild != nil:
-		s.cantKeep(all, "the replace that began to carry that over is not finished",
-			"First run for it with vms_state=present.")
-	case s.before.Exists && s.before.Node != s.Carry.Node: // Our own migration would come too late.
-		s.cantKeep(all, "it has left node "+s.Carry.Node+", where its replace was begun",
-			"Migrate it back there in Proxmox, and run again.")
-	case s.after.Node != s.Carry.Node:
-		s.cantKeep(all, "that waits for it on node "+s.Carry.Node, "Give it that node until this is finished.")
-	case s.Action == plan.Create:
-		for _, v := range s.Keeps {
-			s.fitsSuccessor(v)
-		}
-	case s.Action != plan.Replace && s.Running && missing:
-		s.cantKeep(all, "it has been started without that", "Shut it down in Proxmox, and run again.")
 	}
 }

@@ -151,7 +151,7 @@ func (s *subject) ask(ctx context.Context) {
 		s.readPower(ctx)
 		s.existing(ctx)
 	} else {
-		s.awaitsCarry()
+		s.awaitsCarry(ctx)
 	}
 	if s.Rebuild != nil && s.failure == nil {
 		s.rebuild(ctx, nodes)

@@ -78,7 +78,9 @@ func (s *subject) asCreated(ctx context.Context, nodes []api.Node) (map[string]r
 			delete(made, want.Interface)
 			continue
 		}
-		d.Drive, d.Store, d.SizeGB = want.Interface, want.Store, want.SizeGB
+		// Under ignore_changes the plan has the old disk's store and size.
+		d.Drive, d.Store = want.Interface, cmp.Or(block.Get("datastore_id").Text(), want.Store)
+		d.SizeGB = cmp.Or(block.Get("size").Int(), want.SizeGB)
 		d.Format = cmp.Or(block.Get("file_format").Text(), d.Format)
 		if !inherited && !s.keeps(d.Drive) {
 			s.fill(ctx, &d, block)

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -88,13 +89,18 @@ func (s *subject) keepsAsBegun() bool {
 }
 
 // halfRebuilt fails a guest that a run with no rebuild would start on some old disks and some new ones.
+// One that has only its old disks, still or again, counts as not begun, so that the run gives its rebuild up.
 func (s *subject) halfRebuilt() {
 	open := s.openRebuild()
-	if open == nil || open.Stage != review.Swapping || s.Rebuild != nil || s.Destroys() {
+	if open == nil || open.Stage == review.Finished || s.Rebuild != nil || s.Destroys() {
 		return
 	}
-	if open.Donor == 0 && !slices.ContainsFunc(open.Disks, s.wasSwapped) {
+	// A run that asked for another source has recorded new disks as old ones, so a displaced volume counts too.
+	displaced := func(volume string) bool { return guest.UnusedKey(s.config, volume) != "" }
+	if !slices.ContainsFunc(open.Disks, s.wasSwapped) && !slices.ContainsFunc(open.Erases, displaced) {
 		open.Stage = review.Due
+	}
+	if open.Stage != review.Swapping {
 		return
 	}
 	keep := ""
@@ -103,5 +109,21 @@ func (s *subject) halfRebuilt() {
 	}
 	s.fail(fault.New(fault.State, "VM is half rebuilt",
 		"%s began to rebuild %s, and did not finish. This run leaves it alone.", open.Who, s.name()).
-		Then("Finish that with vms_state=rebuilt, vms_allow=%s:rebuild%s.", s.Handle(), keep))
+		Then("Finish that with vms_state=rebuilt, vms_allow=%s:rebuild%s. "+
+			"Or give it up: attach %s again in Proxmox, and repeat this run.", s.Handle(), keep, s.oldPlaces(open)))
+}
+
+// oldPlaces tells where the volumes were that a rebuild has displaced.
+func (s *subject) oldPlaces(open *review.OpenRebuild) string {
+	var places []string
+	for _, volume := range open.Erases {
+		if guest.UnusedKey(s.config, volume) == "" {
+			continue
+		}
+		if i := slices.IndexFunc(open.Disks, func(d review.NewDisk) bool { return d.Replaces == volume }); i >= 0 {
+			volume += " at " + open.Disks[i].Drive
+		}
+		places = append(places, volume)
+	}
+	return cmp.Or(strings.Join(places, " and "), "its old disks alone")
 }
