@@ -21,7 +21,8 @@ func ParseKeepDisks(items []string) ([]string, error) {
 	var faults fault.List
 	for name := range strings.FieldsFuncSeq(strings.ToLower(strings.Join(items, ",")), isSeparator) {
 		if !diskName.MatchString(name) {
-			faults.Add(fault.New(fault.Request, "Invalid vms_keep_disks", "%.80q is not the interface of a disk.", name).
+			faults.Add(fault.New(fault.Request, "Invalid vms_keep_disks",
+				"%.80q is not the interface of a disk.", name).
 				Then("Name each disk as Proxmox does, as in scsi2, virtio1 or efidisk0."))
 		}
 		names = append(names, name)
@@ -36,8 +37,8 @@ func (j *judge) rebuilt(it *review.Item) {
 	if it.Rebuild == nil && !it.WasRebuilt || j.allows(it, rebuild) || it.WasRebuilt {
 		return
 	}
-	j.refuse(it, fault.New(fault.Guard, "Rebuild needs consent", "%s would get new disks. That erases %s, and keeps %s.",
-		subject(it), volumes(it.Erases), volumes(it.Keeps)).
+	j.refuse(it, fault.New(fault.Guard, "Rebuild needs consent",
+		"%s would get new disks. That erases %s, and keeps %s.", subject(it), volumes(it.Erases), volumes(it.Keeps)).
 		Then("Name each disk that is to stay in vms_keep_disks, and consent with vms_allow=%s.",
 			j.narrowest(it, rebuild)))
 }
@@ -70,8 +71,9 @@ func openRebuilds(r *review.Review, policy review.Policy) (v Verdict) {
 			f = fault.New(fault.State, "Rebuild is given up", "A run of %s was to rebuild %s, which has its old disks.",
 				open.Who, open.Name).Then("Applying this plan gives that up. To rebuild it, run that command again.")
 		} else if open.Stage == review.Due {
-			f = fault.New(fault.State, "Rebuild is not finished", "A run of %s was to rebuild %s, and did not get to it.",
-				open.Who, open.Name).Then(finish + " An apply for it with vms_state=present gives that up.")
+			f = fault.New(fault.State, "Rebuild is not finished",
+				"A run of %s was to rebuild %s, and did not get to it.", open.Who, open.Name).
+				Then(finish + " An apply for it with vms_state=present gives that up.")
 		}
 		f.VM = open.Name
 		// A later batch of the play may still get to it, and a guest that fails has been told of already.

@@ -127,7 +127,8 @@ resource "proxmox_haresource" "a" {
 
 func TestARebuildOfACloneTakesItsTemplatesDisks(t *testing.T) {
 	for name, c := range map[string]struct{ node, full, base string }{
-		"in place": {"pve1", "true", ""}, "linked": {"pve1", "false", "base-901-"}, "another node": {"pve2", "true", ""},
+		"in place": {"pve1", "true", ""}, "linked": {"pve1", "false", "base-901-"},
+		"another node": {"pve2", "true", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := flat(t, `
@@ -242,7 +243,7 @@ resource "proxmox_virtual_environment_vm" "a" {
   lifecycle { ignore_changes = [disk] }
 }`, values{"store": "local-zfs", "size": 30})
 	f.Vars["value"] = values{"store": "local-lvm", "size": 10}
-	f.Sim.Inject(pvesim.Fault{Method: "POST", Path: "/config", Skip: 1, When: pvesim.After}) // the erase is not answered
+	f.Sim.Inject(pvesim.Fault{Method: "POST", Path: "/config", Skip: 1, When: pvesim.After}) // the erase
 	f.Apply(rebuild(justA)...).OK()
 	if line := f.Guest("a").Config["scsi0"]; !strings.HasPrefix(line, "local-lvm:") || !strings.Contains(line, "=10G") {
 		t.Errorf("scsi0 is %s", line)

@@ -168,6 +168,7 @@ func TestADonorsDiskThatIsOnItsWay(t *testing.T) {
 		f := flat(t, linkedClone, 900)
 		was := f.Disks("a")
 		killedAt(t, f, "/move_disk")
+		f.Sim.Set(100, map[string]string{"ide2": "local-zfs:cloudinit"}) // Like a backup, it is no reassigned volume.
 		f.Sim.SetRunning(100, true)
 		f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
 			if g, _ := f.Sim.Guest(r.VMID); g.Running && r.Params["scsi0"] != "" {

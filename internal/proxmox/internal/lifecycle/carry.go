@@ -70,7 +70,8 @@ func (in *instance) openCarry(it *review.Item, g guest.Guest, s sighting) error 
 			in.carrying.Disks = &operation.Disks{Boot: s.config.Get("boot")}
 		}
 		in.carrying.Disks.Kept = append(in.carrying.Disks.Kept, operation.Drive{
-			Name: v.Drive, Volume: v.ID, Size: v.Size, Options: strings.Join(guest.DriveOptions(s.config, v.Drive), ","),
+			Name: v.Drive, Volume: v.ID, Size: v.Size,
+			Options: strings.Join(guest.DriveOptions(s.config, v.Drive), ","),
 		})
 	}
 	return nil
@@ -216,7 +217,8 @@ func (in *instance) withPlaceholders(ctx context.Context, step engine.Step) engi
 	var inherited api.Config
 	if isClone(g) {
 		var err error
-		if inherited, err = in.pve.Config(ctx, sourceOf(g)); err != nil || g.Value.Get("clone", "snapshot_name").Text() != "" {
+		inherited, err = in.pve.Config(ctx, sourceOf(g))
+		if err != nil || g.Value.Get("clone", "snapshot_name").Text() != "" {
 			return step // Its source may have that disk, which can't shrink.
 		}
 	}

@@ -133,7 +133,10 @@ func (x exchange) settleMove(ctx context.Context) (moved bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	gained = slices.DeleteFunc(gained, func(id string) bool { return slices.Contains(move.Known, id) })
+	// A store also lists a VMID's backups and saved memory, but Proxmox names a reassigned volume vm-VMID-disk-N.
+	gained = slices.DeleteFunc(gained, func(id string) bool {
+		return slices.Contains(move.Known, id) || !strings.Contains(id, "vm-"+strconv.Itoa(move.To)+"-disk-")
+	})
 	switch {
 	case len(gained) == 0 && slices.Contains(stayed, move.Volume):
 	case len(gained) == 1 && !slices.Contains(stayed, move.Volume):

@@ -163,7 +163,8 @@ func askRebuild(it *review.Item) error {
 		why, next = "only a "+guest.VMType+" that is no template can be", "Leave it out of this run."
 	}
 	if why != "" {
-		f := fault.New(fault.Guard, "VM can't be rebuilt", "%s is to be rebuilt, but %s.", it.Name(), why).Then("%s", next)
+		f := fault.New(fault.Guard, "VM can't be rebuilt", "%s is to be rebuilt, but %s.", it.Name(), why).
+			Then("%s", next)
 		f.VM, f.Address = it.VM, it.Addr.String()
 		return f
 	}

@@ -83,7 +83,7 @@ func (s *subject) keepsAsBegun() bool {
 	case len(late) > 0:
 		s.refuse(fault.New(fault.Guard, "Disk to keep is new already",
 			"%s began to rebuild %s, which has a new %s by now.", open.Who, s.name(), some(late)).
-			Then("If the old volume is still among its unused disks, attach it there again in Proxmox. Then run again."))
+			Then("If the old volume is still among its unused disks, attach it there in Proxmox, and run again."))
 	}
 	return len(dropped)+len(late) == 0
 }
