@@ -155,6 +155,9 @@ func (x exchange) settleMove(ctx context.Context) (moved bool, err error) {
 func (x exchange) arrive(ctx context.Context, from, to guest.Guest, volume string) error {
 	move := x.op.Disks.Moving
 	drive := x.op.Disks.Drive(move.Drive)
+	if err := x.awaitTasks(ctx, to, time.Now()); err != nil { // A run that died may still be attaching it.
+		return err
+	}
 	target, err := x.options(ctx, to)
 	if err != nil {
 		return err
