@@ -2,6 +2,7 @@ package disks_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,7 +17,8 @@ var replaceA = []string{"a", "--allow=a:replace", keepData}
 func guardData(t *testing.T, f *testkit.Fleet, data int) pvesim.Hooks {
 	return pvesim.Hooks{Before: func(r pvesim.Request) {
 		for _, v := range f.Sim.Volumes() {
-			if v.Data == data && r.Method == "DELETE" && strings.HasSuffix(r.Path, fmt.Sprint("/qemu/", v.VMID)) {
+			destroys := r.Method == http.MethodDelete && strings.HasSuffix(r.Path, fmt.Sprint("/qemu/", v.VMID))
+			if v.Data == data && destroys {
 				t.Errorf("VMID %d is destroyed while it owns %s", v.VMID, v.ID)
 			}
 		}
