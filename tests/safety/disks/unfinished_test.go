@@ -180,3 +180,19 @@ func TestADonorsDiskThatIsOnItsWay(t *testing.T) {
 		settled(t, f)
 	})
 }
+
+func TestHADoesNotStartAHalfRebuiltGuest(t *testing.T) {
+	f := flat(t, strings.Replace(pinnedClone, "var.value", "900", 1)+`
+resource "proxmox_haresource" "a" {
+  count       = var.value
+  resource_id = "vm:300"
+  state       = "started"
+}`, 0)
+	f.Vars["value"] = 1
+	f.Apply("--all").OK()
+	f.Sim.Inject(pvesim.Fault{Method: "POST", Path: "/config", Skip: 1})
+	fails(t, f.Apply(rebuild(justA)...), "VM is half rebuilt")
+	f.Sim.Reset()
+	says(t, f.Apply("--all"), "VM is half rebuilt")
+	f.NoWrites()
+}

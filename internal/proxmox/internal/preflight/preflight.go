@@ -204,6 +204,12 @@ func setAside(r *review.Review, subjects []*subject) {
 		if s.failure != nil {
 			failed[s.Change] = s.failure
 		}
+		for _, companion := range s.companions {
+			// An HA entry need not refer to its guest, and would start it as it is.
+			if s.failure != nil && s.OpenRebuild != nil && companion.Changes() {
+				failed[companion.Change] = s.failure
+			}
+		}
 	}
 	for spreading := len(failed) > 0; spreading; {
 		spreading = false
