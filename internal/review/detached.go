@@ -7,6 +7,8 @@ type FormerDisk struct {
 	ID     string `json:"volume"` // as in local-zfs:vm-100-disk-0
 	SizeGB int    `json:"size_gb"`
 	Kind   string `json:"kind,omitempty"` // of an EFI disk or a TPM, which is fixed when its volume is made
+	// ByHand is set if only the state tells of it, so that the disk may have been moved before it was detached.
+	ByHand bool `json:"by_hand,omitempty"`
 }
 
 // Doubt is a drive that would get a blank volume, while one of the guest's unused volumes may be what it had before.

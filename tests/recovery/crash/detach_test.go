@@ -119,6 +119,19 @@ func TestAVolumeOfUnknownOriginIsNeitherAttachedNorPassedOver(t *testing.T) {
 	sound(t, f)
 }
 
+func TestTheSourceOfADiskThatWasMovedAndDetachedByHandIsNotAttached(t *testing.T) {
+	onlyWhole(t)
+	f := newFleet(t)
+	stale := withADataDisk(f, "scsi2")
+	f.Sim.Set(stale.VMID, map[string]string{"scsi2": ""})
+	f.Sim.Set(stale.VMID, map[string]string{"scsi2": "local-lvm:2"})
+	moved := diskAt(f, "scsi2")
+	f.Sim.Set(stale.VMID, map[string]string{"scsi2": ""})
+	f.Sim.Reset()
+	f.Apply("a").Refused("Disk would come back blank", stale.ID, moved.ID)
+	f.NoWrites()
+}
+
 func TestABlankDiskBesideAnUnusedOne(t *testing.T) {
 	f := newFleet(t)
 	withADataDisk(f, "scsi2")

@@ -40,7 +40,7 @@ func TestARefusedStartGoesBackAndStopsTheRoll(t *testing.T) {
 		}
 	}})
 	o := f.Apply("--all").Refused(reverted, "QEMU exited with code 1", "Restart skipped",
-		"scsi0, which has grown to 40G", "the new disk scsi2, which stays attached")
+		"scsi0, which has grown to 40G", "the added disk scsi2, which stays attached")
 	down := takenDown(f)
 	if len(down) != 1 {
 		t.Fatalf("%q were taken down by %v", down, o)
@@ -122,6 +122,25 @@ func TestAGuestUnderHAGoesBack(t *testing.T) {
 	if state := f.Guest("a").HASettings["state"]; state != "started" {
 		t.Errorf("its HA entry asks for %q", state)
 	}
+}
+
+// The HA manager tries a start that has failed on another node, before it gives the guest up.
+func TestAGuestThatHAMovesBetweenItsStartsGoesBack(t *testing.T) {
+	onlyWhole(t)
+	f := madeFleet(t, "a")
+	smallNode(f)
+	f.Sim.SetNode("pve2", pvesim.NodeLayout{MemoryMB: 32768, Bridges: []pvesim.Bridge{{Name: "vmbr0"}}})
+	f.Sim.Edit(f.Guest("a").VMID, func(g *pvesim.Guest) { g.HA = true })
+	was := f.Guest("a")
+	f.VMs["a"]["memory_mb"] = tooMuch
+	f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
+		if g := f.Guest("a"); g.HAError && g.Node == "pve1" {
+			f.Sim.Move(g.VMID, "pve2")
+		}
+	}})
+	failsAlone(t, f.Apply("a"), "a", reverted, "its migration to pve2")
+	runsAsBefore(t, f, was)
+	owesNothing(t, f)
 }
 
 func TestAContainerGoesBack(t *testing.T) {
@@ -298,7 +317,8 @@ func TestEveryKindOfSettingGoesBack(t *testing.T) {
 			refuseStarts(f, func(g pvesim.Guest) bool { return g.Config["cores"] == "4" })
 			o := f.Apply("--all").HostFailed(reverted)
 			says(t, o, "scsi0, which has grown to 12G", "its password")
-			if said := o.Stdout + o.Stderr; strings.Contains(said, "secret") || strings.Contains(said, "someone else") {
+			said := o.Stdout + o.Stderr
+			if strings.Contains(said, "secret") || strings.Contains(said, "someone else") {
 				t.Errorf("got %v", o)
 			}
 			runsAsBefore(t, f, was, "scsi0", "cipassword")

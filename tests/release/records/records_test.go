@@ -64,6 +64,21 @@ func TestDeferredRestartsAreDone(t *testing.T) {
 	wantDeferredDone(t, f)
 }
 
+func TestADeferredRestartThatIsRefusedGoesBack(t *testing.T) {
+	f := open(t, "restart-deferred")
+	f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
+		if strings.HasSuffix(r.Path, "/status/start") && f.Guest("a").Config["cores"] == "4" {
+			f.Sim.Inject(pvesim.Fault{Path: "/status/start", When: pvesim.InTask, Message: "kvm: no way"})
+		}
+	}})
+	f.Sim.Set(f.Guest("a").VMID, map[string]string{"smp": "1"}) // someone else's, and pending too
+	wantWords(t, f.Apply("a").HostFailed("runs on its old settings again (cores)"), "an earlier release wrote")
+	if g := f.Guest("a"); !g.Running || g.Config["cores"] != "2" || g.Config["smp"] != "1" {
+		t.Errorf("got %+v", g)
+	}
+	wantWords(t, f.Plan("a").OK(), "cores 2 -> 4")
+}
+
 func wantDeferredDone(t *testing.T, f *testkit.Fleet) {
 	t.Helper()
 	wantPower(t, f, "a", "shutdown", "start")

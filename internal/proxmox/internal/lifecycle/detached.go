@@ -63,8 +63,10 @@ func (a *Adapter) RecallDetached(ctx context.Context, items []*review.Item) {
 		}
 		former := a.recallDisks(a.opts.Servers.Endpoints(ctx).Endpoint(it.Provider), before)
 		for _, d := range stored.Disks {
+			disk := review.FormerDisk{Drive: d.Interface, ID: d.ID(), SizeGB: d.SizeGB}
 			if _, attached := before.Disk(d.Interface); d.Volume != "" && !attached {
-				former.add(review.FormerDisk{Drive: d.Interface, ID: d.ID(), SizeGB: d.SizeGB})
+				disk.ByHand = !slices.Contains(former.Disks, disk)
+				former.add(disk)
 			}
 		}
 		for _, d := range before.Disks {

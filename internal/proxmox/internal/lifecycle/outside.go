@@ -141,7 +141,7 @@ func (a *Adapter) surveyOutsider(
 		o.Excused = true
 		a.excuse(op, &now)
 	}
-	if now.ended() && (!op.OnTrial || o.Excused) { // else its own run still needs the way back
+	if now.ended() && (!op.OnTrial || o.Excused) && !now.unseen { // else its own run still needs the way back
 		a.end(op)
 	}
 	o.Owed = now.owed || now.off
@@ -164,7 +164,7 @@ func (a *Adapter) AwaitBack(ctx context.Context, o *review.Outsider) (back bool,
 	if api.IsDenied(waited) {
 		a.opts.Log.Warn(notSeenBack(r.guest, o.Name(), waited))
 	}
-	if waited == nil && now.ended() && !r.op.OnTrial {
+	if waited == nil && now.ended() && !r.op.OnTrial && !now.unseen {
 		err = a.close(ctx, r.op)
 	}
 	return waited == nil, err

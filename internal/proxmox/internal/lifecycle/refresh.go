@@ -40,6 +40,9 @@ func (a *Adapter) Refresh(ctx context.Context, r *engine.Remote, stored provider
 	if err := in.catchUpOnDisks(ctx, g); err != nil {
 		return in.none(), err
 	}
+	if stored.Value, err = in.catchUpOnRevert(ctx, stored.Value); err != nil {
+		return in.none(), err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ask := in.askAhead(ctx, g)

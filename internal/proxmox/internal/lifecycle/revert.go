@@ -29,6 +29,7 @@ type revert struct {
 	status  api.Status
 	way     operation.WayBack
 	refused map[string]string // the old values that Proxmox did not take, each with its reason
+	vetted  []string          // the volumes that vetVolumes has seen
 }
 
 // newRevert returns the operation that takes back what a restart was for. why is a sentence.
@@ -59,7 +60,9 @@ func (v *revert) look(ctx context.Context) error {
 		return exchanged(v.guest)
 	}
 	v.guest.Node, v.config, v.status = s.ref.Node, s.config, status
-	v.way = v.op.Undo.WayBack(s.ref, s.config, v.op.Step == operation.Bare)
+	bare := v.op.Step == operation.Bare
+	v.vetVolumes(ctx, v.op.Undo.WayBack(s.ref, s.config, bare).Takes)
+	v.way = v.op.Undo.WayBack(s.ref, s.config, bare)
 	for _, key := range slices.Sorted(maps.Keys(v.refused)) {
 		delete(v.way.Writes, key)
 		v.way.Back = slices.DeleteFunc(v.way.Back, func(other string) bool { return other == key })

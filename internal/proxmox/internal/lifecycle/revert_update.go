@@ -178,35 +178,3 @@ func (r *updater) awaitReverted(ctx context.Context, v *revert, value cty.Value)
 	r.remote.Aside(func() { err = r.supervisor.AwaitReady(ctx, r.item, value) })
 	return value, err
 }
-
-// unreadIfUnset are the attributes that the provider's read leaves as they were, if Proxmox lacks their option.
-var unreadIfUnset = map[string]string{"hotplug": "hotplug", "scsihw": "scsi_hardware"}
-
-// readReverted returns the guest as it is after a revert. The provider reads only the disks that it is given.
-func (r *updater) readReverted(ctx context.Context, v *revert) (provider.Object, error) {
-	seed := unchanged(r.step)
-	seed.Value = with(seed.Value, attributes{"node_name": cty.StringVal(v.guest.Node)})
-	if v.guest.Container {
-		return r.reread(ctx, seed)
-	}
-	for option, attribute := range unreadIfUnset {
-		if _, written := v.op.Undo.Edits[option]; written && v.config.Get(option) == "" {
-			seed.Value = with(seed.Value, attributes{attribute: cty.NullVal(cty.String)})
-		}
-	}
-	there, _, unknown := compare(attached(v.config), interfaces(seed.Value))
-	disks := blocks(withDisks(seed.Value, there), "disk")
-	planned := cty.UnknownAsNull(r.step.Planned.Value)
-	for _, name := range unknown {
-		if _, written := v.op.Undo.Edits[name]; !written {
-			continue
-		}
-		disk := newBlock(seed.Value, "disk", attributes{"interface": cty.StringVal(name)})
-		if i := slices.Index(interfaces(planned), name); i >= 0 {
-			disk = blocks(planned, "disk")[i]
-		}
-		disks = append(disks, disk)
-	}
-	seed.Value = withBlocks(seed.Value, "disk", disks...)
-	return r.reread(ctx, seed)
-}

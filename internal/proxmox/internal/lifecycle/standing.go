@@ -27,6 +27,7 @@ type standing struct {
 	going  bool // a task is taking it down
 	uptime time.Duration
 	denial error // it counts as down only because the token may not ask its agent
+	unseen bool  // its settings have gone back in a way that a refresh finds only with this record
 }
 
 func (s standing) ended() bool { return !s.owed && !s.off && !s.down }
@@ -58,7 +59,7 @@ func (r restart) standing(ctx context.Context) (standing, error) {
 	case !status.Running():
 		return standing{off: true, down: op.MayBeDown()}, nil
 	}
-	now := standing{anew: anew, uptime: uptimeOf(status)}
+	now := standing{anew: anew, uptime: uptimeOf(status), unseen: isTakenBackUnseen(op.Undo, s.config)}
 	if now.owed, err = r.stillOwed(ctx, s, status); err != nil || !op.MayBeDown() {
 		return now, err
 	}

@@ -3,7 +3,10 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
+	"slices"
+	"strings"
 	"sync"
 
 	"fleet.vms/internal/proxmox/internal/api"
@@ -47,15 +50,27 @@ func (r *updater) beginWayBack() {
 }
 
 // recoverWayBack gives a restart that an older release left owed as much of a way back as Proxmox still has.
+// Of what is pending, only that is known to be ours which the restart's reasons tell of, as in "cores 2 -> 4".
 func (r *updater) recoverWayBack(ctx context.Context) error {
-	if r.owed == nil || r.owed.Undo != nil || len(r.owed.Keys) == 0 || !r.before.Started {
+	if r.owed == nil || r.owed.Undo != nil || !r.owed.Pending && len(r.owed.Keys) == 0 || !r.before.Started {
 		return nil
 	}
 	pending, err := r.pve.Pending(ctx, r.before.Ref())
 	if err != nil {
 		return unanswered(r.before, "read what is pending on", err)
 	}
-	r.owed.Undo = r.owed.Undo.WithPending(r.owed.Keys, pending)
+	ours := slices.Clone(r.owed.Keys)
+	for _, w := range pending {
+		tells := func(reason string) bool {
+			return w.Pending != nil && strings.HasSuffix(reason, fmt.Sprintf(" %s -> %s", w.Value, *w.Pending))
+		}
+		if slices.ContainsFunc(r.owed.Record.Reasons, tells) {
+			ours = append(ours, w.Key)
+		}
+	}
+	if r.owed.Undo = r.owed.Undo.WithPending(ours, pending); r.owed.Undo != nil {
+		r.owed.Undo.Note("anything else that an earlier release wrote, as it kept no old values")
+	}
 	return nil
 }
 

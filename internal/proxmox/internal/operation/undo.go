@@ -21,6 +21,8 @@ type Undo struct {
 	Stays []string          `json:"stays,omitempty"` // what else has, in words
 	// Aside has the added disks that a revert detaches, since the guest does not start with them.
 	Aside map[string]string `json:"aside,omitempty"`
+	// Barred has the volumes that we detached and that must not go back, each with the reason, as in "is erased".
+	Barred map[string]string `json:"barred,omitempty"`
 }
 
 // Edit is what our writes did to one option. "" stands for one that is not set.
@@ -77,6 +79,27 @@ func (u *Undo) Note(stays string) {
 	}
 }
 
+// Bar keeps a volume that we detached from going back.
+func (u *Undo) Bar(volume, reason string) {
+	if u.Barred == nil {
+		u.Barred = map[string]string{}
+	}
+	u.Barred[volume] = reason
+}
+
+// WentBack reports whether an option of a guest has its old value again, and not one that we wrote. u may be nil.
+func (u *Undo) WentBack(key string, now api.Config) bool {
+	if u.Empty() {
+		return false
+	}
+	e, written := u.Edits[key]
+	has := now.Get(key)
+	return written && agrees(key, e.Was, has) && !swaps(key, e.Was, has) && !e.isOurs(key, has)
+}
+
+// Wrote reports whether we gave an option this value.
+func (u *Undo) Wrote(key, value string) bool { return u.Edits[key].isOurs(key, value) }
+
 var (
 	// noOption matches the parameters of a write that are no setting, or whose value Proxmox never shows.
 	noOption = regexp.MustCompile(`^(delete|revert|digest|force|skiplock|background_delay|cipassword|unused\d+)$`)
@@ -124,10 +147,22 @@ func (u *Undo) Confirm(before, after api.Config, form url.Values) {
 	}
 	for _, key := range keys {
 		if before.Get(key) != after.Get(key) {
+			if isDrive(key) && allocation.MatchString(volumeOf(form.Get(key))) {
+				u.noteMade(after.Volume(key))
+			}
 			u.add(key, before.Get(key), after.Get(key))
 			e := u.Edits[key]
 			e.Wrote = []string{after.Get(key)}
 			u.Edits[key] = e
+		}
+	}
+}
+
+// noteMade minds that Proxmox gives the name of an erased volume to the next new one.
+func (u *Undo) noteMade(volume string) {
+	for key, e := range u.Edits {
+		if isDrive(key) && holdsDisk(e.Was) && volumeOf(e.Was) == volume {
+			u.Bar(volume, "is erased")
 		}
 	}
 }
@@ -162,6 +197,10 @@ func (u *Undo) add(key, from, to string) {
 	e, known := u.Edits[key]
 	if !known || !e.isOurs(key, from) {
 		e = Edit{Was: from}
+	}
+	// The disk may have moved since its options were written, and have left a stale copy under its old name.
+	if isDrive(key) && !e.Swaps && swaps(key, e.Was, from) {
+		e.Was = withVolumeOf(from, e.Was)
 	}
 	e.Wrote = append(e.Wrote, to)
 	e.Swaps = e.Swaps || swaps(key, from, to)

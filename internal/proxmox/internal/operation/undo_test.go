@@ -72,7 +72,19 @@ func TestWayBack(t *testing.T) {
 			now:  api.Config{"sata0": disk1},
 			want: writes{"scsi1": disk1, "sata0": ""}, loses: []string{"sata0"},
 		},
-		"added": {sent: "scsi2=zfs:5", now: api.Config{"scsi2": disk2}, stays: "new disk scsi2"},
+		"detached, and another guest's": {
+			was: api.Config{"scsi1": "zfs:vm-200-disk-0,size=5G"}, sent: "delete=scsi1", stays: "not the guest's own",
+		},
+		"detached and erased, and its name given to a new disk": {
+			was: api.Config{"scsi1": disk1}, sent: "delete=scsi1&scsi2=zfs:5", now: api.Config{"scsi2": disk1},
+			stays: "is erased",
+		},
+		"displaced by a cloud-init drive": {
+			was: api.Config{"ide2": disk1}, sent: "ide2=zfs:cloudinit",
+			now:   api.Config{"ide2": "zfs:vm-100-cloudinit,media=cdrom", "unused0": "zfs:vm-100-disk-1"},
+			stays: "the detach of zfs:vm-100-disk-1",
+		},
+		"added": {sent: "scsi2=zfs:5", now: api.Config{"scsi2": disk2}, stays: "added disk scsi2"},
 		"added, and in the way": {
 			sent: "scsi2=zfs:5", now: api.Config{"scsi2": disk2}, bare: true,
 			want: writes{"scsi2": ""}, loses: []string{"scsi2"},
@@ -113,5 +125,31 @@ func TestTheWayBackLeadsPastOurOwnWritesAlone(t *testing.T) {
 	if want := map[string]string{"cores": "2", "memory": "3000"}; !maps.Equal(way.Writes, want) ||
 		!slices.Equal(way.Stays, []string{"its migration to pve2"}) {
 		t.Errorf("got %+v", way)
+	}
+}
+
+func TestTheStaleCopyOfAMovedDiskIsNotAttached(t *testing.T) {
+	const stale, moved = "zfs:vm-100-disk-1", "nfs:100/vm-100-disk-0.raw"
+	u := NewUndo("pve1", nil)
+	u.Expect(api.Config{"scsi1": stale + ",size=5G"}, url.Values{"scsi1": {stale + ",ssd=1"}})
+	u.Expect(api.Config{"scsi1": moved + ",size=5G,ssd=1", "unused0": stale}, url.Values{"delete": {"scsi1"}})
+	way := u.WayBack(api.Ref{Node: "pve1"}, api.Config{"unused0": stale, "unused1": moved}, false)
+	if way.Writes["scsi1"] != moved+",size=5G" {
+		t.Errorf("got %+v", way)
+	}
+}
+
+func TestANewDiskWithAnErasedOnesNameStaysWhereItIs(t *testing.T) {
+	const disk = "zfs:vm-100-disk-1,size=5G"
+	for _, slot := range []string{"scsi1", "scsi2"} {
+		u := NewUndo("pve1", nil)
+		u.Expect(api.Config{"scsi1": disk + ",ssd=1"}, url.Values{"delete": {"scsi1"}})
+		add, now := url.Values{slot: {"zfs:5"}}, api.Config{slot: disk}
+		u.Expect(nil, add)
+		u.Confirm(nil, now, add)
+		way := u.WayBack(api.Ref{Node: "pve1"}, now, false)
+		if len(way.Writes) > 0 || !strings.Contains(strings.Join(way.Stays, "; "), "disk-1 is erased") {
+			t.Errorf("at %s: got %+v", slot, way)
+		}
 	}
 }

@@ -3,9 +3,7 @@ package operation
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"fleet.vms/internal/proxmox/internal/api"
@@ -15,6 +13,7 @@ import (
 type WayBack struct {
 	Writes map[string]string // by option; "" deletes it
 	Loses  []string          // the slots whose volumes that detaches
+	Takes  map[string]int64  // the unused volumes that it attaches again, each with the bytes that it had
 	Back   []string          // the options that have their old values once it is written
 	Added  map[string]string // the disks that we added, and that stay attached
 	Stays  []string          // what does not go back, in words and with no value that may be secret
@@ -23,8 +22,8 @@ type WayBack struct {
 // WayBack returns what takes a guest back. A disk that we added may have data by now, and the next run would
 // add another in its place, so it stays attached unless bare is set.
 func (u *Undo) WayBack(ref api.Ref, now api.Config, bare bool) WayBack {
-	t := trip{Undo: u, vmid: ref.VMID, now: now, bare: bare}
-	t.Writes, t.Added = map[string]string{}, map[string]string{}
+	t := trip{Undo: u, now: now, bare: bare}
+	t.Writes, t.Added, t.Takes = map[string]string{}, map[string]string{}, map[string]int64{}
 	for _, key := range slices.Sorted(maps.Keys(u.Edits)) {
 		if e := u.Edits[key]; isDrive(key) {
 			t.drive(key, e)
@@ -40,7 +39,6 @@ func (u *Undo) WayBack(ref api.Ref, now api.Config, bare bool) WayBack {
 type trip struct {
 	*Undo
 	WayBack
-	vmid int
 	now  api.Config
 	bare bool
 }
@@ -74,14 +72,20 @@ func (t *trip) drive(key string, e Edit) {
 	has := t.now.Get(key)
 	switch aside := t.Aside[key]; {
 	case aside != "" && has == "" && t.bare:
-		t.stays("the new volume %s, which is now an unused disk since the guest did not start with it", volumeOf(aside))
+		t.stays("the added volume %s, which is now an unused disk since the guest did not start with it",
+			volumeOf(aside))
 	case aside != "" && has == "" && t.isUnused(volumeOf(aside)):
 		t.Writes[key] = aside
-		t.stays("the new disk %s, which stays attached", key)
+		t.stays("the added disk %s, which stays attached", key)
+	case e.Swaps && t.Barred[volumeOf(e.Was)] != "":
+		t.stays("%s, whose volume %s %s", key, volumeOf(e.Was), t.Barred[volumeOf(e.Was)])
 	case has != "" && (!e.Swaps || !swaps(key, e.Was, has)):
 		t.setting(key, e, withVolumeOf(has, e.Was))
 	case isCloudInit(e.Was) || isCloudInit(has): // Proxmox erases one that leaves its slot
 		t.stays("the cloud-init drive %s, which was added, erased or made anew", key)
+		if holdsDisk(e.Was) {
+			t.stays("the detach of %s, whose place that drive has taken", volumeOf(e.Was))
+		}
 	case !holdsDisk(e.Was) && !holdsDisk(has):
 		t.setting(key, e, e.Was)
 	case !e.isOurs(key, has):
@@ -94,35 +98,37 @@ func (t *trip) drive(key string, e Edit) {
 		t.write(key, "")
 	default:
 		t.Added[key] = has
-		t.stays("the new disk %s, which stays attached", key)
+		t.stays("the added disk %s, which stays attached", key)
 	}
 }
 
+// attachAgain takes only a volume that the guest is seen to own, since Proxmox lists no other as unused.
+// Nothing shows what has become of another guest's volume, or of a device of the node.
 func (t *trip) attachAgain(key, was string) {
 	volume := volumeOf(was)
-	if !t.isFree(volume) {
-		t.stays("%s, whose volume %s is erased or in use elsewhere", key, volume)
+	switch {
+	case t.isUnused(volume):
+		t.Takes[volume] = api.Bytes(option(was).Part("", "size"))
+	case !t.isInOurSlot(volume):
+		t.stays("%s, whose volume %s is erased, in use elsewhere or not the guest's own", key, volume)
 		return
 	}
 	t.write(key, was)
 	if has := t.now.Get(key); holdsDisk(has) && !t.cameFromAnotherSlot(volumeOf(has)) {
-		t.stays("the new volume %s, which is now an unused disk", volumeOf(has))
+		t.stays("the added volume %s, which is now an unused disk", volumeOf(has))
 	}
 }
 
-var ownedVolume = regexp.MustCompile(`[:/](?:vm|subvol|base)-(\d+)-[^/]+$`)
-
-// isFree reports whether a volume that we took from its slot can go back there, and be in no other.
-func (t *trip) isFree(volume string) bool {
-	for key := range t.now {
-		if isDrive(key) && t.now.Volume(key) == volume {
-			e := t.Edits[key]
-			return e.Swaps && e.isOurs(key, t.now.Get(key)) // the revert takes it from there
+// isInOurSlot reports whether we attached a volume by its name where it is now, from where the revert takes it.
+// A disk that we made may have the name of an erased one.
+func (t *trip) isInOurSlot(volume string) bool {
+	named := func(wrote string) bool { return volumeOf(wrote) == volume }
+	for key, e := range t.Edits {
+		if e.Swaps && t.now.Volume(key) == volume && e.isOurs(key, t.now.Get(key)) {
+			return slices.ContainsFunc(e.Wrote, named) && t.Barred[volume] == ""
 		}
 	}
-	// Proxmox lists only a guest's own volumes as unused.
-	owner := ownedVolume.FindStringSubmatch(volume)
-	return t.isUnused(volume) || owner == nil || owner[1] != strconv.Itoa(t.vmid)
+	return false
 }
 
 func (t *trip) isUnused(volume string) bool {
@@ -137,7 +143,7 @@ func (t *trip) isUnused(volume string) bool {
 func (t *trip) cameFromAnotherSlot(volume string) bool {
 	for key, e := range t.Edits {
 		if e.Swaps && volumeOf(e.Was) == volume && e.isOurs(key, t.now.Get(key)) {
-			return true
+			return t.isInOurSlot(volume)
 		}
 	}
 	return false

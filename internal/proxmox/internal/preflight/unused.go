@@ -85,7 +85,7 @@ func (s *subject) newDrives() (list []newDrive) {
 		if d.Volume != "" {
 			drive.volume = d.ID()
 		}
-		if slices.Contains(added, d.Interface) {
+		if d.Interface != "" && slices.Contains(added, d.Interface) {
 			list = append(list, drive)
 		}
 	}
@@ -139,7 +139,9 @@ func (s *subject) undoneDetaches(ctx context.Context) {
 	drives = slices.DeleteFunc(drives, func(d newDrive) bool {
 		i := slices.IndexFunc(spares, func(v spare) bool { return v.from == d.key && v.fits(d) })
 		if i >= 0 {
-			s.reattach(d, spares[i])
+			if !s.doubtIfCopied(d, spares[i], spares) && !s.doubtIfBorrowed(ctx, d, spares[i]) {
+				s.reattach(d, spares[i])
+			}
 			spares = slices.Delete(spares, i, i+1)
 		}
 		return i >= 0
@@ -168,47 +170,6 @@ func (s *subject) reattach(d newDrive, v spare) {
 			"First run for it with vms_state=present. The rebuild can then keep that disk, or erase it.")
 	}
 	impact.Reattach(s.Item, review.Volume{ID: v.id, Drive: d.key, Size: v.size()})
-}
-
-// doubt asks for consent to a blank volume, if one of the spares may be what the drive had before.
-func (s *subject) doubt(d newDrive, spares []spare) {
-	if slices.Contains(s.Detaches, d.key) { // its volume makes way for a blank one, which has a consent of its own
-		return
-	}
-	if i := slices.IndexFunc(spares, func(v spare) bool { return v.from == d.key }); i >= 0 {
-		s.Doubts = append(s.Doubts, review.Doubt{
-			Drive: d.key,
-			Why:   fmt.Sprintf("It had %s there, which is unused now and is not as configured.", spares[i].id),
-			Way: fmt.Sprintf("To attach that again, configure it as it is (%s), and change it in a later run.",
-				spares[i].describe()),
-		})
-		return
-	}
-	var alike []string
-	for _, v := range spares {
-		if v.from == "" && v.resembles(d) {
-			alike = append(alike, v.id)
-		}
-	}
-	if len(alike) > 0 {
-		s.Doubts = append(s.Doubts, review.Doubt{
-			Drive: d.key,
-			Why:   fmt.Sprintf("Nothing shows whether it had its unused %s there.", strings.Join(alike, " or ")),
-			Way: fmt.Sprintf("To attach the old volume, run `%s` on node %s, and run again.",
-				s.attachCommand(d.key, alike), s.before.Node),
-		})
-	}
-}
-
-// attachCommand returns the command that attaches one of these volumes with the options that its entry has.
-// Proxmox would leave some of those pending, were they only written by the next run.
-func (s *subject) attachCommand(key string, ids []string) string {
-	line := "VOLUME"
-	if len(ids) == 1 {
-		line = ids[0]
-	}
-	return fmt.Sprintf("qm set %d --%s %s", s.before.VMID, key,
-		strings.Join(slices.Insert(s.after.StartOptions(key), 0, line), ","))
 }
 
 // detachedBeforeReplace tells a guest that is replaced for a disk that it lost by hand, as a container is, how to
