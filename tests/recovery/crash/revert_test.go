@@ -328,7 +328,8 @@ func TestEveryKindOfSettingGoesBack(t *testing.T) {
 			}
 			owesNothing(t, f)
 			says(t, f.Tofu(testkit.TofuVersions[0]).Run("plan").OK(), "description", "tags", "protection", "hotplug",
-				"machine", "scsi_hardware", "cores", "floating", "mtu", "cache", "file_id", "serial_device", "192.0.2.8")
+				"machine", "scsi_hardware", "cores", "floating", "mtu", "cache", "file_id", "serial_device",
+				"192.0.2.8")
 		})
 	}
 }
