@@ -8,6 +8,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
@@ -161,6 +162,10 @@ func (m *Map) CheckOutside(ctx context.Context, w *engine.Work) (v fleet.Verdict
 func (m *Map) checkTriggers(w *engine.Work, v *fleet.Verdict) {
 	theirs, others := map[string][]string{}, map[string][]string{}
 	for _, t := range w.SpentTriggers() {
+		if m.isForOtherBatch(t) {
+			m.Postponed = append(m.Postponed, t)
+			continue
+		}
 		list := others
 		if _, held := m.holder(t.Replaces); held || m.companions[t.Replaces.String()] {
 			list = theirs
@@ -178,4 +183,14 @@ func (m *Map) checkTriggers(w *engine.Work, v *fleet.Verdict) {
 		v.Warnings.Add(fault.New(fault.Guard, "Run uses up a trigger", detail, trigger, report.Few(others[trigger])).
 			Then("To have it replaced, make this change with vms_all."))
 	}
+}
+
+// isForOtherBatch reports whether a trigger is no one host's, and replaces the guest of another host of the play.
+func (m *Map) isForOtherBatch(t engine.Trigger) bool {
+	_, held := m.holder(t.Change.Addr)
+	if held || m.companions[t.Change.Addr.String()] || !proxmox.IsAnyGuest(t.Replaces.Resource) {
+		return false
+	}
+	vm := m.targets.VM(t.Replaces)
+	return slices.ContainsFunc(m.goal.PlayHosts, func(h fleet.Host) bool { return h.VM == vm })
 }

@@ -24,6 +24,8 @@ const nameless = "the guest at "
 type Map struct {
 	// Verdict has what was found on the way: its refusals must stop the run.
 	fleet.Verdict
+	// Postponed are the replaces that the plan triggers, and that other batches of the play make. CheckOutside sets it.
+	Postponed []engine.Trigger
 
 	survey  *engine.Survey
 	goal    fleet.Goal

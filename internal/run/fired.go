@@ -13,6 +13,7 @@ import (
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/state"
+	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plan"
 )
 
@@ -21,16 +22,16 @@ const firedMemo = "fired"
 // fired is the memo of the objects whose replace_triggered_by has fired, and whose turn has not come.
 //
 // A trigger fires only in the plan that changes it. OpenTofu destroys what it replaces before that change, but a roll
-// changes it first, and may then stop. A taint would tell the next plan too, but would have OpenTofu destroy a guest
-// whatever the configuration says by then, and skip its destroy provisioners.
+// changes it first, and may then stop, or go on in another batch. A taint would tell the next plan too, but would have
+// OpenTofu destroy a guest whatever the configuration says by then, and skip its destroy provisioners.
 type fired struct {
 	ledger *ledger.Ledger
 	stored map[string]condemned // each object of the state that the run found on record, by address
 
 	mu       sync.Mutex
 	now      map[string]condemned
-	awaiting map[*plan.Change][]*plan.Change // by trigger: the replaces that it calls for
-	begun    map[*plan.Change]bool
+	awaiting map[*plan.Change][]addr.Instance // by trigger: the replaces that it calls for
+	begun    map[string]bool                  // by key
 }
 
 // condemned tells an object of the memo from its successor, which OpenTofu may have made.
@@ -54,7 +55,7 @@ func condemn(o *state.Object, guests proxmox.IdentityByAddress) condemned {
 func readFired(ctx context.Context, l *ledger.Ledger, s *state.State) *fired {
 	f := &fired{
 		ledger: l, stored: map[string]condemned{}, now: map[string]condemned{},
-		awaiting: map[*plan.Change][]*plan.Change{}, begun: map[*plan.Change]bool{},
+		awaiting: map[*plan.Change][]addr.Instance{}, begun: map[string]bool{},
 	}
 	var memo map[string]condemned
 	_ = json.Unmarshal(l.Memos(ctx).Get(firedMemo), &memo) // What can't be read is as good as none.
@@ -87,6 +88,11 @@ func (f *fired) addresses() map[string]bool {
 	return all
 }
 
+// await has an object put on record when its trigger begins to change. It is for before the apply.
+func (f *fired) await(trigger *plan.Change, at addr.Instance) {
+	f.awaiting[trigger] = append(f.awaiting[trigger], at)
+}
+
 // follow has the memo follow a plan that is about to be applied: its moves, and the replaces that it calls off.
 func (f *fired) follow(ctx context.Context, items []*review.Item, adopts bool) error {
 	isRoll := slices.ContainsFunc(items, rolls)
@@ -100,7 +106,7 @@ func (f *fired) follow(ctx context.Context, items []*review.Item, adopts bool) e
 			continue
 		}
 		if isRoll && it.TriggeredBy != nil && it.Action == plan.Replace {
-			f.awaiting[it.TriggeredBy] = append(f.awaiting[it.TriggeredBy], it.Change)
+			f.await(it.TriggeredBy, it.Addr)
 		}
 		if from := it.MovedFrom; from != nil {
 			if one, found := f.stored[from.String()]; found {
@@ -122,18 +128,18 @@ func (f *fired) begin(ctx context.Context, c *plan.Change, now cty.Value) error 
 	if now.IsNull() { // Its successor may get the same VMID and MACs, and must never pass for it.
 		delete(f.now, c.Key())
 	}
-	if !f.begun[c] && len(f.awaiting[c]) > 0 {
+	if !f.begun[c.Key()] && len(f.awaiting[c]) > 0 {
 		s := f.ledger.State()
 		guests := proxmox.Identities(s)
-		f.awaiting[c] = slices.DeleteFunc(f.awaiting[c], func(other *plan.Change) bool {
-			_, earlier := f.now[other.Key()]
-			return earlier || f.begun[other] || s.Get(other.Addr) == nil
+		f.awaiting[c] = slices.DeleteFunc(f.awaiting[c], func(other addr.Instance) bool {
+			_, earlier := f.now[other.String()]
+			return earlier || f.begun[other.String()] || s.Get(other) == nil
 		})
 		for _, other := range f.awaiting[c] {
-			f.now[other.Key()] = condemn(s.Get(other.Addr), guests)
+			f.now[other.String()] = condemn(s.Get(other), guests)
 		}
 	}
-	f.begun[c] = true
+	f.begun[c.Key()] = true
 	return f.save(ctx)
 }
 
@@ -141,14 +147,14 @@ func (f *fired) begin(ctx context.Context, c *plan.Change, now cty.Value) error 
 func (f *fired) end(ctx context.Context, c *plan.Change, now cty.Value, failed bool) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.begun[c] || len(f.now) == 0 {
+	if !f.begun[c.Key()] || len(f.now) == 0 {
 		return nil
 	}
 	if bare, _ := now.UnmarkDeep(); !failed || !bare.RawEquals(c.Before) {
 		delete(f.now, c.Key())
 	} else {
 		for _, other := range f.awaiting[c] {
-			delete(f.now, other.Key())
+			delete(f.now, other.String())
 		}
 	}
 	return f.save(ctx)

@@ -33,7 +33,11 @@ func (r *run) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.reportVerdict(owners.CheckOutside(ctx, r.work))
+	outside := owners.CheckOutside(ctx, r.work)
+	for _, t := range owners.Postponed {
+		r.fired.await(t.Change, t.Replaces)
+	}
+	return r.reportVerdict(outside)
 }
 
 // place chooses a node for each new guest, if the configuration asks for that.

@@ -102,7 +102,8 @@ func TestOneDigestApprovesAllBatches(t *testing.T) {
 	s.vars["vms_allow"], s.vars["vms_require_approval"] = "b:replace", true
 	const play = usesRole + "  order: sorted\n  serial: [1, 2]\n"
 
-	digest := s.play(play, "--check").recap("a b c", "").has("The plan of the whole play").lacks("WARNING]: Con").digest()
+	digest := s.play(play, "--check").recap("a b c", "").has("The plan of the whole play").
+		lacks("WARNING]: Con").digest()
 	samePlan(t, digest, s.Plan("a", "b", "c", "--allow", "b:replace").OK().Digest)
 	s.NoWrites()
 
@@ -311,7 +312,8 @@ func TestAMoveThatTheFirstBatchMakesIsNoDifference(t *testing.T) {
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		must(t, err)
-		s.WriteFile(file, strings.NewReplacer(`_vm" "this"`, `_vm" "that"`, "_vm.this", "_vm.that").Replace(string(text)))
+		rename := strings.NewReplacer(`_vm" "this"`, `_vm" "that"`, "_vm.this", "_vm.that")
+		s.WriteFile(file, rename.Replace(string(text)))
 	}
 	s.WriteFile(filepath.Join(s.ConfigDir, "modules/vm/moved.tf"),
 		"moved {\nfrom = proxmox_virtual_environment_vm.this\nto = proxmox_virtual_environment_vm.that\n}")

@@ -60,3 +60,43 @@ func TestTheManualsRollStopsAtASickHostAndRebuildsNoneTwice(t *testing.T) {
 	s.NoStrayVolumes()
 	s.TofuPlansNoChange()
 }
+
+func TestASharedTriggerReplacesTheGuestOfEachBatch(t *testing.T) {
+	t.Parallel()
+	onlyInTheWholeSuite(t)
+	s := newSite(t, newest)
+	must(t, os.RemoveAll(s.ConfigDir))
+	s.WriteFile(filepath.Join(s.ConfigDir, "envs/prod/main.tf"), requiresProxmox+`
+provider "proxmox" { insecure = true }
+variable "release" {}
+resource "terraform_data" "release" { input = var.release }
+resource "proxmox_virtual_environment_vm" "guest" {
+  for_each  = toset(["a", "b", "c"])
+  name      = each.key
+  node_name = "pve1"
+  disk {
+    interface    = "scsi0"
+    datastore_id = "local-zfs"
+  }
+  lifecycle { replace_triggered_by = [terraform_data.release] }
+}
+`)
+	s.Env["PROXMOX_VE_ENDPOINT"], s.Env["PROXMOX_VE_API_TOKEN"] = s.Sim.Endpoint(), s.Sim.Token()
+	s.WriteVarFile(`release = "old"`)
+	s.Apply("--all").OK()
+	before := map[string]int{}
+	for _, name := range []string{"a", "b", "c"} {
+		s.hosts[name], before[name] = testkit.Values{}, s.Disks(name)["scsi0"]
+	}
+
+	s.WriteVarFile(`release = "new"`)
+	s.vars["vms_allow"] = "{{ inventory_hostname }}:replace"
+	s.play(inBatches, "--limit", "a,b").recap("", "a").has("use up another host's trigger")
+	s.play(inBatches, "-e", "vms_approve="+s.play(inBatches, "--check").digest()).recap("a b c", "")
+	for name, old := range before {
+		if s.Disks(name)["scsi0"] == old {
+			t.Errorf("%s was not replaced", name)
+		}
+	}
+	s.Plan("--all").Unchanged()
+}

@@ -25,7 +25,8 @@ const (
 func lines(text string) string { return "\n" + strings.ReplaceAll(text, ";", "\n") + "\n" }
 
 func clonesOf(source string, more ...string) string {
-	return lines(`resource "proxmox_virtual_environment_vm" "vm" {;` + members + `;name = each.key;node_name = "pve1";` +
+	return lines(`resource "proxmox_virtual_environment_vm" "vm" {;` + members +
+		`;name = each.key;node_name = "pve1";` +
 		"clone {;vm_id = " + source + `;};agent {;enabled = true;timeout = "1s";};` + strings.Join(more, ";") + ";}")
 }
 
@@ -35,8 +36,10 @@ const createsFirst = "lifecycle { create_before_destroy = true }"
 var companions = lines(`resource "proxmox_haresource" "ha" {;for_each = ` + vmBlock +
 	`;resource_id = "vm:${each.value.vm_id}";lifecycle { replace_triggered_by = [` + vmBlock + `[each.key].id] };};` +
 	`resource "proxmox_virtual_environment_firewall_options" "fw" {;` + members + `;node_name = "pve1";vm_id = ` +
-	vmBlock + `[each.key].vm_id;input_policy = "REJECT";lifecycle { replace_triggered_by = [` + vmBlock + `[each.key]] };};` +
-	`resource "proxmox_pool_membership" "pool" {;` + members + `;pool_id = "blue";vm_id = ` + vmBlock + `[each.key].vm_id;};` +
+	vmBlock + `[each.key].vm_id;input_policy = "REJECT";` +
+	`lifecycle { replace_triggered_by = [` + vmBlock + `[each.key]] };};` +
+	`resource "proxmox_pool_membership" "pool" {;` + members + `;pool_id = "blue";` +
+	`vm_id = ` + vmBlock + `[each.key].vm_id;};` +
 	`resource "terraform_data" "further" {;` + members + `;triggers_replace = proxmox_haresource.ha[each.key].id;}`)
 
 // rollDue returns a fleet whose guests run, and whose var.value has then gone from 9000 to 9001.
@@ -325,8 +328,8 @@ func TestTheOldGuestStaysUntilTheNewOneIsBack(t *testing.T) {
 }
 
 func templates(repeat, vmid string) string {
-	return lines(`resource "proxmox_virtual_environment_vm" "base" {;` + repeat + `;node_name = "pve1";template = true;` +
-		`started = false;name = "base-${` + vmid + `}";vm_id = ` + vmid +
+	return lines(`resource "proxmox_virtual_environment_vm" "base" {;` + repeat + `;node_name = "pve1";` +
+		`template = true;started = false;name = "base-${` + vmid + `}";vm_id = ` + vmid +
 		`;disk {;datastore_id = "local-zfs";interface = "scsi0";};network_device {};}`)
 }
 
@@ -339,7 +342,8 @@ func TestARollAlongWithItsTemplate(t *testing.T) {
 			lines(`resource "proxmox_download_file" "image" {;node_name = "pve1";datastore_id = "local";` +
 				`content_type = "import";file_name = "base.qcow2";url = "https://example.com/${var.value}.qcow2";};` +
 				`resource "proxmox_virtual_environment_vm" "vm" {;` + members + `;name = each.key;node_name = "pve1";` +
-				`disk {;datastore_id = "local-zfs";interface = "scsi0";import_from = proxmox_download_file.image.id;};` +
+				`disk {;datastore_id = "local-zfs";interface = "scsi0";` +
+				`import_from = proxmox_download_file.image.id;};` +
 				`lifecycle { replace_triggered_by = [proxmox_download_file.image] };}`),
 			"proxmox_download_file.image:replace",
 		},

@@ -19,7 +19,8 @@ const (
 
 // pinned are guests whose successors have the same VMID and MAC.
 func pinned(more string) string {
-	return lines(`resource "proxmox_virtual_environment_vm" "vm" {;` + members + `;name = each.key;node_name = "pve1";` +
+	return lines(`resource "proxmox_virtual_environment_vm" "vm" {;` + members +
+		`;name = each.key;node_name = "pve1";` +
 		`vm_id = 200 + index(["a", "b", "c"], each.key);disk {;datastore_id = "local-zfs";interface = "scsi0";};` +
 		`network_device { mac_address = "02:00:00:00:00:0${upper(each.key)}" };` + more + ";}")
 }
