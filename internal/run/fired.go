@@ -12,7 +12,6 @@ import (
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/ledger"
-	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/plan"
 )
@@ -40,19 +39,19 @@ type condemned struct {
 	ID    json.RawMessage  `json:"id,omitempty"` // of any other object
 }
 
-func condemn(o *state.Object, guests proxmox.IdentityByAddress) condemned {
-	if id, isGuest := guests[o.Addr.String()]; isGuest {
+func condemn(at addr.Instance, stored json.RawMessage, guests proxmox.IdentityByAddress) condemned {
+	if id, isGuest := guests[at.String()]; isGuest {
 		return condemned{Guest: id}
 	}
 	var attributes struct {
 		ID json.RawMessage `json:"id"`
 	}
-	_ = json.Unmarshal(o.Attributes, &attributes) // With no id, its address has to do.
+	_ = json.Unmarshal(stored, &attributes) // With no id, its address has to do.
 	return condemned{ID: attributes.ID}
 }
 
-// readFired leaves out the objects that s no longer has. A guest is followed to its present address.
-func readFired(ctx context.Context, l *ledger.Ledger, s *state.State) *fired {
+// readFired leaves out the objects that the state no longer has. A guest is followed to its present address.
+func readFired(ctx context.Context, l *ledger.Ledger) *fired {
 	f := &fired{
 		ledger: l, stored: map[string]condemned{}, now: map[string]condemned{},
 		awaiting: map[*plan.Change][]addr.Instance{}, begun: map[string]bool{},
@@ -62,6 +61,7 @@ func readFired(ctx context.Context, l *ledger.Ledger, s *state.State) *fired {
 	if len(memo) == 0 {
 		return f
 	}
+	s := l.State()
 	guests := proxmox.Identities(s)
 	for address, one := range memo {
 		// Another server may have its VMID too, so only a MAC can tell of a new address.
@@ -72,7 +72,8 @@ func readFired(ctx context.Context, l *ledger.Ledger, s *state.State) *fired {
 	}
 	for _, o := range s.Objects() {
 		one, found := memo[o.Addr.String()]
-		if found && o.Deposed == "" && one.Guest.VMID == 0 && slices.Equal(one.ID, condemn(o, guests).ID) {
+		byID := found && o.Deposed == "" && one.Guest.VMID == 0
+		if byID && slices.Equal(one.ID, condemn(o.Addr, o.Attributes, guests).ID) {
 			f.stored[o.Addr.String()] = one
 		}
 	}
@@ -136,7 +137,7 @@ func (f *fired) begin(ctx context.Context, c *plan.Change, now cty.Value) error 
 			return earlier || f.begun[other.String()] || s.Get(other) == nil
 		})
 		for _, other := range f.awaiting[c] {
-			f.now[other.String()] = condemn(s.Get(other), guests)
+			f.now[other.String()] = condemn(other, s.Get(other).Attributes, guests)
 		}
 	}
 	f.begun[c.Key()] = true

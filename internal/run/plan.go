@@ -89,7 +89,7 @@ func (r *run) planOnce(ctx context.Context, owners *owner.Map) (err error) {
 		Release: r.ProviderRelease, Placed: r.placed,
 		ReadyTimeout: r.readyTimeout(),
 	})
-	r.fired = readFired(ctx, r.ledger, r.placed.State)
+	r.fired = readFired(ctx, r.ledger)
 	r.work, err = r.engine.Plan(ctx, engine.Goal{
 		State: r.placed.State, Mode: r.mode, Targets: r.goal.Aims(), Adapters: r.proxmox.Adapters(), Watch: r.proxmox.Watch,
 		Foreign: owners.Foreign, Narrow: len(r.goal.Hosts) > 0, Fired: r.fired.addresses(),
