@@ -1,8 +1,8 @@
-// Package records_test opens what the first release stored, and finishes the work that it left.
+// Package records_test opens what earlier releases stored, and finishes the work that they left.
 //
-// Each folder of testdata is one moment: the state and its records as the binary of commit a0be83b
-// left them, sealed with testkit.Encryption, and the simulated cluster at that moment. record_test.go
-// made them. They stand for what users have on their disks, so they must never be made again.
+// Each folder of testdata is one moment: the state and its records, sealed with testkit.Encryption, and the simulated
+// cluster at that moment. Those named format-2-* are from the first binary that could rebuild, and the rest from that
+// of commit a0be83b. record_test.go made them. They stand for what users have, so they must never be made again.
 package records_test
 
 import (

@@ -78,7 +78,29 @@ var scenes = map[string]scene{
 		r.AddVM("b")
 		r.killAfter("/qemu", "b")
 	}},
+	"format-2-rebuild": {play: func(r recorder) {
+		r.makeVMs("a")
+		r.killAfter("/config", rebuildA...)
+	}},
+	"format-2-carry": {play: func(r recorder) {
+		r.makeVMs("a")
+		r.VMs["a"]["vm_id"] = 200
+		r.killAfter("/move_disk", replaceA...)
+	}},
+	"format-2-revert": {play: func(r recorder) {
+		r.makeVMs("a")
+		r.VMs["a"]["cores"] = 4
+		r.Sim.Inject(pvesim.Fault{Path: "/status/start", When: pvesim.InTask, Times: pvesim.Always})
+		run := r.apply("a")
+		run.WaitFor("putting its old settings back")
+		run.Kill()
+	}},
 }
+
+var (
+	rebuildA = []string{"a", "--state=rebuilt", "--allow=a:rebuild", "--keep-disks=scsi1"}
+	replaceA = []string{"a", "--allow=a:replace", "--keep-disks=scsi1"}
+)
 
 const clone = testkit.OneServer + `
 resource "proxmox_virtual_environment_vm" "a" {
