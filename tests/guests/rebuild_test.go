@@ -13,7 +13,7 @@ func TestRebuildTakesTodaysImageOrTemplate(t *testing.T) {
 	p.addTemplate(900, "old", map[string]string{"scsi0": "local-zfs:4", "boot": "order=scsi0"})
 	p.addTemplate(901, "new", map[string]string{"scsi0": "local-zfs:6", "boot": "order=scsi0"})
 	const guests = `
-		old  = { node = "pve2", image = "` + imageURL + `" } # Without it, tofu would delete that image.
+		idle = { node = "pve2", image = "` + imageURL + `" } # Without it, tofu would delete that image.
 		web  = { node = "pve2", uefi = true, disks = { scsi2 = { size_gb = 50 } } }
 		copy = { node = "pve3", template = "old", disks = { scsi2 = { size_gb = 50 } } }`
 	p.write(usual, guests)

@@ -22,8 +22,10 @@ var (
 	inDestroy = []string{"shutdown", "destroy", "destroy"}
 	inReplace = []string{"destroy", "create", "start"}
 	inRebuild = []string{"shutdown", "config", "config#2", "config#3", "config#4", "config#5", "start", "start#2"}
-	inCarry   = []string{"create", "shutdown", "reassign", "destroy", "create#2", "reassign#2", "config", "destroy#2", "start"}
-	inRevert  = []string{"config", "shutdown", "start", "shutdown#2", "config#2", "config#2", "start#2", "start#2"}
+	inCarry   = []string{
+		"create", "shutdown", "reassign", "destroy", "create#2", "reassign#2", "config", "destroy#2", "start",
+	}
+	inRevert = []string{"config", "shutdown", "start", "shutdown#2", "config#2", "config#2", "start#2", "start#2"}
 )
 
 // dice draws a walk's steps from its seed alone, so it never learns how a run went.
