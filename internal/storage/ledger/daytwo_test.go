@@ -112,6 +112,7 @@ func TestADamagedStateAndItsJournalWaitForARestore(t *testing.T) {
 }
 
 func TestOnlyTheRightPassphraseFindsAStateDamaged(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	n := newNode(t, newFile(t))
 	n.settings = testkit.Encryption
@@ -129,6 +130,7 @@ func TestOnlyTheRightPassphraseFindsAStateDamaged(t *testing.T) {
 }
 
 func TestAfterARekeyTheOldPassphraseIsNotNeeded(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	ctx, n := t.Context(), newNode(t, newFile(t))
 	n.settings = testkit.Encryption
@@ -211,6 +213,7 @@ func TestAMigrationTakesTheRecordsAndRetiresTheSource(t *testing.T) {
 }
 
 func TestMigratingBackAfterARekey(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	ctx, here, there := t.Context(), newNode(t, newFile(t)), newNode(t, newFile(t))
 	here.settings, there.settings = testkit.Encryption, testkit.Encryption

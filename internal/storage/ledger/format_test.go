@@ -20,6 +20,7 @@ func formatOne(t *testing.T) string {
 }
 
 func TestRecordsInFormatOneOpen(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	dir := formatOne(t)
 	n := newNode(t, store.File(filepath.Join(dir, "retired.tfstate")))
@@ -54,6 +55,7 @@ func (n named) String() string { return n.name }
 
 // The state was last saved by a refresh. Then a run began to make b, lost the store, and kept the rest on its machine.
 func TestWhatAnOutageLeftInFormatOneOpens(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	dir := formatOne(t)
 	n := newNode(t, named{store.File(filepath.Join(dir, "outage.tfstate")), "outage"})

@@ -37,6 +37,7 @@ func TestAMemoLastsUntilItIsRemoved(t *testing.T) {
 }
 
 func TestMemosGoWithAMigrationAndARekey(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	ctx, here, there := t.Context(), newNode(t, newFile(t)), newNode(t, newFile(t))
 	here.settings, there.settings = testkit.Encryption, testkit.Encryption
@@ -54,6 +55,7 @@ func TestMemosGoWithAMigrationAndARekey(t *testing.T) {
 }
 
 func TestMemosFollowTheStateToANewSalt(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	ctx, n := t.Context(), newNode(t, newFile(t))
 	n.settings = testkit.Encryption

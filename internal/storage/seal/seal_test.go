@@ -12,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/storage/seal"
+	"fleet.vms/tests/kit/testkit"
 )
 
 const (
@@ -92,6 +93,7 @@ func wantFault(t *testing.T, err error, want string) {
 }
 
 func TestEveryWayOfWritingTheSettingsGivesTheSameKey(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	whole := method("main", secret) + useMain
 	data := sealed(t, parse(t, whole))
@@ -118,6 +120,7 @@ func TestEveryWayOfWritingTheSettingsGivesTheSameKey(t *testing.T) {
 }
 
 func TestOneKeyOpensAndSealsWithANewNonceEachTime(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	settings := method("main", secret) + useMain
 	s := parse(t, settings)
@@ -136,6 +139,7 @@ func TestOneKeyOpensAndSealsWithANewNonceEachTime(t *testing.T) {
 }
 
 func TestFallbacksOpenButNeverSeal(t *testing.T) {
+	testkit.OnlyComputes(t)
 	t.Parallel()
 	old := parse(t, method("main", secret)+useMain)
 	both := parse(t, method("main", secret)+method("new", secret+"2")+withFallback("aes_gcm.new", "aes_gcm.main"))

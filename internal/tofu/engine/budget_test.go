@@ -10,6 +10,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/budget"
+	"fleet.vms/tests/kit/testkit"
 )
 
 const (
@@ -55,6 +56,7 @@ func wantOverBudget(t *testing.T, text, place, detail string) {
 }
 
 func TestAnExpressionPastTheBudgetIsRefusedEvenInsideTry(t *testing.T) {
+	testkit.OnlyComputes(t)
 	const parts, twice = "5,000,000 parts", `${templatefile("twice", {})}${try(templatefile("twice", {}), "")}`
 	// A repeated text is made by the expression, so that the file itself stays within its limits.
 	repeat := func(text string) string { return `replace(format("%100000s", ""), " ", "` + text + `")` }
@@ -183,6 +185,7 @@ resource "thing" "second" { input = thing.first.id }`)
 }
 
 func TestALargeFleetIsWithinTheBudget(t *testing.T) {
+	testkit.OnlyComputes(t)
 	w, err := newBed(t).plan(`
 locals {
   vms = { for pair in setproduct(range(3), range(1000)) : format("vm%d-%03d", pair...) => {

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"os/exec"
 	"sync"
+	"testing"
 )
 
 // InTurn reports whether case i is played, where one in n is. The committed files decide which: a commit always
@@ -20,3 +21,11 @@ var commitNumber = sync.OnceValue(func() int {
 	tree, _ := git.Output() // With no git, it is 0.
 	return Number(string(tree))
 })
+
+// OnlyComputes leaves a test to `make test`. Its arithmetic would be many times slower under the race detector.
+func OnlyComputes(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for the quick tests")
+	}
+}
