@@ -196,3 +196,20 @@ resource "proxmox_haresource" "a" {
 	says(t, f.Apply("--all"), "VM is half rebuilt")
 	f.NoWrites()
 }
+
+// The starter leaves a VM on the node where it finds it, and else takes the server's default.
+func TestTheNewGuestIsMadeWhereItsKeptDisksWait(t *testing.T) {
+	f := starter(t, "a")
+	was := f.Disks("a")
+	f.Sim.Move(f.Guest("a").VMID, "pve2")
+	f.VMs["a"]["vm_id"] = 200
+	f.Sim.Inject(pvesim.Fault{Method: "POST", Path: "/qemu", Skip: 1, Times: pvesim.Always, Status: 400})
+	fails(t, f.Apply(replaceA...), "The kept disks of a are safe")
+	f.Sim.ClearFaults()
+	f.Apply(replaceA...).OK()
+	renewed(t, f, "a", was, "scsi0", "scsi1")
+	if node := f.Guest("a").Node; node != "pve2" {
+		t.Errorf("a is on %s", node)
+	}
+	settled(t, f)
+}

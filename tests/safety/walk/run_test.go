@@ -123,17 +123,11 @@ func (w *walk) renumbered(host string, vmid int) bool {
 }
 
 // pinNodes sets node_name where the manual asks for it: the starter finds a VM's node by its name,
-// which fails while the VM has its old name or a twin, or its kept disk waits on another node.
-// It returns the hosts that it pinned.
+// which fails while the VM has its old name or a twin. It returns the hosts that it pinned.
 func (w *walk) pinNodes() []string {
 	var pinned []string
 	for letter, h := range w.hosts {
 		delete(h.entry, "node_name")
-		if node := w.holderNode(letter); node != "" {
-			h.entry["node_name"] = node
-			pinned = append(pinned, letter)
-			continue
-		}
 		g := w.guestOf(letter)
 		if g == nil {
 			continue

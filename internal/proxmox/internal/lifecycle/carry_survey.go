@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
 	"fleet.vms/internal/tofu/plan"
 )
@@ -43,6 +46,18 @@ func (a *Adapter) surveyCarry(r *review.Review, it *review.Item, op *operation.O
 		names = append(names, d.Name)
 	}
 	it.Reasons = append(it.Reasons, review.Reason{Kind: review.CarryBegun, Details: names})
+}
+
+// besideKeptDisks returns the arguments of a create with the node on which kept disks wait for it. A configuration
+// that looks up where a guest runs has lost that with the old guest. If it really means another node, the next plan
+// migrates the guest. Without migrate that plan would replace it, so the node is left as it is, to be refused.
+func (a *Adapter) besideKeptDisks(at addr.Instance, config cty.Value) cty.Value {
+	for _, op := range a.exchanges {
+		if op.Is(operation.Carry) && a.addressOf(op) == at.String() && guest.Of(config).Get("migrate").Bool() {
+			return with(config, attributes{"node_name": cty.StringVal(op.Node)})
+		}
+	}
+	return config
 }
 
 // leaveCarry tells of a carry that the run does not finish. To forget it takes the consent that its guest would.

@@ -31,7 +31,7 @@ func (a *Adapter) Plan(
 	ctx context.Context, r *engine.Remote, prior provider.Object, config cty.Value,
 ) (provider.Planned, error) {
 	if prior.Value.IsNull() {
-		return r.Plan(ctx, prior, config)
+		return r.Plan(ctx, prior, a.besideKeptDisks(r.Addr, config))
 	}
 	in, err := a.instance(ctx, r)
 	if err != nil {
