@@ -89,9 +89,13 @@ func keepingData(name string, prepare func(*testing.T, *testkit.Fleet) []string)
 	}
 }
 
-// onlyOnce adds to a rebuild's story that no guest gets a second set of disks.
-// That can't hold for a kill after the run's last write, which leaves nothing to finish.
+// onlyOnce adds to a rebuild's story that no guest gets a second set of disks. The same command would rebuild again
+// once the run has made its last write. That comes after the history has its result, and leaves nothing on record.
 func onlyOnce(s story) story {
+	s.ended = func(f *testkit.Fleet) bool {
+		history := f.CLI("state", "history").OK().Stdout
+		return strings.Contains(history, "2 versions") && !strings.Contains(f.CLI("list").OK().Stdout, "rebuild")
+	}
 	check := s.check
 	s.check = func(t *testing.T, f *testkit.Fleet) {
 		for vm := range f.VMs {
@@ -101,7 +105,7 @@ func onlyOnce(s story) story {
 					erased++
 				}
 			}
-			if once := len(f.Disks(vm)) - 1; erased != once && (erased != 2*once || !strings.Contains(t.Name(), "/save-")) {
+			if once := len(f.Disks(vm)) - 1; erased != once {
 				t.Errorf("%s lost %d disks, want %d", vm, erased, once)
 			}
 		}

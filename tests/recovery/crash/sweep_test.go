@@ -21,6 +21,7 @@ type story struct {
 	fails     string // what it says as its host fails, if it is meant to
 	prepare   func(t *testing.T, f *testkit.Fleet) []string
 	check     func(t *testing.T, f *testkit.Fleet)
+	ended     func(f *testkit.Fleet) bool // the killed run has left a rerun nothing to finish; may be nil
 }
 
 var stories = []story{
@@ -259,7 +260,9 @@ func (s story) recovers(t *testing.T, backend string, call, save int) {
 	if backend == "s3" {
 		f.Bucket.ShortenLease(100 * time.Millisecond)
 	}
-	endsAs(f.CLI(append(args, "--lock-timeout=20s")...), s.fails)
+	if s.ended == nil || !s.ended(f) {
+		endsAs(f.CLI(append(args, "--lock-timeout=20s")...), s.fails)
+	}
 	f.Sim.WaitIdle()
 	s.check(t, f)
 	sound(t, f)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"fleet.vms/internal/proxmox/internal/api"
 )
 
@@ -41,3 +43,13 @@ func DriveOptions(config api.Config, key string) []string {
 
 // HelperPrefix begins the name of a VM that holds volumes during another's rebuild or replace.
 const HelperPrefix = "fleet-vms-disks-of-"
+
+// DiskBlock returns the block of a VM's disk at an interface, or an absent value.
+func DiskBlock(vm cty.Value, iface string) Value {
+	for _, block := range Of(vm).Get("disk").List() {
+		if block.Get("interface").Text() == iface {
+			return block
+		}
+	}
+	return Value{}
+}

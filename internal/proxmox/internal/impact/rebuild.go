@@ -69,10 +69,9 @@ func AfterSwap(c *plan.Change, keep []string) *plan.Change {
 	swapped := make([]cty.Value, len(disks))
 	for i, was := range disks {
 		swapped[i] = was.Cty()
-		for _, will := range guest.Of(c.After).Get("disk").List() {
-			if iface := was.Get("interface").Text(); will.Get("interface").Text() == iface && !slices.Contains(keep, iface) {
-				swapped[i] = will.Cty()
-			}
+		iface := was.Get("interface").Text()
+		if will := guest.DiskBlock(c.After, iface); will.Set() && !slices.Contains(keep, iface) {
+			swapped[i] = will.Cty()
 		}
 	}
 	if len(swapped) > 0 {

@@ -199,7 +199,7 @@ func (r *rebuilder) newLine(d review.NewDisk, config api.Config) []string {
 	line := []string{d.Store + ":" + strconv.Itoa(max(d.SizeGB, 1))}
 	switch d.Origin {
 	case review.Image:
-		line = []string{d.Store + ":0", "import-from=" + diskBlock(r.written, d.Drive).Get("import_from").Text()}
+		line = []string{d.Store + ":0", "import-from=" + guest.DiskBlock(r.written, d.Drive).Get("import_from").Text()}
 	case review.Template:
 		line = []string{d.Store + ":0", "import-from=" + d.From}
 	}
@@ -278,13 +278,6 @@ func (in *instance) switchOff(ctx context.Context, g guest.Guest, why string) (b
 			Then("Mend the cause and run again.")
 	}
 	return true, nil
-}
-
-func diskBlock(v cty.Value, iface string) guest.Value {
-	if i := slices.Index(interfaces(v), iface); i >= 0 {
-		return guest.Of(blocks(v, "disk")[i])
-	}
-	return guest.Value{}
 }
 
 // sourceOfDisks names the template and the images that a create with these arguments

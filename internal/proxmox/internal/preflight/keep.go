@@ -109,7 +109,7 @@ func (s *subject) fitsSuccessor(kept review.Volume) {
 	v := parseVolume(kept.Drive, kept.ID)
 	v.size = kept.Size
 	want, configured := s.after.Disk(v.key)
-	format := blockAt(guest.Of(s.Config), v.key).Get("file_format").Text()
+	format := guest.DiskBlock(s.Config, v.key).Get("file_format").Text()
 	const apart = "Make that change in a run of its own."
 	for _, system := range guest.SystemDrives {
 		if block := s.after.Value.Get(system.Block); system.Key == v.key && len(block.List()) > 0 {

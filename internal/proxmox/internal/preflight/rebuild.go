@@ -71,7 +71,7 @@ func (s *subject) asCreated(ctx context.Context, nodes []api.Node) (map[string]r
 		return nil, false
 	}
 	for _, want := range s.after.Disks {
-		block := blockAt(written, want.Interface)
+		block := guest.DiskBlock(s.Written, want.Interface)
 		d, inherited := made[want.Interface]
 		// With no block, it is in the value only because it was read: it came by hand, or is hidden by ignore_changes.
 		if !block.Set() && !inherited || block.Get("path_in_datastore").Text() != "" {
@@ -99,15 +99,6 @@ func (s *subject) asCreated(ctx context.Context, nodes []api.Node) (map[string]r
 		}
 	}
 	return made, true
-}
-
-func blockAt(v guest.Value, iface string) guest.Value {
-	for _, block := range v.Get("disk").List() {
-		if block.Get("interface").Text() == iface {
-			return block
-		}
-	}
-	return guest.Value{}
 }
 
 // fill gives a disk the image that its block names, if any.
@@ -168,7 +159,7 @@ func (s *subject) asClone() *subject {
 func (s *subject) keepForeign(made map[string]review.NewDisk) {
 	for _, v := range s.disks() {
 		_, renewed := made[v.key]
-		named := blockAt(guest.Of(s.Written), v.key).Get("path_in_datastore").Text() != ""
+		named := guest.DiskBlock(s.Written, v.key).Get("path_in_datastore").Text() != ""
 		switch {
 		case s.keeps(v.key) || slices.Contains(s.Detaches, v.key) || renewed && v.owner() == s.before.VMID:
 		case named:
