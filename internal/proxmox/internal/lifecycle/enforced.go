@@ -18,6 +18,13 @@ import (
 // own tells the gateway that a guest is proven to be this create's, even if an earlier run made it.
 func (in *instance) own(vmid int) { in.opts.Gateway.Born(in.pve.Endpoint(), vmid) }
 
+// permitted makes calls of our own under a permit for those alone, which the provider's calls then can't use.
+func (in *instance) permitted(permit gateway.Permit, calls func() error) error {
+	permit.Endpoint = in.pve.Endpoint()
+	pass := in.opts.Gateway.Open(permit)
+	return pass.Close(calls())
+}
+
 // permitReboot is for a restart that comes after every step. The permit lasts to the end of the run,
 // since the guest may yet have to be started while the next one waits for it.
 func (r *restart) permitReboot() {

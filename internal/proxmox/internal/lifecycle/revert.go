@@ -117,9 +117,8 @@ func (v *revert) try(ctx context.Context) error {
 
 // permitted makes calls that no plan has announced, under a permit for those alone.
 func (v *revert) permitted(permit gateway.Permit, calls func() error) error {
-	permit.Endpoint, permit.VMID, permit.Name = v.pve.Endpoint(), v.guest.VMID, v.guest.Name
-	pass := v.opts.Gateway.Open(permit)
-	return pass.Close(calls())
+	permit.VMID, permit.Name = v.guest.VMID, v.guest.Name
+	return v.instance.permitted(permit, calls)
 }
 
 // putBack writes the old values. If Proxmox refuses them together, as for an ISO

@@ -158,9 +158,3 @@ func (x exchange) bringBack(ctx context.Context, g guest.Guest, failure error) e
 	x.stillUp = err == nil
 	return errors.Join(failure, err)
 }
-
-func (x exchange) permitted(permit gateway.Permit, call func() error) error {
-	permit.Endpoint = x.pve.Endpoint()
-	pass := x.opts.Gateway.Open(permit)
-	return pass.Close(call())
-}
