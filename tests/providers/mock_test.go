@@ -38,6 +38,8 @@ func mockFleet(t *testing.T) *testkit.Fleet {
 	mirror := filepath.Join(f.Dir, "mirror")
 	mockprovider.Install(t, filepath.Join(mirror, "example.com/test/mock/1.0.0", runtime.GOOS+"_"+runtime.GOARCH), mockprovider.Modern)
 	f.Env["TF_CLI_CONFIG_FILE"] = f.WriteFile("tofurc", fmt.Sprintf("provider_installation {\n filesystem_mirror { path = %q }\n}\n", mirror))
+	// The mock serves only over TLS.
+	f.Env["TF_DISABLE_PLUGIN_TLS"] = ""
 	delete(f.Env, "TF_ENCRYPTION") // so that the tests can read the state
 	return f
 }

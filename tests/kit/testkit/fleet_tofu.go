@@ -73,8 +73,10 @@ func (r *TofuRunner) start(args ...string) *Process {
 		// These spare tofu a key pair for each start of a provider, and both of them most collections.
 		"TF_DISABLE_PLUGIN_TLS": "1", "GOGC": "800",
 	} {
-		f.Env[name] = value
-		defer delete(f.Env, name)
+		if _, own := f.Env[name]; !own {
+			f.Env[name] = value
+			defer delete(f.Env, name)
+		}
 	}
 	return f.StartProgram(r.program, append([]string{"-chdir=" + r.root()}, args...)...)
 }
