@@ -340,3 +340,19 @@ func TestParseModuleSource(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerThatHangsUpCannotBeReached(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			_, _ = conn.Read(make([]byte, 256)) // With the client's greeting read, it sees an end and no reset.
+			_ = conn.Close()
+		}
+	}()
+	w := newWorld(t)
+	w.refuses(checkout.Options{URL: "ssh://git@" + listener.Addr().String() + "/infra.git"}, "Cannot reach the git server")
+}

@@ -191,6 +191,9 @@ func explain(ctx context.Context, at location, err error) *fault.Fault {
 			Then("Check the URL's host and port, and that the server is up.")
 	}
 	switch {
+	case errors.Is(err, io.EOF): // The same hang-up is a reset if the server had bytes of ours unread.
+		return fault.New(fault.Remote, "Cannot reach the git server", "%s: it hung up.", at).
+			Then("Check the URL's host and port, and that the server is up.")
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return fault.New(fault.Request, "No such git repository",
 			"The server has no %s, or hides it from this user.", at).
