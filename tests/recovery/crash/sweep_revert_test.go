@@ -4,7 +4,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"fleet.vms/internal/pvesim"
@@ -124,4 +126,24 @@ func TestKillAnywhereInARevert(t *testing.T) {
 	} else {
 		sweep(t, revertStories[:1], "postgres")
 	}
+}
+
+// HA carries out the shutdown that a dead run asked for in its own time, which may be in the middle of the rerun's plan.
+func TestAGuestThatGoesOffWhileItIsPlannedKeepsItsWayBack(t *testing.T) {
+	f := madeFleet(t, "a")
+	was := f.Guest("a")
+	smallNode(f)
+	f.VMs["a"]["memory_mb"] = tooMuch
+	killBefore(t, f, "/status/shutdown", "a")
+	var read atomic.Bool
+	goOff := sync.OnceFunc(func() { f.Sim.SetRunning(was.VMID, false) })
+	f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
+		if strings.HasSuffix(r.Path, "/status/current") {
+			read.Store(true)
+		} else if read.Load() && strings.HasSuffix(r.Path, "/tasks") {
+			goOff()
+		}
+	}})
+	failsAlone(t, f.Apply("a"), "a", reverted)
+	runsAsBefore(t, f, was)
 }

@@ -190,6 +190,8 @@ func (a *Adapter) surveyRestart(ctx context.Context, it *review.Item, policy rev
 			now = standing{owed: before.Started, off: !before.Started, down: !before.Started && op.MayBeDown()}
 		}
 	}
+	// It went off after the plan had read it, as when HA carries out a dead run's shutdown. So no plan starts it.
+	now.owed = now.owed || now.off && now.down && before.Started
 	if op.OnTrial && policy.Reverts && now.anew && now.ended() { // only vms_ready can tell that it is back
 		now.down = true
 	}
