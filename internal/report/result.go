@@ -67,6 +67,7 @@ type Change struct {
 
 	Unready  bool   `json:"unready,omitempty"`   // its guest did not answer vms_ready afterwards
 	NeededBy string `json:"needed_by,omitempty"` // the target that drew it into the plan
+	Busy     string `json:"busy,omitempty"`      // in a check: who is changing it at this moment
 
 	// The whole values, only if the request asks for them.
 	Before any `json:"before,omitempty"`
