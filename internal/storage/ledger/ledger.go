@@ -31,6 +31,7 @@
 //   - retired-SUM: says where the stored state with this digest was migrated to.
 //   - damaged-TIME-RUN: an unreadable state that a restore replaced.
 //   - memos: see Memos.
+//   - log-TIME-RUN: what one run did. late-log-TIME-RUN is its end, kept locally while the store was not to be had.
 package ledger
 
 import (

@@ -82,6 +82,9 @@ func (l *Ledger) Rekey(ctx context.Context) (unreadable []string, err error) {
 	if err := l.journal.Rewrite(ctx); err != nil {
 		return nil, err
 	}
+	if unreadable, err = l.takeLog(ctx, l); err != nil {
+		return nil, err
+	}
 	for _, prefix := range []string{historyPrefix, damagedPrefix, memosName} {
 		skipped, err := l.copyRecords(ctx, l, prefix)
 		if err != nil {
@@ -163,6 +166,9 @@ func (l *Ledger) Migrate(ctx context.Context, to *Ledger) error {
 		return err
 	}
 	if _, err := to.copyRecords(ctx, l, memosName); err != nil {
+		return err
+	}
+	if _, err := to.takeLog(ctx, l); err != nil {
 		return err
 	}
 	moved := l.State()
