@@ -23,6 +23,8 @@ type Result struct {
 
 	Roll *Roll `json:"roll,omitempty"` // only if the run was to take guests away and bring them back
 
+	Drift *Drift `json:"drift,omitempty"` // only if a plan was made, even one that was then refused
+
 	Table []string `json:"table"` // Changes as the log shows them
 
 	Errors   fault.List `json:"errors"`   // the run's and the hosts'

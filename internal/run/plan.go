@@ -33,6 +33,7 @@ func (r *run) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.findDrift(ctx)
 	outside := owners.CheckOutside(ctx, r.work)
 	for _, t := range owners.Postponed {
 		r.fired.await(t.Change, t.Replaces)

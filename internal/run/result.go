@@ -19,6 +19,7 @@ func (r *run) result(err error) *report.Result {
 	res := r.NewResult()
 	faults := r.label(err)
 	if r.review == nil {
+		res.Drift = r.driftResult(nil)
 		return r.Finish(res, faults)
 	}
 	byVM := map[string]fault.List{}
@@ -76,6 +77,7 @@ func (r *run) result(err error) *report.Result {
 	}
 	res.Errors = append(fault.List{}, res.Errors.Distinct()...)
 	res.Digest = r.digest
+	res.Drift = r.driftResult(busyOf(res.Changes))
 	res.Msg = report.Summary(res.Changes)
 	if n := len(r.review.Failures); n > 0 {
 		res.Msg = fmt.Sprintf("Could not be planned: %d. Of the rest: %s", n, res.Msg)

@@ -38,6 +38,7 @@ type run struct {
 	proxmox   *proxmox.Session
 	fired     *fired
 	work      *engine.Work
+	drift     *drift
 	review    *review.Review
 	awaited   *awaited
 	digest    string
@@ -123,7 +124,7 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	}
 	r.supervisor = newSupervisor(r)
 	if !r.goal.Check {
-		err = r.Gateway.Blocked(r.supervisor.apply(ctx))
+		err = r.Gateway.Blocked(r.applyOverDrift(ctx))
 		r.supervisor.beginWaits(ctx, err == nil)
 	}
 	outputs, outputsErr := r.work.Outputs()

@@ -101,6 +101,32 @@ changes:
       description: Its guest did not answer O(ready) afterwards.
       returned: if so
       type: bool
+drift:
+  description: What was changed behind our back, as C(fleet-vms drift) lists it, before this run changed anything.
+  returned: if a plan was made, even one that was then refused
+  type: dict
+  contains:
+    found:
+      description:
+        - Each has C(vm), C(address), C(attribute), C(was), C(now) and C(fate).
+        - The fate is what an apply does about it, C(undone), C(overwritten) or C(kept).
+        - The attribute of an object that was deleted is C(exists).
+      type: list
+      elements: dict
+    ignored:
+      description: The same for what C(ignore_changes) covers, and for a move by HA that the configuration follows.
+      type: list
+      elements: dict
+    unchecked:
+      description:
+        - What was not compared, each with C(vm), C(address) and C(why).
+        - C(failed) is true if it could not be read, and false if a run is changing it, for example.
+      type: list
+      elements: dict
+    table:
+      description: All three as text, a line each.
+      type: list
+      elements: str
 roll:
   description: How far the run got with the guests that it was to restart, replace or rebuild.
   returned: if there were any, and not in check mode

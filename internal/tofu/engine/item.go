@@ -73,7 +73,7 @@ func (it *item) use(s *schema.Provider, source addr.Provider) error {
 			Then("Check the name, and the provider's version."))
 	}
 	null := it.null()
-	it.Stored, it.Before, it.After, it.Config = null, null, null, null
+	it.Stored, it.Refreshed, it.Before, it.After, it.Config = null, null, null, null, null
 	it.prior.Value, it.planned.Value = null, null
 	return nil
 }

@@ -109,7 +109,7 @@ func (w *Work) refresh(ctx context.Context, it *item) error {
 	if it.prior, err = it.adapter.Refresh(ctx, w.remote(it), stored); err != nil {
 		return err
 	}
-	it.Stored = sharing(it.Stored, it.prior.Value)
+	it.Stored, it.Refreshed = sharing(it.Stored, it.prior.Value), it.prior.Value
 	it.Before, it.priorMarks = it.prior.Value, w.engine.sensitive(it, it.prior.Value, it.stored.Sensitive)
 	return nil
 }

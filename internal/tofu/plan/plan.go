@@ -74,11 +74,12 @@ type Change struct {
 	LateProvider   bool                // the provider's settings are not known before the apply
 
 	Stored    cty.Value  // as the state has it; null if it is not there
+	Refreshed cty.Value  // Stored as its provider reads it now; Before may add what only an edit makes it read
 	Before    cty.Value  // as it is now; null if it does not exist
 	After     cty.Value  // as it will be, with unknowns; null if it will be gone
 	Config    cty.Value  // as the configuration has it; null if it is not there
 	Written   cty.Value  // Config before ignore_changes, as a create would get it; zero if it is not there
-	Sensitive []cty.Path // what must never be shown of these five
+	Sensitive []cty.Path // what must never be shown of these six
 
 	// Unfinished is set if it was found as an earlier create left it, with its commands still to run.
 	// It is stored as tainted until they have.
