@@ -46,6 +46,8 @@ type call struct {
 
 	Project map[string]any `json:"project"` // the role's variables, less the prefix, if a module is to take them
 
+	ProjectRules any `json:"project_rules"` // those of the project file, which no variable or option outranks
+
 	Consents []consent `json:"consents"` // each host's own allow, if the hosts' options differ
 
 	VariableNames []string `json:"variable_names"` // of all the play's vms_* variables, less the prefix

@@ -86,10 +86,21 @@ func (c call) arguments() (*arguments, error) {
 			faults.Add(invalid(prefix+name, set(value)))
 		}
 	}
+	faults.Add(c.addProjectRules(a))
 	if c.Caller == stateModule && len(faults) == 0 {
 		faults.Add(checkStateOp(a.StateOp.Name, c.Options))
 	}
 	return a, faults.Err()
+}
+
+// addProjectRules puts the project file's rules before those of the call.
+func (c call) addProjectRules(a *arguments) error {
+	if values.Blank(c.ProjectRules) {
+		return nil
+	}
+	list, err := values.Rules(c.ProjectRules)
+	a.Rules = append(list, a.Rules...)
+	return invalid("rules", err)
 }
 
 // misspellings warns of variables that look like the role's, misspelt. They cannot be

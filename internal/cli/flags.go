@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/rules"
 )
 
 // environmentKey is the annotation under which a flag names its variable.
@@ -83,6 +84,8 @@ func addFlag(cmd *cobra.Command, o request.Option) {
 		f.Var(pairs{field, o.ValueOptional}, name, o.Help)
 	case *map[string][]string:
 		f.Var(pairLists{field}, name, o.Help)
+	case *[]rules.Rule:
+		f.Var(ruleList{field}, name, o.Help)
 	case *request.BackendConfig:
 		f.Var(entries{field}, name, o.Help)
 	default:
@@ -111,7 +114,8 @@ func applyEnvironment(f *pflag.FlagSet) error {
 	sourceGiven := slices.ContainsFunc(sourceFlags, f.Changed)
 	var errs []error
 	f.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed || (sourceGiven && slices.Contains(sourceFlags, flag.Name)) {
+		_, adds := flag.Value.(ruleList)
+		if (flag.Changed && !adds) || (sourceGiven && slices.Contains(sourceFlags, flag.Name)) {
 			return
 		}
 		for _, variable := range flag.Annotations[environmentKey] {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/rules"
 	"fleet.vms/internal/tofu/addr"
 )
 
@@ -26,6 +27,7 @@ type Goal struct {
 	KeepDisks []string
 	Consent   Consent
 	Approval  Approval
+	Rules     rules.Set
 }
 
 // Aims returns all of the goal's targets.
@@ -55,8 +57,9 @@ type Evidence struct {
 	Entries    Entries
 	Roster     review.Roster
 	Undeclared []Field
-	BuiltIn    bool            // see Guards
-	Unready    []addr.Instance // likewise
+	BuiltIn    bool                      // see Guards
+	Unready    []addr.Instance           // likewise
+	GuestName  func(*review.Item) string // for the rules
 
 	Configuration string // see Parts
 	Variables     string // likewise
@@ -74,6 +77,7 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 		RefuseRestart: e.Policy.Restart == "refuse", DeferRestart: e.Policy.Restart == "defer", BuiltIn: e.BuiltIn,
 		Elsewhere: g.mayNeedElsewhere,
 	}.Check(r))
+	v.Refusals = append(v.Refusals, g.Rules.Check(r, e.GuestName)...)
 	v.Add(CheckClaims(e.Roster, e.Entries))
 	v.Add(e.Entries.Undeclared(e.Undeclared, r))
 	v.Add(checkLast(r, e.Policy, g.Targets, e.Roster))

@@ -23,7 +23,7 @@ var ErrNotOurs = errors.New("not a project file")
 // Read parses the project file at an absolute path.
 func Read(path string) (*File, error) {
 	f := &File{Path: path, Settings: map[string]any{}, lines: map[string]int{}}
-	top, err := parse(path)
+	top, err := f.parse()
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +46,10 @@ func Read(path string) (*File, error) {
 	for key, v := range settings {
 		f.Settings[key] = v.plain
 	}
+	var raw struct{ Rules yaml.Node }
+	if top.Decode(&raw) == nil && !raw.Rules.IsZero() {
+		f.rules = &raw.Rules
+	}
 	for i := 0; i < len(top.Content); i += 2 {
 		f.lines[top.Content[i].Value] = top.Content[i].Line
 	}
@@ -53,7 +57,8 @@ func Read(path string) (*File, error) {
 }
 
 // parse returns the top node of a file's one document.
-func parse(path string) (*yaml.Node, error) {
+func (f *File) parse() (*yaml.Node, error) {
+	path := f.Path
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, cannotRead(err)
@@ -67,6 +72,7 @@ func parse(path string) (*yaml.Node, error) {
 		return nil, fault.New(fault.Request, "Project file is too large", "It has more than %d MB.", maxSize>>20).
 			In(fault.Place{File: path}).Then("Move large values from variables into the var file.")
 	}
+	f.text = string(data)
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var document yaml.Node
 	switch err := decoder.Decode(&document); {
@@ -75,11 +81,13 @@ func parse(path string) (*yaml.Node, error) {
 	case err != nil:
 		return nil, withLikelyCause(malformed(path, err), string(data))
 	}
-	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
+	if !atEnd(decoder) {
 		return nil, malformed(path, errors.New("a second document follows the first; remove the --- between them"))
 	}
 	return document.Content[0], nil
 }
+
+func atEnd(decoder *yaml.Decoder) bool { return errors.Is(decoder.Decode(new(yaml.Node)), io.EOF) }
 
 func cannotRead(err error) error {
 	return fault.New(fault.Request, "Cannot read the project file", "%w.", err).

@@ -15,6 +15,12 @@ import (
 // mostInLine is how many reasons a line of the plan holds before it leaves out the harmless ones.
 const mostInLine = 4
 
+// Actions are all that ChangeOf can give a change as its Action.
+var Actions = []string{
+	"create", "update", "replace", "delete", "forget", "read",
+	"rebuild", "adopt", "recover", "import", "move", "restart",
+}
+
 // ChangeOf returns what the result says of an item.
 func ChangeOf(it *review.Item, status Status) Change {
 	out := Change{

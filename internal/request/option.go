@@ -14,16 +14,17 @@ type Way int
 
 // The ways in.
 const (
-	Role         Way = 1 << iota // the role's variables
-	Module                       // fleet.vms.vms
-	InfoModule                   // fleet.vms.vms_info
-	StateModule                  // fleet.vms.vms_state
-	Inventory                    // the inventory plugin
-	PlanCommand                  // plan and apply
-	OtherCommand                 // every other command that opens a configuration
+	Role            Way = 1 << iota // the role's variables
+	Module                          // fleet.vms.vms
+	InfoModule                      // fleet.vms.vms_info
+	StateModule                     // fleet.vms.vms_state
+	Inventory                       // the inventory plugin
+	PlanCommand                     // plan and apply
+	OtherCommand                    // every other command that opens a configuration
+	ValidateCommand                 // what validate takes besides
 
 	Plugins  = Module | InfoModule | StateModule | Inventory
-	Commands = PlanCommand | OtherCommand
+	Commands = PlanCommand | OtherCommand | ValidateCommand
 
 	runs       = Role | Module | PlanCommand
 	everywhere = Role | Plugins | Commands
@@ -45,8 +46,8 @@ type Option struct {
 	For  Way    // the ways in that take it
 
 	// Field points into the request, and its type decides how a value is read and documented: string, bool,
-	// int (1 or more), time.Duration, []string, map[string]string, map[string][]string, map[string]any
-	// or BackendConfig.
+	// int (1 or more), time.Duration, []string, map[string]string, map[string][]string, map[string]any,
+	// BackendConfig or []rules.Rule.
 	// With nil, a value is ignored.
 	// A new type needs a case in values.Reader, in addFlag of package cli, and in ansibleType of generate.
 	Field       any

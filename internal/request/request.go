@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/rules"
 )
 
 // Request is all that one run is asked. Every way in fills one, starting from Defaults.
@@ -58,6 +59,7 @@ type Request struct {
 	OnFailure string   // "stop" or "revert"
 	MaxDown   int
 	Last      []string
+	Rules     []rules.Rule // of all sources together
 
 	Ready        []string // each agent, tcp:PORT or a URL
 	ReadyTimeout time.Duration

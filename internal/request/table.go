@@ -260,6 +260,18 @@ func (req *Request) table() []Option {
 			Manual: "Can also be [`refuse` or `defer`](plans.md#control-restarts).",
 		},
 		{
+			Name: "rules", For: runs | ValidateCommand, Field: &req.Rules, FromEnv: true,
+			Help: "more rules for each change, as `YAML` or JSON with a condition and a message; repeatable",
+			Doc: []string{
+				"Rules that refuse a plan, each with a C(condition) and a C(message).",
+				"A condition is an HCL expression that must be true of each planned change, over C(name), " +
+					"C(address), C(type), C(action), C(impact), C(guest), C(takes_down), C(before) and C(after). " +
+					"One that can't be evaluated refuses too.",
+				"The rules of a project file always hold as well.",
+			},
+			Manual: "[Rules](rules.md) that refuse a plan.",
+		},
+		{
 			Name: "max_down", For: runs, Field: &req.MaxDown, Default: 1, FromEnv: true,
 			Help:   "how many running VMs may be down at once",
 			Doc:    []string{"How many running VMs may be down at once."},

@@ -26,6 +26,15 @@ var mildestFirst = []Impact{
 	ImpactStop, ImpactDetach, ImpactCreate, ImpactRebuild, ImpactReplace, ImpactDestroy,
 }
 
+// ImpactNames returns the name of every impact, the mildest first.
+func ImpactNames() []string {
+	names := make([]string, len(mildestFirst))
+	for i, impact := range mildestFirst {
+		names[i] = string(impact)
+	}
+	return names
+}
+
 // Worse returns the worse of two impacts.
 func (i Impact) Worse(o Impact) Impact {
 	if slices.Index(mildestFirst, o) > slices.Index(mildestFirst, i) {

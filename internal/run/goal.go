@@ -9,6 +9,7 @@ import (
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/ready"
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/rules"
 	"fleet.vms/internal/tofu/addr"
 	"fleet.vms/internal/tofu/engine"
 )
@@ -53,6 +54,8 @@ func readGoal(req request.Request) (fleet.Goal, error) {
 	g.Consent, err = fleet.ParseConsent(req.Allow)
 	faults.Add(err)
 	g.KeepDisks, err = fleet.ParseKeepDisks(req.KeepDisks)
+	faults.Add(err)
+	g.Rules, err = rules.Parse(req.Rules)
 	faults.Add(err)
 	faults.Add(g.Approval.Validate())
 	for _, text := range req.ExtraTargets {

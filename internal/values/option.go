@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/rules"
 )
 
 // Into returns a function that reads a value with read and stores it in field.
@@ -45,6 +46,8 @@ func Reader(o request.Option) func(any) error {
 		return Into(field, listMapping)
 	case *map[string]any:
 		return Into(field, Mapping)
+	case *[]rules.Rule:
+		return Into(field, Rules)
 	case *request.BackendConfig:
 		return Into(field, backendConfig)
 	}

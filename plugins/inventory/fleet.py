@@ -56,7 +56,7 @@ from ansible.utils.unsafe_proxy import wrap_var
 from ansible.vars.plugins import get_vars_from_inventory_sources
 
 from ..plugin_utils.binary import ask
-from ..plugin_utils.marks import ADDRESS_MARK, PROJECT_FILE
+from ..plugin_utils.marks import ADDRESS_MARK, PROJECT_FILE, PROJECT_RULES
 
 # These options are Ansible's; the binary reads and checks the rest.
 ANSIBLE_OPTIONS = ("plugin", "compose", "groups", "keyed_groups", "use_extra_vars", "leading_separator")
@@ -72,6 +72,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         super().parse(inventory, loader, path, cache)
         config = self._read_config_data(path)
         settings = {name: value for name, value in config.items() if name not in ANSIBLE_OPTIONS}
+        if "rules" in settings:
+            settings["rules"] = wrap_var(settings["rules"])  # Their text is no template, as on the command line.
         source = os.path.abspath(path)
         folder = os.path.dirname(source)
         options = self.templar.template(settings)
@@ -102,6 +104,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         if other != source:
             raise AnsibleParserError(f"{other} and {source} are both project files. Give each a run of its own.")
         self.inventory.set_variable("all", PROJECT_FILE, wrap_var(source))
+        if "rules" in settings:
+            self.inventory.set_variable("all", PROJECT_RULES, settings["rules"])
         for name, value in settings.items():
             self.inventory.set_variable("all", f"vms_{name}", value)
 

@@ -16,7 +16,7 @@ from ansible.plugins.action import ActionBase
 from . import turns
 from .binary import ask
 from .dispatch import Dispatch, OnceIfAllCome
-from .marks import ADDRESS_MARK
+from .marks import ADDRESS_MARK, PROJECT_RULES
 from .party import Party
 from .reader import HostReader, Variables, condition, fetch_variables, inputs, is_random
 
@@ -199,6 +199,7 @@ class FleetAction(ActionBase):
             "more_batches": party.more_batches,
             "play": self.dispatch.play(),
             "semaphore": semaphore.get("task_details") if isinstance(semaphore, Mapping) else None,
+            "project_rules": party.first.get(PROJECT_RULES),
             **context,
         }
         env = {**os.environ, **{str(name): _text(value) for name, value in task_env.items()}}

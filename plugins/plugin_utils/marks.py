@@ -8,3 +8,6 @@ ADDRESS_MARK = "__vms_address"
 
 # The project file's path, on the group all.
 PROJECT_FILE = "__vms_project_file"
+
+# Its rules, likewise. They hold even where another vms_rules outranks the one that it hands to the role.
+PROJECT_RULES = "__vms_project_rules"

@@ -9,6 +9,7 @@ import (
 
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/rules"
 )
 
 const (
@@ -101,7 +102,7 @@ func ansibleType(o request.Option) (kind, elements string) {
 		return "int", ""
 	case *[]string:
 		return "list", "str"
-	case *[]fleet.Host:
+	case *[]fleet.Host, *[]rules.Rule:
 		return "list", "raw"
 	case *map[string]string, *map[string][]string, *map[string]any:
 		return "dict", ""

@@ -39,6 +39,9 @@ func Table(o Options) map[string]function.Function {
 	return t
 }
 
+// Pure returns those of Table's functions that read nothing: no file, no environment and no clock.
+func Pure() map[string]function.Function { return maps.Clone(pure()) }
+
 // pure holds the functions that depend on their arguments alone.
 var pure = sync.OnceValue(func() table {
 	t := table{}

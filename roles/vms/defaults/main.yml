@@ -81,6 +81,9 @@ vms_allow: []
 # What to do with a change that takes a running VM down.
 vms_restart: allow
 
+# Rules that refuse a plan, each with a condition and a message.
+vms_rules: []
+
 # How many running VMs may be down at once.
 vms_max_down: 1
 

@@ -161,6 +161,15 @@ argument_specs:
         type: str
         choices: [allow, refuse, defer]
         default: allow
+      vms_rules:
+        description:
+          - Rules that refuse a plan, each with a C(condition) and a C(message).
+          - A condition is an HCL expression that must be true of each planned change, over C(name), C(address),
+            C(type), C(action), C(impact), C(guest), C(takes_down), C(before) and C(after). One that can't be evaluated
+            refuses too.
+          - The rules of a project file always hold as well.
+        type: list
+        elements: raw
       vms_max_down:
         description:
           - How many running VMs may be down at once.

@@ -21,12 +21,12 @@ var edges = map[string]string{
 	// The ways in.
 	"ansible": `fleet projectfile report request stateops storage/ledger values`,
 	"cli": `doctor fleet importer project projectfile report request review scaffold semaphore stateops storage/ledger
-		tofu/plain tofu/schema`,
+		tofu/plain tofu/schema rules`,
 	"semaphore": `report request`,
 
 	// One job each.
 	"run": `fleet owner project proxmox ready report request review storage/journal storage/ledger throttle
-		tofu/addr tofu/engine tofu/plain tofu/plan tofu/provider`,
+		tofu/addr tofu/engine tofu/plain tofu/plan tofu/provider rules`,
 	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
 	"doctor": `fleet project proxmox request review storage/journal storage/ledger storage/state storage/store
@@ -41,13 +41,14 @@ var edges = map[string]string{
 	"secrets":  `proxmox report storage/state tofu/addr tofu/engine tofu/plain`,
 
 	// The options, and what writes their docs.
-	"request":          `fleet`,
-	"request/generate": `cli fleet request`,
-	"values":           `request`,
-	"projectfile":      `request values`,
+	"request":          `fleet rules`,
+	"request/generate": `cli fleet request rules`,
+	"values":           `request rules`,
+	"projectfile":      `request values rules`,
 
 	// Policy and text, which know no hypervisor.
-	"fleet":    `report review tofu/addr tofu/change tofu/plain tofu/plan`,
+	"fleet":    `report review tofu/addr tofu/change tofu/plain tofu/plan rules`,
+	"rules":    `report review tofu/budget tofu/funcs tofu/plan`,
 	"throttle": `review`,
 	"ready":    ``,
 	"report":   `review tofu/plain tofu/plan`,
