@@ -109,7 +109,7 @@ Exit codes:
 				return err
 			}
 			a.flags = cmd.Flags()
-			return a.applyProjectFile(a.flags)
+			return a.applyProjectFile(cmd)
 		},
 	}
 	root.SetOut(a.Stdout)

@@ -40,7 +40,8 @@ func addProjectFileFlag(cmd *cobra.Command, req *request.Request) {
 }
 
 // applyProjectFile sets each option that no flag and no variable has set from the project file, if there is one.
-func (a *app) applyProjectFile(f *pflag.FlagSet) error {
+func (a *app) applyProjectFile(cmd *cobra.Command) error {
+	f := cmd.Flags()
 	flag := f.Lookup(projectFileFlag)
 	if flag == nil {
 		return nil
@@ -68,6 +69,11 @@ func (a *app) applyProjectFile(f *pflag.FlagSet) error {
 	}
 	if sourceGiven {
 		a.progress("The configuration is not taken from " + path + ", but its other settings are.")
+	}
+	if cmd.Annotations[needsNoSecret] != "" {
+		for _, setting := range file.DropSecrets() {
+			a.warn("The setting " + setting + " is left out, since only Ansible can read it.")
+		}
 	}
 	req.ProjectFile = path
 	inventoryGiven := isGiven(f, "inventory-dir")

@@ -32,6 +32,19 @@ type Field struct {
 	Nearest  string // the declared name that was most likely meant, or ""
 }
 
+// Fault tells of the field.
+func (field Field) Fault() *fault.Fault {
+	name, _ := plain.StepName(field.Path[len(field.Path)-1])
+	f := fault.New(fault.Guard, "Unknown field",
+		"The type of variable %q has no field %q, so %s would be ignored and any default used instead.",
+		field.Variable, name, change.Format(append(cty.GetAttrPath(field.Variable), field.Path...))).In(field.Place)
+	f.Next = "Remove it, or declare it in the variable's type."
+	if field.Nearest != "" {
+		f.Next = fmt.Sprintf("Did you mean %q? Correct it or remove it.", field.Nearest)
+	}
+	return f
+}
+
 // Undeclared refuses each field that belongs to a VM which r changes, or to
 // that VM's server, and warns of the rest.
 func (e Entries) Undeclared(fields []Field, r *review.Review) Verdict {
@@ -48,14 +61,7 @@ func (e Entries) Undeclared(fields []Field, r *review.Review) Verdict {
 			continue
 		}
 		owner, _ := plain.StepName(field.Path[0])
-		name, _ := plain.StepName(field.Path[len(field.Path)-1])
-		f := fault.New(fault.Guard, "Unknown field",
-			"The type of variable %q has no field %q, so %s would be ignored and any default used instead.",
-			field.Variable, name, change.Format(append(cty.GetAttrPath(field.Variable), field.Path...))).In(field.Place)
-		f.Next = "Remove it, or declare it in the variable's type."
-		if field.Nearest != "" {
-			f.Next = fmt.Sprintf("Did you mean %q? Correct it or remove it.", field.Nearest)
-		}
+		f := field.Fault()
 		if field.Variable == "servers" {
 			v.file(f, servers[owner])
 			continue

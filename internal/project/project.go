@@ -41,6 +41,7 @@ type Project struct {
 
 	top           string // the folder that holds the whole configuration
 	workspace     string
+	offline       bool                 // it was opened by OpenOffline
 	backendConfig map[string]cty.Value // the settings in vms_backend_config
 	providers     providers
 	cleanups      []func()
@@ -163,6 +164,9 @@ func (p *Project) inputSources() inputs.Sources {
 
 // earlyInputs reads the variables while the configuration is still loading, for a module's source.
 func (p *Project) earlyInputs(root *config.Module) (map[string]cty.Value, error) {
+	if p.offline {
+		return p.partialInputs(root), nil
+	}
 	set, err := inputs.Read(root, p.inputSources())
 	return set.Values, err
 }
@@ -179,10 +183,13 @@ func (p *Project) readInputs() (err error) {
 	if err != nil {
 		return err
 	}
-	p.Static = p.program().Root(eval.Options{
-		World: eval.Unknown, Functions: funcs.Table(funcs.Options{Dir: root.Dir, Planning: true}), Passive: true,
-	})
+	p.Static = p.newStatic()
 	return p.Static.ValidateInputs()
+}
+
+func (p *Project) newStatic() *eval.Scope {
+	functions := funcs.Table(funcs.Options{Dir: p.Config.Root.Dir, Planning: true})
+	return p.program().Root(eval.Options{World: eval.Unknown, Functions: functions, Passive: true})
 }
 
 func (p *Project) program() eval.Program {

@@ -95,6 +95,20 @@ func (f *File) set(o request.Option) error {
 	return nil
 }
 
+// DropSecrets takes out the settings that are vaulted or templated, unless the configuration
+// or its tfvars can't be found without them. It returns their names.
+func (f *File) DropSecrets() (dropped []string) {
+	needed := []string{"repo_url", "repo_version", "config_dir", "starter", "env", "project_dir", "var_file", rulesKey}
+	for _, key := range slices.Sorted(maps.Keys(f.Settings)) {
+		why, _ := f.Settings[key].(unreadable)
+		if why.next == giveItOtherwise && !slices.Contains(needed, key) && !slices.Contains(inventoryKeys, key) {
+			f.Settings[key] = nil
+			dropped = append(dropped, key)
+		}
+	}
+	return dropped
+}
+
 // Paths returns each setting that is a relative path, made absolute. Such a path starts at the file's folder,
 // wherever the playbook lies and the command runs.
 func (f *File) Paths() map[string]string {

@@ -18,11 +18,11 @@ type Drift struct {
 
 // Deviation is one attribute or device that is not as the last apply left it.
 type Deviation struct {
-	VM        string      `json:"vm"`
-	Address   string      `json:"address"`
-	Attribute string      `json:"attribute"`
-	Was       any         `json:"was"`
-	Now       any         `json:"now"`
+	VM        string           `json:"vm"`
+	Address   string           `json:"address"`
+	Attribute string           `json:"attribute"`
+	Was       any              `json:"was"`
+	Now       any              `json:"now"`
 	Fate      review.DriftFate `json:"fate"` // what an apply would do about it
 
 	Name string `json:"-"` // what the table calls its object

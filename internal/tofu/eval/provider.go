@@ -46,15 +46,21 @@ func (i *Instance) Provider() (*Provider, error) {
 	return i.scope.bound(i.Block.Binding, i.each, i.cell)
 }
 
-// bound returns the provider instance that a binding leads to from s.
-func (s *Scope) bound(b config.Binding, user repetition, from *cell) (*Provider, error) {
-	owner, keyScope, each := s, s, user
+// ownerOf returns the scope of a binding's provider block, and that in which its key is written.
+func (s *Scope) ownerOf(b config.Binding, user repetition) (owner, keyScope *Scope, each repetition) {
+	owner, keyScope, each = s, s, user
 	for owner.Module != b.Provider.Module {
 		if owner.Module.Call == b.Call {
 			keyScope, each = owner.parent, owner.each
 		}
 		owner = owner.parent
 	}
+	return owner, keyScope, each
+}
+
+// bound returns the provider instance that a binding leads to from s.
+func (s *Scope) bound(b config.Binding, user repetition, from *cell) (*Provider, error) {
+	owner, keyScope, each := s.ownerOf(b, user)
 	x, err := owner.providers(b.Provider, from)
 	if err != nil {
 		return nil, err

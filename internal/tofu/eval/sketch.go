@@ -102,3 +102,18 @@ func sketchBlocks(blocks hcl.Blocks, shape Shape, ctx *hcl.EvalContext) cty.Valu
 	}
 	return cty.TupleVal(objects)
 }
+
+// Argument evaluates one of p's arguments as Sketch would. It is null if it is not written.
+func (p *Provider) Argument(name string) cty.Value {
+	if p.Block.Body.Ranges[name].Filename == "" {
+		return cty.NullVal(cty.DynamicPseudoType)
+	}
+	ctx, err := p.scope.context(p.Block.Body.ByName[name], p.each, &cell{})
+	if err != nil {
+		return cty.DynamicVal
+	}
+	v, _ := p.scope.Budget.Run(p.Block.Range, ctx, func(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+		return sketchPart(p.Block.Body.Body, name, nil, ctx), nil
+	})
+	return v
+}

@@ -38,6 +38,7 @@ type Set struct {
 	Warnings   fault.List
 
 	given map[string]given
+	meant map[*fault.Fault]string // for the warning of an undeclared variable, the nearest name or ""
 }
 
 // given is the source that won for one variable. Only that one is evaluated.
@@ -48,10 +49,24 @@ type given struct {
 
 // Read merges the sources for root's variables.
 func Read(root *config.Module, from Sources) (*Set, error) {
-	s := &Set{Values: map[string]cty.Value{}, given: map[string]given{}}
+	s, faults := gather(root, from, false)
+	if len(faults) == 0 {
+		for _, name := range config.Names(root.Variables) {
+			faults.Add(s.resolve(root.Variables[name]))
+		}
+	}
+	return s, faults.Err()
+}
+
+// gather finds the source that wins for each variable. With noSecrets, it passes over a TF_VAR_ that is
+// a secret's or is empty: CI gives a fork's pull request an empty text in place of each secret.
+func gather(root *config.Module, from Sources, noSecrets bool) (*Set, fault.List) {
+	s := &Set{Values: map[string]cty.Value{}, given: map[string]given{}, meant: map[*fault.Fault]string{}}
 	var faults fault.List
 	for name, v := range root.Variables {
-		if text, ok := os.LookupEnv("TF_VAR_" + name); ok {
+		text, isSet := os.LookupEnv("TF_VAR_" + name)
+		withheld := noSecrets && (text == "" || v.Sensitive || v.Ephemeral)
+		if isSet && !withheld {
 			s.given[name] = fromText(v, text, "TF_VAR_"+name)
 		}
 	}
@@ -70,12 +85,7 @@ func Read(root *config.Module, from Sources) (*Set, error) {
 			s.given[name] = fromText(root.Variables[name], from.Raw[name], "--var "+name)
 		}
 	}
-	if len(faults) == 0 {
-		for _, name := range config.Names(root.Variables) {
-			faults.Add(s.resolve(root.Variables[name]))
-		}
-	}
-	return s, faults.Err()
+	return s, faults
 }
 
 // Place returns where a variable's value, or the part of it under keys, was written.
@@ -143,6 +153,7 @@ func (s *Set) readFile(root *config.Module, f file) error {
 		attr := attrs[name]
 		if unknown := fault.All(declared(root, name, "")); unknown != nil {
 			s.Warnings = append(s.Warnings, unknown[0].In(fault.At(attr.NameRange)))
+			s.meant[unknown[0]] = fault.Nearest(name, config.Names(root.Variables))
 			continue
 		}
 		value, diags := attr.Expr.Value(nil)

@@ -21,7 +21,7 @@ var edges = map[string]string{
 	// The ways in.
 	"ansible": `fleet projectfile report request stateops storage/ledger values`,
 	"cli": `doctor fleet importer project projectfile report request review scaffold semaphore stateops storage/ledger
-		tofu/plain tofu/schema rules`,
+		tofu/plain tofu/schema rules validate`,
 	"semaphore": `report request`,
 
 	// One job each.
@@ -36,7 +36,9 @@ var edges = map[string]string{
 	"project": `checkout fleet owner proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
-	"owner":    `fleet proxmox report storage/state tofu/addr tofu/config tofu/engine tofu/eval`,
+	"owner": `fleet proxmox report storage/state tofu/addr tofu/config tofu/engine tofu/eval`,
+	"validate": `fleet project proxmox ready report request review rules
+		tofu/addr tofu/config tofu/engine tofu/eval tofu/plan tofu/schema`,
 	"scaffold": `proxmox report request`,
 	"secrets":  `proxmox report storage/state tofu/addr tofu/engine tofu/plain`,
 

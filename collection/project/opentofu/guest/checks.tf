@@ -7,6 +7,7 @@ locals {
   ]
   elsewhere = [for it in var.place.found : it.node_name if it.node_name != var.place.node]
 
+  # These show in the entry alone, so fleet-vms validate finds them.
   mistakes = compact([
     can(regex("^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", var.name)) ? "" :
     "Its name must be a host name, of a to z, 0 to 9, and inner hyphens and dots.",
@@ -22,32 +23,13 @@ locals {
     length(compact([var.entry.image, var.entry.template, var.entry.iso])) <= 1 ? "" :
     "Give it only one of image, template and iso.",
 
-    !var.place.new || length(compact([var.guest.image, var.guest.template, var.guest.iso])) > 0 ? "" :
-    local.is_vm
-    ? "It has nothing to be made from. Give it an image, a template or an iso, or set image or template in defaults."
-    : "It has nothing to be made from. Give it an image, or set container_image in defaults.",
-
-    !local.is_vm || !var.place.new || var.place.unfit || var.guest.template == null || var.place.template != null ? "" :
-    "Proxmox does not list exactly one template with the name or VMID that it is to be cloned from.",
-
-    !var.place.new || var.guest.image == null || can(regex(local.image_pattern, var.guest.image)) ? "" :
-    local.is_vm
-    ? "Its image must be a URL that ends in .qcow2, .img, .raw or .vmdk, or a volume such as local:import/debian.qcow2."
-    : "Its image must be a URL that ends in .tar.gz, .tar.xz or .tar.zst, or a volume such as local:vztmpl/a.tar.zst.",
-
     var.guest.iso == null || can(regex("^[^:/]+:iso/", var.guest.iso)) ? "" :
     "Its iso must be a volume, such as local:iso/installer.iso.",
-
-    local.is_vm || !var.place.new || var.guest.image == null || local.distribution != null ? "" :
-    "Its image's name does not tell the distribution. Give it an os, such as \"debian\".",
 
     # Its disks and cards
 
     !local.is_vm || alltrue([for key in keys(var.guest.disks) : can(regex(local.interface_pattern, key))]) ? "" :
     "The keys of its disks must be interfaces: scsi1 to scsi29, virtio0 to virtio15, or sata0 to sata5.",
-
-    !var.place.new || !can(var.guest.disks[coalesce(var.guest.boot_disk, local.origin_now.boot_disk)]) ? "" :
-    "Its boot disk can't be among its disks. Give the size of that in disk_gb.",
 
     local.is_vm || alltrue([for i in range(length(var.guest.disks)) : can(var.guest.disks["mp${i}"])]) ? "" :
     "The keys of a container's disks must be mp0, mp1 and so on, with no gap.",
@@ -63,8 +45,28 @@ locals {
 
     alltrue([for card in local.cards : card.gateway == null || can(cidrnetmask(card.ipv4))]) ? "" :
     "A gateway needs a static ipv4 beside it.",
+  ])
 
-    # Its node
+  # These depend on what Proxmox has.
+  misfits = compact([
+    !var.place.new || length(compact([var.guest.image, var.guest.template, var.guest.iso])) > 0 ? "" :
+    local.is_vm
+    ? "It has nothing to be made from. Give it an image, a template or an iso, or set image or template in defaults."
+    : "It has nothing to be made from. Give it an image, or set container_image in defaults.",
+
+    !local.is_vm || !var.place.new || var.place.unfit || var.guest.template == null || var.place.template != null ? "" :
+    "Proxmox does not list exactly one template with the name or VMID that it is to be cloned from.",
+
+    !var.place.new || var.guest.image == null || can(regex(local.image_pattern, var.guest.image)) ? "" :
+    local.is_vm
+    ? "Its image must be a URL that ends in .qcow2, .img, .raw or .vmdk, or a volume such as local:import/debian.qcow2."
+    : "Its image must be a URL that ends in .tar.gz, .tar.xz or .tar.zst, or a volume such as local:vztmpl/a.tar.zst.",
+
+    local.is_vm || !var.place.new || var.guest.image == null || local.distribution != null ? "" :
+    "Its image's name does not tell the distribution. Give it an os, such as \"debian\".",
+
+    !var.place.new || !can(var.guest.disks[coalesce(var.guest.boot_disk, local.origin_now.boot_disk)]) ? "" :
+    "Its boot disk can't be among its disks. Give the size of that in disk_gb.",
 
     length(var.place.found) <= 1 || local.is_vm && var.guest.node != null || var.place.new ? "" :
     "Several guests have its name, so it is not clear where it runs. Give it its vm_id.",

@@ -33,6 +33,11 @@ resource "terraform_data" "origin" {
       error_message = "${var.name}: ${join("\n", local.mistakes)}"
     }
 
+    precondition {
+      condition     = length(local.misfits) == 0
+      error_message = "${var.name}: ${join("\n", local.misfits)}"
+    }
+
     # Plain tofu finds a guest by its name. If that misleads it, it would move the guest, or make a second one.
     postcondition {
       condition     = !var.place.by_tofu || !var.place.new || self.input.begun == plantimestamp()
