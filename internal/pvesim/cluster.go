@@ -1,6 +1,8 @@
 package pvesim
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -19,7 +21,11 @@ func (s *Server) version(*call) (any, error) {
 func (s *Server) nextID(c *call) (any, error) {
 	asked, ok := c.Params["vmid"]
 	if !ok {
-		return strconv.Itoa(s.freeID()), nil
+		id := s.freeID()
+		if end := cmp.Or(s.options.NextID.Upper, 1_000_000); id >= end {
+			return nil, fmt.Errorf("unable to get any free VMID in range [%d, %d]", s.lowestID(), end)
+		}
+		return strconv.Itoa(id), nil
 	}
 	if s.guests[c.VMID] != nil {
 		return nil, badParam("vmid", "VM %d already exists", c.VMID)
@@ -27,8 +33,24 @@ func (s *Server) nextID(c *call) (any, error) {
 	return asked, nil
 }
 
+// clusterOptions shows the range of VMIDs only to who may audit the whole datacenter.
+func (s *Server) clusterOptions(c *call) (any, error) {
+	bounds := object{}
+	for name, bound := range map[string]int{"lower": s.options.NextID.Lower, "upper": s.options.NextID.Upper} {
+		if bound != 0 {
+			bounds[name] = strconv.Itoa(bound)
+		}
+	}
+	if len(bounds) == 0 || !s.holds(c, "/", "Sys.Audit") {
+		return object{}, nil
+	}
+	return object{"next-id": bounds}, nil
+}
+
+func (s *Server) lowestID() int { return cmp.Or(s.options.NextID.Lower, 100) }
+
 func (s *Server) freeID() int {
-	id := 100
+	id := s.lowestID()
 	for s.guests[id] != nil {
 		id++
 	}

@@ -18,6 +18,7 @@ var routes = slices.Concat([]route{
 	on("POST", loginPath, (*Server).login),
 	on("GET", "/access/permissions", (*Server).permissions).taking(takes(each("path userid", nil))),
 	on("GET", "/cluster/resources", (*Server).resources).taking(takes(rules{"type": oneOf("vm storage node sdn")})),
+	on("GET", "/cluster/options", (*Server).clusterOptions),
 	on("GET", "/cluster/nextid", (*Server).nextID).taking(takes(rules{"vmid": vmID})),
 	on("GET", "/cluster/replication", (*Server).listReplications).taking(takes()),
 	on("GET", "/nodes", (*Server).listNodes).taking(takes()),

@@ -41,12 +41,16 @@ type Options struct {
 
 	Layout *Layout // instead of Nodes; with none, no bridge and no size is refused
 
+	// NextID is the datacenter's range for free VMIDs, without Upper itself. 100 and 1,000,000 unless set.
+	NextID struct{ Lower, Upper int }
+
 	// TimeScale shortens a guest's ShutdownTime and Proxmox's wait for it: at 0.01 a minute
 	// passes in 0.6 s. Which of the two ends first does not depend on it. 1 unless set.
 	TimeScale float64
 
 	Latency   time.Duration // added to every request
 	TaskTime  time.Duration // how long a task runs; with 0 it is over before its UPID is sent
+	StartTime time.Duration // how much longer than that a guest's start runs
 	AllocTime time.Duration // how long each new volume holds its store's lock
 	LockWait  time.Duration // how long a task waits for a lock; 10 s unless set
 	Agent     Agent         // for guests that SetAgent has not named

@@ -97,6 +97,9 @@ func (s *Server) spawn(c *call, j job) (any, error) {
 	begin.Name = cmp.Or(begin.Name, c.Params["name"])
 	hook := s.hooks.Task
 	duration := s.options.TaskTime
+	if j.kind == "qmstart" || j.kind == "vzstart" {
+		duration += s.options.StartTime
+	}
 	event := *begin
 	run := func() {
 		err := s.withGuestLock(j.guest, func() error {

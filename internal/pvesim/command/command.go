@@ -44,6 +44,7 @@ func parseFlags() settings {
 	flag.StringVar(&s.cluster.Token, "token", pvesim.DefaultToken, "the API token, which holds every privilege")
 	flag.DurationVar(&s.cluster.Latency, "latency", 0, "time added to every request")
 	flag.DurationVar(&s.cluster.TaskTime, "task-time", 0, "how long each task runs")
+	flag.DurationVar(&s.cluster.StartTime, "start-time", 0, "how much longer the start of a guest runs")
 	flag.DurationVar(&s.cluster.Agent.BootDelay, "boot-delay", 0, "how long a guest agent is silent after a start")
 	flag.DurationVar(&s.lifetime, "lifetime", 0, "end by itself after so long; 0 never does")
 	flag.StringVar(&s.layout, "layout", "", "a JSON `file` of the nodes, bridges, stores and files; instead of -nodes")

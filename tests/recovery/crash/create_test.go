@@ -133,7 +133,7 @@ func TestAVMIDSnatchedAtTheLastMoment(t *testing.T) {
 				f.VMs["a"]["vm_id"] = 101
 				o = f.Apply("a")
 			}
-			if got := o.OK().VMs["a"]["vm_id"]; got != 101.0 || f.Guest("a").VMID != 101 {
+			if got := o.OK().VMs["a"]["vm_id"]; got == 100.0 || got != float64(f.Guest("a").VMID) {
 				t.Errorf("a is stored as %v", got)
 			}
 		})

@@ -102,7 +102,6 @@ func TestTheNetworkCheckReadsTheGuest(t *testing.T) {
 func TestVMIDsAreChosenAsTheProviderIsTold(t *testing.T) {
 	t.Parallel()
 	s := newSetting(t, pvesim.Options{}, "random_vm_ids = true", "random_vm_id_start = 7000", "random_vm_id_end = 7004")
-	const off = "started = false"
 	s.Sim.AddVM(7001, "by-hand")
 	s.configure(vm("a", off), vm("full", off), vm("later", `vm_id = "7002"`),
 		resource("proxmox_vm", "b", `name = "b";node_name = "pve1"`))

@@ -99,6 +99,15 @@ func (c *Client) NextID(ctx context.Context) (int, error) {
 	return int(id), err
 }
 
+// NextIDEnd returns the first VMID above the datacenter's range, or 0 if none is set or the token may not see it.
+func (c *Client) NextIDEnd(ctx context.Context) (int, error) {
+	type options struct {
+		NextID struct{ Upper Int } `json:"next-id"`
+	}
+	o, err := get[options](ctx, c, "/cluster/options", nil)
+	return int(o.NextID.Upper), err
+}
+
 // Free reports whether no guest has this VMID, hidden and locked ones included.
 func (c *Client) Free(ctx context.Context, vmid int) (bool, error) {
 	_, err := get[Int](ctx, c, "/cluster/nextid", url.Values{"vmid": {strconv.Itoa(vmid)}})

@@ -47,8 +47,9 @@ type Gateway struct {
 	applying bool
 	holding  func(context.Context) error // may be nil
 	passes   []*Pass
-	born     map[guestKey]bool // the guests that this run has made
-	blocked  []*block          // those that no Pass has taken away yet
+	born     map[guestKey]bool   // the guests that this run has made
+	births   map[guestKey]*birth // those that it is making
+	blocked  []*block            // those that no Pass has taken away yet
 }
 
 // guestKey names a guest as far as a request tells.
@@ -59,7 +60,9 @@ type guestKey struct {
 
 // New returns a gateway that lets only reads through. It does not listen yet.
 func New(o Options) *Gateway {
-	g := &Gateway{options: o, doors: map[*api.Client]*door{}, born: map[guestKey]bool{}}
+	g := &Gateway{
+		options: o, doors: map[*api.Client]*door{}, born: map[guestKey]bool{}, births: map[guestKey]*birth{},
+	}
 	g.connector = &api.Connector{Getenv: o.Getenv, Fingerprints: o.Fingerprints, Limits: o.Limits, Gate: g.ownCall}
 	return g
 }

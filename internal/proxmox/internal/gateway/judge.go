@@ -61,7 +61,7 @@ func (g *Gateway) write(ctx context.Context, client *api.Client, r *api.Request,
 	if answer != nil {
 		answered()
 	}
-	return answer, err
+	return g.unlessTaken(ctx, client.Endpoint(), deeds, answer), err
 }
 
 // unannounced returns the deeds that have an effect and no permit. It reads the guest only if that decides it.
@@ -193,8 +193,4 @@ func (g *Gateway) witness(endpoint string, deeds []deed, answer *api.Answer) {
 			}
 		}
 	}
-}
-
-func mayHaveMade(refused *api.Answer) bool {
-	return refused.Code >= http.StatusInternalServerError && !strings.Contains(refused.Reason, "already exists")
 }

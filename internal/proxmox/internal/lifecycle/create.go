@@ -15,6 +15,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
+	"fleet.vms/internal/proxmox/internal/gateway"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/tofu/engine"
@@ -22,17 +23,10 @@ import (
 	"fleet.vms/internal/tofu/provider"
 )
 
-// collisions bounds how often a chosen VMID may be snatched before the create reaches Proxmox.
-const collisions = 3
-
 const allocationPoll = 250 * time.Millisecond
 
-// errTaken means that another guest has the VMID.
-var errTaken = errors.New("the VMID is taken")
-
 // create has the provider make the guest switched off, and starts it only once
-// it is known to be ours: the provider reports a create on a taken VMID as a
-// success, and would start the other guest.
+// it is known to be ours: after an unclear answer, another guest may have its VMID.
 func (in *instance) create(ctx context.Context, step engine.Step) (provider.Object, error) {
 	made, err := in.allocate(ctx, in.withPlaceholders(ctx, step))
 	in.supervisor.Allocated(in.items[step.Change])
@@ -69,8 +63,8 @@ func (in *instance) allocate(ctx context.Context, step engine.Step) (provider.Ob
 	if err != nil || !made.Value.IsNull() {
 		return made, err
 	}
-	for try := 1; ; try++ {
-		if claim.VMID == 0 {
+	for resumed := claim.VMID != 0; ; resumed = false {
+		if !resumed {
 			if claim, err = in.newClaim(ctx, want); err != nil {
 				return in.none(), err
 			}
@@ -82,14 +76,17 @@ func (in *instance) allocate(ctx context.Context, step engine.Step) (provider.Ob
 		if err != nil {
 			return in.none(), err
 		}
-		made, err := in.make(ctx, step, op)
+		made, err := in.make(ctx, step, op, resumed)
 		if !errors.Is(err, errTaken) {
 			return made, err
 		}
-		if want.VMID != 0 || try == collisions {
-			return in.none(), errors.Join(taken(want.Name, op.VMID), in.giveUp(ctx, op))
+		// At once, so that a run which dies now leaves no record that names another's guest.
+		if err := in.giveUp(ctx, op); err != nil {
+			return in.none(), err
 		}
-		claim = operation.Detail{}
+		if want.VMID != 0 || !in.choosesAgain(ctx, err) {
+			return in.none(), taken(want.Name, op.VMID)
+		}
 	}
 }
 
@@ -148,17 +145,30 @@ func (in *instance) claim(want guest.Guest, vmid int, earlier operation.Detail) 
 	return d
 }
 
-// make sends one create, and finds out what came of it.
-func (in *instance) make(ctx context.Context, step engine.Step, op *operation.Operation) (provider.Object, error) {
+// make sends one create, and finds out what came of it. resumed says that an earlier run may have sent it too.
+func (in *instance) make(
+	ctx context.Context, step engine.Step, op *operation.Operation, resumed bool,
+) (provider.Object, error) {
 	began := time.Now()
 	sent, err := in.withClaim(ctx, step, op)
 	if err != nil {
 		return in.none(), errors.Join(err, in.giveUp(ctx, op))
 	}
 	want := in.guest(sent.Planned.Value)
-	stop := in.watchAllocation(ctx, step.Change, want)
-	made, failure := in.remote.Apply(ctx, sent.Prior, sent.Planned, sent.Config)
-	stop()
+	foreign := func(s sighting) bool { return in.disproves(op, s) }
+	isOwn := func(ctx context.Context) bool {
+		s, err := in.lookUnless(ctx, want, began, foreign)
+		return err == nil && in.proves(op, s)
+	}
+	var made provider.Object
+	outcome, failure := in.attend(gateway.Birth{VMID: op.VMID, SentBefore: resumed, IsOwn: isOwn}, func() (err error) {
+		defer in.watchAllocation(ctx, step.Change, want, op)()
+		made, err = in.remote.Apply(ctx, sent.Prior, sent.Planned, sent.Config)
+		return err
+	})
+	if outcome == gateway.Lost {
+		return in.none(), errTaken
+	}
 	got := in.guest(made.Value)
 	answered := failure == nil && got.VMID == op.VMID
 	if answered && op.UUID != "" && strings.EqualFold(op.UUID, got.Value.Get("smbios", "uuid").Text()) {
@@ -171,8 +181,7 @@ func (in *instance) make(ctx context.Context, step engine.Step, op *operation.Op
 		return in.none(), errors.Join(failure, ctx.Err())
 	}
 
-	s, err := in.lookWhenIdle(ctx, want, began)
-	// Unlike a create, a clone onto a taken VMID is reported as a failure.
+	s, err := in.lookUnless(ctx, want, began, foreign)
 	cloned := answered && isClone(want) && !want.Container && s.name() == got.Name
 	switch {
 	case err != nil:
@@ -199,14 +208,16 @@ func (in *instance) make(ctx context.Context, step engine.Step, op *operation.Op
 
 // watchAllocation lets the next create at g's stores begin as soon as Proxmox
 // has made g's disks. The provider would notice only at its next poll, up to a second later.
-func (in *instance) watchAllocation(ctx context.Context, c *plan.Change, g guest.Guest) (stop func()) {
+func (in *instance) watchAllocation(
+	ctx context.Context, c *plan.Change, g guest.Guest, op *operation.Operation,
+) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		for isBlank(g) && sleep(ctx, allocationPoll) == nil {
 			var config api.Config
 			err := in.pve.Call(ctx, http.MethodGet, g.Ref().Path()+"/config", nil, &config)
-			if err == nil && config.Get("lock") == "" {
+			if err == nil && config.Get("lock") == "" && in.proves(op, sighting{ref: g.Ref(), config: config}) {
 				in.supervisor.Allocated(in.items[c])
 				return
 			}

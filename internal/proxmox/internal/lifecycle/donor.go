@@ -13,6 +13,7 @@ import (
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/proxmox/internal/operation"
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/tofu/provider"
 )
 
 // Some disks only a create can make: a linked clone's, a copy of a template that is on another node or of its snapshot,
@@ -37,18 +38,20 @@ func (r *rebuilder) makeDonor(ctx context.Context) error {
 	if err := r.dropHelper(ctx); err != nil {
 		return err
 	}
-	helper, err := r.claimHelper(ctx, r.vm)
+	err = r.makeHelper(ctx, r.vm, func(helper *operation.Helper) error {
+		r.say(r.vm, "making its new disks in VMID %d", helper.VMID)
+		permit := gateway.Permit{VMID: helper.VMID, Name: helperName(r.vm), Create: true}
+		if err := r.permitted(permit, func() error { return r.createDonor(ctx, helper, drives) }); err != nil {
+			return errors.Join(fault.New(fault.Remote, "New disk was not made",
+				"The new disks of %s could not be made in VMID %d.", label(r.vm), helper.VMID).
+				Then("Mend the cause and run the same command again. No volume was erased."), err)
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	r.say(r.vm, "making its new disks in VMID %d", helper.VMID)
-	permit := gateway.Permit{VMID: helper.VMID, Name: helperName(r.vm), Create: true}
-	if err := r.permitted(permit, func() error { return r.createDonor(ctx, helper, drives) }); err != nil {
-		return errors.Join(fault.New(fault.Remote, "New disk was not made",
-			"The new disks of %s could not be made in VMID %d.", label(r.vm), helper.VMID).
-			Then("Mend the cause and run the same command again. No volume was erased."), err)
-	}
-	helper.Whole = true
+	r.op.Disks.Helper.Whole = true
 	return r.record(ctx)
 }
 
@@ -59,13 +62,17 @@ func (r *rebuilder) createDonor(ctx context.Context, helper *operation.Helper, d
 	if err != nil {
 		return err
 	}
-	made, err := quiet.Apply(ctx, r.none().Value, planned.Object, config)
+	var made provider.Object
+	err = r.attendHelper(func() (err error) {
+		made, err = quiet.Apply(ctx, r.none().Value, planned.Object, config)
+		return err
+	})
 	if err != nil {
 		return err
 	}
 	s, exists, err := r.findHelper(ctx)
-	if !exists { // The provider reports a create on a taken VMID as a success.
-		return cmp.Or(err, errTaken)
+	if !exists {
+		return cmp.Or(err, notMade(helper.Guest()))
 	}
 	r.convertClone(ctx, made, config, s)
 	return nil

@@ -23,14 +23,43 @@ import (
 
 // A helper is a VM that an operation makes for a while, and never starts. Only the mark in its description proves it.
 
-// claimHelper puts a helper for a guest on record, before it is made.
-func (x exchange) claimHelper(ctx context.Context, g guest.Guest) (*operation.Helper, error) {
-	vmid, err := x.chooseVMID(ctx, g)
-	if err != nil {
-		return nil, err
+// makeHelper puts a helper for a guest on record, and has create make it. If that returns errTaken,
+// the helper gets another VMID.
+func (x exchange) makeHelper(ctx context.Context, g guest.Guest, create func(*operation.Helper) error) error {
+	for {
+		vmid, err := x.chooseVMID(ctx, g)
+		if err != nil {
+			return err
+		}
+		x.op.Disks.Helper = &operation.Helper{VMID: vmid, Node: g.Node, Mark: "(" + uuid.NewString() + ")"}
+		if err := x.record(ctx); err != nil {
+			return err
+		}
+		failure := create(x.op.Disks.Helper)
+		if !errors.Is(failure, errTaken) {
+			return failure
+		}
+		x.op.Disks.Helper = nil
+		if err := x.record(ctx); err != nil {
+			return err
+		}
+		if !x.choosesAgain(ctx, failure) {
+			return failure
+		}
 	}
-	x.op.Disks.Helper = &operation.Helper{VMID: vmid, Node: g.Node, Mark: "(" + uuid.NewString() + ")"}
-	return x.op.Disks.Helper, x.record(ctx)
+}
+
+// attendHelper calls send, which makes the helper that is on record. It returns errTaken if another guest has its VMID.
+func (x exchange) attendHelper(send func() error) error {
+	isOwn := func(ctx context.Context) bool {
+		_, exists, _ := x.findHelper(ctx)
+		return exists
+	}
+	outcome, err := x.attend(gateway.Birth{VMID: x.op.Disks.Helper.VMID, IsOwn: isOwn}, send)
+	if outcome == gateway.Lost {
+		return errTaken
+	}
+	return err
 }
 
 // helperName is no host's name, and says whose the helper is.
@@ -53,10 +82,14 @@ func (x exchange) holder(ctx context.Context, g guest.Guest) (guest.Guest, error
 	} else if exists {
 		return x.op.Disks.Helper.Guest(), nil
 	}
-	helper, err := x.claimHelper(ctx, g)
-	if err != nil {
+	create := func(helper *operation.Helper) error { return x.createHolder(ctx, g, helper) }
+	if err := x.makeHelper(ctx, g, create); err != nil {
 		return guest.Guest{}, err
 	}
+	return x.op.Disks.Helper.Guest(), nil
+}
+
+func (x exchange) createHolder(ctx context.Context, g guest.Guest, helper *operation.Helper) error {
 	params := url.Values{
 		"vmid": {strconv.Itoa(helper.VMID)}, "name": {helperName(g)}, "protection": {"1"},
 		"description": {"fleet.vms keeps disks of " + label(g) + " here while it is replaced. " +
@@ -65,15 +98,19 @@ func (x exchange) holder(ctx context.Context, g guest.Guest) (guest.Guest, error
 	if pool := g.Value.Get("pool_id").Text(); pool != "" { // The token may have its rights from there.
 		params.Set("pool", pool)
 	}
-	var task api.Task
-	failure := x.pve.Call(ctx, http.MethodPost, "/nodes/"+url.PathEscape(g.Node)+"/qemu", params, &task)
-	if failure == nil {
-		failure = x.awaitTask(ctx, helper.Guest(), task, "create", limit(g, "timeout_create"))
+	failure := x.attendHelper(func() error {
+		var task api.Task
+		if err := x.pve.Call(ctx, http.MethodPost, "/nodes/"+url.PathEscape(g.Node)+"/qemu", params, &task); err != nil {
+			return err
+		}
+		return x.awaitTask(ctx, helper.Guest(), task, "create", limit(g, "timeout_create"))
+	})
+	if !errors.Is(failure, errTaken) {
+		if _, exists, err := x.findHelper(ctx); exists || err != nil {
+			return err
+		}
 	}
-	if _, exists, err := x.findHelper(ctx); exists || err != nil {
-		return helper.Guest(), err
-	}
-	return guest.Guest{}, fault.New(fault.Remote, "No VM to hold the kept disks",
+	return fault.New(fault.Remote, "No VM to hold the kept disks",
 		"%s was not replaced, since VMID %d could not be made to hold its kept disks in between: %w.",
 		label(g), helper.VMID, cmp.Or(failure, errTaken)).
 		Then("Mend the cause and run again. The token needs VM.Allocate for a new VMID.")

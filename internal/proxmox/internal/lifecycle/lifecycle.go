@@ -239,6 +239,7 @@ type instance struct {
 	pve      *server
 	provider addr.ProviderConfig
 	address  string
+	losses   int // how many of the VMIDs that it chose went to other guests
 }
 
 func (a *Adapter) instance(ctx context.Context, r *engine.Remote) (*instance, error) {

@@ -140,9 +140,20 @@ func (a *Adapter) waysTo(op *operation.Operation, at addr.Instance) []addr.Provi
 // lookFor looks under an operation's VMID. A guest that is still being made shows no proof, so that is waited for.
 func (in *instance) lookFor(ctx context.Context, op *operation.Operation) (sighting, error) {
 	if op.Is(operation.Create) {
-		return in.lookWhenIdle(ctx, op.Guest(), op.Record.Time)
+		return in.lookUnless(ctx, op.Guest(), op.Record.Time, func(s sighting) bool { return in.disproves(op, s) })
 	}
 	return in.look(ctx, op.Guest())
+}
+
+// disproves reports whether a locked guest can't be the one that a create made, whatever it shows once it is unlocked.
+func (in *instance) disproves(op *operation.Operation, s sighting) bool {
+	switch s.config.Get("lock") {
+	case "create": // Only a create that is no clone has a UUID, and its lock is on the node that it was sent to.
+		return op.UUID != "" && !strings.EqualFold(s.ref.Node, op.Node)
+	case "clone":
+		return op.UUID != "" && op.Mark == ""
+	}
+	return s.name() != "" && !in.proves(op, s)
 }
 
 // Same reports whether a guest that was just read through one provider instance is the one that is on record

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
 	"fleet.vms/internal/review"
 	"fleet.vms/internal/storage/state"
@@ -18,6 +19,9 @@ import (
 const (
 	highestVMID = 999_999_999
 	vmidTries   = 1000 // guests that the token can't list are found one request at a time
+
+	// spread is among how many of the lowest VMIDs a run chooses once it has lost one. Each loss of a guest adds as many.
+	spread = 50
 
 	// The provider's range for random_vm_ids, where its settings give none.
 	usualRandomStart = 10_000
@@ -73,6 +77,20 @@ type allocator struct {
 	mu     sync.Mutex
 	lowest int          // what nextid says; 0 until that is needed
 	avoid  map[int]bool // nil until the first is asked for
+
+	contested bool // another run is taking VMIDs too
+	end       int  // of the cluster's range, once contested; 0 if the token may not read it
+}
+
+// contest notes that a VMID was lost. To take the next lowest would be to meet the same runs again.
+func (ids *allocator) contest(ctx context.Context, pve *api.Client) {
+	ids.mu.Lock()
+	defer ids.mu.Unlock()
+	if !ids.contested {
+		ids.end, _ = pve.NextIDEnd(ctx) // Proxmox itself holds no create to that range.
+	}
+	ids.contested = true
+	ids.lowest = 0
 }
 
 // chooseVMID returns a VMID that is free now, and that the configuration does not pin, no
@@ -83,14 +101,11 @@ func (in *instance) chooseVMID(ctx context.Context, g guest.Guest) (int, error) 
 		return 0, err
 	}
 	for range vmidTries {
-		vmid, err := in.candidate(ctx, within)
-		if err == nil && vmid == 0 {
-			return 0, within.exhausted(g)
+		vmid, err := in.candidate(ctx, g, within)
+		if err != nil {
+			return 0, err
 		}
-		free := false
-		if err == nil {
-			free, err = in.pve.Free(ctx, vmid)
-		}
+		free, err := in.pve.Free(ctx, vmid)
 		if err != nil {
 			return 0, unanswered(g, "choose a VMID for", err)
 		}
@@ -112,34 +127,43 @@ func (r vmidRange) exhausted(g guest.Guest) error {
 	return f.Then("Set its vm_id.")
 }
 
-// candidate returns 0 if the range has none left.
-func (in *instance) candidate(ctx context.Context, within vmidRange) (vmid int, err error) {
+// candidate hands out a VMID for g that is not known to be in use.
+func (in *instance) candidate(ctx context.Context, g guest.Guest, within vmidRange) (vmid int, err error) {
 	ids := in.pve.vmids
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
 	if !within.random && ids.lowest == 0 {
 		if ids.lowest, err = in.pve.NextID(ctx); err != nil {
-			return 0, err
+			return 0, unanswered(g, "choose a VMID for", err)
 		}
 	}
 	if ids.avoid == nil {
 		if ids.avoid, err = in.reservedIDs(ctx); err != nil {
-			return 0, err
+			return 0, unanswered(g, "choose a VMID for", err)
 		}
 	}
-	first := 0
+	first, choices := 0, 1
 	if within.random {
 		first = rand.IntN(within.end - within.start) //nolint:gosec // A VMID is no secret.
 	} else {
 		within.start = ids.lowest
+		within.end = cmp.Or(ids.end, within.end)
 	}
-	for step, size := 0, within.end-within.start; step < size; step++ {
+	if ids.contested {
+		choices = spread * max(1, in.losses)
+	}
+	var open []int
+	for step, size := 0, within.end-within.start; step < size && len(open) < choices; step++ {
 		if vmid = within.start + (first+step)%size; !ids.avoid[vmid] {
-			ids.avoid[vmid] = true
-			return vmid, nil
+			open = append(open, vmid)
 		}
 	}
-	return 0, nil
+	if len(open) == 0 {
+		return 0, within.exhausted(g)
+	}
+	vmid = open[rand.IntN(len(open))] //nolint:gosec // Likewise.
+	ids.avoid[vmid] = true
+	return vmid, nil
 }
 
 func (in *instance) reservedIDs(ctx context.Context) (map[int]bool, error) {

@@ -118,11 +118,18 @@ var busy = []string{"create", "clone", "destroyed", "migrate", "disk"}
 
 // lookWhenIdle is look, after any such task has ended. began is when it may have started.
 func (in *instance) lookWhenIdle(ctx context.Context, g guest.Guest, began time.Time) (sighting, error) {
+	return in.lookUnless(ctx, g, began, func(sighting) bool { return false })
+}
+
+// lookUnless is lookWhenIdle, but does not wait for a guest that is known to be another's.
+func (in *instance) lookUnless(
+	ctx context.Context, g guest.Guest, began time.Time, foreign func(sighting) bool,
+) (sighting, error) {
 	bound := in.lockWait(g, began)
 	var s sighting
 	err := in.await(ctx, g, "Proxmox to unlock "+label(g), bound, func() (done bool, err error) {
 		s, err = in.look(ctx, g)
-		return !slices.Contains(busy, s.config.Get("lock")), err
+		return !slices.Contains(busy, s.config.Get("lock")) || err == nil && foreign(s), err
 	})
 	switch {
 	case errors.Is(err, api.ErrTimeout):
