@@ -124,7 +124,7 @@ func TestARepeatedCreateIsNoLoss(t *testing.T) {
 	s := newSetting(t, pvesim.Options{})
 	s.configure(container("box", "dhcp", off), resource("proxmox_vm", "keyed", `name = "keyed";node_name = "pve1"`))
 	s.Sim.Inject(pvesim.Fault{Method: http.MethodGet, Path: "/tasks/{upid}/status", Times: 2})
-	has(t, s.Apply("--all").Hosts["keyed"].Msg, "no clear answer")
+	has(t, s.Apply("--all").Stdout, "no clear answer")
 	s.Apply("box").OK()
 	if len(s.Sim.Named("box")) != 1 || len(s.Sim.Named("keyed")) != 1 || len(s.Sim.Faults()) > 0 {
 		t.Errorf("Proxmox has %v, and the faults %v are left", s.Sim.Guests(), s.Sim.Faults())
