@@ -92,7 +92,7 @@ demo:
 
 bench:
 	@$(INSTALL) tofu-1.11.5 ansible-2.20 mirror postgres
-	go test ./tests/bench -run '^$$' -bench Fleet -benchtime 1x -timeout 3h -v $(BENCH_ARGS)
+	go test ./tests/bench -run '^$$' -bench 'Fleet|Together' -benchtime 1x -timeout 3h -v $(BENCH_ARGS)
 
 dist:
 	@$(INSTALL) ansible

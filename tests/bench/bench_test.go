@@ -57,8 +57,9 @@ func (r *results) add(size int, name string, s sample) {
 	r.samples[key] = append(r.samples[key], s)
 }
 
-func fleetSizes(b *testing.B) (all []int) {
-	for text := range strings.SplitSeq(*sizes, ",") {
+// numbers reads a flag that lists numbers.
+func numbers(b *testing.B, list string) (all []int) {
+	for text := range strings.SplitSeq(list, ",") {
 		size, err := strconv.Atoi(text)
 		if err != nil {
 			b.Fatal(err)
@@ -71,7 +72,7 @@ func fleetSizes(b *testing.B) (all []int) {
 func BenchmarkFleet(b *testing.B) {
 	r := &results{samples: map[row][]sample{}}
 	var fleets []*setting
-	for _, size := range fleetSizes(b) {
+	for _, size := range numbers(b, *sizes) {
 		fleets = append(fleets, r.create(b, size))
 	}
 	flat := newFlatSetting(b, large)

@@ -16,7 +16,7 @@ import (
 //
 //	go test ./tests/bench -run '^$' -bench InProcess -sizes 200 -cpuprofile cpu.out
 func BenchmarkInProcess(b *testing.B) {
-	for _, size := range fleetSizes(b) {
+	for _, size := range numbers(b, *sizes) {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
 			s := newSetting(b, size)
 			for name, value := range s.Env {

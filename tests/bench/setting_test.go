@@ -14,6 +14,9 @@ import (
 	"fleet.vms/tests/kit/testkit"
 )
 
+// latency is how far away Proxmox is.
+const latency = 5 * time.Millisecond
+
 // encryption has OpenTofu's default cost, unlike that of the tests.
 const encryption = `key_provider "pbkdf2" "main" { passphrase = "a passphrase for benchmarks alone" }
 method "aes_gcm" "main" { keys = key_provider.pbkdf2.main }
@@ -59,7 +62,7 @@ func (s *setting) commit() {
 
 func newFleet(b *testing.B, size int, config fs.FS) *setting {
 	b.Helper()
-	f := testkit.NewFleet(b, testkit.FleetOptions{Config: config, Database: testkit.Postgres(b), Sim: pvesim.Options{Latency: 5 * time.Millisecond}})
+	f := testkit.NewFleet(b, testkit.FleetOptions{Config: config, Database: testkit.Postgres(b), Sim: pvesim.Options{Latency: latency}})
 	s := &setting{Fleet: f, b: b, tofuRoot: filepath.Join(f.Dir, "tofu-"+testkit.TofuVersions[0], "envs", "prod")}
 	hosts := testkit.Values{}
 	for n := range size {
