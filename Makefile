@@ -51,7 +51,7 @@ binaries:
 	$(GO_BUILD) -o "$(LIBEXEC)/fleet-vms-sim-$(PLATFORM)" ./modules/sim
 
 tools:
-	@$(INSTALL) tofu-1.11.5 tofu-1.9.1 ansible-2.16 ansible-2.20 mirror postgres pgbouncer minio openssh
+	@$(INSTALL) tofu-1.11.5 tofu-1.9.1 ansible-2.16 ansible-2.20 mirror postgres pgbouncer minio openssh actionlint
 
 unit: PACKAGES := ./internal/... ./modules/... ./tests/repo/...
 unit:

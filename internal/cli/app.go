@@ -25,8 +25,9 @@ const (
 // app is what every command shares. Answers go to stdout; progress, warnings and errors to stderr.
 type app struct {
 	Options
-	json  bool           // --json
-	flags *pflag.FlagSet // the command's, once the command line is understood
+	json     bool           // --json
+	markdown bool           // plan's --markdown
+	flags    *pflag.FlagSet // the command's, once the command line is understood
 
 	stderrLock sync.Mutex
 }
@@ -72,8 +73,16 @@ func (a *app) printErrors(text string) {
 func (a *app) fail(faults fault.List) {
 	text := report.Errors(faults)
 	a.printErrors(text)
+	answer := map[string]any{"failed": true, "msg": text, "errors": faults}
+	if a.markdown {
+		comment := report.Comment{Result: &report.Result{Failed: true, Errors: faults}}.Markdown()
+		answer["markdown"] = comment
+		if !a.json {
+			a.say(strings.TrimRight(comment, "\n"))
+		}
+	}
 	if a.json {
-		_ = a.printJSON(map[string]any{"failed": true, "msg": text, "errors": faults}) // stderr has it too
+		_ = a.printJSON(answer) // stderr has it too
 	}
 }
 

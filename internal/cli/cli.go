@@ -76,6 +76,7 @@ func Main(ctx context.Context, args []string, options Options) int {
 func Crashed(f *fault.Fault, args []string, options Options) {
 	a := &app{Options: options, flags: &pflag.FlagSet{}}
 	a.json = slices.Contains(args, "--json") || slices.Contains(args, "--json=true")
+	a.markdown = slices.Contains(args, "--markdown") || slices.Contains(args, "--markdown=true")
 	a.fail(fault.List{f})
 }
 

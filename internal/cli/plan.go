@@ -26,9 +26,12 @@ Every guard is checked as in an apply. The exit code is 0 with nothing to change
 and 2 with changes. No inventory is checked: only the role does that.`,
 		Example: `  fleet-vms plan id01 km01 --starter --var-file opentofu/prod.tfvars
   fleet-vms plan id01 --diff
+  fleet-vms plan --all --markdown
   fleet-vms plan --all --config-dir ../fleet-opentofu --json`,
 	}
 	runFlags(a, cmd).Check = true
+	cmd.Flags().BoolVar(&a.markdown, "markdown", false,
+		"print a comment for a pull request; with --json, it is the member markdown")
 	return cmd
 }
 
@@ -94,12 +97,17 @@ func (a *app) planOrApply(ctx context.Context, req request.Request, diff bool) e
 		a.progress("No inventory was checked: the command line does not compare the VMs' networks with one.")
 	}
 	result := a.Run(ctx, req, func(line string) { a.progress(paintImpact(a.Stderr, line)) })
-	if a.json {
-		if err := a.printJSON(result); err != nil {
-			return err
-		}
-	} else {
+	var err error
+	switch {
+	case a.markdown:
+		err = a.printComment(ctx, req, result)
+	case a.json:
+		err = a.printJSON(result)
+	default:
 		a.printResult(result, req.Check, diff)
+	}
+	if err != nil {
+		return err
 	}
 	hostFailed := false
 	for _, h := range result.Hosts {

@@ -19,8 +19,9 @@ type Verdict struct {
 	Refusals fault.List
 	Warnings fault.List
 	Remarks  []Remark
-	Digest   string // set by Judge alone
-	Parts    Parts  // likewise
+	Missing  []string // the consents that would lift some of the refusals
+	Digest   string   // set by Judge alone
+	Parts    Parts    // likewise
 }
 
 // Remark is something that a check passed over. It is no fault, but belongs in the log.
@@ -33,6 +34,7 @@ type Remark struct {
 func (v *Verdict) Add(o Verdict) {
 	v.Refusals = append(v.Refusals, o.Refusals...)
 	v.Warnings = append(v.Warnings, o.Warnings...)
+	v.Missing = append(v.Missing, o.Missing...)
 	v.Remarks = append(v.Remarks, o.Remarks...)
 }
 

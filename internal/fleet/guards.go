@@ -119,6 +119,13 @@ func (j *judge) narrowest(it *review.Item, action string) string {
 	return it.Handle() + ":" + action
 }
 
+// lacks is narrowest for a refusal that this consent lifts.
+func (j *judge) lacks(it *review.Item, action string) string {
+	consent := j.narrowest(it, action)
+	j.Missing = append(j.Missing, consent)
+	return consent
+}
+
 func (j *judge) changedServer(it *review.Item) bool {
 	was, now := it.StoredProvider, it.Provider
 	if it.Server != review.OtherServer {
@@ -149,13 +156,13 @@ func (j *judge) loss(it *review.Item) {
 	case it.Action == plan.Forget && !j.allows(it, forget):
 		j.refuse(it, fault.New(fault.Guard, "Forgetting needs consent",
 			"%s would leave the state, and live on unmanaged.", subject(it)).
-			Then("Consent with vms_allow=%s.", j.narrowest(it, forget)))
+			Then("Consent with vms_allow=%s.", j.lacks(it, forget)))
 		// A replace that was killed between its two steps comes back as a vanished VM.
 	case it.Action == plan.Create && it.Cause == plan.Vanished && it.Guest &&
 		!j.allows(it, recreate) && !j.allows(it, replace):
 		j.refuse(it, fault.New(fault.Guard, "VM has vanished",
 			"%s is in the state, but Proxmox no longer has it. It would be made again with blank disks.", subject(it)).
-			Then("Restore it from a backup, or consent with vms_allow=%s.", j.narrowest(it, recreate)))
+			Then("Restore it from a backup, or consent with vms_allow=%s.", j.lacks(it, recreate)))
 	}
 }
 
@@ -174,6 +181,7 @@ func (j *judge) forgotten(u *review.Unsettled) {
 			Then("Finish it with vms_state=present, or consent with vms_allow=%s:forget.", cmp.Or(u.VM, u.Key))
 	}
 	f.VM, f.Address = u.VM, u.Key
+	j.Missing = append(j.Missing, cmp.Or(u.VM, u.Key)+":"+forget)
 	j.file(f, true)
 }
 
@@ -204,7 +212,7 @@ func (j *judge) deleted(it *review.Item) {
 		rename = " If it was only renamed, first move it with `fleet-vms state mv`."
 	}
 	j.refuse(it, fault.New(fault.Guard, aborting, "%s would be destroyed%s%s.", subject(it), withDisks(it), why).
-		Then("If that is what you want, consent with vms_allow=%s.%s", j.narrowest(it, destroy), rename))
+		Then("If that is what you want, consent with vms_allow=%s.%s", j.lacks(it, destroy), rename))
 }
 
 // cameFromEntry reports whether a VM's object is where an entry of var.vms puts one.
@@ -240,7 +248,7 @@ func (j *judge) detached(it *review.Item) {
 		j.refuse(it, fault.New(fault.Guard, "Disk would be detached",
 			"%s would lose %s.", subject(it), and(it.Detaches)).
 			Then("To keep it, have the configuration name it. Otherwise consent with vms_allow=%s.",
-				j.narrowest(it, detach)))
+				j.lacks(it, detach)))
 	}
 }
 
@@ -253,7 +261,7 @@ func (j *judge) blankDisks(it *review.Item) {
 		j.refuse(it, fault.New(fault.Guard, "Disk would come back blank",
 			"%s would get a new, blank volume at %s. %s", subject(it), d.Drive, d.Why).
 			Then("%s For a blank one, consent with vms_allow=%s, which erases nothing.",
-				d.Way, j.narrowest(it, recreate)))
+				d.Way, j.lacks(it, recreate)))
 	}
 }
 
@@ -267,7 +275,7 @@ func (j *judge) displaced(it *review.Item) {
 		j.refuse(it, fault.New(fault.Guard, "Disk would be detached",
 			"%s would be made without some of its source's disks: %s.", subject(it), and(report.Reasons(lost))).
 			Then("To keep them, give what takes their place a free slot. Otherwise consent with vms_allow=%s.",
-				j.narrowest(it, detach)))
+				j.lacks(it, detach)))
 	}
 }
 

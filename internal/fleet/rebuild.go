@@ -40,7 +40,7 @@ func (j *judge) rebuilt(it *review.Item) {
 	j.refuse(it, fault.New(fault.Guard, "Rebuild needs consent",
 		"%s would get new disks. That erases %s, and keeps %s.", subject(it), volumes(it.Erases), volumes(it.Keeps)).
 		Then("Name each disk that is to stay in vms_keep_disks, and consent with vms_allow=%s.",
-			j.narrowest(it, rebuild)))
+			j.lacks(it, rebuild)))
 }
 
 func volumes(list []review.Volume) string {

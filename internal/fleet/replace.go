@@ -20,7 +20,7 @@ const longestValues = 320
 
 // replaced refuses a replacement, and says how the object can be kept.
 func (j *judge) replaced(it *review.Item) {
-	lines := append(j.waysToKeep(it), "To replace it, consent with vms_allow="+j.narrowest(it, replace)+".")
+	lines := append(j.waysToKeep(it), "To replace it, consent with vms_allow="+j.lacks(it, replace)+".")
 	j.refuse(it, fault.New(fault.Guard, aborting,
 		"%s would be replaced%s: %s.", subject(it), withDisks(it), whyReplaced(it)).
 		Then("%s", strings.Join(lines, "\n")))

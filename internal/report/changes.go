@@ -27,6 +27,7 @@ func ChangeOf(it *review.Item, status Status) Change {
 		VM: it.VM, Address: it.Key(), Action: string(it.Action), Impact: cmp.Or(it.Impact, review.ImpactNone),
 		Reasons: Reasons(it.Reasons), Details: details(it), Notes: Notes(it), Status: status, NeededBy: it.NeededBy,
 	}
+	out.briefNotes = briefNotes(it)
 	for _, r := range it.Reasons {
 		out.harmless = append(out.harmless, r.Harmless)
 	}

@@ -176,7 +176,7 @@ func (m *Masker) Result(r *Result) {
 		c := &r.Changes[i]
 		c.Reasons = m.texts(c.Reasons)
 		c.Details = m.details(c.Details)
-		c.Notes = m.texts(c.Notes)
+		c.Notes, c.briefNotes = m.texts(c.Notes), m.texts(c.briefNotes)
 	}
 	r.Errors = slices.Clone(r.Errors)
 	for i, f := range r.Errors {

@@ -23,6 +23,9 @@ type Result struct {
 
 	Roll *Roll `json:"roll,omitempty"` // only if the run was to take guests away and bring them back
 
+	// MissingConsents are those for whose lack the plan was refused, each as vms_allow takes it.
+	MissingConsents []string `json:"missing_consents,omitempty"`
+
 	Drift *Drift `json:"drift,omitempty"` // only if a plan was made, even one that was then refused
 
 	Table []string `json:"table"` // Changes as the log shows them
@@ -75,7 +78,8 @@ type Change struct {
 	Before any `json:"before,omitempty"`
 	After  any `json:"after,omitempty"`
 
-	harmless []bool // for each of Reasons, whether a line of the table may leave it out
+	briefNotes []string // Notes, with volumes by their drives alone
+	harmless   []bool   // for each of Reasons, whether a line of the table may leave it out
 }
 
 // Detail is one difference, uncut.

@@ -151,6 +151,25 @@ func Notes(it *review.Item) []string {
 	return lines
 }
 
+// briefNotes is Notes without the names of volumes, which differ from guest to guest.
+func briefNotes(it *review.Item) []string {
+	bare := *it
+	bare.Erases, bare.Keeps = nil, nil
+	lines := Notes(&bare)
+	add := func(verb string, volumes []review.Volume) {
+		var drives []string
+		for _, v := range volumes {
+			drives = append(drives, strings.TrimSpace(cmp.Or(v.Drive, "unattached")+" "+v.Size))
+		}
+		if len(drives) > 0 {
+			lines = append(lines, verb+" "+strings.Join(drives, ", "))
+		}
+	}
+	add("erases", it.Erases)
+	add("keeps", it.Keeps)
+	return lines
+}
+
 // Volume names a volume with its place, as in `local-zfs:vm-100-disk-0 (scsi0, 20G)`.
 func Volume(v review.Volume) string {
 	where := cmp.Or(v.Drive, "not attached to it, but named for its VMID")

@@ -20,6 +20,7 @@ import (
 func (r *run) judge(ctx context.Context) error {
 	verdict := r.weigh(ctx)
 	r.digest = verdict.Digest
+	r.missing = slices.Compact(slices.Sorted(slices.Values(verdict.Missing)))
 	err := r.reportVerdict(verdict)
 	r.warnUnchecked(verdict.Parts.Providers)
 	r.showPlan(err != nil)

@@ -76,7 +76,7 @@ func (r *run) result(err error) *report.Result {
 		res.Hosts[name] = h
 	}
 	res.Errors = append(fault.List{}, res.Errors.Distinct()...)
-	res.Digest = r.digest
+	res.Digest, res.MissingConsents = r.digest, r.missing
 	res.Drift = r.driftResult(busyOf(res.Changes))
 	res.Msg = report.Summary(res.Changes)
 	if n := len(r.review.Failures); n > 0 {

@@ -42,6 +42,7 @@ type run struct {
 	review    *review.Review
 	awaited   *awaited
 	digest    string
+	missing   []string // consents
 	// supervisor is nil until every guard has let the plan through.
 	supervisor *supervisor
 	outputs    engine.Outputs

@@ -101,6 +101,11 @@ changes:
       description: Its guest did not answer O(ready) afterwards.
       returned: if so
       type: bool
+missing_consents:
+  description: The consents that the plan needs and lacks, each as O(allow) takes it.
+  returned: if it was refused for their lack
+  type: list
+  elements: str
 drift:
   description: What was changed behind our back, as C(fleet-vms drift) lists it, before this run changed anything.
   returned: if a plan was made, even one that was then refused

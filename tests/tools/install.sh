@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the named tools into .tools, unless they are there already:
 #
-#   go  tofu-1.11.5  tofu-1.9.1  ansible-2.16  ansible-2.20  lint  postgres  pgbouncer  minio  openssh
+#   go  tofu-1.11.5  tofu-1.9.1  ansible-2.16  ansible-2.20  lint  postgres  pgbouncer  minio  openssh  actionlint
 #   sanity-2.16  sanity-2.20   ansible-test, with the checkers that it would fetch
 #   ansible   any ansible-core that the collection supports
 #   proxmox   the bpg/proxmox provider, in .tools/mirror
@@ -24,6 +24,7 @@ GOLANGCI=2.12.2
 RUFF=0.16.9
 MYPY=2.3.0
 SHELLCHECK=0.11.0
+ACTIONLINT=1.7.12
 MINIO=2025.01.20.14.49.07
 OPENSSH=10
 LOCAL=2.9.0
@@ -108,6 +109,15 @@ get_lint() {
 		link shellcheck
 		GOBIN=$dir/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$GOLANGCI"
 	fi
+}
+
+# With what it checks a workflow's scripts with, and what the manual's workflow runs.
+get_actionlint() {
+	conda "actionlint==$ACTIONLINT" "shellcheck==$SHELLCHECK" jq curl && return
+	GOBIN=$dir/bin go install "github.com/rhysd/actionlint/cmd/actionlint@v$ACTIONLINT"
+	{ has shellcheck && has jq && has curl; } || apt shellcheck jq curl ||
+		die "shellcheck, jq or curl is missing: put them, or micromamba, on PATH."
+	link shellcheck jq curl
 }
 
 # get_sanity VERSION PYTHON PYLINT. conda-forge has no antsibull-docs-parser, which validate-modules needs.
@@ -209,6 +219,7 @@ want() {
 	openssh) once openssh "OpenSSH $OPENSSH" get_openssh ;;
 	postgres) has_postgres || once postgres PostgreSQL get_postgres ;;
 	pgbouncer) has_pgbouncer || get_pgbouncer ;;
+	actionlint) once actionlint "actionlint $ACTIONLINT" get_actionlint ;;
 	minio) once minio "MinIO $MINIO" get_minio ;;
 	proxmox) shelve bpg/proxmox "$(sed -n 's|.*bpg/terraform-provider-proxmox v\([0-9.]*\).*|\1|p' "$here/go.mod")" build_proxmox ;;
 	mirror)
