@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
@@ -52,7 +53,8 @@ func (s *Session) drifted(ctx context.Context, c *plan.Change) review.Drifted {
 		}
 		d.Deviations = []review.Deviation{gone}
 	default:
-		d.Deviations = slices.Concat(impact.StillDrifted(c, earlier), s.freshDrift(ctx, c, earlier))
+		d.Deviations = slices.Concat(
+			impact.StillDrifted(c, earlier), s.freshDrift(ctx, c, earlier), s.strayDisks(ctx, c))
 	}
 	return d
 }
@@ -83,6 +85,20 @@ func (s *Session) freshDrift(ctx context.Context, c *plan.Change, earlier []revi
 		fresh = append(fresh, d)
 	}
 	return fresh
+}
+
+// strayDisks returns the disks that were attached by hand, which no value of the provider's shows.
+func (s *Session) strayDisks(ctx context.Context, c *plan.Change) []review.Deviation {
+	if !guest.IsVM(c.Addr.Resource) {
+		return nil
+	}
+	endpoint := s.servers.Endpoints(ctx).Endpoint(c.Provider)
+	seen := s.gateway.SeenDisks(endpoint, guest.Of(c.Refreshed).Get("vm_id").Int())
+	var drives []impact.Drive
+	for _, key := range slices.Sorted(maps.Keys(seen)) {
+		drives = append(drives, impact.Drive{Interface: key, Volume: seen.Volume(key), Size: seen.Part(key, "size")})
+	}
+	return impact.AttachedByHand(c, drives, s.ignoredOf(c))
 }
 
 func (s *Session) ignoredOf(c *plan.Change) []cty.Path {

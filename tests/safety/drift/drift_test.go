@@ -3,6 +3,7 @@ package drift_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -43,6 +44,7 @@ func TestDriftIsToldFromEditsWhateverTheGuardsSay(t *testing.T) {
 	f.Sim.SetRunning(vmid, false)
 	f.Sim.Set(vmid, map[string]string{"memory": "4096", "cores": "3", "usb0": "host=spice", "tags": "db;nixos;tofu"})
 	f.Sim.SetRunning(vmid, true)
+	f.Sim.Set(f.Guest("off").VMID, map[string]string{"scsi5": "local-zfs:9"})
 	f.Sim.Remove(f.Guest("gone").VMID)
 	f.Sim.SetRunning(f.Guest("off").VMID, false)
 	f.Sim.Move(f.Guest("moved").VMID, "pve2")
@@ -55,7 +57,8 @@ func TestDriftIsToldFromEditsWhateverTheGuardsSay(t *testing.T) {
 		"gone  deleted  [an apply makes a new one]",
 		"moved  node_name: pve1 -> pve2  [an apply keeps it]",
 		"off  started: true -> false  [an apply undoes it]",
-		"Drift: 7 differences in 4 resources.")
+		fmt.Sprintf("off  scsi5 added: {size=9G, volume=%s}  [an apply keeps it]", f.Guest("off").Volume("scsi5")),
+		"Drift: 8 differences in 4 resources.")
 	f.NoWrites()
 
 	// A playbook gets the same answer, even from a plan that is refused.
@@ -137,14 +140,17 @@ resource "proxmox_virtual_environment_vm" "web" {
   network_device { bridge = "vmbr0" }
   lifecycle { ignore_changes = [tags] }
 }
-resource "proxmox_virtual_environment_pool" "lab" {
-  pool_id = "lab"
+variable "motd" {}
+resource "local_file" "motd" {
+  filename = var.motd
+  content  = "ours"
 }`
 
 func TestIgnoredSecretAndOtherResources(t *testing.T) {
 	t.Parallel()
 	config := fstest.MapFS{"envs/prod/main.tf": {Data: []byte(testkit.OneServer + ownGuests)}}
 	f := testkit.NewFleet(t, testkit.FleetOptions{Config: config})
+	f.Vars["motd"] = f.Dir + "/motd"
 	f.Apply("--all").OK()
 	f.Sim.Set(100, map[string]string{"tags": "backup;web"})
 	f.Sim.SetAgent("web", pvesim.Agent{Lease: netip.MustParseAddr("192.0.2.77")})
@@ -152,6 +158,8 @@ func TestIgnoredSecretAndOtherResources(t *testing.T) {
 	wantDrift(t, f, 0, ignored, "No drift.")
 
 	f.Sim.Set(100, map[string]string{"description": "the second secret"})
-	wantDrift(t, f, 2, "web  description: (sensitive) -> (sensitive)  [an apply undoes it]", ignored,
-		"Drift: 1 difference in 1 resource.")
+	f.WriteFile("motd", "changed")
+	wantDrift(t, f, 2, "local_file.motd  deleted  [an apply makes a new one]",
+		"web  description: (sensitive) -> (sensitive)  [an apply undoes it]", ignored,
+		"Drift: 2 differences in 2 resources.")
 }

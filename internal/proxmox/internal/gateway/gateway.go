@@ -40,6 +40,7 @@ type Gateway struct {
 	options   Options
 	connector *api.Connector
 	shared    sharedReads
+	disks     sync.Map // by guestKey: see SeenDisks
 
 	mu       sync.Mutex
 	closed   bool
@@ -154,6 +155,9 @@ func (g *Gateway) providerCall(ctx context.Context, client *api.Client, r *api.R
 		return g.write(ctx, client, g.softened(client.Endpoint(), r), "The provider")
 	}
 	answer, err := g.shared.read(ctx, client, r)
+	if err == nil {
+		g.noteDisks(client.Endpoint(), r, answer)
+	}
 	if errors.Is(err, api.ErrGivenUp) {
 		g.endFutile(client, r, err)
 	}

@@ -92,3 +92,31 @@ func SameValue(a, b any) bool {
 	other, errOther := json.Marshal(b)
 	return errOne == nil && errOther == nil && bytes.Equal(one, other)
 }
+
+// AttachedByHand returns a deviation for each of a VM's drives that the provider passes over, as the state lacks it.
+// A clone has none, since such a disk may as well be its template's.
+func AttachedByHand(c *plan.Change, drives []Drive, ignored []cty.Path) (found []review.Deviation) {
+	now, after := guest.Read(guest.VMType, c.Refreshed), guest.Read(guest.VMType, c.After)
+	if len(now.Value.Get("clone").List()) > 0 {
+		return nil
+	}
+	for _, d := range drives {
+		if _, tracked := now.Disk(d.Interface); tracked {
+			continue
+		}
+		_, declared := after.Disk(d.Interface)
+		one := review.Deviation{
+			Attribute: d.Interface, Now: map[string]any{"volume": d.Volume, "size": d.Size}, Fate: review.Kept,
+		}
+		switch {
+		case secretsOf(ignored).covers([]string{"disk"}):
+			one.Fate = review.Ignored
+		case c.Destroys():
+			one.Fate = review.Overwritten
+		case c.Action == plan.Update && !declared && Judge(guest.VMType, c.Before, c.After).Touches("disk"):
+			one.Fate = review.Undone
+		}
+		found = append(found, one)
+	}
+	return found
+}
