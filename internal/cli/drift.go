@@ -42,6 +42,7 @@ What ignore_changes covers is listed, but does not count.`,
 			return usagef("--parallelism must be at least 1")
 		}
 		req.All, req.Check = len(names) == 0, true
+		req.Rules = nil // They judge changes, and none is made.
 		return a.listDrift(cmd.Context(), *req)
 	}
 	return cmd

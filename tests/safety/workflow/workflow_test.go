@@ -191,10 +191,10 @@ func TestAPullRequestIsPlannedAndItsDigestAppliedOnMerge(t *testing.T) {
 	for _, secret := range []string{"TF_ENCRYPTION", "PG_CONN_STR", "TF_VAR_server_api_tokens"} {
 		f.Env[secret] = ""
 	}
+	wantJob(job(validate, "three", false), 0)
 	wantJob(job(review, "three", false), 1)
 	comment, _ = hub.latest("three")
 	wantIn(t, comment, "### Plan failed\n", "is not set", "There is no digest to approve.")
-	_ = validate
 }
 
 func TestTheCommentKeepsPlansExitCodesAndHoldsNoSecret(t *testing.T) {
