@@ -95,10 +95,13 @@ func (f *File) set(o request.Option) error {
 	return nil
 }
 
-// DropSecrets takes out the settings that are vaulted or templated, unless the configuration
-// or its tfvars can't be found without them. It returns their names.
+// DropSecrets takes out the settings that are vaulted or templated, but for those that say
+// what is to be checked, or limit the providers. It returns their names.
 func (f *File) DropSecrets() (dropped []string) {
-	needed := []string{"repo_url", "repo_version", "config_dir", "starter", "env", "project_dir", "var_file", rulesKey}
+	needed := []string{
+		"repo_url", "repo_version", "config_dir", "starter", "env", "project_dir", "var_file",
+		"providers", "provider_env", rulesKey,
+	}
 	for _, key := range slices.Sorted(maps.Keys(f.Settings)) {
 		why, _ := f.Settings[key].(unreadable)
 		if why.next == giveItOtherwise && !slices.Contains(needed, key) && !slices.Contains(inventoryKeys, key) {

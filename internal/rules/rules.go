@@ -9,8 +9,6 @@ package rules
 
 import (
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -37,7 +35,8 @@ type Set []parsed
 
 type parsed struct {
 	Rule
-	expression hcl.Expression
+	expression hcl.Expression // under a budget
+	tree       hcl.Expression // the same without the budget's meters, which hide its parts
 }
 
 // Parse returns the sound rules, and every fault of the others that shows without a plan.
@@ -52,22 +51,22 @@ func Parse(written []Rule) (Set, error) {
 			continue
 		}
 		seen[text] = true
-		expression, err := rule.parse()
+		one, err := rule.parse()
 		faults.Add(err)
 		if err == nil {
-			set = append(set, parsed{rule, expression})
+			set = append(set, one)
 		}
 	}
 	return set, faults.Err()
 }
 
-func (r Rule) parse() (hcl.Expression, error) {
+func (r Rule) parse() (parsed, error) {
 	switch {
 	case r.Condition == "":
-		return nil, fault.New(fault.Request, "Invalid rule", "The rule with the message %q has no condition.", r.Message).
+		return parsed{}, fault.New(fault.Request, "Invalid rule", "The rule with the message %q has no condition.", r.Message).
 			In(r.Place).Then("Give it one. In YAML, a condition that starts with ! or # needs single quotes around it.")
 	case len(r.Condition) > maxCondition:
-		return nil, fault.New(fault.Request, "Invalid rule", "The condition that starts %.40q has over %d bytes.",
+		return parsed{}, fault.New(fault.Request, "Invalid rule", "The condition that starts %.40q has over %d bytes.",
 			r.Condition, maxCondition).In(r.Place).Then("Split it into several rules.")
 	}
 	var noMessage error
@@ -77,75 +76,16 @@ func (r Rule) parse() (hcl.Expression, error) {
 	start := hcl.Range{Filename: "vms_rules", Start: hcl.InitialPos}
 	metered, diags := budget.ParseExpression(r.Condition, start)
 	if diags.HasErrors() {
-		return nil, errors.Join(noMessage, r.invalid(diags[0].Summary+": "+diags[0].Detail).
+		return parsed{}, errors.Join(noMessage, r.invalid(diags[0].Summary+": "+diags[0].Detail).
 			Then(`Write one HCL expression, such as impact != "restart". It has &&, || and !, and text in double quotes.`))
 	}
-	// The meters hide the tree, so it is parsed once more to be walked.
-	tree, _ := hclsyntax.ParseExpression([]byte(r.Condition), start.Filename, start.Start)
-	err := r.checkWords(tree)
+	tree, _ := hclsyntax.ParseExpression([]byte(r.Condition), start.Filename, start.Start) // It parsed above.
+	p := parsed{r, metered, tree}
+	err := p.checkWords()
 	if err == nil {
 		err = r.checkType(metered)
 	}
-	return metered, errors.Join(noMessage, err)
-}
-
-// checkWords finds the slips that would give no error later: try swallows an unknown name,
-// and a comparison with a word that never occurs is the same for every change.
-func (r Rule) checkWords(tree hclsyntax.Expression) error {
-	var faults fault.List
-	names := slices.Sorted(maps.Keys(anyChange))
-	for _, reference := range tree.Variables() {
-		if name := reference.RootName(); !slices.Contains(names, name) {
-			faults.Add(r.invalid("There is no "+name+"."+fault.Hint(name, names)).
-				Then("A rule can use %s. Put text in double quotes.", strings.Join(names, ", ")))
-		}
-	}
-	_ = hclsyntax.VisitAll(tree, func(node hclsyntax.Node) hcl.Diagnostics {
-		switch node := node.(type) {
-		case *hclsyntax.BinaryOpExpr:
-			if node.Op == hclsyntax.OpEqual || node.Op == hclsyntax.OpNotEqual {
-				faults.Add(r.checkCompared(node.LHS, node.RHS))
-				faults.Add(r.checkCompared(node.RHS, node.LHS))
-			}
-		case *hclsyntax.FunctionCallExpr:
-			faults.Add(r.checkCall(node))
-		}
-		return nil
-	})
-	return faults.Err()
-}
-
-func (r Rule) checkCall(call *hclsyntax.FunctionCallExpr) error {
-	if _, exists := functions()[call.Name]; !exists {
-		hint := fault.Hint(call.Name, slices.Collect(maps.Keys(functions())))
-		return r.invalid("A rule has no function " + call.Name + "." + hint).
-			Then("Use OpenTofu's functions, except those for files, paths, templates, the time, chance and sensitivity.")
-	}
-	if call.Name != "contains" || len(call.Args) != 2 {
-		return nil
-	}
-	var faults fault.List
-	words, _ := hcl.ExprList(call.Args[0]) // none, unless the list is written out
-	for _, word := range words {
-		faults.Add(r.checkCompared(call.Args[1], word))
-	}
-	return faults.Err()
-}
-
-// checkCompared refuses a constant that a variable with a fixed set of values never equals.
-func (r Rule) checkCompared(variable, constant hcl.Expression) error {
-	name := hcl.ExprAsKeyword(variable)
-	possible := vocabulary[name]
-	value, diags := constant.Value(nil)
-	if possible == nil || diags.HasErrors() || value.Type() != cty.String || value.IsNull() {
-		return nil
-	}
-	word := value.AsString()
-	if slices.Contains(possible, word) {
-		return nil
-	}
-	return r.invalid("No change has the "+name+` "`+word+`".`+fault.Hint(word, possible)).
-		Then("Use one of: %s.", strings.Join(possible, ", "))
+	return p, errors.Join(noMessage, err)
 }
 
 // checkType evaluates a condition for a change of which nothing is known.

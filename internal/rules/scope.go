@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"strings"
 	"sync"
 
 	"github.com/zclconf/go-cty/cty"
@@ -36,7 +37,7 @@ func variablesOf(it *review.Item, line report.Change, name string) map[string]ct
 		before = orNull(it.Stored)
 	}
 	return map[string]cty.Value{
-		"name":       cty.StringVal(cmp.Or(name, it.Addr.String())),
+		"name":       cty.StringVal(cmp.Or(strings.ToLower(name), it.Addr.String())),
 		"address":    cty.StringVal(it.Addr.String()),
 		"type":       cty.StringVal(it.Addr.Resource.Type),
 		"action":     cty.StringVal(line.Action),

@@ -1,8 +1,6 @@
 package run
 
 import (
-	"strings"
-
 	"github.com/zclconf/go-cty/cty"
 
 	"fleet.vms/internal/proxmox"
@@ -17,7 +15,7 @@ func guestName(it *review.Item) string {
 	}
 	for _, value := range []cty.Value{it.Before, it.Stored, it.After} {
 		if value != cty.NilVal && !value.IsNull() {
-			return strings.ToLower(proxmox.NamingOf(it.Addr.Resource, value).Name)
+			return proxmox.NamingOf(it.Addr.Resource, value).Name
 		}
 	}
 	return ""

@@ -48,6 +48,8 @@ func (e *Engine) Validate(ctx context.Context, root *eval.Scope) *Validation {
 		for _, r := range m.SortedResources() {
 			if plugins[r.Binding.Provider.Source] != nil {
 				ofBlocks.Add(w.checkBlock(ctx, r))
+			} else {
+				ofBlocks.Add(c.Unrequired(r))
 			}
 		}
 	}
