@@ -91,7 +91,7 @@ func Diff(changes []Change) string {
 		}
 		fmt.Fprintf(&out, "%s: %s\n", name, withStatus(what, c.Status))
 		for _, d := range c.Details {
-			fmt.Fprintf(&out, "  %s  [%s, %s]\n", d.text(c.Action), d.Source, d.Impact)
+			fmt.Fprintf(&out, "  %s\n", d.Line(c.Action))
 		}
 		if c.NeededBy != "" {
 			fmt.Fprintf(&out, "  needed by %s\n", c.NeededBy)
@@ -101,6 +101,11 @@ func Diff(changes []Change) string {
 		}
 	}
 	return out.String()
+}
+
+// Line returns a difference as Diff shows it. action is its change's.
+func (d Detail) Line(action string) string {
+	return fmt.Sprintf("%s  [%s, %s]", d.text(action), d.Source, d.Impact)
 }
 
 func (d Detail) text(action string) string {

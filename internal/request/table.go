@@ -180,8 +180,13 @@ func (req *Request) table() []Option {
 			Manual: "[The certificates to trust](gateway.md).",
 		},
 		{
-			Name: "who", For: Commands, Field: &req.Who, FromEnv: true,
-			Help: "the `NAME` that others see as the lock's holder; user@host if not set",
+			Name: "who", For: runs | StateModule | OtherCommand, Field: &req.Who, FromEnv: true,
+			Help: "this run's `NAME`, in the log and to those who wait for it; user@host if not set",
+			Doc: []string{
+				"Names this run in the log, and to the runs that wait for it.",
+				"The default is the Semaphore task and its user, or else C(USER@HOST).",
+			},
+			Manual: "Names the run in [the log](log.md).",
 		},
 		{
 			Name: "variables", For: Commands, Field: &req.RawVariables, Flag: "var",

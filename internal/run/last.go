@@ -74,7 +74,11 @@ func (s *supervisor) rebootLast(ctx context.Context) error {
 	var faults fault.List
 	for _, o := range s.takenOver {
 		if goesOn(o.Name()) {
-			faults.Add(reboot(o.Name(), o.Addr))
+			err := reboot(o.Name(), o.Addr)
+			if err == nil {
+				s.rebootedOutsiders = append(s.rebootedOutsiders, o)
+			}
+			faults.Add(err)
 		}
 	}
 	return faults.Err()

@@ -45,6 +45,7 @@ type run struct {
 	missing   []string // consents
 	// supervisor is nil until every guard has let the plan through.
 	supervisor *supervisor
+	logged     logged
 	outputs    engine.Outputs
 
 	remarks map[string][]string // by VM: what the log said of it, for a caller that has no log
@@ -57,6 +58,7 @@ func Run(ctx context.Context, req request.Request, progress func(line string)) *
 	r := newRun(req, progress)
 	defer r.Close()
 	err := r.do(ctx)
+	r.endLog(ctx, err)
 	if ctx.Err() != nil && !r.supervisor.endedByReboot() {
 		err = interrupted(err)
 	}
@@ -77,6 +79,7 @@ func (r *run) do(ctx context.Context) (err error) {
 	if err := r.Open(ctx); err != nil {
 		return err
 	}
+	r.noteCommits()
 	r.entries = r.Entries()
 	if err := r.reportVerdict(r.compareDoubted()); err != nil {
 		return err
@@ -99,7 +102,9 @@ func (r *run) do(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { r.supervisor.abandonWaits() }()
-	if err := errors.Join(r.underLock(ctx), r.ledger.Close(ctx)); err != nil {
+	err = r.underLock(ctx)
+	r.updateLog(ctx, err)
+	if err := errors.Join(err, r.ledger.Close(ctx)); err != nil {
 		return err
 	}
 	r.supervisor.arrivals.finish(ctx)
@@ -125,6 +130,7 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	}
 	r.supervisor = newSupervisor(r)
 	if !r.goal.Check {
+		r.beginLog(ctx)
 		err = r.Gateway.Blocked(r.applyOverDrift(ctx))
 		r.supervisor.beginWaits(ctx, err == nil)
 	}

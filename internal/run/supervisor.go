@@ -48,6 +48,8 @@ type supervisor struct {
 	play      string             // the play that this run is a batch of
 	takenOver []*review.Outsider // whose reboots earlier batches of the play left to this one
 	rebooted  bool               // the last of the reboots has been sent
+
+	rebootedOutsiders []*review.Outsider // those of takenOver whose reboots were sent
 }
 
 // outcome is how a change ended.

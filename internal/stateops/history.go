@@ -2,12 +2,12 @@ package stateops
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/logbook"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/review"
@@ -100,23 +100,34 @@ func (c command) restore(ctx context.Context, l *ledger.Ledger, earlier *state.S
 		c.Msg = "Nothing to restore: the state already holds what " + name + " does."
 		return nil
 	}
+	targets, err := c.Targets(now, nil)
+	if err != nil {
+		return err
+	}
+	entry := logbook.Entry{Command: "state restore", Msg: "From " + name + ". No VM is changed by that."}
+	note := func(edit state.Edit, fate string) {
+		c.detail("%-12s %s", fate, edit.Addr)
+		change := stateChange(targets.VM(edit.Addr), edit.Addr, "restore")
+		change.Notes = []string{"it " + fate}
+		entry.Changes = append(entry.Changes, change)
+	}
 	var leaving []*state.Object
 	for _, edit := range now.Diff(earlier) {
 		switch old := now.At(edit.Addr, edit.Deposed); {
 		case edit.Addr.Resource.Mode != addr.Managed:
 		case old == nil:
-			c.detail("comes back   %s", edit.Addr)
+			note(edit, "comes back")
 		case edit.Object == nil:
-			c.detail("is forgotten %s", edit.Addr)
+			note(edit, "is forgotten")
 			leaving = append(leaving, old)
 		case edit.Object.ID() != old.ID():
-			c.detail("is exchanged %s", edit.Addr)
+			note(edit, "is exchanged")
 			leaving = append(leaving, old)
 		default:
-			c.detail("is set back  %s", edit.Addr)
+			note(edit, "is set back")
 		}
 	}
-	if err := c.consentToForget(now, leaving); err != nil {
+	if err := c.consentToForget(targets, leaving); err != nil {
 		return err
 	}
 	if damage := l.Damage(); damage != nil {
@@ -124,7 +135,7 @@ func (c command) restore(ctx context.Context, l *ledger.Ledger, earlier *state.S
 			"%s It is kept beside the state, as a record named damaged-TIME.", fault.All(damage)[0].Detail).
 			Then("Check the next plan, and adopt any VM that it would create."))
 	}
-	return c.change("Restored", "restore", name+". No VM is changed by that.", func() error {
+	return c.change("Restored", "restore", name+". No VM is changed by that.", c.logged(ctx, l, entry, func() error {
 		var forgotten []journal.Operation
 		for _, op := range proxmox.Operations(l.Journal(), now) {
 			if slices.Contains(leaving, op.Holder) {
@@ -135,14 +146,13 @@ func (c command) restore(ctx context.Context, l *ledger.Ledger, earlier *state.S
 			return err
 		}
 		return l.Journal().Close(ctx, forgotten...)
-	})
+	}))
 }
 
 // consentToForget asks the same guard as a run that forgets.
-func (c command) consentToForget(now *state.State, objects []*state.Object) error {
-	consent, consentErr := fleet.ParseConsent(c.Request.Allow)
-	targets, targetsErr := c.Targets(now, nil)
-	if err := errors.Join(consentErr, targetsErr); err != nil {
+func (c command) consentToForget(targets *fleet.Targets, objects []*state.Object) error {
+	consent, err := fleet.ParseConsent(c.Request.Allow)
+	if err != nil {
 		return err
 	}
 	forgetting := &review.Review{}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/logbook"
 	"fleet.vms/internal/project"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
@@ -63,8 +64,10 @@ func (c command) migrate(ctx context.Context, source, destination *ledger.Ledger
 	c.detail("from %s", source.Location)
 	c.detail("to   %s", destination.Location)
 	what := fmt.Sprintf("%s at serial %d.", counted(ledger.CountResources(moving), "resource"), moving.Serial)
+	entry := logbook.Entry{Command: "state migrate", Msg: fmt.Sprintf("From %s to %s.", source.Location, destination.Location)}
+	migrate := c.logged(ctx, source, entry, func() error { return source.Migrate(ctx, destination) }, destination)
 	return c.change("Migrated", "migrate", what, func() error {
-		if err := source.Migrate(ctx, destination); err != nil {
+		if err := migrate(); err != nil {
 			return err
 		}
 		c.detail("The copy was read back, and the source is retired. Use the new backend from now on.")
@@ -91,7 +94,7 @@ func Rekey(ctx context.Context, req request.Request, progress func(string)) *Res
 			if !c.Seal.Encrypts() {
 				what = "the state, its journal and its history in clear text, as the encryption settings say."
 			}
-			return c.change("Rewrote", "rewrite", what, func() error {
+			return c.change("Rewrote", "rewrite", what, c.logged(ctx, l, logbook.Entry{Command: "state rekey"}, func() error {
 				unreadable, err := l.Rekey(ctx)
 				if len(unreadable) > 0 {
 					c.Warn(fault.New(fault.State, "Some records keep their old key",
@@ -100,7 +103,7 @@ func Rekey(ctx context.Context, req request.Request, progress func(string)) *Res
 							"add their method as a fallback and rekey again."))
 				}
 				return err
-			})
+			}))
 		})
 	})
 }

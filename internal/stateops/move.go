@@ -9,6 +9,7 @@ import (
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
+	"fleet.vms/internal/logbook"
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
@@ -178,13 +179,17 @@ func (c command) move(ctx context.Context, l *ledger.Ledger, targets *fleet.Targ
 		leaving, arriving, _ := companion.edits(stored)
 		removals, puts = append(removals, leaving...), append(puts, arriving...)
 	}
+	entry := logbook.Entry{Command: "state mv"}
 	for i, put := range puts {
 		c.detail("%s -> %s", removals[i].Addr, put.Addr)
+		if put.Addr.Resource.Mode == addr.Managed {
+			entry.Changes = append(entry.Changes, movedChange(targets.VM(put.Addr), removals[i].Addr, put.Addr))
+		}
 	}
 	c.warnUndeclared(puts)
-	return c.change("Moved", "move", counted(len(puts), "object")+".", func() error {
+	return c.change("Moved", "move", counted(len(puts), "object")+".", c.logged(ctx, l, entry, func() error {
 		return m.record(ctx, l, slices.Concat(removals, puts))
-	})
+	}))
 }
 
 // refuseUnsettled keeps an unsettled change from being parted from its object.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/logbook"
 	"fleet.vms/internal/project"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/storage/ledger"
@@ -22,6 +23,7 @@ type Result struct {
 	Details []string `json:"details"` // a line for each object or record concerned
 
 	Versions  []ledger.Version `json:"versions,omitzero"`  // from History
+	Runs      []logbook.Entry  `json:"runs,omitzero"`      // from Log
 	Resources []Resource       `json:"resources,omitzero"` // from List and Show
 	Outputs   map[string]any   `json:"outputs,omitzero"`   // from Output
 

@@ -127,6 +127,11 @@ options:
       - Such a server is trusted by that alone, and is sent nothing if it shows another certificate.
       - An entry with the port overrides one without. A fingerprint may be in any case, with or without colons.
     type: dict
+  who:
+    description:
+      - Names this run in the log, and to the runs that wait for it.
+      - The default is the Semaphore task and its user, or else C(USER@HOST).
+    type: str
   hosts:
     description:
       - The hosts whose VMs are meant. The default is the hosts that reach the task.
@@ -276,6 +281,11 @@ options:
       - How long to wait for the state's lock, in seconds or as in V(30m).
     type: str
     default: 10m
+  who:
+    description:
+      - Names this run in the log, and to the runs that wait for it.
+      - The default is the Semaphore task and its user, or else C(USER@HOST).
+    type: str
   operation:
     description:
       - V(move) gives what is at O(from) the address O(to), as after renaming a key.

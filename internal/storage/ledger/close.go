@@ -100,6 +100,9 @@ func (l *Ledger) tidy(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := l.fileLateEntries(ctx); err != nil {
+		return err
+	}
 	if err := l.use(ctx, l.clearRescues); err != nil {
 		return err
 	}

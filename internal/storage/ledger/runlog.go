@@ -64,11 +64,11 @@ func (l *Ledger) PutLog(ctx context.Context, name string, text []byte) error {
 	if err := l.putRecord(ctx, name, record); err != nil || !isNew {
 		return err
 	}
-	return errors.Join(l.fileLateEntries(ctx), l.pruneLog(ctx, name))
+	return l.pruneLog(ctx, name)
 }
 
 // PutLogLate is PutLog for a ledger that is closed. It takes the lock once more, and touches nothing but the entry.
-// If that can't be done at once, the entry stays on this machine until its next run that writes to the log, and
+// If that can't be done at once, the entry stays on this machine until a run from here closes the ledger, and
 // keptHere is true. The error then says why, unless the store was only busy or out of reach.
 func (l *Ledger) PutLogLate(ctx context.Context, name string, text []byte) (keptHere bool, err error) {
 	record, err := packLog(text)

@@ -64,8 +64,8 @@ func TestAnEndThatFindsNoStoreWaitsOnThisMachine(t *testing.T) {
 		n.mend()
 		wantLog(t, n, "ended")
 		wantLog(t, n.other(), "begun")
-		n.logged("next")
-		wantLog(t, n.other(), "ended next")
+		n.apply()
+		wantLog(t, n.other(), "ended")
 		if left := n.localFiles(); len(left) > 0 {
 			t.Errorf("this machine still has %v", left)
 		}

@@ -60,6 +60,9 @@ vms_provider_env:
 # Each Proxmox endpoint's host, or host and port, with the SHA-256 of its certificate or a list of them.
 vms_fingerprints: {}
 
+# Names this run in the log, and to the runs that wait for it.
+vms_who:
+
 # Plan and apply the whole configuration, also what belongs to no host of the play.
 vms_all: false
 

@@ -117,6 +117,11 @@ argument_specs:
           - Such a server is trusted by that alone, and is sent nothing if it shows another certificate.
           - An entry with the port overrides one without. A fingerprint may be in any case, with or without colons.
         type: dict
+      vms_who:
+        description:
+          - Names this run in the log, and to the runs that wait for it.
+          - The default is the Semaphore task and its user, or else C(USER@HOST).
+        type: str
       vms_all:
         description:
           - Plan and apply the whole configuration, also what belongs to no host of the play.

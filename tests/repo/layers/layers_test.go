@@ -25,20 +25,21 @@ var edges = map[string]string{
 	"semaphore": `report request`,
 
 	// One job each.
-	"run": `fleet owner project proxmox ready report request review storage/journal storage/ledger throttle
+	"run": `fleet logbook owner project proxmox ready report request review storage/journal storage/ledger throttle
 		tofu/addr tofu/engine tofu/plain tofu/plan tofu/provider rules`,
-	"stateops": `fleet project proxmox report request review storage/journal storage/ledger
+	"stateops": `fleet logbook project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
 	"doctor": `fleet project proxmox request review storage/journal storage/ledger storage/state storage/store
 		tofu/addr tofu/engine tofu/eval tofu/plan tofu/provider tofu/schema`,
 	"importer": `fleet project proxmox report request storage/ledger storage/state
 		tofu/addr tofu/config tofu/engine tofu/eval`,
-	"project": `checkout fleet owner proxmox report request secrets storage/ledger storage/seal storage/state
+	"project": `checkout fleet logbook owner proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
 	"owner": `fleet proxmox report storage/state tofu/addr tofu/config tofu/engine tofu/eval`,
 	"validate": `fleet project proxmox ready report request review rules
 		tofu/addr tofu/config tofu/engine tofu/eval tofu/plan tofu/schema`,
+	"logbook":  `report review storage/ledger tofu/addr tofu/plan`,
 	"scaffold": `proxmox report request`,
 	"secrets":  `proxmox report storage/state tofu/addr tofu/engine tofu/plain`,
 
