@@ -1,8 +1,9 @@
 // Package records_test opens what earlier releases stored, and finishes the work that they left.
 //
 // Each folder of testdata is one moment: the state and its records, sealed with testkit.Encryption, and the simulated
-// cluster at that moment. Those named format-2-* are from the first binary that could rebuild, and the rest from that
-// of commit a0be83b. record_test.go made them. They stand for what users have, so they must never be made again.
+// cluster at that moment. Those named format-2-* are from the first binary that could rebuild, log is from the first
+// that kept a log, and the rest are from that of commit a0be83b. record_test.go made them. They stand for what users
+// have, so they must never be made again.
 package records_test
 
 import (

@@ -78,6 +78,14 @@ var scenes = map[string]scene{
 		r.AddVM("b")
 		r.killAfter("/qemu", "b")
 	}},
+	"log": {play: func(r recorder) {
+		r.makeVMs("a")
+		r.VMs["b"] = r.VMs["a"]
+		delete(r.VMs, "a")
+		r.StartProgram(*released, "state", "mv", "a", "b", "--who=the-release").Wait().OK()
+		r.VMs["b"]["cores"] = 4
+		r.killAfter("/config", "b")
+	}},
 	"format-2-rebuild": {play: func(r recorder) {
 		r.makeVMs("a")
 		r.killAfter("/config", rebuildA...)
