@@ -32,13 +32,17 @@ there is more than one answer. It changes nothing in Proxmox, and overwrites no 
 	var o scaffold.Options
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVar(&o.Endpoint, "endpoint", "", "the server, as `HOST`, HOST:PORT or a URL [$PROXMOX_VE_ENDPOINT]")
-	f.StringArrayVar(&o.Fingerprints, "fingerprint", nil, "the `SHA256` of its certificate, or HOST=SHA256")
+	f.StringVar(&o.Endpoint, "endpoint", "",
+		"the server, as `HOST` (on port 8006), HOST:PORT or a URL [$PROXMOX_VE_ENDPOINT]")
+	f.StringArrayVar(&o.Fingerprints, "fingerprint", nil,
+		"the `SHA256` of its certificate, or HOST=SHA256; needed unless an authority signed it")
 	f.StringVar(&o.Node, "node", "", "the `NODE` for new guests (default: wherever most memory is free)")
 	f.StringVar(&o.Datastore, "datastore", "", "the `STORE` for their disks")
 	f.StringVar(&o.Bridge, "bridge", "", "their `BRIDGE` or VNet")
-	f.StringVar(&o.Image, "image", "", "their `SOURCE`: a URL, a volume, or a template's name or VMID")
-	f.StringArrayVar(&o.SSHKeys, "ssh-key", nil, "a public `KEY` that may log in, or its file; may repeat")
+	f.StringVar(&o.Image, "image", "",
+		"their `SOURCE`: a URL, a volume, or a template's name or VMID; else each guest names its own")
+	f.StringArrayVar(&o.SSHKeys, "ssh-key", nil,
+		"a public `KEY` that may log in, or its file; may repeat (default: the only one in ~/.ssh)")
 	noInput := f.Bool("no-input", false, "ask nothing")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Builds a release, for `make dist`:  dist.sh VERSION FOLDER OS-ARCH...
 # The tarball holds the files that git tracks, any new Go files, and in libexec/ the binaries built from just those.
-# The one in galaxy/ has the same name, as Galaxy demands, but only linux-amd64's binaries and no Go tests.
+# The one in galaxy/ has the same name, as Galaxy demands, but only linux-amd64's binaries and no Go tests,
+# to fit Galaxy's 20 MB. On other platforms it builds with Go, or names the full tarball.
 set -eu
 
 version=$1

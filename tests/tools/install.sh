@@ -8,7 +8,7 @@
 #   mirror    that, and the local and random providers
 #
 # It takes what is on PATH if the version fits, else conda-forge's build through
-# micromamba, else what pip, Go, apt or tofu itself can install.
+# micromamba, else what pip, Go, apt or tofu itself can install. Those fallbacks have not been run.
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)

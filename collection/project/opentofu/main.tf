@@ -56,3 +56,12 @@ module "vm" {
     local.images[each.key],
   )
 }
+
+# Plain tofu can apply this configuration too. Unlike fleet-vms:
+# - It restarts a VM with no agent by cutting its power.
+# - It places a guest by free memory alone, and takes a template's disk to be scsi0.
+# - It finds a guest by name, and refuses if that misleads it. To rename one, give it its vm_id.
+# - It plans a moved container as new, but its apply finds the old one again.
+# - It deletes a download that no entry names, and fetches anew one that the state lacks.
+#   Both need Datastore.Allocate, which the usual token lacks.
+# - It can't move and grow a disk in one run, or take a card's address from a VM.

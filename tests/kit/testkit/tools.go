@@ -66,7 +66,9 @@ func CLIConfig(t testing.TB) string {
 	return path
 }
 
-// Whole reports whether long suites run in full, rather than as a sample.
+// Whole reports whether long suites run in full, rather than as a sample. The sample goes by the commit. It has a
+// quarter of the scenarios against tofu, one release of ansible-core for each play, one of tofu for each backend,
+// and one backend for each sweep of kills.
 func Whole() bool { return os.Getenv("FLEET_TEST_WHOLE") != "" }
 
 // Encryption is a TF_ENCRYPTION with the cheapest key derivation that tofu accepts.

@@ -1,5 +1,6 @@
 // Package crash_test stops the real binary at its worst moments, and checks
-// that one more run makes all well.
+// that one more run makes all well. Its sweeps kill a run at each write to Proxmox and each save,
+// rerun it once, and check the result with tofu.
 package crash_test
 
 import (

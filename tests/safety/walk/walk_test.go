@@ -4,6 +4,10 @@
 //
 // A seed fixes the steps. It does not fix the order of a run's parallel calls, so a replay may differ in that.
 // The verbs of FLEET_WALK_STEPS are in steps_test.go, and the mishaps in mishaps_test.go.
+// A failure prints its seed and its steps, and either replays it:
+//
+//	FLEET_WALK_SEED=26 go test -v ./tests/safety/walk
+//	FLEET_WALK_STEPS='add a b; apply; cores a b; apply a mishap=kill-before at=start' go test -v ./tests/safety/walk
 package walk_test
 
 import (

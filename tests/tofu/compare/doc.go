@@ -4,7 +4,18 @@
 //
 // docs/language.md has the deliberate differences from tofu that a user must know. These are the minor ones.
 //
+// In loading:
+//   - required_version is met if any OpenTofu from 1.6 to 1.12 meets it. If none does, the run stops for a .tofu file.
+//     A .tf file only gets a warning, since it may be written for Terraform.
+//   - A fetched module with no .tf file is an error, because an empty module would destroy all that it had.
+//   - A key that appears twice in a tfvars file gets a warning.
+//
 // In a targeted run:
+//   - Blocks that the run does not need are checked for references and cycles, but not against the provider's schema.
+//   - check blocks are evaluated, moved blocks outside the targets are accepted, and the stored outputs that
+//     can't be computed are kept.
+//   - The run stops if it would leave out a resource whose type a moved block changes, and must be made once
+//     for all its instances.
 //   - A targeted block with no instances plans nothing that it depends on, and stores no output: it matches nothing.
 //   - If one target is an instance and another needs its whole block, the block is planned.
 //   - The whole plan is applied. tofu may skip what a target depends on, and leave deposed objects.
@@ -13,6 +24,7 @@
 //     since that block's provider is not started.
 //
 // In the state:
+//   - It is saved only if a resource or an output has changed.
 //   - An unchanged object stays as stored, retired attributes and the host registry.terraform.io included.
 //   - check_results are not written anew, since nothing reads them. No identity is added: tofu's next refresh does.
 //   - An inherited create_before_destroy is stored at once and kept, so the order of a later destroy does not
@@ -20,6 +32,9 @@
 //   - We choose a new VM's SMBIOS UUID, as proof that it is ours, so smbios1 in Proxmox also has base64=1.
 //
 // In a plan:
+//   - A replace makes what the new guest needs before it destroys the old one.
+//   - An existing guest is not planned while its provider's settings are unknown. What they depend on is applied first.
+//   - Secrets are also masked where a provider copies them, and in the errors of functions and commands.
 //   - Adding count moves an object to index 0 even if a moved block names its resource. tofu destroys it.
 //   - An ignored argument that has become sensitive is hidden in a replacement, whose new object holds the secret.
 //   - Two replaced objects that swap their dependency are destroyed in the old order and created in the new.

@@ -1,14 +1,3 @@
-// Package lifecycle stands between the engine and the provider's VMs and
-// containers, so that a run may die at any moment and lose nothing. It alters
-// what the provider is sent (a chosen VMID, a skipped agent wait, a deferred
-// restart, disks paired by interface) and restores what comes back: the state
-// holds what OpenTofu would have stored, and the rest is in the journal.
-//
-// It keeps three rules:
-//
-//  1. An operation is on record before the first write for it.
-//  2. An operation is closed only on seeing what became of its own guest.
-//  3. Until Prepare, nothing is written: the adapter has no way to the journal before that.
 package lifecycle
 
 import (

@@ -18,6 +18,14 @@ import (
 
 // revert puts a guest's old settings back and starts it. Each step begins with a look at the guest, so any can be
 // repeated. Settings are written only while it is off, so one that runs with nothing left to write runs on them.
+//
+// Of a restart that release 0.1.0 deferred, only plain values that are still pending go back, such as cores and memory.
+// A revert erases nothing. These stay, and its message names them:
+//   - an option that someone else has changed since;
+//   - a grown or moved disk, a migration, a pool and a password;
+//   - a cloud-init drive that was added, erased or made anew;
+//   - a detached volume that is not the guest's own, or that has since been erased or given to another guest;
+//   - an added disk. It is detached, and kept as unused, only if the guest starts no other way.
 type revert struct {
 	*instance
 	op    *operation.Operation
