@@ -1,4 +1,5 @@
 // Package bench times the product and its peers in turn. docs/speed.md has the method and the figures.
+// BenchmarkInProcess makes the same runs for a profiler.
 package bench
 
 import (
