@@ -95,9 +95,6 @@ func (c call) arguments() (*arguments, error) {
 
 // addProjectRules puts the project file's rules before those of the call.
 func (c call) addProjectRules(a *arguments) error {
-	if values.Blank(c.ProjectRules) {
-		return nil
-	}
 	list, err := values.Rules(c.ProjectRules)
 	a.Rules = append(list, a.Rules...)
 	return invalid("rules", err)

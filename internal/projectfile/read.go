@@ -46,10 +46,6 @@ func Read(path string) (*File, error) {
 	for key, v := range settings {
 		f.Settings[key] = v.plain
 	}
-	var raw struct{ Rules yaml.Node }
-	if top.Decode(&raw) == nil && !raw.Rules.IsZero() {
-		f.rules = &raw.Rules
-	}
 	for i := 0; i < len(top.Content); i += 2 {
 		f.lines[top.Content[i].Value] = top.Content[i].Line
 	}

@@ -39,9 +39,6 @@ func readRules(node *yaml.Node, text, path string) ([]rules.Rule, error) {
 	if err := node.Decode(&written); err != nil {
 		return nil, errors.New("must have each key once in a rule: start each rule with a dash")
 	}
-	if values.Blank(written) {
-		return nil, nil
-	}
 	list, err := values.Rules(written)
 	for i := range list {
 		line := node.Line
@@ -77,13 +74,24 @@ func checkTags(node *yaml.Node, lines []string) error {
 
 // addRules adds the file's rules to those that came by other ways.
 func (f *File) addRules(into *[]rules.Rule) error {
-	list, err := values.Rules(f.Settings[rulesKey])
-	if f.rules != nil {
-		list, err = readRules(f.rules, f.text, f.Path)
-	}
+	list, err := f.writtenRules()
 	if err != nil {
 		return fault.New(fault.Request, "Invalid value for rules", "rules %w.", err).In(f.place(rulesKey))
 	}
 	*into = append(*into, list...)
 	return nil
+}
+
+// writtenRules goes by the file's text even if Ansible has parsed it, since that
+// drops a bare ! and all but the last of a doubled key, and so a part of the rules.
+func (f *File) writtenRules() ([]rules.Rule, error) {
+	top, err := f.parse()
+	if err != nil || top.Kind != yaml.MappingNode { // Only Ansible can read it, as when it is all in a vault.
+		return values.Rules(f.Settings[rulesKey])
+	}
+	var written struct{ Rules yaml.Node }
+	if err := top.Decode(&written); err != nil {
+		return nil, errors.New("can't be read while a setting is written twice")
+	}
+	return readRules(&written.Rules, f.text, f.Path)
 }

@@ -1,11 +1,14 @@
 package projectfile
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"fleet.vms/internal/request"
 	"fleet.vms/internal/rules"
 )
 
@@ -34,6 +37,25 @@ func TestRulesAsPeopleTypeThem(t *testing.T) {
 		`{condition: "a" != name, message: "no"}`: "must be YAML or JSON",
 	} {
 		if _, err := ParseRules(text); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("%s: want %q, got %v", text, words, err)
+		}
+	}
+}
+
+func TestWhatAnsiblesParserDropsOfARuleIsRefused(t *testing.T) {
+	t.Parallel()
+	for text, words := range map[string]string{
+		"rules:\n- condition: ! guest\n  message: b\n":               "a ! in line 2",
+		"rules:\n- condition: a\n  message: b\n  condition: guest\n": "each key once",
+		"rules:\n- {condition: guest, message: b}\nrules:\n":         "written twice",
+	} {
+		path := filepath.Join(t.TempDir(), Names[0])
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		file := &File{Path: path, Settings: map[string]any{"rules": nil}}
+		err := file.Apply(new(request.Request), func(request.Option) bool { return true })
+		if err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%s: want %q, got %v", text, words, err)
 		}
 	}

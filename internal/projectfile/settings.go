@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"gopkg.in/yaml.v3"
-
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/values"
@@ -51,10 +49,8 @@ type File struct {
 	Path     string         // absolute
 	Settings map[string]any // by key, as package values takes them
 
-	// These are set only if Read parsed the file.
-	lines map[string]int // of each key
-	text  string
-	rules *yaml.Node
+	lines map[string]int // of each key, if Read parsed the file
+	text  string         // set by parse
 }
 
 // Apply sets each option of req that the file has and that is not outranked. It tells all faults together.
@@ -70,10 +66,9 @@ func (f *File) Apply(req *request.Request, outranked func(request.Option) bool) 
 		case slices.Contains(inventoryKeys, key):
 		case !isKnown:
 			faults.Add(unknown(key, slices.Sorted(maps.Keys(known))).In(f.place(key)))
-		case values.Blank(f.Settings[key]):
 		case key == rulesKey: // Nothing outranks them, or a flag would lift the team's rules unseen.
 			faults.Add(f.addRules(&req.Rules))
-		case !outranked(o):
+		case !values.Blank(f.Settings[key]) && !outranked(o):
 			faults.Add(f.set(o))
 		}
 	}

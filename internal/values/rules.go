@@ -14,6 +14,9 @@ import (
 // Their texts stay as they are: braces in them are HCL's or the team's, and no template that was left unfilled.
 func Rules(v any) ([]rules.Rule, error) {
 	const shape = "must be a list of mappings, each with a condition and a message"
+	if Blank(v) {
+		return nil, nil
+	}
 	entries, err := Items(v)
 	if err != nil {
 		return nil, errors.New(shape)
