@@ -61,7 +61,7 @@ func checkTags(node *yaml.Node, lines []string) error {
 		case strings.HasPrefix(node.Tag, "!vault"):
 			return errors.New("is vaulted, and only Ansible opens a vault: write the plain text")
 		case tagged && node.Tag != "!unsafe":
-			return fmt.Errorf("has a ! in line %d, which YAML reads as a tag: put that text in single quotes", node.Line)
+			return fmt.Errorf("has a ! in line %d, which YAML reads as a tag: put the text in quotes", node.Line)
 		}
 	}
 	for _, inner := range node.Content {

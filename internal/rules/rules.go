@@ -63,8 +63,9 @@ func Parse(written []Rule) (Set, error) {
 func (r Rule) parse() (parsed, error) {
 	switch {
 	case r.Condition == "":
-		return parsed{}, fault.New(fault.Request, "Invalid rule", "The rule with the message %q has no condition.", r.Message).
-			In(r.Place).Then("Give it one. In YAML, a condition that starts with ! or # needs single quotes around it.")
+		return parsed{}, fault.New(fault.Request, "Invalid rule",
+			"The rule with the message %q has no condition.", r.Message).In(r.Place).
+			Then("Give it one. In YAML, a condition that starts with ! or # needs single quotes around it.")
 	case len(r.Condition) > maxCondition:
 		return parsed{}, fault.New(fault.Request, "Invalid rule", "The condition that starts %.40q has over %d bytes.",
 			r.Condition, maxCondition).In(r.Place).Then("Split it into several rules.")
@@ -77,7 +78,7 @@ func (r Rule) parse() (parsed, error) {
 	metered, diags := budget.ParseExpression(r.Condition, start)
 	if diags.HasErrors() {
 		return parsed{}, errors.Join(noMessage, r.invalid(diags[0].Summary+": "+diags[0].Detail).
-			Then(`Write one HCL expression, such as impact != "restart". It has &&, || and !, and text in double quotes.`))
+			Then(`Write one HCL expression, such as impact != "restart". Use &&, ||, ! and double quotes.`))
 	}
 	tree, _ := hclsyntax.ParseExpression([]byte(r.Condition), start.Filename, start.Start) // It parsed above.
 	p := parsed{r, metered, tree}

@@ -78,14 +78,15 @@ rules:
   - {condition: 'action != "destroy"', message: Never.}
   - {condition: 'type != "proxmox_vm"', message: Never.}
 `)
-	f.WriteVarFile(fmt.Sprintf(`servers = { for k in ["a", "b"] : k => { endpoint = %q, insecure = true, default_node = "pve1" } }
+	server := fmt.Sprintf(`{ endpoint = %q, insecure = true, default_node = "pve1" }`, f.Sim.Endpoint())
+	f.WriteVarFile(fmt.Sprintf(`servers = { for k in ["a", "b"] : k => %s }
 vms = {
   one   = { server = "a", ipv4_address = "192.0.2.11/24", ipv4_gateway = "192.0.2.1", vm_id = 7 + 100 }
   two   = { server = "b", ipv4_address = "192.0.2.11/24", ipv4_gateway = "192.0.2.1", coers = 2 }
   three = { server = "a", ipv4_address = "192.0.2.13/24", ipv4_gateway = "192.0.2.1" }
   three = { server = "a", ipv4_address = "192.0.2.13/24", ipv4_gateway = "192.0.2.1", vm_id = 107, cores = "many" }
   vlan  = { server = "a", ipv4_address = "192.0.2.11/24", ipv4_gateway = "192.0.2.1", vlan_id = 5 }
-}`, f.Sim.Endpoint()))
+}`, server))
 	want := []string{
 		"fleet-vms.yml:5 Invalid rule",
 		"prod.tfvars:3 Two entries have one address",
@@ -137,7 +138,7 @@ resource "proxmox_virtual_environment_vm" "late" {
 resource "terraform_data" "command" {
   provisioner "local-exec" { command = "echo > ran" }
 }
-output "slip" { value = proxmox_virtual_environment_vm.twin[0].nmae }
+output "slip" { value = proxmox_virtual_environment_vm.twin[0].title }
 `)
 	res := validated(t, f,
 		"main.tf:13 Invalid value for variable size",
