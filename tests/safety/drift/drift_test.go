@@ -140,6 +140,10 @@ resource "proxmox_virtual_environment_vm" "web" {
   network_device { bridge = "vmbr0" }
   lifecycle { ignore_changes = [tags] }
 }
+resource "proxmox_pool_membership" "web" {
+  pool_id = "lab"
+  vm_id   = proxmox_virtual_environment_vm.web.vm_id
+}
 variable "motd" {}
 resource "local_file" "motd" {
   filename = var.motd
@@ -150,6 +154,7 @@ func TestIgnoredSecretAndOtherResources(t *testing.T) {
 	t.Parallel()
 	config := fstest.MapFS{"envs/prod/main.tf": {Data: []byte(testkit.OneServer + ownGuests)}}
 	f := testkit.NewFleet(t, testkit.FleetOptions{Config: config})
+	f.Sim.AddPool("lab")
 	f.Vars["motd"] = f.Dir + "/motd"
 	f.Apply("--all").OK()
 	f.Sim.Set(100, map[string]string{"tags": "backup;web"})

@@ -218,6 +218,9 @@ func TestTheProvidersOwnEchoesAreLearnt(t *testing.T) {
 	}
 	configure(f, resources(keyOne)...)
 	f.Apply("--all").OK()
+	if o := f.CLI("drift"); o.Code != 0 {
+		t.Errorf("what the provider reads back is no drift: %v", o)
+	}
 	f.Sim.Reset()
 	f.Apply("--all").OK() // a live change is tried once more
 	o := f.Apply("--all").Unchanged()

@@ -20,7 +20,7 @@ func Drift(c *plan.Change, ignored []cty.Path) (found []review.Deviation) {
 	secret, leftToOthers := secretsOf(c.Sensitive), secretsOf(ignored)
 	for _, d := range lossesFirst(differences(c.Addr.Resource.Type, c.Stored, c.Refreshed, secret)) {
 		fate := d.fate(c)
-		if alike(d.before, d.after) || d.changesByItself(c, fate) {
+		if alike(d.before, d.after) || d.block && hollow(d.before) && hollow(d.after) || d.changesByItself(c, fate) {
 			continue
 		}
 		if leftToOthers.covers(d.names) && (fate == review.Kept || c.Action == plan.Replace) {
@@ -32,6 +32,11 @@ func Drift(c *plan.Change, ignored []cty.Path) (found []review.Deviation) {
 		})
 	}
 	return found
+}
+
+// hollow reports whether a block is absent or has nothing in it, as the provider first stores one that it did not find.
+func hollow(block guest.Value) bool {
+	return !slices.ContainsFunc(block.Names(), func(name string) bool { return !blank(block.Get(name)) })
 }
 
 // fate returns what the plan does about a difference between the state and the object.
@@ -58,7 +63,8 @@ func (d *difference) configured(c *plan.Change) bool {
 // changesByItself reports whether a value is one that the provider reports, such as an agent's addresses.
 // Where no rule says, that is any which the configuration neither sets nor puts back.
 func (d *difference) changesByItself(c *plan.Change, fate review.DriftFate) bool {
-	if r, ruled := tables[c.Addr.Resource.Type][d.key()]; ruled {
+	// A pool's membership may be a resource of its own, whose apply leaves the guest's stored pool_id behind.
+	if r, ruled := tables[c.Addr.Resource.Type][d.key()]; ruled && d.key() != "pool_id" {
 		isVolume := d.names[len(d.names)-1] == "path_in_datastore" && !blank(d.before)
 		return r.way == computed && !isVolume || r.way == local
 	}
