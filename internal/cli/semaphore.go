@@ -29,10 +29,14 @@ setup and run take the API token from SEMAPHORE_API_TOKEN.`,
 }
 
 func semaphoreInit(a *app) *cobra.Command {
-	o := semaphore.InitOptions{Dir: "."}
+	o := semaphore.InitOptions{Dir: ".", Warn: a.warn}
 	cmd := &cobra.Command{
 		Use:   "init [REPO] --tarball FILE|URL",
 		Short: "Write the project file, the playbooks and the pinned collection into a repo",
+		Long: `Write the project file, the playbooks and the pinned collection into a repo.
+
+If the repo has a fleet-vms.yml, that becomes the inventory, so that Semaphore runs with its settings.
+The secrets to copy and semaphore_vm are filled in from it too.`,
 		Example: `  fleet-vms semaphore init --tarball ~/fleet-vms-VERSION.tar.gz
   fleet-vms semaphore init ../playbooks --tarball https://example.com/fleet-vms-VERSION.tar.gz`,
 		Args: cobra.MaximumNArgs(1),

@@ -1,10 +1,8 @@
 package project
 
 import (
-	"cmp"
 	"context"
 	"os"
-	"path"
 	"path/filepath"
 
 	"fleet.vms/collection"
@@ -37,22 +35,13 @@ func (p *Project) load(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	p.Request.ProjectDir = cmp.Or(p.Request.ProjectDir, p.usualRoot())
+	p.Request.ProjectDir = p.Request.RootModule(p.top)
 	dir := filepath.Join(p.top, p.Request.ProjectDir)
 	p.workspace, err = store.Workspace(dir)
 	if err == nil {
 		p.Config, err = p.loadConfig(ctx, dir)
 	}
 	return err
-}
-
-// usualRoot returns the root module of a request that names none. An environment
-// that is missing from an envs folder is a slip, and must not lead to another root.
-func (p *Project) usualRoot() string {
-	if request.Exists(filepath.Join(p.top, "envs")) {
-		return path.Join("envs", p.Request.Env)
-	}
-	return "."
 }
 
 // unpackStarter gives the starter a folder, since a provider needs one to run in.

@@ -75,6 +75,12 @@ func (f *File) Apply(req *request.Request, outranked func(request.Option) bool) 
 	return faults.Err()
 }
 
+// NeedsAnsible reports whether a setting holds what only Ansible can evaluate, such as a template.
+func (f *File) NeedsAnsible(name string) bool {
+	_, is := f.Settings[name].(unreadable)
+	return is
+}
+
 func (f *File) set(o request.Option) error {
 	value := f.Settings[o.Name]
 	if why, is := value.(unreadable); is {

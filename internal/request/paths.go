@@ -136,6 +136,18 @@ func usualVarFile(inventoryDir, env string) string {
 	return filepath.Join(inventoryDir, "opentofu", env+".tfvars")
 }
 
+// RootModule returns the root module within the configuration at top. An environment
+// that is missing from an envs folder is a slip, and must not lead to another root.
+func (req *Request) RootModule(top string) string {
+	switch {
+	case req.ProjectDir != "":
+		return req.ProjectDir
+	case Exists(filepath.Join(top, "envs")):
+		return filepath.Join("envs", req.Env)
+	}
+	return "."
+}
+
 // findVarFile returns the default var file beside an inventory, or "" if there is none.
 func findVarFile(inventoryDir, env string) string {
 	usual := usualVarFile(inventoryDir, env)

@@ -13,6 +13,7 @@ import (
 
 	files "fleet.vms/collection/semaphore"
 	"fleet.vms/internal/fault"
+	"fleet.vms/internal/request"
 )
 
 // InitOptions are the choices for one Init.
@@ -21,6 +22,8 @@ type InitOptions struct {
 	PlaybookDir string // within Dir
 	Tarball     string // the release tarball: a URL to pin, or a file to copy in
 	Force       bool   // overwrite playbooks that differ from ours
+
+	Warn func(texts ...string) // is told of what in fleet-vms.yml will not work from Semaphore
 }
 
 // Written is what became of one file.
@@ -54,6 +57,17 @@ func Init(o InitOptions) ([]Written, error) {
 		return nil, err
 	}
 	project := strings.Replace(files.Project, `playbook_dir: "."`, "playbook_dir: "+jsonText(dir), 1)
+	// A project file that exists has made its choices, and may have no use for fleet-vms.yml.
+	if !request.Exists(filepath.Join(o.Dir, FileName)) {
+		fleet, err := readFleetFile(o.Dir)
+		if err != nil {
+			return nil, err
+		}
+		if fleet != nil {
+			project = fleet.fillIn(project)
+			o.Warn(fleet.warnings()...)
+		}
+	}
 	outputs = append(outputs, outputFile{path: FileName, data: []byte(project)})
 	playbooks, err := fs.Glob(files.Playbooks, "playbooks/*")
 	if err != nil {

@@ -162,7 +162,7 @@ func (s *setup) template(ctx context.Context, t template, links object, group in
 		return 0
 	}
 	want := wanted{writeOnly: object{"environment_id": group, "environment_ids": []int{group}}, fields: object{
-		"app": "ansible", "playbook": t.playbook(s.file), "description": t.purpose + " " + ownerMark,
+		"app": "ansible", "playbook": t.playbook(s.file), "description": t.description(),
 		"arguments": jsonText(t.arguments(s.file)), "allow_override_args_in_task": false,
 		"survey_vars": t.surveyVars(s.file), "repository_id": links["repository_id"],
 		"inventory_id": links["inventory_id"], "view_id": links["view_id"],
@@ -172,9 +172,14 @@ func (s *setup) template(ctx context.Context, t template, links object, group in
 	case !isList:
 		want.fields["environment_id"] = group
 	case slices.Contains(groups, any(float64(group))):
-		want.writeOnly = nil
+		clear(want.writeOnly)
 	default:
-		want.fields["environment_ids"], want.writeOnly = append(groups, group), nil
+		want.fields["environment_ids"] = append(groups, group)
+		clear(want.writeOnly)
+	}
+	// It is set once, so that it stays off if someone turns it off.
+	if t.isParallel() && !strings.Contains(have.text("description"), parallelMark) {
+		want.writeOnly["allow_parallel_tasks"] = true
 	}
 	if t.survey == nil {
 		want.fields["suppress_success_alerts"] = true

@@ -22,6 +22,10 @@ const (
 // ownerMark ends the description of each template that setup made, and so may change.
 const ownerMark = "Made by fleet-vms semaphore setup."
 
+// parallelMark is in the description of each template that setup has allowed parallel tasks. Semaphore leaves that
+// field out both where it is off and where it does not have it, so the field itself can't tell.
+const parallelMark = "Tasks for different hosts may run at once."
+
 // question is one field of a survey.
 type question struct {
 	name, title, help string
@@ -78,7 +82,7 @@ var templates = []template{
 		"Apply", "Applies the plan that has this digest.", "present", nil,
 		[]question{askTarget, askDigest, askAllow, askRestart},
 	},
-	{"Drift", "Fails on drift or an owed restart.", "present", []string{"--check"}, nil},
+	{"Drift", "Fails if something was changed behind our back.", "present", []string{"--check"}, nil},
 	{"Adopt", "Takes existing VMs into the state.", "adopted", nil, []question{askTarget, askDryRun}},
 	{"Remove", "Destroys one VM.", "absent", nil, []question{askTarget, askConfirm, askDryRun}},
 	{
@@ -98,6 +102,16 @@ func TemplateNames() []string {
 
 // name returns what something of ours is called in the project.
 func (f *File) name(base string) string { return strings.TrimSpace(f.Prefix + " " + base) }
+
+// isParallel reports whether two tasks of the template can be for different hosts.
+func (t template) isParallel() bool { return t.survey != nil }
+
+func (t template) description() string {
+	if t.isParallel() {
+		return t.purpose + " " + parallelMark + " " + ownerMark
+	}
+	return t.purpose + " " + ownerMark
+}
 
 func (t template) playbook(f *File) string {
 	return path.Join(f.PlaybookDir, "vms-"+strings.ToLower(t.name)+".yml")

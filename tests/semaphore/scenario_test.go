@@ -207,9 +207,22 @@ func (o *operator) namesBadTargets() {
 func (o *operator) watchesDrift() {
 	o.Sim.Reset()
 	o.Sim.Set(o.Guest("id01").VMID, map[string]string{"onboot": "0"})
-	o.does(1, "run drift", "The fleet differs", "on_boot false -> true", "km01  CREATE")
+	o.does(1, "run drift", "changed behind our back", "id01  on_boot: true -> false")
 	o.NoWrites()
 	o.Sim.Set(o.Guest("id01").VMID, map[string]string{"onboot": "1"})
+	if testkit.Whole() {
+		o.seesNoDriftInARefusedEdit()
+	}
+}
+
+func (o *operator) seesNoDriftInARefusedEdit() {
+	o.VMs["id01"]["vm_id"] = 777
+	o.Save()
+	o.commit(o.private)
+	o.does(0, "run drift", "id01:replace", "No drift.")
+	delete(o.VMs["id01"], "vm_id")
+	o.Save()
+	o.commit(o.private)
 }
 
 func (o *operator) stopsACreate() {
@@ -251,7 +264,7 @@ func (o *operator) defersARestart() {
 	var planned struct{ Digest string }
 	check(o.t, json.Unmarshal([]byte(o.does(0, "run plan --json "+answers, "Nothing in this plan needs id01:detach").Stdout), &planned))
 	o.does(0, "run apply "+answers+" --digest "+planned.Digest)
-	o.does(1, "run drift", "id01  RESTART  restart owed for")
+	o.does(0, "run drift", "No drift.") // An owed restart is our own doing.
 	if actions := o.Sim.PowerActions("id01"); len(actions) > 0 {
 		o.t.Errorf("id01 was not left alone: %v", actions)
 	}

@@ -199,3 +199,24 @@ func TestRebuildWaitsForItsPlaybook(t *testing.T) {
 			`"fleet_keep_disks":"scsi2,scsi3"`, `"vms_state":"rebuilt"`, "vms-rebuild.yml")
 	})
 }
+
+func TestParallelTasksAreAllowedOnce(t *testing.T) {
+	t.Parallel()
+	forEachGeneration(t, func(_ *testing.T, p project) {
+		allowed := map[generation]string{v210: "!allow_parallel_tasks", v213: `"allow_parallel_tasks":true`}[p.generation]
+		p.does(0, "setup")
+		p.has("templates", "Apply", allowed)
+		p.has("templates", "Drift", "!allow_parallel_tasks")
+
+		p.locked(func() {
+			delete(p.named("templates", "Plan"), "allow_parallel_tasks") // turned off by hand
+			released := p.named("templates", "Apply")
+			released["description"] = "Applies the plan that has this digest. Made by fleet-vms semaphore setup."
+			delete(released, "allow_parallel_tasks")
+		})
+		p.does(0, "setup", `update template "Apply"`)
+		p.has("templates", "Apply", allowed)
+		p.has("templates", "Plan", "!allow_parallel_tasks")
+		p.writesNothing(0, "setup", "No changes.")
+	})
+}

@@ -170,6 +170,9 @@ func (s *standIn) take(list string, old, body object) string {
 		body["secrets"] = s.secrets(old, body)
 	case "templates":
 		delete(body, map[generation]string{v210: "environment_ids", v213: "environment_id"}[s.generation])
+		if s.generation == v210 {
+			delete(body, "allow_parallel_tasks")
+		}
 	case "tasks":
 		if params, _ := body["params"].(object); s.generation == v213 {
 			body["dry_run"] = params["dry_run"]

@@ -22,7 +22,7 @@ var edges = map[string]string{
 	"ansible": `fleet projectfile report request stateops storage/ledger values`,
 	"cli": `doctor fleet importer project projectfile report request review scaffold semaphore stateops storage/ledger
 		tofu/plain tofu/schema rules validate`,
-	"semaphore": `report request`,
+	"semaphore": `projectfile report request tofu/config`,
 
 	// One job each.
 	"run": `fleet logbook owner project proxmox ready report request review storage/journal storage/ledger throttle
