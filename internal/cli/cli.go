@@ -93,7 +93,7 @@ fleet-vms.yml in the current folder.
 Exit codes:
   0   done; for a plan, there is nothing to change
   1   refused or failed
-  2   the plan has changes
+  2   the plan has changes, or there is drift
   3   some VMs failed, and the others went on
   64  the command line is wrong
   70  an internal error`,

@@ -74,6 +74,9 @@ func TestCompanionsAreMadeChangedAndDestroyedWithTheirGuest(t *testing.T) {
 		if !g.HA || !g.Running || g.Pool != pool {
 			t.Errorf("got %+v", g)
 		}
+		if o := s.CLI("drift"); o.Code != 0 {
+			t.Errorf("what a companion does to its guest is no drift: %v", o)
+		}
 	}
 	configure("2", "22", "DROP", "blue")
 	s.Apply("db").OK()
