@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"fleet.vms/internal/fault"
 )
@@ -42,7 +43,8 @@ func (f File) resolved() string {
 func (f File) Try(_ context.Context, access Access) (Store, error) {
 	path := f.resolved()
 	s := &fileStore{Folder: Folder(path + recordsSuffix), path: path, readOnly: access.ReadOnly || access.NoLock}
-	if access.NoLock {
+	s.shared = access.Share
+	if access.NoLock || s.shared && s.readOnly {
 		return s, nil
 	}
 	if err := s.lock(access); err != nil {
@@ -51,7 +53,7 @@ func (f File) Try(_ context.Context, access Access) (Store, error) {
 		}
 		return nil, s.failed("opened", err)
 	}
-	if !s.readOnly {
+	if !s.readOnly && !s.shared {
 		s.removeLeftovers()
 	}
 	return s, nil
@@ -66,6 +68,11 @@ type fileStore struct {
 	file     *os.File // nil if no lock is held
 	stored   []byte   // what was last read or written
 	halfway  bool     // a write of ours failed after it had begun
+	note     holder
+
+	shared bool
+	keys   *os.File // nil until it is needed
+	tidied sync.Once
 }
 
 func (s *fileStore) failed(verb string, err error) error {
@@ -87,7 +94,7 @@ func (s *fileStore) Read(context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, s.failed("read", err)
 	}
-	s.stored = data
+	s.stored, s.halfway = data, false
 	if len(data) == 0 {
 		return nil, nil
 	}
@@ -220,24 +227,55 @@ func (s *fileStore) Put(ctx context.Context, name string, entry []byte) error {
 }
 
 func (s *fileStore) Check(context.Context) error {
+	err := s.checkFile()
+	if err == nil && s.shared {
+		s.keepNote()
+	}
+	return err
+}
+
+func (s *fileStore) checkFile() error {
 	if s.file == nil || !isAt(s.file, s.path) {
 		return fmt.Errorf("%w: %s was removed or replaced", ErrLost, s.path)
 	}
 	return nil
 }
 
-// Close removes a file that only the lock created, as OpenTofu does. Its errors
+func (s *fileStore) Close(ctx context.Context) {
+	s.Unlock(ctx)
+	if s.keys != nil {
+		_ = s.keys.Close() // Nothing is written to it.
+		s.keys = nil
+	}
+}
+
+// Unlock removes a file that only the lock created, as OpenTofu does. Its errors
 // are dropped: all that matters was synced, and the lock ends with the descriptor.
-func (s *fileStore) Close(context.Context) {
+func (s *fileStore) Unlock(context.Context) {
 	if s.file == nil {
 		return
 	}
 	if isAt(s.file, s.path) {
-		_ = os.Remove(holderPath(s.path))
-		if info, err := s.file.Stat(); err == nil && info.Size() == 0 && !s.readOnly && !s.halfway {
+		alone := !s.shared
+		if alone {
+			_ = os.Remove(holderPath(s.path))
+		} else {
+			alone = s.leaveShared(s.isUnused())
+		}
+		if alone && s.isUnused() && isAt(s.file, s.path) {
 			_ = os.Remove(s.path)
 		}
 	}
 	_ = s.file.Close()
 	s.file = nil
+}
+
+// isUnused reports whether the file is empty, and no write to it was cut short.
+func (s *fileStore) isUnused() bool {
+	info, err := s.file.Stat()
+	if err != nil || info.Size() > 0 || s.readOnly {
+		return false
+	}
+	_, err = os.Lstat(s.Describe(spareName))
+	return errors.Is(err, os.ErrNotExist)
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,7 +29,7 @@ func holderPath(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+strings.TrimPrefix(filepath.Base(path), ".")+".lock.info")
 }
 
-// lock takes a write lock on the whole file with fcntl. OpenTofu would not notice flock.
+// lock takes a write lock on the whole file, or a share of the lock, with fcntl. OpenTofu would not notice flock.
 func (s *fileStore) lock(access Access) error {
 	flags, operation := os.O_RDWR, "OperationTypePlan"
 	if !access.ReadOnly {
@@ -46,9 +45,18 @@ func (s *fileStore) lock(access Access) error {
 	if err != nil {
 		return err
 	}
-	err = unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: unix.F_WRLCK})
+	s.note = holder{
+		ID: uuid.NewString(), Operation: operation, Info: ourName,
+		Who: access.Who, Created: time.Now().UTC(), Path: s.path,
+	}
+	var locked bool
+	if s.shared {
+		locked, err = s.share(file)
+	} else {
+		locked, err = lockBytes(file, unix.F_WRLCK, 0, 0)
+	}
 	// The last holder may have removed the file between our open and our lock.
-	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) || (err == nil && !isAt(file, s.path)) {
+	if err == nil && (!locked || !isAt(file, s.path)) {
 		err = readHolder(s.path)
 	}
 	if err != nil {
@@ -56,18 +64,31 @@ func (s *fileStore) lock(access Access) error {
 		return err
 	}
 	s.file = file
-	note, _ := json.Marshal(holder{
-		ID: uuid.NewString(), Operation: operation, Info: ourName,
-		Who: access.Who, Created: time.Now().UTC(), Path: s.path,
-	})
-	_ = os.WriteFile(holderPath(s.path), note, 0o600) // Without it, a waiter only lacks our name.
+	if s.shared {
+		s.keepNote()
+	} else {
+		s.writeNote()
+	}
 	return nil
 }
 
+func (s *fileStore) writeNote() {
+	note, _ := json.Marshal(s.note)
+	_ = os.WriteFile(holderPath(s.path), note, 0o600) // Without it, a waiter only lacks our name.
+}
+
+// readNote returns an empty note if there is none that can be read.
+func readNote(path string) (h holder) {
+	if text, err := readFile(holderPath(path)); err != nil || json.Unmarshal(text, &h) != nil {
+		return holder{}
+	}
+	return h
+}
+
 func readHolder(path string) *HeldError {
-	var h holder
-	if text, err := readFile(holderPath(path)); err != nil || json.Unmarshal(text, &h) != nil || h.Who == "" {
-		return &HeldError{Who: "another process"}
+	h := readNote(path)
+	if h.Who == "" {
+		return &HeldError{Who: "another process", nameless: true}
 	}
 	program := "tofu"
 	if h.Info == ourName {

@@ -2,5 +2,8 @@ package store
 
 import "golang.org/x/sys/unix"
 
-// setLock ties the lock to our descriptor, so that closing another one for the same file can't drop it.
-const setLock = unix.F_OFD_SETLK
+// These tie a lock to our descriptor, so that closing another one for the same file can't drop it.
+const (
+	setLock = unix.F_OFD_SETLK
+	getLock = unix.F_OFD_GETLK
+)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -26,11 +27,14 @@ type pgStore struct {
 	readOnly bool
 	process  uint32 // the server's process that holds our locks
 	locking  bool   // that process is ours alone, and may hold a lock
+	shared   bool
+	locks    []int64 // those of OpenTofu's keys that we hold
 
 	hasSchema, hasStates, hasRecords bool
-	recordsDenied                    bool
-	prepared                         bool
+	recordsDenied, mayCreate         bool
+	prepared, wasRead                bool
 	version                          string // the row's xmin when last read or written; "" if there was no row
+	data                             []byte // what that version holds, so that it is not fetched twice
 }
 
 func (p *postgres) states() string { return pgx.Identifier{p.schema, p.table}.Sanitize() }
@@ -41,38 +45,63 @@ func (s *pgStore) survey(ctx context.Context) (bool, error) {
 SELECT n.oid IS NOT NULL, states.oid IS NOT NULL, records.oid IS NOT NULL,
        coalesce(has_table_privilege(records.oid, 'SELECT') AND
                 ($4::boolean OR
-                 has_table_privilege(records.oid, 'INSERT') AND has_table_privilege(records.oid, 'DELETE')), true)
+                 has_table_privilege(records.oid, 'INSERT') AND has_table_privilege(records.oid, 'DELETE')), true),
+       coalesce(has_schema_privilege(n.oid, 'CREATE'), true)
 FROM (SELECT) AS one
 LEFT JOIN pg_namespace n ON n.nspname = $1::name
 LEFT JOIN pg_class states ON states.relnamespace = n.oid AND states.relname = $2::name
 LEFT JOIN pg_class records ON records.relnamespace = n.oid AND records.relname = $3::name`
 	var allowed bool
 	args := []any{s.schema, s.table, recordsTable, s.readOnly}
-	err := s.row(ctx, query, args, &s.hasSchema, &s.hasStates, &s.hasRecords, &allowed)
+	err := s.row(ctx, query, args, &s.hasSchema, &s.hasStates, &s.hasRecords, &allowed, &s.mayCreate)
 	s.recordsDenied = !allowed
 	return s.hasStates, err
 }
 
 func (s *pgStore) Read(ctx context.Context) ([]byte, error) {
-	s.version = ""
+	if s.readOnly && !s.hasRecords && s.wasRead { // Without the lock, another may have made the tables since.
+		if _, err := s.survey(ctx); err != nil {
+			return nil, err
+		}
+	}
+	s.wasRead = true
+	known, knownData := s.version, s.data
+	s.version, s.data = "", nil
 	if !s.hasStates {
 		return nil, nil
 	}
-	var size int64
+	var id, size int64
 	var data []byte
-	query := `SELECT xmin::text, coalesce(octet_length(data), 0),
-	                 CASE WHEN octet_length(data) <= $2::bigint THEN data END
+	query := `SELECT id, xmin::text, coalesce(octet_length(data), 0),
+	                 CASE WHEN octet_length(data) <= $2::bigint AND xmin::text <> $3 THEN data END
 	          FROM ` + s.states() + ` WHERE name = $1`
-	err := s.row(ctx, query, []any{s.workspace, MaxSize}, &s.version, &size, &data)
+	err := s.row(ctx, query, []any{s.workspace, MaxSize, known}, &id, &s.version, &size, &data)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil, nil
+	case err != nil:
+		return nil, err
 	case size > MaxSize:
 		return nil, tooLarge("The state in "+s.String(), size)
-	case size == 0:
-		return nil, err
+	case s.version == known:
+		s.data = knownData
+	case size > 0:
+		s.data = data
 	}
-	return data, err
+	return s.data, s.followRow(ctx, id)
+}
+
+// followRow locks the id of a row that was made while we held the creation keys.
+// If that fails, they go on keeping everyone out.
+func (s *pgStore) followRow(ctx context.Context, id int64) error {
+	if !slices.Contains(s.locks, oldCreationKey) {
+		return nil
+	}
+	err := s.tradeForID(ctx, id)
+	if _, held := errors.AsType[*HeldError](err); held {
+		return nil
+	}
+	return err
 }
 
 func (s *pgStore) Write(ctx context.Context, data []byte) error {
@@ -89,6 +118,9 @@ func (s *pgStore) Write(ctx context.Context, data []byte) error {
 	err := write(ctx, string(data))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return s.whyNotWritten(ctx)
+	}
+	if err == nil {
+		s.data = data
 	}
 	return err
 }
@@ -114,13 +146,15 @@ func (s *pgStore) update(ctx context.Context, data string) error {
 
 // insert locks the new row's id before anyone can see it.
 func (s *pgStore) insert(ctx context.Context, data string) error {
+	var id int64
 	var locked bool
 	query := `INSERT INTO ` + s.states() + ` (name, data) VALUES ($1, $2)
-	          ON CONFLICT DO NOTHING RETURNING xmin::text, pg_try_advisory_lock(id)`
-	if err := s.row(ctx, query, []any{s.workspace, data}, &s.version, &locked); err != nil || !locked {
+	          ON CONFLICT DO NOTHING RETURNING xmin::text, id, pg_try_advisory_lock` + s.mode() + `(id)`
+	if err := s.row(ctx, query, []any{s.workspace, data}, &s.version, &id, &locked); err != nil || !locked {
 		return err // Without the id, the creation keys go on keeping everyone out.
 	}
-	return s.releaseCreationKeys(ctx)
+	s.locks = append(s.locks, id)
+	return s.tradeForID(ctx, id)
 }
 
 // Prepare creates the schema and table just as OpenTofu would.

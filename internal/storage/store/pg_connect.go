@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -49,15 +48,15 @@ func (p *postgres) Hosts() []string {
 
 // Try makes a connection of its own, so that whatever ends it also ends the lock.
 func (p *postgres) Try(ctx context.Context, access Access) (Store, error) {
-	conn, err := p.connect(ctx, access.Who)
+	conn, err := p.connect(ctx)
 	if err != nil {
 		return nil, p.unreachable(err)
 	}
-	s := &pgStore{postgres: p, conn: conn, readOnly: access.ReadOnly || access.NoLock}
-	if access.NoLock {
+	s := &pgStore{postgres: p, conn: conn, readOnly: access.ReadOnly || access.NoLock, shared: access.Share}
+	if access.NoLock || s.shared && s.readOnly {
 		_, err = s.survey(ctx)
 	} else {
-		err = s.lock(ctx)
+		err = s.lock(ctx, access.Who)
 	}
 	if err != nil {
 		s.Close(ctx)
@@ -66,10 +65,10 @@ func (p *postgres) Try(ctx context.Context, access Access) (Store, error) {
 	return s, nil
 }
 
-func (p *postgres) connect(ctx context.Context, who string) (*pgx.Conn, error) {
+func (p *postgres) connect(ctx context.Context) (*pgx.Conn, error) {
 	dial := func(config *pgx.ConnConfig) (*pgx.Conn, error) {
 		config = config.Copy()
-		config.RuntimeParams["application_name"] = applicationName(who, time.Now())
+		config.RuntimeParams["application_name"] = waiterName
 		return pgx.ConnectConfig(ctx, config)
 	}
 	conn, err := dial(p.config)

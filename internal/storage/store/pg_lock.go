@@ -1,15 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"hash/fnv"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 )
 
 // OpenTofu locks a workspace by the id of its row, with an advisory lock. While
@@ -36,44 +35,98 @@ FROM (VALUES ('tcp_keepalives_idle', '20'), ('tcp_keepalives_interval', '10'), (
      ) AS settings (name, value)
 WHERE current_setting(name, true) IS NOT NULL`
 
-func (s *pgStore) lock(ctx context.Context) error {
+// waiterName is the application name of a connection until it has the whole lock, so that none passes for the holder.
+const waiterName = ourName + " (waiting)"
+
+func (s *pgStore) lock(ctx context.Context, who string) error {
 	if err := s.claimSession(ctx); err != nil {
 		return err
 	}
 	s.locking = true
-	var old, hashed bool
-	query := `SELECT pg_try_advisory_lock($1::bigint), pg_try_advisory_lock($2::bigint), (` + lockSession + `)`
-	if err := s.row(ctx, query, []any{oldCreationKey, s.creationKey()}, &old, &hashed, nil); err != nil {
+	if _, err := s.survey(ctx); err != nil {
 		return err
 	}
-	if !old {
-		return s.holder(ctx, oldCreationKey)
+	s.shared = s.shared && s.canShare()
+	// The creation keys serve every workspace, so one that only waits for the id leaves them alone.
+	id, err := s.rowID(ctx)
+	if err == nil && id != 0 {
+		err = s.take(ctx, id)
 	}
-	if !hashed {
-		return s.holder(ctx, s.creationKey())
+	if err == nil {
+		err = s.take(ctx, oldCreationKey, s.creationKey())
 	}
-	if exists, err := s.survey(ctx); err != nil || !exists {
+	if err == nil && id == 0 { // It may have been made since.
+		if _, err = s.survey(ctx); err == nil {
+			id, err = s.rowID(ctx)
+		}
+	}
+	if err == nil && id != 0 {
+		err = s.tradeForID(ctx, id)
+	}
+	if err != nil {
 		return err
 	}
-	var id int64
-	var locked bool
-	query = `SELECT id, pg_try_advisory_lock(id) FROM ` + s.states() + ` WHERE name = $1`
-	err := s.row(ctx, query, []any{s.workspace}, &id, &locked)
-	switch {
-	case errors.Is(err, pgx.ErrNoRows):
-		return nil
-	case err != nil:
-		return err
-	}
-	if err := s.releaseCreationKeys(ctx); err != nil || locked {
-		return err
-	}
-	return s.holder(ctx, id)
+	const query = `SELECT set_config('application_name', $1, false), (` + lockSession + `)`
+	return s.row(ctx, query, []any{applicationName(who, time.Now())}, nil, nil)
 }
 
-func (s *pgStore) releaseCreationKeys(ctx context.Context) error {
-	const query = `SELECT pg_advisory_unlock($1::bigint), pg_advisory_unlock($2::bigint)`
-	return s.row(ctx, query, []any{oldCreationKey, s.creationKey()}, nil, nil)
+// rowID returns 0 if the workspace has no row.
+func (s *pgStore) rowID(ctx context.Context) (id int64, err error) {
+	if s.hasStates {
+		err = s.row(ctx, `SELECT coalesce((SELECT id FROM `+s.states()+` WHERE name = $1), 0)`, []any{s.workspace}, &id)
+	}
+	return id, err
+}
+
+// mode ends the name of an advisory lock's function.
+func (s *pgStore) mode() string {
+	if s.shared {
+		return "_shared"
+	}
+	return ""
+}
+
+// take locks the keys that we do not hold yet. If another holds one, the error is a *HeldError.
+func (s *pgStore) take(ctx context.Context, keys ...int64) error {
+	for _, key := range keys {
+		if slices.Contains(s.locks, key) {
+			continue
+		}
+		var locked bool
+		if err := s.row(ctx, `SELECT pg_try_advisory_lock`+s.mode()+`($1::bigint)`, []any{key}, &locked); err != nil {
+			return err
+		}
+		if !locked {
+			return cmp.Or(s.findHolder(ctx, s.shared, keys...), &HeldError{Who: "another client", nameless: true})
+		}
+		s.locks = append(s.locks, key)
+	}
+	return nil
+}
+
+func (s *pgStore) release(ctx context.Context, keys ...int64) error {
+	var kept, released []int64
+	for _, key := range s.locks {
+		if slices.Contains(keys, key) {
+			released = append(released, key)
+		} else {
+			kept = append(kept, key)
+		}
+	}
+	if len(released) == 0 {
+		return nil
+	}
+	s.locks = kept
+	query := `SELECT count(pg_advisory_unlock` + s.mode() + `(key)) FROM unnest($1::bigint[]) AS key`
+	return s.row(ctx, query, []any{released}, nil)
+}
+
+// tradeForID gives up the creation keys, once we hold the row's id.
+func (s *pgStore) tradeForID(ctx context.Context, id int64) error {
+	if err := s.take(ctx, id); err != nil {
+		return err
+	}
+	return s.release(ctx, oldCreationKey, s.creationKey())
 }
 
 // applicationName tells waiters who we are and since when. Every role can read
@@ -82,18 +135,21 @@ func applicationName(who string, since time.Time) string {
 	return fmt.Sprintf("%s %d %s", ourName, since.Unix(), who)
 }
 
-// holder returns a *HeldError for the session that holds key.
-func (s *pgStore) holder(ctx context.Context, key int64) error {
+// findHolder returns the oldest session that holds any of the keys, or nil. With sole, one that shares does not count.
+func (s *pgStore) findHolder(ctx context.Context, sole bool, keys ...int64) *HeldError {
 	const query = `
 SELECT a.pid, coalesce(a.application_name, ''), coalesce(a.usename::text, ''), coalesce(host(a.client_addr), ''),
        coalesce(extract(epoch FROM a.backend_start)::bigint, 0)
 FROM pg_locks l JOIN pg_stat_activity a USING (pid)
 WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND a.datname = current_database()
-  AND (l.classid::bigint << 32 | l.objid::bigint) = $1::bigint`
+  AND (l.classid::bigint << 32 | l.objid::bigint) = ANY ($1::bigint[])
+  AND (l.mode = 'ExclusiveLock' OR NOT $2::boolean)
+  AND a.pid <> pg_backend_pid() AND a.application_name IS DISTINCT FROM $3::text
+ORDER BY a.backend_start LIMIT 1`
 	var pid, since int64
 	var application, role, address string
-	if s.row(ctx, query, []any{key}, &pid, &application, &role, &address, &since) != nil {
-		return &HeldError{Who: "another client"} // It may just have left.
+	if s.row(ctx, query, []any{keys, sole, waiterName}, &pid, &application, &role, &address, &since) != nil {
+		return nil // It may just have left.
 	}
 	who := "tofu or another client"
 	if words := strings.SplitN(application, " ", 3); len(words) == 3 && words[0] == ourName {

@@ -53,6 +53,7 @@ type Access struct {
 	Who      string // names this run to those who wait for the lock
 	ReadOnly bool   // the caller will write nothing, so nothing is created for it
 	NoLock   bool   // likewise, and no lock is taken
+	Share    bool   // open it as a Shared store, if it can be one
 }
 
 // Store is an open location. It is for one goroutine at a time.
@@ -107,6 +108,8 @@ type HeldError struct {
 	Since    time.Time // zero if unknown
 	ID       string    // what Unlock takes; "" if unknown
 	Outlives bool      // the lock stays when its holder dies, until someone frees it
+
+	nameless bool // the holder is just coming or going, so one that was seen earlier is the better guess
 }
 
 func (e *HeldError) Error() string {
@@ -138,7 +141,10 @@ func Open(
 			return s, nil
 		}
 		// The holder may be restarting the database's own VM, so an outage does not end a wait.
-		locked := errors.As(err, &held)
+		now, locked := errors.AsType[*HeldError](err)
+		if locked && (held == nil || !now.nameless) {
+			held = now
+		}
 		if !locked && (held == nil || !errors.Is(err, ErrLost)) {
 			return nil, backoff.Permanent(err)
 		}
