@@ -48,13 +48,33 @@ type Journal struct {
 	content content
 	queue   []*pending
 	runs    map[string]bool // whose batches the log has held
+	noted   map[string]bool // the IDs of our own outcomes
 	untidy  bool            // the log holds more than a compaction would write
 }
 
 // New returns an empty journal that writes to log in the name of who.
 func New(log Log, who string) *Journal {
 	run := rand.Text()
-	return &Journal{log: log, who: who, run: run, content: newContent(), runs: map[string]bool{run: true}}
+	return &Journal{
+		log: log, who: who, run: run, content: newContent(), runs: map[string]bool{run: true}, noted: map[string]bool{},
+	}
+}
+
+// Run returns what tells this journal's batches from those of other runs.
+func (j *Journal) Run() string { return j.run }
+
+// Meet has Load take the batches of another run for no stranger's.
+func (j *Journal) Meet(run string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.runs[run] = true
+}
+
+// Noted reports whether an outcome is this run's own.
+func (j *Journal) Noted(o Outcome) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.noted[o.ID]
 }
 
 // Spend records that the plan with this digest was applied. It succeeds only while the state's lock is held.
@@ -77,6 +97,9 @@ func (j *Journal) Spent(digest string) bool {
 func (j *Journal) Note(outcome Outcome) (wait func(context.Context) error) {
 	outcome.ID = rand.Text()
 	outcome.Of = j.createOf(outcome)
+	j.mu.Lock()
+	j.noted[outcome.ID] = true
+	j.mu.Unlock()
 	p := j.note(entry{Outcome: &outcome})
 	return func(ctx context.Context) error { return j.commit(ctx, p) }
 }

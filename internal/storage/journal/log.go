@@ -176,12 +176,16 @@ func (j *Journal) Load(read func() ([][]byte, error)) (strangers bool, err error
 	return strangers, nil
 }
 
+// Untidy reports whether the log holds more than what is still open.
+func (j *Journal) Untidy() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.untidy
+}
+
 // Compact rewrites the log if it holds more than what is still open.
 func (j *Journal) Compact(ctx context.Context) error {
-	j.mu.Lock()
-	untidy := j.untidy
-	j.mu.Unlock()
-	if !untidy {
+	if !j.Untidy() {
 		return nil
 	}
 	return j.Rewrite(ctx)

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 )
@@ -28,6 +29,11 @@ type Operation struct {
 	Time     time.Time       `json:"time"`             // when it was last written; zero if it never was
 	Detail   json.RawMessage `json:"detail,omitempty"` // its step and its data, which its owner alone reads
 }
+
+// Instance returns its Address without the key of a deposed object.
+func (op Operation) Instance() string { return deposedKey.ReplaceAllString(op.Address, "") }
+
+var deposedKey = regexp.MustCompile(` \(deposed [^()]*\)$`)
 
 // slot is where an operation is kept. An address has one for a plan's change,
 // one for each other kind, such as a restart, and more by key.

@@ -14,13 +14,16 @@ import (
 	"fleet.vms/internal/tofu/addr"
 )
 
+// leaveWait bounds the removal of a claim's record, whose database may be going down by the run's own doing.
+const leaveWait = 2 * time.Second
+
 // Close saves if anything differs, adds to the history, tidies the journal and
 // unlocks. It waits out an outage for up to LockTimeout, and a permanent fault for
 // a few seconds; once ctx or Open's is cancelled, it tries once. If the state can't be saved
 // it keeps a sealed copy on this machine, and fails. A second call returns what the first did.
 func (l *Ledger) Close(ctx context.Context) error {
 	l.closing.Do(func() {
-		defer l.records.close(ctx)
+		defer l.unlock(ctx)
 		defer l.closed.Store(true)
 		if l.ReadOnly {
 			return
@@ -28,6 +31,7 @@ func (l *Ledger) Close(ctx context.Context) error {
 		l.stop()
 		<-l.stopped
 		if err := l.Save(ctx); err != nil {
+			l.lingers = false // Its outcomes are for the next run to take.
 			l.closeErr = l.rescue(ctx, err)
 			return
 		}
@@ -37,6 +41,34 @@ func (l *Ledger) Close(ctx context.Context) error {
 		}
 	})
 	return l.closeErr
+}
+
+// Linger has the run's claim last beyond Close, until Leave. The lock does not, so tofu may run meanwhile.
+func (l *Ledger) Linger() { l.lingers = l.sharing && !l.own().IsZero() }
+
+func (l *Ledger) unlock(ctx context.Context) {
+	if l.lingers && !l.records.isLost() {
+		l.records.unlock(ctx)
+	} else {
+		l.Leave(ctx)
+	}
+}
+
+// Leave ends the run's claim, if that has outlasted Close.
+func (l *Ledger) Leave(ctx context.Context) {
+	if l.sharing && !l.own().IsZero() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveWait)
+		defer cancel()
+		_ = l.records.withdraw(ctx, seatName(l.key)) // A record that stays counts no more, and the next run removes it.
+	}
+	l.records.close(ctx)
+}
+
+// Again returns the options with which the same run opens the state once more, after Close.
+func (l *Ledger) Again() Options {
+	o := l.Options
+	o.formerKey = l.key
+	return o
 }
 
 // CloseLast has operations end with the very last write of Close, once the state is saved.
@@ -82,9 +114,24 @@ func (l *Ledger) Save(ctx context.Context) error {
 }
 
 func (l *Ledger) tidy(ctx context.Context) error {
-	if l.records.isLost() && !l.changedState {
+	if l.records.isLost() && !l.changedState || l.sharing && !l.hasTidying() {
 		return nil
 	}
+	l.saving.Lock()
+	defer l.saving.Unlock()
+	return l.inTurn(ctx, l.tidyRecords)
+}
+
+// hasTidying spares a run that has written nothing one more turn. Beside other runs, it leaves the tidying to them.
+func (l *Ledger) hasTidying() bool {
+	if l.saved != l.found || l.key != 0 || len(l.closeLast) > 0 {
+		return true
+	}
+	stale := l.staleJournal || l.memos.stale || len(l.deadSeats) > 0 || len(l.records.list(rescuePrefix)) > 0
+	return len(l.Others()) == 0 && (stale || l.journal.Untidy())
+}
+
+func (l *Ledger) tidyRecords(ctx context.Context) error {
 	if err := l.keepResult(ctx); err != nil {
 		return err
 	}
@@ -105,6 +152,14 @@ func (l *Ledger) tidy(ctx context.Context) error {
 	}
 	if err := l.use(ctx, l.clearRescues); err != nil {
 		return err
+	}
+	if err := l.sweepSeats(ctx); err != nil {
+		return err
+	}
+	if l.sharing && !l.lingers {
+		if err := l.rise(ctx); err != nil {
+			return err
+		}
 	}
 	return l.journal.RewriteWithout(ctx, l.closeLast)
 }

@@ -88,13 +88,20 @@ func (l *Ledger) inHistory(s *state.State) bool {
 // keepPrevious puts the state that a run found into the history before the run's
 // first change is saved, unless it is there already. A failure must not hold up that save.
 func (l *Ledger) keepPrevious(ctx context.Context) {
-	if l.changedState || l.found.Lineage == "" || l.inHistory(l.found) {
+	if l.changedState || l.found.Lineage == "" || l.inHistory(l.found) || l.isHalfway(l.found) {
 		return
 	}
 	if err := l.keepVersion(ctx, l.found, ""); err != nil && !errors.Is(err, store.ErrLost) {
 		l.Warn(fault.New(fault.State, "The previous state is not in the history", "%s", describe(err)).
 			Then("Check that the records beside %s can be written.", l.Location))
 	}
+}
+
+// isHalfway reports whether s was saved while a run that still goes on had its claim. That run's result will follow.
+func (l *Ledger) isHalfway(s *state.State) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.others, func(other seat) bool { return other.Serial < s.Serial })
 }
 
 // keepResult adds what a run has saved to the history. A run that only refreshed
@@ -104,10 +111,19 @@ func (l *Ledger) keepResult(ctx context.Context) (err error) {
 		return nil
 	}
 	marks := l.records.list(refreshedPrefix)
+	tag := versionTag(Version{Serial: l.saved.Serial, Lineage: l.saved.Lineage})
+	if l.sharing && l.changedState && l.versionTagged(tag) != "" {
+		// A run that ended just before has this version in its name. Each run gets one of its own.
+		l.mu.Lock()
+		l.rewrite = true
+		l.mu.Unlock()
+		if _, err := l.save(ctx); err != nil {
+			return err
+		}
+	}
 	if l.changedState {
 		err = l.keepVersion(ctx, l.saved, l.Who)
 	} else if l.inHistory(l.found) {
-		tag := versionTag(Version{Serial: l.saved.Serial, Lineage: l.saved.Lineage})
 		err = l.putRecord(ctx, refreshedPrefix+tag, recordHead{recordFormat})
 	}
 	for _, name := range marks {
@@ -229,6 +245,10 @@ func (l *Ledger) putRecord(ctx context.Context, name string, value any) (err err
 	return l.use(ctx, func(ctx context.Context) error { return l.records.put(ctx, name, data) })
 }
 
+var errRemoved = errors.New("the record was removed")
+
+func isRemoved(err error) bool { return errors.Is(err, errRemoved) }
+
 // getRecord reads what putRecord wrote.
 func (l *Ledger) getRecord(ctx context.Context, name string, into any) error {
 	_, err := l.openRecord(ctx, name, into)
@@ -242,8 +262,9 @@ func (l *Ledger) openRecord(ctx context.Context, name string, into any) (current
 		return false, err
 	}
 	if len(entries) == 0 {
-		return false, fault.New(fault.State, "Unreadable record",
-			"The record %s is empty, or was just removed.", name)
+		f := fault.New(fault.State, "Unreadable record", "The record %s is empty, or was just removed.", name)
+		f.Cause = errRemoved
+		return false, f
 	}
 	e := entries[len(entries)-1]
 	opened, err := l.Seal.Open(e.data, "The record in "+e.where)

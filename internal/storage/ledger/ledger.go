@@ -20,6 +20,12 @@
 //     and fails. It first waits out a fault that may pass, but no other.
 //  9. In check mode nothing is written, anywhere, but the lock.
 //
+// With Options.Together, several runs share the lock on a file or in PostgreSQL, and a check takes none. Then also:
+//
+//  10. Only the run that has claimed an address changes it, replays its outcomes or finishes its operations.
+//  11. What is written whole, such as the state, is read again, merged and written within one turn.
+//  12. A plan is applied only if no other run wrote since it began, or if its claim was held all that time.
+//
 // A record is a named list of entries. An entry is one line of JSON with a format number, sealed as the
 // state is. A format that is newer than ours refuses the run. The records, whose names must not change:
 //
@@ -31,12 +37,14 @@
 //   - retired-SUM: says where the stored state with this digest was migrated to.
 //   - damaged-TIME-RUN: an unreadable state that a restore replaced.
 //   - memos: see Memos.
+//   - claim-KEY: what a run has claimed. It counts only while that run holds the store's key.
 //   - log-TIME-RUN: what one run did. late-log-TIME-RUN is its end, kept locally while the store was not to be had.
 package ledger
 
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -44,6 +52,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"fleet.vms/internal/claim"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/seal"
@@ -60,6 +69,7 @@ type Options struct {
 	LockTimeout time.Duration // bounds the wait for the lock, and for a database that went away
 	ReadOnly    bool          // check mode: take the lock, and write nothing at all
 	NoLock      bool          // only look: take no lock, and write nothing at all
+	Together    bool          // share the lock with other runs where the store can; see Claim
 	LocalDir    string        // a lasting folder on this machine, for what can't be kept beside the state
 
 	// Same reports whether two objects of one type and id stand for one thing, which no outcome may then
@@ -74,6 +84,8 @@ type Options struct {
 	Warn     func(*fault.Fault) // likewise
 	// Loaded, if set, is shown the state once it is read, before Open returns. It must not keep or change it.
 	Loaded func(*state.State)
+
+	formerKey store.Key // that of this very run's claim, which it keeps under an earlier ledger
 }
 
 // Ledger is safe for concurrent use. Its locks are taken in this order: saving,
@@ -83,20 +95,27 @@ type Ledger struct {
 	run         string // tells our local files from those of other runs
 	journal     *journal.Journal
 	records     *recordStore
-	lasting     store.Lasting   // the store, if its lock outlives an outage; it then lasts as long as the ledger
-	interrupted <-chan struct{} // closed once the run is told to stop
+	lasting     store.Lasting     // the store, if its lock outlives an outage; it then lasts as long as the ledger
+	interrupted <-chan struct{}   // closed once the run is told to stop
+	sharing     bool              // other runs may hold the lock too
+	waited      time.Duration     // of LockTimeout, before the plan could be applied
+	journalSum  [sha256.Size]byte // of the journal's entries, as far as we know them; guarded by its writing lock
 
-	saving       sync.Mutex   // held for a whole save or reconnection
-	stored       stored       // guarded by saving
-	found        *state.State // likewise: the stored state as it was last read
-	changedState bool         // likewise: this run has saved more than a refresh
-	staleJournal bool         // likewise: the journal was spilled, or has another key than the state
+	saving       sync.Mutex      // held for a whole save or reconnection
+	stored       stored          // guarded by saving
+	found        *state.State    // likewise: the stored state as it was last read
+	changedState bool            // likewise: this run has saved more than a refresh
+	staleJournal bool            // likewise: the journal was spilled, or has another key than the state
+	key          store.Key       // likewise: that of our claim; 0 until we have had one
+	deadSeats    []store.Key     // likewise: those of the claims whose runs have ended
+	basis        basis           // likewise
+	told         map[string]bool // likewise: what we have said was recovered
 
 	mu             sync.Mutex
 	saved          *state.State    // what the store holds; never changed
 	sending        *state.State    // what a save is writing, or may have written before it failed; never changed
 	current        *state.State    // saved, with our edits
-	contested      map[string]bool // the addresses that another wrote while our lock was lost
+	contested      map[string]bool // the addresses that another has claimed, or has written since our plan began
 	recorded       bool            // this run has changed a managed object
 	rewrite        bool            // save even if nothing differs
 	saveErr        error           // why saves fail at the moment
@@ -105,8 +124,14 @@ type Ledger struct {
 	conflictErr    error           // set for good once another wrote while our lock was lost
 	changed        chan struct{}   // closed and replaced whenever saveErr or conflictErr changes
 
-	readingMemos sync.Once
-	memos        Memos
+	seat       seat // ours; guarded by mu, as is the rest of this block
+	others     []seat
+	narrowings []func(claim.Claim) claim.Claim
+	replayed   map[string]bool // the IDs of the other runs' outcomes that current has taken account of
+	outputsOf  func(*state.State) map[string]state.Output
+	outputsDue bool // another run has written since the outputs were worked out
+
+	memos Memos
 
 	wake      chan struct{}
 	stop      context.CancelFunc // ends saveLoop
@@ -115,6 +140,7 @@ type Ledger struct {
 	closed    atomic.Bool
 	closeErr  error
 	closeLast []journal.Operation
+	lingers   bool // its claim outlasts Close
 }
 
 // Open waits for the lock, reads the state, and merges in what a run that died
@@ -141,14 +167,19 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 func connect(ctx context.Context, o Options) (*Ledger, error) {
 	l := &Ledger{
 		Options: o.withDefaults(), run: rand.Text(), interrupted: ctx.Done(),
-		changed: make(chan struct{}), wake: make(chan struct{}, 1),
+		changed: make(chan struct{}), wake: make(chan struct{}, 1), contested: map[string]bool{},
+		told: map[string]bool{},
 	}
+	l.memos.ledger = l
+	began := time.Now()
 	s, err := store.Open(ctx, l.Location, l.access(), l.LockTimeout, l.Progress)
 	if err != nil {
 		return nil, err
 	}
 	l.records = newRecordStore(l.Options, s)
 	l.lasting, _ = s.(store.Lasting)
+	l.sharing = store.AsShared(s) != nil
+	l.waited = time.Since(began)
 	return l, nil
 }
 
@@ -170,7 +201,7 @@ func (o Options) withDefaults() Options {
 }
 
 func (o Options) access() store.Access {
-	return store.Access{Who: o.Who, ReadOnly: o.ReadOnly, NoLock: o.NoLock}
+	return store.Access{Who: o.Who, ReadOnly: o.ReadOnly, NoLock: o.NoLock, Share: o.Together}
 }
 
 // Journal returns the journal that lies beside the state.
@@ -272,13 +303,20 @@ func (l *Ledger) fingerprints(edit state.Edit) []string {
 	return prints
 }
 
-// SetOutputs replaces all root outputs, unless another run has written since these were computed.
+// SetOutputs replaces all root outputs, unless another run came in between while the lock was lost.
 func (l *Ledger) SetOutputs(outputs map[string]state.Output) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.conflictErr == nil {
 		l.current.SetOutputs(outputs)
 	}
+}
+
+// KeepOutputs has the outputs worked out again, by over, whenever a run beside this one has written the state.
+func (l *Ledger) KeepOutputs(over func(newest *state.State) map[string]state.Output) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.outputsOf = over
 }
 
 // Err is not nil while the lock is lost or saves fail, and for good once another

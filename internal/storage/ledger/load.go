@@ -39,12 +39,22 @@ func (l *Ledger) load(ctx context.Context) error {
 		}
 		l.saved, l.stored.damaged, l.stored.damage = state.New(), data, err
 	}
+	l.found, l.current = l.saved, l.saved.Clone()
+	if l.sharing { // The key is derived by now, so this turn is short.
+		l.deriveOutsideTurn(ctx)
+		return l.inTurn(ctx, func(ctx context.Context) error {
+			l.announce(l.saved.Lineage == "")
+			l.rebase(ctx)
+			return nil
+		})
+	}
 	if _, err := l.loadJournal(ctx); err != nil {
 		return err
 	}
-	l.found, l.current = l.saved, l.saved.Clone()
 	if l.stored.damage == nil {
-		l.announce(l.replay(l.current, l.journal.Outcomes()), data == nil)
+		l.replay(l.current, l.journal.Outcomes())
+		l.announceRecovered(l.saved.Diff(l.current))
+		l.announce(data == nil)
 	}
 	if l.Loaded != nil {
 		l.Loaded(l.current)
@@ -60,13 +70,19 @@ func (l *Ledger) isDamage(ctx context.Context, err error) bool {
 	return !errors.Is(err, seal.ErrNoMethod) && !errors.Is(err, seal.ErrNotSet)
 }
 
-func (l *Ledger) announce(recovered []string, empty bool) {
-	if !l.NoLock { // Else their run may still be going.
-		for _, address := range recovered {
-			l.Progress("Recovered " + address +
-				" from the journal: an earlier run ended before it could save the state")
+func (l *Ledger) announceRecovered(edits []state.Edit) {
+	if l.NoLock { // Their run may still be going.
+		return
+	}
+	for _, edit := range edits {
+		if line := "Recovered " + edit.Addr.String(); !l.told[line] {
+			l.told[line] = true
+			l.Progress(line + " from the journal: an earlier run ended before it could save the state")
 		}
 	}
+}
+
+func (l *Ledger) announce(empty bool) {
 	if l.stored.fallback && !l.Resealing {
 		l.Warn(fault.New(fault.State, "The state is sealed by a fallback method",
 			"It stays so until it is next saved.").
@@ -102,8 +118,11 @@ func (l *Ledger) open(data []byte) (*state.State, error) {
 }
 
 // replay applies to s each outcome that finds at its addresses what it expected.
-// Any other object there is newer, and stays. It returns the addresses that changed.
-func (l *Ledger) replay(s *state.State, outcomes []journal.Outcome) (recovered []string) {
+// Any other object there is newer, and stays.
+func (l *Ledger) replay(s *state.State, outcomes []journal.Outcome) {
+	if len(outcomes) == 0 {
+		return
+	}
 	ours := map[string]bool{} // where s now holds what an earlier outcome left
 	skipped := map[string]state.Edit{}
 	slot := func(e state.Edit) string { return e.Addr.String() + " " + e.Deposed }
@@ -127,10 +146,6 @@ func (l *Ledger) replay(s *state.State, outcomes []journal.Outcome) (recovered [
 	}
 	l.warnSkipped(s, skipped)
 	l.dropDuplicates(before, s)
-	for _, edit := range before.Diff(s) {
-		recovered = append(recovered, edit.Addr.String())
-	}
-	return recovered
 }
 
 // warnSkipped speaks up where the state does not hold the object that an outcome

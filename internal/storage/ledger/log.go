@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"slices"
 	"time"
@@ -32,7 +33,11 @@ type journalLog struct{ *Ledger }
 
 func (l journalLog) Append(ctx context.Context, batch []byte) error {
 	return l.write(ctx, batch, func(ctx context.Context, data []byte) error {
-		return l.records.add(ctx, journalName, data)
+		err := l.records.add(ctx, journalName, data)
+		if err == nil {
+			l.journalSum = sumWith(l.journalSum, data)
+		}
+		return err
 	})
 }
 
@@ -40,6 +45,7 @@ func (l journalLog) Append(ctx context.Context, batch []byte) error {
 // hold the lock and remove those that it has read.
 func (l journalLog) Spill(ctx context.Context, batch []byte) error {
 	return l.write(ctx, batch, func(ctx context.Context, data []byte) error {
+		l.journalSum = unknownJournal
 		_, err := l.records.putLocally(ctx, spillPrefix+l.stamp(), data)
 		return err
 	})
@@ -48,6 +54,9 @@ func (l journalLog) Spill(ctx context.Context, batch []byte) error {
 func (l journalLog) Replace(ctx context.Context, batch []byte) error {
 	return l.write(ctx, batch, func(ctx context.Context, data []byte) error {
 		err := l.records.put(ctx, journalName, data)
+		if err == nil {
+			l.journalSum = sumWith([sha256.Size]byte{}, data)
+		}
 		for _, name := range l.records.list(spillPrefix) {
 			if err == nil {
 				err = l.records.put(ctx, name, nil)
@@ -90,14 +99,42 @@ func (l *Ledger) loadJournal(ctx context.Context) (otherRuns bool, err error) {
 			}
 			entries = append(entries, more...)
 		}
+		var sum [sha256.Size]byte
+		for _, e := range entries {
+			sum = sumWith(sum, e.data)
+		}
+		if l.sharing && sum == l.journalSum {
+			return nil, errJournalKnown
+		}
 		l.staleJournal = len(spills) > 0
-		return l.openBatches(entries)
+		if batches, err = l.openBatches(entries); err == nil {
+			l.journalSum = sum
+		}
+		return batches, err
 	})
+	if errors.Is(err, errJournalKnown) {
+		return false, nil
+	}
 	if damaged := (*journal.DamagedError)(nil); errors.As(err, &damaged) {
+		l.journalSum = unknownJournal // Nothing is being written: a damaged journal ends the run.
 		return false, badJournal(fault.New(fault.State, "Unreadable journal",
 			"The journal in %s can't be read: %w.", entries[damaged.Batch].where, damaged.Err))
 	}
 	return otherRuns, err
+}
+
+// unknownJournal is the digest of no list of entries.
+var unknownJournal = [sha256.Size]byte{1}
+
+// errJournalKnown spares a run that is alone from opening its own entries at each save.
+var errJournalKnown = errors.New("the journal holds only what we know")
+
+// sumWith returns the digest of some entries and one more, which may be nil.
+func sumWith(earlier [sha256.Size]byte, entry []byte) [sha256.Size]byte {
+	if entry == nil {
+		return earlier
+	}
+	return sha256.Sum256(slices.Concat(earlier[:], entry))
 }
 
 func (l *Ledger) openBatches(entries []entry) ([][]byte, error) {

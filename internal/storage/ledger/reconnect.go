@@ -36,29 +36,41 @@ func (l *Ledger) reopen(ctx context.Context) error {
 		return err
 	}
 	return l.use(ctx, func(ctx context.Context) error {
-		data, err := l.records.read(ctx)
-		if err != nil {
-			return err
+		if l.sharing {
+			if err := l.records.holdAgain(ctx, l.key); err != nil {
+				return err
+			}
 		}
-		sum := sha256.Sum256(data)
-		theirs, err := l.reread(data, sum)
-		if err == nil {
-			err = l.refuseRetired(ctx, sum)
-		}
-		if err != nil {
-			return asDiverged(err)
-		}
-		otherRuns, err := l.loadJournal(ctx)
-		if err != nil {
-			return err
-		}
-		l.stored.sum = sum
-		if theirs != nil || otherRuns {
-			l.merge(theirs)
-		}
-		l.records.resume()
-		return nil
+		return l.records.inTurn(ctx, func() error { return l.readAgain(ctx) })
 	})
+}
+
+func (l *Ledger) readAgain(ctx context.Context) error {
+	data, err := l.records.read(ctx)
+	if err != nil {
+		return err
+	}
+	sum := sha256.Sum256(data)
+	theirs, err := l.reread(data, sum)
+	if err == nil {
+		err = l.refuseRetired(ctx, sum)
+	}
+	if err != nil {
+		return asDiverged(err)
+	}
+	if l.sharing {
+		return l.rejoin(ctx, theirs, sum)
+	}
+	otherRuns, err := l.loadJournal(ctx)
+	if err != nil {
+		return err
+	}
+	l.stored.sum = sum
+	if theirs != nil || otherRuns {
+		l.merge(theirs)
+	}
+	l.records.resume()
+	return nil
 }
 
 // reread returns the stored state if someone else wrote it.
@@ -98,9 +110,6 @@ func (l *Ledger) merge(theirs *state.State) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if theirs != nil {
-		if l.contested == nil {
-			l.contested = map[string]bool{}
-		}
 		for _, e := range l.saved.Diff(theirs) {
 			if !l.current.At(e.Addr, e.Deposed).Equal(e.Object) {
 				l.contested[e.Addr.String()] = true
@@ -109,7 +118,7 @@ func (l *Ledger) merge(theirs *state.State) {
 		l.found, l.saved, l.sending, l.stored.sent = theirs, theirs, nil, l.stored.sum
 	}
 	l.current, l.rewrite = l.saved.Clone(), false
-	l.replay(l.current, l.journal.Outcomes())
+	l.replay(l.current, l.leftOutcomes(true))
 	l.conflictErr = fault.New(fault.State, "Another run came in between",
 		"The lock on %s was lost for a while, and another run wrote there. "+
 			"What this run had finished is merged in, and it started nothing new.", l.Location).

@@ -29,10 +29,18 @@ type recordStore struct {
 	beside  map[string]bool
 	locally map[string]bool
 	told    bool // that records are kept locally
+
+	shared     store.Shared // the store, if other runs share its lock
+	takesTurns bool
+	hasTurn    bool
+	turnUsers  int                // how many calls of inTurn are under way
+	keys       map[store.Key]bool // those that we hold
 }
 
 func newRecordStore(o Options, s store.Store) *recordStore {
-	rs := &recordStore{store: s, warn: o.Warn}
+	rs := &recordStore{
+		store: s, warn: o.Warn, shared: store.AsShared(s), takesTurns: !o.ReadOnly, keys: map[store.Key]bool{},
+	}
 	if o.LocalDir != "" {
 		sum := sha256.Sum256([]byte(o.Location.String()))
 		rs.local = store.Folder(filepath.Join(o.LocalDir, "recovery", fmt.Sprintf("%x", sum[:8])))
@@ -45,6 +53,14 @@ func (s *recordStore) attach(opened store.Store) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.store, s.lost = opened, true
+	s.shared = store.AsShared(opened)
+}
+
+// lose is for when the store shows that the lock did not keep others out.
+func (s *recordStore) lose() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lost = true
 }
 
 func (s *recordStore) resume() {
@@ -66,10 +82,11 @@ func (s *recordStore) close(ctx context.Context) {
 		s.store.Close(ctx)
 	}
 	s.store, s.lost = nil, true
+	s.shared, s.hasTurn = nil, false
 }
 
-// reading gives use its turn at the store.
-func (s *recordStore) reading(use func() error) error {
+// connected lets use have the store to itself.
+func (s *recordStore) connected(use func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.store == nil {
@@ -80,9 +97,9 @@ func (s *recordStore) reading(use func() error) error {
 	return err
 }
 
-// writing is like reading, but fails from the loss of the lock until resume.
-func (s *recordStore) writing(use func() error) error {
-	return s.reading(func() error {
+// locked is like connected, but fails from the loss of the lock until resume.
+func (s *recordStore) locked(use func() error) error {
+	return s.connected(func() error {
 		if s.lost {
 			return store.ErrLost
 		}
@@ -90,21 +107,29 @@ func (s *recordStore) writing(use func() error) error {
 	})
 }
 
+func (s *recordStore) reading(ctx context.Context, use func() error) error {
+	return s.connected(func() error { return s.withTurn(ctx, use) })
+}
+
+func (s *recordStore) writing(ctx context.Context, use func() error) error {
+	return s.locked(func() error { return s.withTurn(ctx, use) })
+}
+
 func (s *recordStore) check(ctx context.Context) error {
-	return s.writing(func() error { return s.store.Check(ctx) })
+	return s.locked(func() error { return s.store.Check(ctx) })
 }
 
 func (s *recordStore) prepare(ctx context.Context) error {
-	return s.writing(func() error { return s.store.Prepare(ctx) })
+	return s.locked(func() error { return s.store.Prepare(ctx) })
 }
 
 func (s *recordStore) write(ctx context.Context, data []byte) error {
-	return s.writing(func() error { return s.store.Write(ctx, data) })
+	return s.writing(ctx, func() error { return s.store.Write(ctx, data) })
 }
 
 // read returns the state, and notes which records exist.
 func (s *recordStore) read(ctx context.Context) (data []byte, err error) {
-	err = s.reading(func() error {
+	err = s.reading(ctx, func() error {
 		if data, err = s.store.Read(ctx); err != nil {
 			return err
 		}
@@ -115,6 +140,23 @@ func (s *recordStore) read(ctx context.Context) (data []byte, err error) {
 		err = s.listLocal(ctx)
 	}
 	return data, err
+}
+
+// relist notes again which records lie beside the state.
+func (s *recordStore) relist(ctx context.Context) error {
+	return s.reading(ctx, func() error {
+		beside, err := names(ctx, s.store)
+		if err == nil {
+			s.beside = beside
+		}
+		return err
+	})
+}
+
+func (s *recordStore) isLocal(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.locally[name]
 }
 
 func (s *recordStore) listLocal(ctx context.Context) (err error) {
@@ -172,7 +214,7 @@ func (s *recordStore) load(ctx context.Context, name string) (entries []entry, e
 		}
 		return unreadable(err)
 	}
-	err = s.reading(func() error {
+	err = s.reading(ctx, func() error {
 		if err := from(s.store, s.beside[name]); err != nil {
 			return err
 		}
@@ -183,7 +225,7 @@ func (s *recordStore) load(ctx context.Context, name string) (entries []entry, e
 
 // add appends an entry to a record.
 func (s *recordStore) add(ctx context.Context, name string, data []byte) error {
-	return s.writing(func() error {
+	return s.writing(ctx, func() error {
 		if s.locally[name] { // Its entries stay in order until put moves them.
 			return s.addLocally(ctx, name, data)
 		}
@@ -206,7 +248,7 @@ func (s *recordStore) addLocally(ctx context.Context, name string, data []byte) 
 
 // put makes data the only entry of a record or, if it is nil, removes the record.
 func (s *recordStore) put(ctx context.Context, name string, data []byte) error {
-	return s.writing(func() (err error) {
+	return s.writing(ctx, func() (err error) {
 		if data != nil || s.beside[name] {
 			err = s.store.Put(ctx, name, data)
 		}

@@ -90,9 +90,12 @@ func (l *Ledger) catchUp(ctx context.Context) (pause time.Duration, err error) {
 	if errors.Is(before, store.ErrLost) {
 		err = l.reconnect(ctx)
 	}
-	if err == nil {
-		start = time.Now()
-		size, err = l.save(ctx)
+	if err == nil && (!l.sharing || l.hasNews()) {
+		err = l.inTurn(ctx, func(ctx context.Context) (err error) {
+			start = time.Now()
+			size, err = l.save(ctx)
+			return err
+		})
 	}
 	if err == nil && before != nil {
 		l.Progress("The state can be saved again")
@@ -153,14 +156,34 @@ func (l *Ledger) unsaved() bool {
 	return l.rewrite || l.current.Differs(l.saved) || (l.recorded && len(l.saved.Diff(l.current)) > 0)
 }
 
+// hasNews reports whether a save would write anything.
+func (l *Ledger) hasNews() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.unsaved() || len(l.heldOutcomes()) > 0 || len(l.narrowings) > 0 || l.outputsDue && l.outputsOf != nil
+}
+
+// renewOutputs works the outputs out over what other runs have written.
+func (l *Ledger) renewOutputs() {
+	l.mu.Lock()
+	over := l.outputsOf
+	due := l.outputsDue && over != nil
+	l.outputsDue = l.outputsDue && !due
+	l.mu.Unlock()
+	if due {
+		l.SetOutputs(over(l.State()))
+	}
+}
+
 // save writes the state if a resource or an output differs, and returns its size.
 func (l *Ledger) save(ctx context.Context) (int, error) {
+	l.renewOutputs()
 	l.mu.Lock()
 	if l.stored.damage != nil && !l.rewrite { // Only a restore writes over it, or uses up the outcomes.
 		l.mu.Unlock()
 		return 0, nil
 	}
-	outcomes := l.journal.Outcomes()
+	outcomes, narrowings := l.heldOutcomes(), l.narrowings
 	changes := len(outcomes) > 0 || l.rewrite
 	var next *state.State
 	if l.unsaved() {
@@ -189,7 +212,10 @@ func (l *Ledger) save(ctx context.Context) (int, error) {
 		}
 		l.markSaved()
 	}
-	return size, l.journal.Saved(ctx, outcomes)
+	if err := l.journal.Saved(ctx, outcomes); err != nil {
+		return size, err
+	}
+	return size, l.narrow(ctx, narrowings)
 }
 
 // markSaved notes that the store holds what was being sent.

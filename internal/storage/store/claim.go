@@ -56,7 +56,7 @@ func (cs claims) add(name string, h holder) (*claim, error) {
 		other := claim{holder: holder{Who: "another process"}}
 		text, _ := readFile(path) // It only informs.
 		_ = json.Unmarshal(text, &other)
-		return nil, &HeldError{Who: printable(other.Who) + " (" + ourName + ")", Since: other.Created}
+		return nil, &HeldError{Who: Printable(other.Who) + " (" + ourName + ")", Since: other.Created}
 	}
 	c.holder = h
 	if err := c.write(); err != nil {

@@ -94,11 +94,11 @@ func readHolder(path string) *HeldError {
 	if h.Info == ourName {
 		program = ourName
 	}
-	return &HeldError{Who: printable(h.Who) + " (" + program + ")", Since: h.Created.UTC()}
+	return &HeldError{Who: Printable(h.Who) + " (" + program + ")", Since: h.Created.UTC()}
 }
 
-// printable makes another's words safe for a log.
-func printable(text string) string {
+// Printable makes another's words safe for a log.
+func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
 			return r

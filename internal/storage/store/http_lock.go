@@ -132,7 +132,7 @@ func (w *web) askForLock(ctx context.Context, me holder) (*HeldError, error) {
 	_ = json.Unmarshal(a.body, &other) // Not every server names the holder.
 	held := &HeldError{Who: "another process", ID: other.ID, Outlives: true}
 	if other.Who != "" {
-		held.Who = fmt.Sprintf("%.200s", printable(other.Who))
+		held.Who = fmt.Sprintf("%.200s", Printable(other.Who))
 	}
 	if since, err := time.Parse(time.RFC3339, other.Created); err == nil {
 		held.Since = since.UTC()

@@ -146,7 +146,7 @@ func kindOf(err error) string {
 		if what == "" {
 			what = "the connection, or one of its settings"
 		}
-		return "the server refused " + what + " (SQLSTATE " + printable(refusal.Code) + ")"
+		return "the server refused " + what + " (SQLSTATE " + Printable(refusal.Code) + ")"
 	}
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
 		return "the host's name was not found"

@@ -161,7 +161,7 @@ ORDER BY a.backend_start LIMIT 1`
 	if address != "" {
 		role += " from " + address
 	}
-	held := &HeldError{Who: printable(fmt.Sprintf("%s (role %s, server process %d)", who, role, pid))}
+	held := &HeldError{Who: Printable(fmt.Sprintf("%s (role %s, server process %d)", who, role, pid))}
 	if since > 0 {
 		held.Since = time.Unix(since, 0).UTC()
 	}

@@ -255,7 +255,7 @@ func (b *s3Bucket) failure(verb, key string, err error) error {
 		return f
 	}
 	f := fault.New(fault.State, "The state's server refused", "Could not %s %s: %s: %.300s.",
-		verb, b.describe(key), printable(answer.Code), printable(strings.TrimSuffix(answer.Message, "."))).
+		verb, b.describe(key), Printable(answer.Code), Printable(strings.TrimSuffix(answer.Message, "."))).
 		Then("%s", s3Advice(answer))
 	f.Cause = errors.Join(ErrPermanent, err)
 	passing := answer.StatusCode == http.StatusTooManyRequests || answer.Code == "RequestTimeout" ||

@@ -151,7 +151,7 @@ func s3Transport(args s3Arguments, profile awsProfile) (transport *http.Transpor
 		text, err := readFile(args.path(bundle))
 		if err != nil || !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
 			return nil, nil, fault.New(fault.Configuration, "Invalid backend argument",
-				"The CA bundle %.200s can't be read, or holds no certificate in PEM.", printable(args.path(bundle))).
+				"The CA bundle %.200s can't be read, or holds no certificate in PEM.", Printable(args.path(bundle))).
 				In(args.At).Then("Correct custom_ca_bundle, AWS_CA_BUNDLE or the profile's ca_bundle.")
 		}
 	}

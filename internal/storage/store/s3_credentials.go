@@ -138,7 +138,7 @@ func withRole(base keySource, args s3Arguments, profile awsProfile) (keySource, 
 		keys, err := role.RetrieveWithCredContext(call)
 		if _, refused := errors.AsType[credentials.ErrorResponse](err); refused {
 			return keys, permanent(fault.New(fault.State, "The role can't be assumed", "%s refused %.200s: %.300s.",
-				server.Host, options.RoleARN, printable(strings.TrimSuffix(err.Error(), "."))).
+				server.Host, options.RoleARN, Printable(strings.TrimSuffix(err.Error(), "."))).
 				In(args.At).Then("Check assume_role, and that the role trusts these keys."))
 		}
 		return keys, err

@@ -99,7 +99,7 @@ func (l *s3Lock) take(ctx context.Context) error {
 		if err == nil && found.etag != "" && found.ID != l.note.ID && found.lease() > 0 {
 			l.warn(fault.New(fault.State, "A lock was taken over",
 				"%.200s stopped renewing its lock on %s, and so has died or was cut off.",
-				printable(found.Who), l.s3Location).
+				Printable(found.Who), l.s3Location).
 				Then("Nothing needs doing: that run can write no more, and its journal is read."))
 		}
 		return err

@@ -36,13 +36,13 @@ func (f foundLock) isLease() bool { return f.Info == ourName && f.Lease != nil }
 func (f foundLock) lease() time.Duration { return time.Duration(*f.Lease) * time.Millisecond }
 
 func (f foundLock) held() *HeldError {
-	held := &HeldError{Who: "another client", Since: f.Created.UTC(), ID: printable(f.ID), Outlives: !f.isLease()}
+	held := &HeldError{Who: "another client", Since: f.Created.UTC(), ID: Printable(f.ID), Outlives: !f.isLease()}
 	switch {
 	case f.isLease():
 		held.Who = fmt.Sprintf("%.200s (%s, until %g s after its last renewal)",
-			printable(f.Who), ourName, f.lease().Seconds())
+			Printable(f.Who), ourName, f.lease().Seconds())
 	case f.Who != "":
-		held.Who = fmt.Sprintf("%.200s (tofu)", printable(f.Who))
+		held.Who = fmt.Sprintf("%.200s (tofu)", Printable(f.Who))
 	}
 	return held
 }
