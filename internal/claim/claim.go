@@ -40,6 +40,9 @@ type Held struct {
 	Since time.Time `json:"since"`
 }
 
+// Began returns Since for a message.
+func (h Held) Began() string { return h.Since.UTC().Format("2006-01-02 15:04:05 UTC") }
+
 // Obstacle is why a wish has to wait.
 type Obstacle struct {
 	What   string // as in "Waiting for web1"
@@ -126,6 +129,14 @@ func (c Claim) With(later Claim) Claim {
 	later.Downs = c.Downs.with(later.Downs)
 	later.Last = cmp.Or(later.Last, c.Last)
 	return later
+}
+
+// OnlyUsing returns the claim with an address among those that it uses, and no longer among those that it changes.
+func (c Claim) OnlyUsing(address string) Claim {
+	c.Uses = c.Uses.with(Names{address: c.Changes[address]})
+	c.Changes = maps.Clone(c.Changes)
+	delete(c.Changes, address)
+	return c
 }
 
 // Has reports whether a key is among the names.

@@ -41,6 +41,9 @@ type Options struct {
 	Release    func(addr.Provider) string // which release of a provider the engine runs
 	// ReadyTimeout is how long the run waits for each guest that it starts, once all is saved; 0 if it does not.
 	ReadyTimeout time.Duration
+	// Reserve keeps other runs from something until the change with this key has ended. It reports false if one has it.
+	// It is called only in the apply, and may be nil.
+	Reserve func(ctx context.Context, key, name string) (bool, error)
 }
 
 // Names tells which VM an address belongs to.
@@ -69,7 +72,7 @@ func NewSession(ctx context.Context, o Options) *Session {
 	guests := lifecycle.New(ctx, lifecycle.Options{
 		Operations: o.Operations, State: o.State, Configuration: configuration, Servers: servers, Log: o.Log,
 		Names: o.Names, Pinned: pinned, Mode: o.Mode, Check: o.Check, Gateway: gate, Memos: o.Memos,
-		ReadyTimeout: o.ReadyTimeout,
+		ReadyTimeout: o.ReadyTimeout, Reserve: o.Reserve,
 	})
 	return &Session{options: o, configuration: configuration, gateway: gate, servers: servers, guests: guests}
 }

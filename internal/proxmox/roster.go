@@ -203,7 +203,7 @@ func SketchedMember(vm string, i *eval.Instance) *review.Member {
 }
 
 func claimsOf(g guest.Guest) *review.Claims {
-	claims := &review.Claims{VMID: g.VMID}
+	claims := &review.Claims{Name: g.Name, VMID: g.VMID}
 	if g.Template {
 		return claims
 	}

@@ -18,6 +18,7 @@ type Outsider struct {
 	Down     bool // an earlier run took it down, and it has not been seen back
 	Excused  bool // it was down, and has consent to be
 	GoesLast bool // an earlier batch of the play left its restart to the end of this one
+	OfPlay   bool // an earlier batch left it to the last, so that this run may rewrite its record
 }
 
 // Name returns what the log calls it, which is also how vms_allow can mean it.

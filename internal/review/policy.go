@@ -87,6 +87,30 @@ func (p Policy) home(it *Item) Home {
 	return p.HomeAt(it.Addresses)
 }
 
+// Homes returns each name and IP address by which the run knows a guest that it lives on.
+func (p Policy) Homes() (names []string) {
+	for _, name := range p.Last {
+		names = append(names, strings.ToLower(name))
+	}
+	for _, ip := range slices.Concat(p.Machine, p.Database) {
+		if ip.IsGlobalUnicast() {
+			names = append(names, ip.Unmap().String())
+		}
+	}
+	return names
+}
+
+// KnownAs returns all by which any run's Homes could mean the item's guest.
+func (it *Item) KnownAs() []string {
+	names := []string{strings.ToLower(it.Addr.String()), strings.ToLower(it.Handle())}
+	for _, text := range it.Addresses {
+		if ip, ok := parse(text); ok {
+			names = append(names, ip.String())
+		}
+	}
+	return names
+}
+
 // HomeAt returns what of the run lives at any of these addresses, which may have a prefix length.
 func (p Policy) HomeAt(addresses []string) Home {
 	if ip, ok := shared(addresses, p.Machine); ok {

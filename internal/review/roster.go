@@ -34,6 +34,7 @@ func (m *Member) Name() string { return cmp.Or(m.VM, m.Addr.String()) }
 
 // Claims is what a guest takes for itself. What is not set, or not known yet, is zero.
 type Claims struct {
+	Name     string
 	VMID     int    // only if the configuration chooses it
 	Cards    []Card // none for a template, which never runs
 	DNS      []string

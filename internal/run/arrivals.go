@@ -192,7 +192,7 @@ func (a *arrivals) failed(at addr.Instance) bool {
 func (a *arrivals) finish(ctx context.Context) {
 	a.Log.Doing("waiting for the guests")
 	a.waits.Wait()
-	a.awaited.saveUnlocked(ctx, a.LedgerOptions(a.Location))
+	a.awaited.saveUnlocked(ctx, a.ledger.Again())
 }
 
 func (a *arrivals) abandon() {

@@ -39,7 +39,7 @@ type absentee struct {
 func readAwaited(ctx context.Context, l *ledger.Ledger, items []*review.Item) *awaited {
 	a := &awaited{earlier: map[string]absentee{}, now: map[string]absentee{}}
 	var stored map[string]absentee
-	_ = json.Unmarshal(l.Memos(ctx).Get(awaitedMemo), &stored) // What can't be read is as good as none.
+	_ = json.Unmarshal(l.Memos(ctx).Parts(awaitedMemo), &stored) // What can't be read is as good as none.
 	if len(stored) == 0 {
 		return a
 	}
@@ -84,6 +84,15 @@ func (a *awaited) wasEarlier(at addr.Instance) bool {
 }
 
 func (a *awaited) restartedEarlier(at addr.Instance) bool { return a.earlier[at.String()].Restarted }
+
+func (a *awaited) restartedCount() (count int) {
+	for _, one := range a.earlier {
+		if one.Restarted {
+			count++
+		}
+	}
+	return count
+}
 
 func (a *awaited) add(at addr.Instance, checks string, restarted bool) {
 	a.mu.Lock()
@@ -132,7 +141,7 @@ func (a *awaited) save(ctx context.Context, l *ledger.Ledger) error {
 		}
 		memo, _ = json.Marshal(a.now) //nolint:errchkjson // It holds only strings, numbers and booleans.
 	}
-	return l.Memos(ctx).Set(context.WithoutCancel(ctx), awaitedMemo, memo)
+	return l.Memos(ctx).SetParts(context.WithoutCancel(ctx), awaitedMemo, memo)
 }
 
 // saveUnlocked takes the lock once more, for a moment, to strike out the guests that have answered since the unlock.

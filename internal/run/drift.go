@@ -55,6 +55,12 @@ func (r *run) driftResult(busy map[string]string) *report.Drift {
 		}
 	}
 	for _, f := range r.work.Plan.Failures {
+		if who := busy[f.Addr.String()]; who != "" {
+			out.Unchecked = append(out.Unchecked, report.Unchecked{
+				VM: r.goal.Targets.VM(f.Addr.Instance()), Address: f.Addr.String(), Why: "it is being changed by " + who,
+			})
+			continue
+		}
 		first := fault.All(f.Err)[0]
 		out.Unchecked = append(out.Unchecked, report.Unchecked{
 			VM: r.goal.Targets.VM(f.Addr.Instance()), Address: f.Addr.String(), Failed: true,
@@ -76,12 +82,4 @@ func (r *run) shownDeviation(d review.Drifted, one review.Deviation) report.Devi
 		shown.Name = d.VM
 	}
 	return shown
-}
-
-func busyOf(changes []report.Change) map[string]string {
-	busy := map[string]string{}
-	for _, c := range changes {
-		busy[c.Address] = c.Busy
-	}
-	return busy
 }

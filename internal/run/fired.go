@@ -57,7 +57,7 @@ func readFired(ctx context.Context, l *ledger.Ledger) *fired {
 		awaiting: map[*plan.Change][]addr.Instance{}, begun: map[string]bool{},
 	}
 	var memo map[string]condemned
-	_ = json.Unmarshal(l.Memos(ctx).Get(firedMemo), &memo) // What can't be read is as good as none.
+	_ = json.Unmarshal(l.Memos(ctx).Parts(firedMemo), &memo) // What can't be read is as good as none.
 	if len(memo) == 0 {
 		return f
 	}
@@ -167,5 +167,5 @@ func (f *fired) save(ctx context.Context) error {
 	if len(f.now) > 0 {
 		memo, _ = json.Marshal(f.now) //nolint:errchkjson // Its raw parts were read as JSON.
 	}
-	return f.ledger.Memos(ctx).Set(context.WithoutCancel(ctx), firedMemo, memo)
+	return f.ledger.Memos(ctx).SetParts(context.WithoutCancel(ctx), firedMemo, memo)
 }

@@ -16,12 +16,15 @@ import (
 	"fleet.vms/internal/tofu/plan"
 )
 
-// judge has the plan reviewed and judged, shows it, and returns every reason not to apply it.
+// judge has a plan made, reviewed and judged, shows it, and returns every reason not to apply it.
 func (r *run) judge(ctx context.Context) error {
-	verdict := r.weigh(ctx)
+	verdict, err := r.settle(ctx)
+	if err != nil {
+		return err
+	}
 	r.digest = verdict.Digest
 	r.missing = slices.Compact(slices.Sorted(slices.Values(verdict.Missing)))
-	err := r.reportVerdict(verdict)
+	err = r.reportVerdict(verdict)
 	r.warnUnchecked(verdict.Parts.Providers)
 	r.showPlan(err != nil)
 	return err
@@ -32,6 +35,9 @@ func (r *run) weigh(ctx context.Context) fleet.Verdict {
 	r.Log.Doing("checking the plan")
 	policy := r.policy(ctx)
 	r.review = r.proxmox.Inspect(ctx, r.work.Plan, policy)
+	if r.goal.Check {
+		r.excuseBusy(r.ledger.Others())
+	}
 	r.settleOrder()
 	r.settleGroups()
 	r.awaited = readAwaited(ctx, r.ledger, r.review.Items)
@@ -45,6 +51,9 @@ func (r *run) weigh(ctx context.Context) fleet.Verdict {
 	}
 	if r.Request.Serial || r.goal.Approval.Play != nil {
 		evidence.Variables = r.variablesHash()
+	}
+	if r.ledger.Sharing() {
+		r.wish = r.wishFor(evidence)
 	}
 	return fleet.Judge(r.review, r.goal, evidence)
 }

@@ -26,6 +26,9 @@ func (r *run) plan(ctx context.Context) error {
 	if err := r.reportVerdict(owners.Verdict); err != nil {
 		return err
 	}
+	if !r.goal.Check && len(r.busyAims()) > 0 {
+		return errBusy
+	}
 	err := r.planSteadily(ctx, owners)
 	if err == nil && owners.Reconsider(ctx, r.work) {
 		err = r.planSteadily(ctx, owners)
@@ -50,7 +53,7 @@ func (r *run) place(ctx context.Context) (err error) {
 	r.preparing.Wait()
 	r.placed, err = proxmox.Place(ctx, proxmox.Placement{
 		Engine: r.engine, Gateway: r.Gateway, Static: r.Static, Mode: r.mode, Aims: r.goal.Aims(),
-		State: r.placed.State, Operations: r.ledger.Journal().Operations(), Consents: r.goal.Consent.Gives,
+		State: r.placed.State, Operations: r.ledger.Operations(), Consents: r.goal.Consent.Gives,
 	})
 	return err
 }
@@ -85,10 +88,11 @@ func (r *run) planSteadily(ctx context.Context, owners *owner.Map) error {
 func (r *run) planOnce(ctx context.Context, owners *owner.Map) (err error) {
 	r.proxmox = proxmox.NewSession(ctx, proxmox.Options{
 		Engine: r.engine, Gateway: r.Gateway, Mode: r.mode, Check: r.goal.Check,
-		Operations: r.ledger.Journal().Operations(), State: r.placed.State,
+		Operations: r.ledger.Operations(), State: r.placed.State,
 		Names: r.goal.Targets, Pinned: r.entries.PinnedIDs(), Log: r.Log, Memos: r.ledger.Memos(ctx),
 		Release: r.ProviderRelease, Placed: r.placed,
 		ReadyTimeout: r.readyTimeout(),
+		Reserve:      func(ctx context.Context, key, name string) (bool, error) { return r.supervisor.reserve(ctx, key, name) },
 	})
 	r.fired = readFired(ctx, r.ledger)
 	r.work, err = r.engine.Plan(ctx, engine.Goal{

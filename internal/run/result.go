@@ -77,7 +77,7 @@ func (r *run) result(err error) *report.Result {
 	}
 	res.Errors = append(fault.List{}, res.Errors.Distinct()...)
 	res.Digest, res.MissingConsents = r.digest, r.missing
-	res.Drift = r.driftResult(busyOf(res.Changes))
+	res.Drift = r.driftResult(r.busy)
 	res.Msg = report.Summary(res.Changes)
 	if n := len(r.review.Failures); n > 0 {
 		res.Msg = fmt.Sprintf("Could not be planned: %d. Of the rest: %s", n, res.Msg)
@@ -129,6 +129,7 @@ func alters(it *review.Item, status report.Status) bool {
 func (r *run) describe(it *review.Item, status report.Status) report.Change {
 	line := report.ChangeOf(it, status)
 	line.Unready = r.supervisor != nil && it.Deposed == "" && r.supervisor.arrivals.failed(it.Addr)
+	line.Busy = r.busy[it.Addr.String()]
 	rebooted := it.Restart == review.AfterUnlock && status == report.Applied
 	if left := r.proxmox.Leftover(it); len(left) > 0 && !rebooted {
 		line.Notes = append(line.Notes, report.NotInForce(left))

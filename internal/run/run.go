@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"fleet.vms/internal/claim"
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/fleet"
 	"fleet.vms/internal/owner"
@@ -23,7 +24,7 @@ import (
 	"fleet.vms/internal/tofu/engine"
 )
 
-// run is what one request has come to so far. Each field is set once, in this order.
+// run is what one request has come to so far. Its fields are set in this order, anew for each plan.
 type run struct {
 	*project.Project
 	goal    fleet.Goal
@@ -41,6 +42,8 @@ type run struct {
 	drift     *drift
 	review    *review.Review
 	awaited   *awaited
+	wish      claim.Wish
+	busy      map[string]string // by address: who is changing it, if the run is a check
 	digest    string
 	missing   []string // consents
 	// supervisor is nil until every guard has let the plan through.
@@ -98,9 +101,12 @@ func (r *run) do(ctx context.Context) (err error) {
 		r.preparing.Go(func() { r.engine.Prepare(early, aims) })
 	}
 	r.Log.Doing("opening the state")
-	if r.ledger, err = ledger.Open(ctx, r.LedgerOptions(r.Location)); err != nil {
+	options := r.LedgerOptions(r.Location)
+	options.Together = true
+	if r.ledger, err = ledger.Open(ctx, options); err != nil {
 		return err
 	}
+	defer r.ledger.Leave(ctx)
 	defer func() { r.supervisor.abandonWaits() }()
 	err = r.underLock(ctx)
 	r.updateLog(ctx, err)
@@ -119,12 +125,6 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	if err := r.RefuseFork(ctx, r.ledger); err != nil {
 		return err
 	}
-	if err := r.joinPlay(ctx); err != nil {
-		return err
-	}
-	if err := r.Gateway.Blocked(r.plan(ctx)); err != nil {
-		return err
-	}
 	if err := r.judge(ctx); err != nil {
 		return err
 	}
@@ -138,6 +138,11 @@ func (r *run) underLock(ctx context.Context) (err error) {
 	r.outputs = outputs
 	if !r.goal.Check {
 		r.ledger.SetOutputs(outputs.Store)
+		r.ledger.KeepOutputs(r.work.OutputsOver)
+		// A guest that is not ready yet, or that is rebooted after the unlock, still counts as down for other runs.
+		if granted := r.ledger.Granted(); granted.Last != "" || granted.Places > 0 && len(r.checks) > 0 {
+			r.ledger.Linger()
+		}
 	}
 	if err = errors.Join(err, outputsErr, r.handOn()); err == nil && !r.goal.Check {
 		r.closeRoll(ctx)

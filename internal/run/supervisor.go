@@ -45,6 +45,9 @@ type supervisor struct {
 	admitted map[*review.Item]bool
 	back     map[*review.Item]bool // of each new guest whose old one waited for it: whether it came back
 
+	unfinished map[*review.Item]bool // the changes that have not ended; guarded by mu
+	reserved   map[string][]func()   // likewise, by a change's key: each frees something for other runs
+
 	play      string             // the play that this run is a batch of
 	takenOver []*review.Outsider // whose reboots earlier batches of the play left to this one
 	rebooted  bool               // the last of the reboots has been sent
@@ -59,13 +62,22 @@ type outcome struct {
 }
 
 func newSupervisor(r *run) *supervisor {
+	maxDown := r.Request.MaxDown
+	if r.wish.LeastPlaces > 0 { // Other runs have the rest.
+		maxDown = min(maxDown, r.ledger.Granted().Places)
+	}
+	limits := throttle.New(maxDown, r.review)
+	if r.ledger.Sharing() {
+		limits.Share(r.ledger.Reserve)
+	}
 	return &supervisor{
 		goal: r.goal, review: r.review, work: r.work, ledger: r.ledger, proxmox: r.proxmox, log: r.Log,
 		play: r.Request.Play, fired: r.fired,
-		throttle: throttle.New(r.Request.MaxDown, r.review), arrivals: newArrivals(r),
+		throttle: limits, arrivals: newArrivals(r),
 		items: map[*plan.Change]*review.Item{}, outcomes: map[*review.Item]outcome{},
 		opened: map[*review.Item]journal.Operation{}, admitted: map[*review.Item]bool{},
 		back: map[*review.Item]bool{}, leftBehind: leftBehind(r.review),
+		reserved: map[string][]func(){}, unfinished: unfinishedOf(r.review),
 	}
 }
 
@@ -226,6 +238,7 @@ func (s *supervisor) Done(ctx context.Context, c *plan.Change, err error) {
 	}
 	// Only now may the next guest go down, or the log would seem to show two down at once.
 	s.throttle.Done(it, down || s.staysAway(ctx, it, err))
+	s.giveBack(it, err)
 }
 
 func (s *supervisor) record(it *review.Item, err error, deferred bool) report.Status {

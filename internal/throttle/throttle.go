@@ -28,6 +28,7 @@ const stall = 5 * time.Second
 type Throttle struct {
 	maxDown int
 	lines   sync.Map // by what a change needs: a channel with room for the first in line
+	reserve Reserve  // nil unless other runs may be going on
 
 	mu         sync.Mutex
 	moved      chan struct{}         // closed and made anew whenever room may have come free
@@ -39,6 +40,7 @@ type Throttle struct {
 	idleSince  time.Time
 	pools      map[string]int
 	allocating map[*review.Item]bool
+	reserved   map[*review.Item][]func() // each frees its room in a pool for other runs
 }
 
 // absence is a guest that takes one of the places that maxDown allows.
@@ -54,6 +56,7 @@ func New(maxDown int, r *review.Review) *Throttle {
 	t := &Throttle{
 		maxDown: max(maxDown, 1), moved: make(chan struct{}), down: map[any]absence{}, idleSince: time.Now(),
 		pools: map[string]int{}, allocating: map[*review.Item]bool{}, settled: map[*review.Item]bool{},
+		reserved: map[*review.Item][]func(){},
 	}
 	for _, it := range r.Items {
 		if it.Down {
@@ -115,7 +118,13 @@ func (t *Throttle) Admit(ctx context.Context, it *review.Item) error {
 			return err
 		}
 		wait, err := t.admit(it)
+		if err != nil {
+			return err
+		}
 		if wait == nil {
+			if err = t.reserveStores(ctx, it); err != nil {
+				t.Release(it)
+			}
 			return err
 		}
 		select {
@@ -217,6 +226,7 @@ func (t *Throttle) absent() []string {
 // Allocated frees the item's room in its pools ahead of Release, since
 // starting a guest and waiting for it need no store.
 func (t *Throttle) Allocated(it *review.Item) {
+	t.freeStores(it)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.allocating[it] {

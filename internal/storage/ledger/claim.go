@@ -38,7 +38,6 @@ func (l *Ledger) Sharing() bool { return l.sharing }
 // A plan that is refused claims nothing if it stands.
 func (l *Ledger) Claim(ctx context.Context, wish claim.Wish, refused bool) (stands bool, err error) {
 	if !l.sharing {
-		l.setSeat(seat{Held: claim.Held{Claim: wish.Claim}})
 		return true, nil
 	}
 	pauses := &backoff.ExponentialBackOff{
@@ -91,6 +90,9 @@ func (l *Ledger) tryClaim(
 		if !stands {
 			l.rebase(ctx)
 		}
+		l.mu.Lock()
+		maps.DeleteFunc(l.contested, func(address string, _ bool) bool { return granted.Changes.Has(address) })
+		l.mu.Unlock()
 		return l.shareLocalJournal(ctx, granted)
 	})
 	return stands, obstacle, err
@@ -123,7 +125,7 @@ func (l *Ledger) shareLocalJournal(ctx context.Context, granted claim.Claim) err
 	return l.journal.Rewrite(ctx)
 }
 
-// Granted returns the run's claim.
+// Granted returns the run's claim. It is zero if no other run can be going on.
 func (l *Ledger) Granted() claim.Claim { return l.own() }
 
 // rebase makes all that we have read so far the basis of the next plan.
@@ -186,13 +188,26 @@ func (l *Ledger) Look(ctx context.Context, addresses claim.Names) (moved bool, e
 	}
 	l.saving.Lock()
 	defer l.saving.Unlock()
+	claimedBefore := l.claimedOf(addresses)
 	err = l.inTurn(ctx, func(ctx context.Context) error {
-		if moved = slices.ContainsFunc(slices.Collect(maps.Keys(l.moved())), addresses.Has); moved {
+		// A run that has come or gone may have been at work while the plan looked.
+		claimedNow := l.claimedOf(addresses)
+		moved = slices.ContainsFunc(slices.Collect(maps.Keys(l.moved())), addresses.Has) ||
+			!maps.Equal(claimedBefore, claimedNow)
+		if moved {
 			l.rebase(ctx)
 		}
 		return nil
 	})
 	return moved, err
+}
+
+func (l *Ledger) claimedOf(addresses claim.Names) claim.Names {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	claimed := maps.Clone(addresses)
+	maps.DeleteFunc(claimed, func(address, _ string) bool { return !l.isBusy(address) })
+	return claimed
 }
 
 // SoleHolder tells a check who has the whole lock, as tofu does. It returns "" if nobody has.

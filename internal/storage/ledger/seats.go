@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -55,6 +54,7 @@ func (l *Ledger) readSeats(ctx context.Context) ([]seat, error) {
 	for _, key := range living {
 		one := seat{key: key}
 		if err := l.getRecord(ctx, seatName(key), &one); err == nil {
+			one.Who = store.Printable(one.Who)
 			seats = append(seats, one)
 		} else if !isRemoved(err) { // A run removes its own without a turn.
 			return nil, err
@@ -160,5 +160,5 @@ func (l *Ledger) Operations() []journal.Operation {
 }
 
 func heldBy(h claim.Held) *store.HeldError {
-	return &store.HeldError{Who: store.Printable(cmp.Or(h.Who, "another run")), Since: h.Since}
+	return &store.HeldError{Who: h.Who, Since: h.Since}
 }

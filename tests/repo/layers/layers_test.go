@@ -25,7 +25,7 @@ var edges = map[string]string{
 	"semaphore": `projectfile report request tofu/config`,
 
 	// One job each.
-	"run": `fleet logbook owner project proxmox ready report request review storage/journal storage/ledger throttle
+	"run": `claim fleet logbook owner project proxmox ready report request review storage/journal storage/ledger throttle
 		tofu/addr tofu/engine tofu/plain tofu/plan tofu/provider rules`,
 	"stateops": `fleet logbook project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
@@ -50,8 +50,9 @@ var edges = map[string]string{
 	"projectfile":      `request values rules`,
 
 	// Policy and text, which know no hypervisor.
-	"fleet":    `report review tofu/addr tofu/change tofu/plain tofu/plan rules`,
+	"fleet":    `claim report review tofu/addr tofu/change tofu/plain tofu/plan rules`,
 	"rules":    `report review tofu/budget tofu/funcs tofu/plan`,
+	"claim":    ``,
 	"throttle": `review`,
 	"ready":    ``,
 	"report":   `review tofu/plain tofu/plan`,
@@ -94,7 +95,7 @@ var edges = map[string]string{
 
 	// The state and its records, which know no VM either.
 	"storage/journal": `storage/state`,
-	"storage/ledger":  `storage/journal storage/seal storage/state storage/store tofu/addr`,
+	"storage/ledger":  `claim storage/journal storage/seal storage/state storage/store tofu/addr`,
 	"storage/seal":    ``,
 	"storage/state":   `tofu/addr`,
 	"storage/store":   ``,

@@ -42,6 +42,8 @@ type Options struct {
 	Check         bool // the plan will not be applied
 	// ReadyTimeout is how long the run waits for each guest that it starts, once all is saved; 0 if it does not.
 	ReadyTimeout time.Duration
+	// Reserve keeps other runs from something until a change has ended, unless one has it. It may be nil.
+	Reserve func(ctx context.Context, key, name string) (bool, error)
 }
 
 // Configuration says where objects belong, whether or not the plan reaches them.

@@ -44,6 +44,7 @@ func (a *Adapter) SurveyOutside(ctx context.Context, r *review.Review, policy re
 		case op.Is(operation.Restart) && settling[op] != nil:
 		case op.Is(operation.Restart) && op.Holder != nil:
 			o := &review.Outsider{Addr: at, VM: a.opts.Names.VM(at), Owed: true}
+			o.OfPlay = op.Play != "" && op.Play == policy.Play
 			r.Outsiders = append(r.Outsiders, o)
 			if restarts && op.MayBeDown() || policy.Excuses(at, o.VM) || policy.Finishes(op.Play) {
 				looks = append(looks, func() { a.surveyOutsider(ctx, o, op, policy) })

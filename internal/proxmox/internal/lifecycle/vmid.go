@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -105,6 +106,11 @@ func (in *instance) chooseVMID(ctx context.Context, g guest.Guest) (int, error) 
 		if err != nil {
 			return 0, err
 		}
+		if ours, err := in.reserve(ctx, vmid); err != nil {
+			return 0, err
+		} else if !ours {
+			continue
+		}
 		free, err := in.pve.Free(ctx, vmid)
 		if err != nil {
 			return 0, unanswered(g, "choose a VMID for", err)
@@ -116,6 +122,14 @@ func (in *instance) chooseVMID(ctx context.Context, g guest.Guest) (int, error) 
 	return 0, fault.New(fault.Remote, "No free VMID",
 		"The %d VMIDs that were tried for %s are all in use.", vmidTries, label(g)).
 		Then("Set its vm_id.")
+}
+
+// reserve reports false if another run of this state is about to take the VMID.
+func (in *instance) reserve(ctx context.Context, vmid int) (bool, error) {
+	if in.opts.Reserve == nil {
+		return true, nil
+	}
+	return in.opts.Reserve(ctx, in.address, fmt.Sprintf("VMID %d of %s", vmid, in.pve.Endpoint()))
 }
 
 func (r vmidRange) exhausted(g guest.Guest) error {
