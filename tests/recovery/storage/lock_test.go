@@ -11,7 +11,7 @@ import (
 	"fleet.vms/tests/kit/testkit"
 )
 
-func TestTwoRunsForDifferentHosts(t *testing.T) {
+func TestTwoRunsForOneHost(t *testing.T) {
 	onBoth(t, func(t *testing.T, database string) {
 		f := newFleet(t, database, "a", "b")
 		writesNothing(t, f, func() { f.Plan("a").OK() })
@@ -19,10 +19,10 @@ func TestTwoRunsForDifferentHosts(t *testing.T) {
 		first := f.StartApply("a", "--who=Semaphore task 7 by alice")
 		first.Reaches(reached)
 
-		f.Apply("b", "--lock-timeout=0").Refused("The state is locked", "held by Semaphore task 7 by alice", " since 20")
+		f.Apply("a", "b", "--lock-timeout=0").Refused("The state is locked", "held by Semaphore task 7 by alice", " since 20")
 		equal(t, listed(t, f), "a:unsettled create") // Looking does not wait.
-		second := f.StartApply("b", "--who=bob")
-		second.WaitFor("for the state's lock, held by Semaphore task 7 by alice")
+		second := f.StartApply("a", "b", "--who=bob")
+		second.WaitFor("for a, held by Semaphore task 7 by alice")
 		release()
 		first.Wait().OK()
 		second.Wait().OK()

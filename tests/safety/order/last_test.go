@@ -96,7 +96,8 @@ func TestTheRunAndItsDatabaseDieWithTheLastVM(t *testing.T) {
 	p := f.StartApply("--all", "--last=control")
 	started <- p
 	p.Reaches(arrived)
-	locks := testkit.PostgresQuery(t, database.URL(), `SELECT objid::text FROM pg_locks WHERE locktype = 'advisory'`)
+	const tofusLocks = `SELECT objid::text FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1`
+	locks := testkit.PostgresQuery(t, database.URL(), tofusLocks)
 	close(die)
 	<-down
 	if o := p.Wait(); o.Code != -1 || len(locks) > 0 || !strings.Contains(o.Stderr, "may end here") {

@@ -1,0 +1,166 @@
+package together_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"fleet.vms/internal/pvesim"
+	"fleet.vms/internal/throttle"
+	"fleet.vms/tests/kit/testkit"
+)
+
+const waitsForAPlace = "for a place under vms_max_down, held by "
+
+func TestMaxDownHoldsAcrossRuns(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		f := madeFleet(t, options, "a", "b", "c")
+		f.AddVM("new")
+		held := holdStarts(t, f, "a", "b")
+		a := f.StartApply("a", "--max-down=2", "--who=ada")
+		a.Reaches(held.reached["a"])
+		f.Apply("b", "--max-down=1", "--lock-timeout=0").Refused(waitsForAPlace + "ada")
+		b := f.StartApply("b", "--max-down=2")
+		b.Reaches(held.reached["b"])
+		c := f.StartApply("c", "--max-down=3") // The strictest of the runs counts.
+		c.WaitFor(waitsForAPlace)
+		f.Apply("new", "--lock-timeout=0").OK()
+
+		held.release["a"]()
+		a.Wait().OK()
+		c.Wait().OK()
+		held.release["b"]()
+		b.Wait().OK()
+		if most := mostDown(f); most != 2 {
+			t.Errorf("%d were down at once, want 2", most)
+		}
+	})
+}
+
+func TestTheGuestOfAKilledRunKeepsItsPlace(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		f := madeFleet(t, options, "a", "b")
+		held := holdStarts(t, f, "a")
+		a := f.StartApply("a")
+		a.Reaches(held.reached["a"])
+		b := f.StartApply("b")
+		b.WaitFor(waitsForAPlace)
+		a.Kill()
+		b.Wait().HostFailed("a did not come back")
+		if felt := f.Sim.PowerActions("b"); len(felt) > 0 {
+			t.Errorf("b felt %q while a was down", felt)
+		}
+	})
+}
+
+func TestAGuestKeepsItsPlaceUntilItIsReady(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		f := madeFleet(t, options, "a", "b")
+		var healthy atomic.Bool
+		service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if !healthy.Load() {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		}))
+		defer service.Close()
+		ready := "--ready=" + service.URL + "/{name}"
+		a := f.StartApply("a", ready, "--who=ada")
+		a.WaitFor("Waiting up to")
+		b := f.StartApply("b", ready)
+		b.WaitFor(waitsForAPlace + "ada")
+		healthy.Store(true)
+		a.Wait().OK()
+		b.Wait().OK()
+		if o := f.Apply("a", "b", ready).Unchanged(); strings.Contains(o.Stderr, "Waiting") {
+			t.Errorf("a guest that has answered is still on record: %v", o)
+		}
+	})
+}
+
+func TestAPlaceIsGivenBackBeforeASlowCreateEnds(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		f := madeFleet(t, options, "a", "b")
+		f.AddVM("slow")
+		held := holdStarts(t, f, "slow")
+		first := f.StartApply("a", "slow")
+		first.Reaches(held.reached["slow"])
+		f.Apply("b", "--lock-timeout=1m").OK()
+		held.release["slow"]()
+		first.Wait().OK()
+		if most := mostDown(f); most != 1 {
+			t.Errorf("%d were down at once, want 1", most)
+		}
+	})
+}
+
+func TestTheLastGuestGoesAfterOtherRuns(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		f := madeFleet(t, options, "db")
+		f.AddVM("slow")
+		f.AddVM("later")
+		held := holdStarts(t, f, "slow")
+		slow := f.StartApply("slow", "--last=db", "--who=ada")
+		slow.Reaches(held.reached["slow"])
+		const waits = "for db, which goes last, held by ada"
+		f.Apply("db", "--lock-timeout=0").Refused(waits) // Only the other run knows what lives there.
+		last := f.StartApply("db", "--last=db", "--who=bob")
+		last.WaitFor(waits)
+
+		rebooting, goOn := make(chan struct{}), make(chan struct{})
+		f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
+			if strings.HasSuffix(r.Path, "/status/reboot") {
+				close(rebooting)
+				<-goOn
+			}
+		}})
+		held.release["slow"]()
+		slow.Wait().OK()
+		last.Reaches(rebooting)
+		later := f.StartApply("later")
+		later.WaitFor("for the restart of db, held by bob")
+		close(goOn)
+		last.Wait().OK()
+		later.Wait().OK()
+	})
+}
+
+func TestAStoreTakesOnlySoManyCreatesOfAllRuns(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		f := newFleet(t, options)
+		var names []string
+		for i := range 2 * (throttle.CreatesPerPool - 1) {
+			names = append(names, fmt.Sprint("vm", i))
+			f.AddVM(names[i])
+		}
+		var creates atomic.Int32
+		full, goOn := make(chan struct{}), make(chan struct{})
+		f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
+			if testkit.NewVMID(r) == 0 {
+				return
+			}
+			if creates.Add(1) == throttle.CreatesPerPool {
+				close(full)
+			}
+			<-goOn
+		}})
+		var runs []*testkit.Process
+		for half := range slices.Chunk(names, len(names)/2) {
+			runs = append(runs, f.StartApply(half...))
+		}
+		runs[0].Reaches(full)
+		time.Sleep(time.Second) // Any further create would be sent by now.
+		begun := creates.Load()
+		close(goOn)
+		for _, run := range runs {
+			run.Wait().OK()
+		}
+		if begun != throttle.CreatesPerPool {
+			t.Errorf("%d creates were under way on one store, want %d", begun, throttle.CreatesPerPool)
+		}
+	})
+}
