@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"fleet.vms/internal/fault"
@@ -103,6 +104,9 @@ func (r *run) loggedChanges(applied bool, faults fault.List) (changes []logbook.
 		}
 		if !it.Changes() || it.Action == plan.Read || (it.Aside || onlyStaysOwed(it)) && o.err == nil {
 			continue
+		}
+		if o.status == report.Skipped && errors.Is(o.err, context.Canceled) {
+			o.err = nil // The entry itself says that the run was interrupted.
 		}
 		c := r.loggedChange(it, o.status)
 		c.Errors = r.logSentences(append(fault.All(o.err), faultsAt(c.Address)...))

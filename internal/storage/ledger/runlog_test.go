@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"fleet.vms/internal/storage/ledger"
+	"fleet.vms/tests/kit/testkit"
 )
 
 // log returns the texts of the entries, as a reader with no lock sees them.
@@ -90,6 +91,15 @@ func TestTheLogHasABoundedSize(t *testing.T) {
 	_, _ = rand.Read(noise)
 	if err := r.PutLog(t.Context(), r.NewLogName(), noise); !errors.Is(err, ledger.ErrLogTooLarge) {
 		t.Errorf("an entry over the limit gave %v", err)
+	}
+
+	sealed := newNode(t, newFile(t))
+	sealed.settings = testkit.Encryption
+	_, largest := sealed.logged(string(noise[:ledger.MaxLogEntry-100]))
+	info, err := os.Stat(filepath.Join(sealed.place.String()+".fleet-vms", largest))
+	must(t, err)
+	if info.Size()*ledger.KeptRuns > 60<<20 {
+		t.Errorf("an entry takes %d bytes, so a full log has more than the manual's 60 MiB", info.Size())
 	}
 }
 
