@@ -2,6 +2,7 @@ package walk_test
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -33,6 +34,7 @@ func (m *model) checkWrite(r pvesim.Request, g *guest) {
 // checkDownLimit is called as a guest goes down. The caller holds m.mu.
 func (m *model) checkDownLimit(latest *guest) {
 	down := slices.DeleteFunc(slices.Clone(m.guests), func(g *guest) bool { return g.gone || !g.takenDown })
+	down = slices.AppendSeq(down, maps.Values(m.replacing))
 	if len(down) > m.turn.maxDown {
 		m.note("%v was taken down, so %v are down with a limit of %d", latest, down, m.turn.maxDown)
 	}
@@ -49,18 +51,19 @@ func (w *walk) broke(format string, args ...any) {
 }
 
 // stopIfBroken ends the walk at the first step that broke a promise, since later ones would only echo it.
-func (w *walk) stopIfBroken(outcome *testkit.Outcome) {
+func (w *walk) stopIfBroken(outcomes ...*testkit.Outcome) {
 	w.model.mu.Lock()
 	defer w.model.mu.Unlock()
 	for _, promise := range w.model.broken {
 		w.t.Errorf("BROKEN: %s", promise)
 	}
-	if outcome != nil && w.t.Failed() {
+	if !w.t.Failed() {
+		return
+	}
+	for _, outcome := range outcomes {
 		w.t.Log(outcome)
 	}
-	if w.t.Failed() {
-		w.t.FailNow()
-	}
+	w.t.FailNow()
 }
 
 // checkRun holds a run's exit code and messages, and the state that it left, against what happened.
@@ -78,6 +81,10 @@ func (w *walk) checkRun(r *finishedRun) {
 			w.checkDone(r, name)
 		}
 	}
+	w.checkStateLeft(r)
+}
+
+func (w *walk) checkStateLeft(r *finishedRun) {
 	for name := range r.before.outputs {
 		if w.state.outputs[name] == nil {
 			w.broke("the stored output %q was dropped", name)
@@ -92,12 +99,13 @@ func (w *walk) checkRun(r *finishedRun) {
 func (w *walk) checkExitCode(r *finishedRun) {
 	switch {
 	case r.killed() && r.disturbed:
+	case r.Code == 2 && r.step.verb() == "plan" && len(r.Errors) == 0:
 	case !slices.Contains([]int{0, 1, 3}, r.Code):
 		w.broke("the run ended with exit code %d", r.Code)
 	case (r.Code == 0) != (len(r.Errors) == 0):
 		w.broke("the run has exit code %d and %d errors", r.Code, len(r.Errors))
 	case r.Code != 0 && !r.disturbed && len(r.troubles) == 0:
-		w.broke("the run failed with nothing in its way")
+		w.broke("%q failed with nothing in its way", r.step)
 	}
 }
 

@@ -81,7 +81,7 @@ func (w *walk) clearTheWay(letter string) {
 		return o.name == h.name && (unproven || w.model.isForeign(o.vmid))
 	}
 	if slices.ContainsFunc(w.state.objects, lost) {
-		w.apply(step{"forget", letter, "allow=" + letter + ":forget"}, "--state=forgotten").OK()
+		w.apply(step{"forget", letter, "allow=" + letter + ":forget"}).OK()
 	}
 }
 

@@ -171,8 +171,11 @@ func (w *walk) checkDisks(r *finishedRun, g guest) {
 }
 
 // rebuild runs a rebuild. One that fails stays open, and its command is kept for the end.
-func (w *walk) rebuild(s step) {
-	if w.apply(s, "--state=rebuilt").Code != 0 {
+func (w *walk) rebuild(s step) { w.noteRebuild(w.apply(s)) }
+
+func (w *walk) noteRebuild(r *finishedRun) {
+	s := r.step
+	if r.Code != 0 {
 		w.openRebuild = s
 		return
 	}

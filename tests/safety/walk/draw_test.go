@@ -36,6 +36,7 @@ type dice struct {
 	added  int
 	hosts  []string
 	broken []string
+	onFile bool
 }
 
 // An episode is a few steps that belong together. Single steps drawn evenly would seldom
@@ -49,6 +50,9 @@ var episodes = []func(*dice){
 
 func draw(seed uint64) []step {
 	d := &dice{Rand: rand.New(rand.NewPCG(seed, 0))}
+	if seed > crowdSeeds {
+		return d.crowdedWalk(seed%2 == 1)
+	}
 	d.say("add", d.newHost(), d.newHost(), d.newHost())
 	d.say("apply")
 	for d.runs < runsInAWalk {
@@ -104,6 +108,9 @@ func (d *dice) mishap(calls []string) string {
 	}
 	if d.oneIn(5) {
 		at = fmt.Sprint(1 + d.IntN(40))
+	}
+	if d.onFile && kind == "cut-database" {
+		kind = "kill-after"
 	}
 	return fmt.Sprintf("mishap=%s at=%s", kind, at)
 }
@@ -330,10 +337,10 @@ func TestTheFixedSeedsDrawEveryKindOfStep(t *testing.T) {
 		wanted = append(wanted, "mishap="+kind+" ")
 	}
 	var drawn []step
-	for _, seed := range fixedSeeds {
+	for _, seed := range slices.Concat(fixedSeeds, fixedCrowdSeeds) {
 		drawn = append(drawn, draw(seed)...)
 	}
-	text := strings.ReplaceAll(formatSteps(drawn), ";", " ;") + " "
+	text := "; " + strings.ReplaceAll(formatSteps(drawn), ";", " ;") + " "
 	for _, words := range wanted {
 		if !strings.Contains(text, words) {
 			t.Errorf("no fixed seed draws %q", words)

@@ -74,11 +74,27 @@ var mishaps = map[string]mishap{
 	}},
 }
 
+// restartDatabase is for runs side by side, which all lose their connections, and come back in any order.
+const restartDatabase = "restart-database"
+
+func mishapNamed(name string) (mishap, bool) {
+	if name == restartDatabase {
+		return mishap{strike: func(a *accident, _ pvesim.Request) {
+			a.walk.database.Stop()
+			a.walk.database.Start(a.walk.t)
+		}}, true
+	}
+	kind, known := mishaps[name]
+	return kind, known
+}
+
 // accident is a step's mishap, if it has one, while the run lasts.
 type accident struct {
 	mishap
 	walk *walk
 	step step
+
+	concerns func(pvesim.Request) bool // which requests it counts, among runs side by side; else nil
 
 	started  chan struct{}
 	victim   *testkit.Process
@@ -90,7 +106,7 @@ type accident struct {
 }
 
 func (w *walk) newAccident(s step) *accident {
-	kind, known := mishaps[s.option("mishap")]
+	kind, known := mishapNamed(s.option("mishap"))
 	if !known && s.option("mishap") != "" {
 		w.t.Fatalf("the mishap of %q is none of %q", s, slices.Sorted(maps.Keys(mishaps)))
 	}
@@ -119,6 +135,9 @@ func (a *accident) around(hooks pvesim.Hooks) pvesim.Hooks {
 }
 
 func (a *accident) consider(r pvesim.Request) {
+	if a.concerns != nil && !a.concerns(r) {
+		return
+	}
 	at, number := a.step.option("at"), fmt.Sprint(a.requests.Add(1))
 	call, nth, _ := strings.Cut(at, "#")
 	named := calls[call] == r.Route && cmp.Or(nth, "1") == fmt.Sprint(a.alike.Add(1))
@@ -130,9 +149,18 @@ func (a *accident) consider(r pvesim.Request) {
 
 // befall waits for the run's end, and then lifts whatever the accident left in force.
 func (a *accident) befall(victim *testkit.Process) *testkit.Outcome {
+	a.aimAt(victim)
+	outcome := victim.Wait()
+	a.lift()
+	return outcome
+}
+
+func (a *accident) aimAt(victim *testkit.Process) {
 	a.victim = victim
 	close(a.started)
-	outcome := victim.Wait()
+}
+
+func (a *accident) lift() {
 	a.walk.fleet.Sim.SetHooks(a.walk.model.hooks()) // a mishap that has not struck must spare the checks' own calls
 	a.walk.model.awaitQuiet()
 	if a.struck.Load() {
@@ -140,7 +168,6 @@ func (a *accident) befall(victim *testkit.Process) *testkit.Outcome {
 	}
 	a.undo()
 	a.walk.fleet.Sim.ClearFaults()
-	return outcome
 }
 
 // process waits for the run, whose first request may come before the test has got hold of it.
@@ -152,5 +179,8 @@ func (a *accident) process() *testkit.Process {
 // fail aims a fault at this very request.
 func (a *accident) fail(r pvesim.Request, fault pvesim.Fault) {
 	fault.Method, fault.Path = r.Method, r.Path
+	if a.concerns != nil { // The creates of all runs have one path.
+		fault.VMID = r.VMID
+	}
 	a.walk.fleet.Sim.Inject(fault)
 }

@@ -67,19 +67,29 @@ type model struct {
 	guests []*guest // oldest first
 	broken []string
 
+	replacing map[string]*guest // by host: the guest that this turn took down, while no successor is up
+
 	written map[int]string // the volumes that hold data, each with what to call it
 	carried map[string]int // by host: the data disk that an open replace is to keep
 }
 
 func newModel(sim *pvesim.Server) *model {
-	return &model{sim: sim, written: map[int]string{}, carried: map[string]int{}}
+	return &model{sim: sim, written: map[int]string{}, carried: map[string]int{}, replacing: map[string]*guest{}}
 }
 
-func (m *model) begin(t turn) {
+// begin starts a turn. Runs side by side share one, in which all is allowed that any of them was.
+func (m *model) begin(t turn, beside ...turn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	t.erasable = m.erasable(t)
+	for _, other := range beside {
+		t.step = t.step.with(other.step)
+		t.maxDown = max(t.maxDown, other.maxDown)
+		t.doomed = append(t.doomed, other.doomed...)
+		t.erasable = append(t.erasable, m.erasable(other)...)
+	}
 	m.turn = t
+	clear(m.replacing)
 	for _, g := range m.guests {
 		g.restarted = false
 		g.takenDown = g.takenDown && !t.step.allows(g.host, "down")
@@ -132,6 +142,10 @@ func (m *model) onPower(e pvesim.Event) {
 	case g == nil || e.Action == "start" || m.turn.actor != product:
 	case slices.Contains(m.turn.doomed, g.id):
 		g.takenDown = false
+		if g.wasUp && m.turn.step.allows(g.host, "replace") {
+			m.replacing[g.host] = g
+			m.checkDownLimit(g)
+		}
 	default:
 		g.restarted = true
 		if g.wasUp && !m.turn.step.allows(g.host, "down") {
@@ -176,6 +190,9 @@ func (m *model) refresh() {
 		g := m.recognize(seen)
 		g.Guest, g.gone, g.up = seen, false, seen.Running && !silent[seen.Name()]
 		g.takenDown = g.takenDown && !g.up
+		if g.up && g.maker != hand {
+			delete(m.replacing, g.host)
+		}
 	}
 	m.followData()
 }

@@ -41,8 +41,19 @@ func (r *finishedRun) errorsOf(name string) string {
 }
 
 // apply turns a step's hosts and options into a command line, and runs it.
-func (w *walk) apply(s step, flags ...string) *finishedRun {
-	args := append([]string{"apply"}, flags...)
+func (w *walk) apply(s step) *finishedRun { return w.run(s, w.commandLine(s)...) }
+
+// commands are how the command lines begin, by the verb of their step.
+var commands = map[string][]string{
+	"apply":   {"apply"},
+	"plan":    {"plan"},
+	"destroy": {"apply", "--state=absent"},
+	"forget":  {"apply", "--state=forgotten"},
+	"rebuild": {"apply", "--state=rebuilt"},
+}
+
+func (w *walk) commandLine(s step) []string {
+	args := slices.Clone(commands[s.verb()])
 	for _, host := range s.hosts() {
 		args = append(args, w.hosts[host].name)
 	}
@@ -64,22 +75,19 @@ func (w *walk) apply(s step, flags ...string) *finishedRun {
 	if s.option("mishap") == "cut-database" {
 		args = append(args, "--lock-timeout=2s") // also how long it tries to reconnect
 	}
-	return w.run(s, args...)
+	return args
 }
 
 // run runs the product on the step's control node, through the step's mishap, and checks what came of it.
 func (w *walk) run(s step, args ...string) *finishedRun {
 	f := w.fleet
-	f.Home = w.homes[s.option("node")]
-	f.Env["HOME"] = f.Home
 	pinned := w.pinNodes()
 	r := &finishedRun{step: s, before: w.state, troubles: w.troubles(s)}
-	maxDown, _ := strconv.Atoi(cmp.Or(s.option("max-down"), "1"))
-	w.model.begin(turn{actor: product, step: s, maxDown: maxDown, doomed: w.doomed(s), pinned: pinned})
+	w.model.begin(w.turnOf(s, pinned))
 
 	accident := w.newAccident(s)
 	f.Sim.SetHooks(accident.around(w.model.hooks()))
-	r.Outcome = accident.befall(f.Start(append(args, "--json")...))
+	r.Outcome = accident.befall(w.start(s, args))
 	r.disturbed = accident.struck.Load()
 	w.model.end()
 	w.logRun(r)
@@ -89,6 +97,18 @@ func (w *walk) run(s step, args ...string) *finishedRun {
 	w.checkRecords()
 	w.stopIfBroken(r.Outcome)
 	return r
+}
+
+// start starts the product on the step's control node.
+func (w *walk) start(s step, args []string) *testkit.Process {
+	w.fleet.Home = w.homes[s.option("node")]
+	w.fleet.Env["HOME"] = w.fleet.Home
+	return w.fleet.Start(append(args, "--json")...)
+}
+
+func (w *walk) turnOf(s step, pinned []string) turn {
+	maxDown, _ := strconv.Atoi(cmp.Or(s.option("max-down"), "1"))
+	return turn{actor: product, step: s, maxDown: maxDown, doomed: w.doomed(s), pinned: pinned}
 }
 
 func (w *walk) logRun(r *finishedRun) {

@@ -57,5 +57,18 @@ func (s step) targets(host string) bool {
 	return len(s.hosts()) == 0 || slices.Contains(s.hosts(), host)
 }
 
+// runs returns the steps that a "together" joins with "+".
+func (s step) runs() []step { return parseSteps(strings.ReplaceAll(s[1:].String(), " + ", ";")) }
+
+// with returns a step that has the hosts and the options of both.
+func (s step) with(other step) step {
+	both := slices.Concat(s, other[1:])
+	if len(s.hosts()) == 0 || len(other.hosts()) == 0 {
+		hosts := both.hosts()
+		return slices.DeleteFunc(both, func(word string) bool { return slices.Contains(hosts, word) })
+	}
+	return both
+}
+
 // hostOf returns the host that a VM's name belongs to.
 func hostOf(name string) string { return name[:min(1, len(name))] }

@@ -2,8 +2,10 @@ package walk_test
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -12,7 +14,7 @@ import (
 
 // state is the stored state, as tofu reads it.
 type state struct {
-	sum     string // of the row, which spares a reading while it stays the same
+	sum     string // of its bytes, which spares a reading while it stays the same
 	objects []object
 	outputs map[string]any
 }
@@ -25,6 +27,8 @@ type object struct {
 	vmid    int
 	mac     string
 	tainted bool
+	cores   int
+	tags    []string
 }
 
 // is needs the MAC, since the VMID may have passed to another guest.
@@ -34,6 +38,27 @@ func (s state) holds(g guest) bool {
 	return slices.ContainsFunc(s.objects, func(o object) bool { return o.is(g) })
 }
 
+// objectOf returns the object of an entry, or one that is zero.
+func (s state) objectOf(name string) object {
+	for _, o := range s.objects {
+		if o.name == name {
+			return o
+		}
+	}
+	return object{}
+}
+
+// outputVMID returns what the output "vms" gives as an entry's VMID, or 0.
+func (s state) outputVMID(name string) int {
+	found := s.outputs["vms"]
+	for _, key := range []string{"value", name, "vm_id"} {
+		within, _ := found.(map[string]any)
+		found = within[key]
+	}
+	vmid, _ := found.(float64)
+	return int(vmid)
+}
+
 // keyOf returns the key in an address such as module.vm["a1"].
 func keyOf(address string) string {
 	_, rest, _ := strings.Cut(address, `["`)
@@ -41,9 +66,25 @@ func keyOf(address string) string {
 	return key
 }
 
+// stateSum returns "" while no state is stored.
+func (w *walk) stateSum() string {
+	if w.database != nil {
+		const exists = "SELECT tablename FROM pg_tables WHERE tablename = 'states'"
+		if len(testkit.PostgresQuery(w.t, w.database.URL(), exists)) == 0 {
+			return ""
+		}
+		const query = "SELECT md5(data) FROM terraform_remote_state.states"
+		return strings.Join(testkit.PostgresQuery(w.t, w.database.URL(), query), "")
+	}
+	data, _ := os.ReadFile(w.fleet.StateFile)
+	if len(data) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(data))
+}
+
 func (w *walk) readState() state {
-	const query = "SELECT md5(data) FROM terraform_remote_state.states"
-	s := state{sum: fmt.Sprint(testkit.PostgresQuery(w.t, w.database.URL(), query))}
+	s := state{sum: w.stateSum()}
 	if s.sum == w.state.sum {
 		return w.state
 	}
@@ -69,12 +110,17 @@ func (w *walk) readState() state {
 				Cards []struct {
 					MAC string `json:"mac_address"`
 				} `json:"network_device"`
+				CPU  []struct{ Cores int }
+				Tags []string
 			}
 			w.decode(string(instance.Attributes), &vm)
 			o := object{
 				address: r.Module + "." + r.Type + "." + r.Name, name: keyOf(r.Module),
 				server: keyOf(strings.TrimPrefix(cmp.Or(instance.Provider, r.Provider), "provider[")),
-				vmid:   vm.VMID, tainted: instance.Status == "tainted",
+				vmid:   vm.VMID, tainted: instance.Status == "tainted", tags: vm.Tags,
+			}
+			if len(vm.CPU) > 0 {
+				o.cores = vm.CPU[0].Cores
 			}
 			if len(vm.Cards) > 0 {
 				o.mac = vm.Cards[0].MAC

@@ -25,7 +25,7 @@ const (
 type walk struct {
 	t        *testing.T
 	fleet    *testkit.Fleet
-	database *testkit.PostgresServer
+	database *testkit.PostgresServer // nil if the state is in a file
 	model    *model
 	state    state // as the last step left it
 
@@ -70,14 +70,25 @@ var verbs = map[string]func(*walk, step){
 	"recover": eachHost((*walk).clearTheWay),
 
 	"apply":   (*walk).applyAndMoveBack,
-	"destroy": func(w *walk, s step) { w.apply(s, "--state=absent") },
+	"destroy": func(w *walk, s step) { w.apply(s) },
 	"rebuild": (*walk).rebuild,
 	"tofu":    (*walk).tofu,
+
+	"together": (*walk).together,
+	onFile:     func(*walk, step) {},
 }
 
-func newWalk(t *testing.T) *walk {
-	database := testkit.OwnPostgres(t)
-	f := testkit.NewFleet(t, testkit.FleetOptions{Database: database.URL()})
+// onFile, as a walk's first step, puts its state in a file.
+const onFile = "on-file"
+
+func newWalk(t *testing.T, first step) *walk {
+	var database *testkit.PostgresServer
+	var options testkit.FleetOptions
+	if first.verb() != onFile {
+		database = testkit.OwnPostgres(t)
+		options.Database = database.URL()
+	}
+	f := testkit.NewFleet(t, options)
 	w := &walk{
 		t: t, fleet: f, database: database, model: newModel(f.Sim),
 		homes: map[string]string{"": f.Home}, hosts: map[string]*host{}, server: "pve", block: "this",
@@ -100,7 +111,7 @@ func (w *walk) take(s step) {
 	w.t.Log(s)
 	do(w, s)
 	w.model.look()
-	w.stopIfBroken(nil)
+	w.stopIfBroken()
 }
 
 func eachHost(do func(*walk, string)) func(*walk, step) {

@@ -2,7 +2,7 @@
 // and checks after each step the promises that outlast a run. It sees only what an operator could:
 // the requests and guests in Proxmox, exit codes and messages, and the state.
 //
-// A seed fixes the steps. It does not fix the order of a run's parallel calls, so a replay may differ in that.
+// A seed fixes the steps. It does not fix the order of parallel calls or runs, so a replay may differ in that.
 // The verbs of FLEET_WALK_STEPS are in steps_test.go, and the mishaps in mishaps_test.go.
 // A failure prints its seed and its steps, and either replays it:
 //
@@ -13,6 +13,7 @@ package walk_test
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,10 +25,17 @@ const (
 	seedVariable  = "FLEET_WALK_SEED"  // seeds to walk, with commas between them
 	stepsVariable = "FLEET_WALK_STEPS" // steps to play, as a failure prints them
 	wholeSeeds    = 60
+
+	// The seeds above this one draw runs side by side: the odd ones on a file, and the even ones on Postgres.
+	crowdSeeds      = 1000
+	wholeCrowdSeeds = 30
 )
 
 // fixedSeeds between them draw every kind of step. Choose them anew when the drawing changes.
 var fixedSeeds = []uint64{68, 99, 121, 133}
+
+// fixedCrowdSeeds do so for runs side by side. They have their turns, one to a commit.
+var fixedCrowdSeeds = []uint64{1001, 1002, 1003, 1004}
 
 func TestWalk(t *testing.T) {
 	if text := os.Getenv(stepsVariable); text != "" {
@@ -62,15 +70,23 @@ func seeds(t *testing.T) []uint64 {
 		for seed := range uint64(wholeSeeds) {
 			chosen = append(chosen, seed+1)
 		}
+		for seed := range uint64(wholeCrowdSeeds) {
+			chosen = append(chosen, crowdSeeds+seed+1)
+		}
 	default:
-		chosen = fixedSeeds
+		chosen = slices.Clone(fixedSeeds)
+		for i, seed := range fixedCrowdSeeds {
+			if testkit.InTurn(i, len(fixedCrowdSeeds)) {
+				chosen = append(chosen, seed)
+			}
+		}
 	}
 	return chosen
 }
 
 // play takes the steps until one breaks a promise, and then lets the fleet converge.
 func play(t *testing.T, steps []step) {
-	w := newWalk(t)
+	w := newWalk(t, steps[0])
 	var taken []step
 	t.Cleanup(func() {
 		if t.Failed() {
