@@ -8,3 +8,8 @@ func watchFiles(t *testing.T, _ string, _ func(what string)) (stop func()) {
 	t.Skip("needs inotify")
 	return nil
 }
+
+func watchTurns(t *testing.T, _ string, _, _ *trigger) (stop func()) {
+	t.Skip("needs inotify")
+	return nil
+}
