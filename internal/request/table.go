@@ -142,9 +142,9 @@ func (req *Request) table() []Option {
 		{
 			Name: "lock_timeout", For: runs | StateModule | OtherCommand, Field: &req.LockTimeout, FromEnv: true,
 			Default: 10 * time.Minute,
-			Help:    "how long to wait for the state's lock",
-			Doc:     []string{"How long to wait for the state's lock, in seconds or as in V(30m)."},
-			Manual:  "How long to wait for the lock.",
+			Help:    "how long to wait for other runs, or the state's lock",
+			Doc:     []string{"How long to wait for other runs or the state's lock, in seconds or as in V(30m)."},
+			Manual:  "How long to wait for [other runs](together.md).",
 		},
 		{
 			Name: "providers", For: runs | OtherCommand, Field: &req.Providers, NilMeansAll: true,
