@@ -113,7 +113,7 @@ options:
 options:
   lock_timeout:
     description:
-      - How long to wait for the state's lock, in seconds or as in V(30m).
+      - How long to wait for other runs or the state's lock, in seconds or as in V(30m).
     type: str
     default: 10m
   providers:
@@ -278,7 +278,7 @@ options:
 options:
   lock_timeout:
     description:
-      - How long to wait for the state's lock, in seconds or as in V(30m).
+      - How long to wait for other runs or the state's lock, in seconds or as in V(30m).
     type: str
     default: 10m
   who:

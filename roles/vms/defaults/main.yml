@@ -47,7 +47,7 @@ vms_local_state_dir: ~/.local/state/fleet-opentofu
 # any letter case.
 vms_target: auto
 
-# How long to wait for the state's lock, in seconds or as in 30m.
+# How long to wait for other runs or the state's lock, in seconds or as in 30m.
 vms_lock_timeout: 10m
 
 # The only providers allowed, each source with its version constraint. The default allows any.

@@ -95,7 +95,7 @@ argument_specs:
         default: auto
       vms_lock_timeout:
         description:
-          - How long to wait for the state's lock, in seconds or as in V(30m).
+          - How long to wait for other runs or the state's lock, in seconds or as in V(30m).
         type: str
         default: 10m
       vms_providers:
