@@ -20,6 +20,17 @@ func (g Goal) Forgets(r *review.Review) []*review.Unsettled {
 	})
 }
 
+// ruled returns all that the rules must hold for: the plan's changes, and a forget for each one that is given up.
+func (g Goal) ruled(r *review.Review) []*review.Item {
+	changes := r.Changing()
+	for _, u := range g.Forgets(r) {
+		changes = append(changes, &review.Item{
+			Change: &plan.Change{Addr: u.Addr, Action: plan.Forget}, VM: u.VM, Effect: review.Effect{Guest: u.VMID != 0},
+		})
+	}
+	return changes
+}
+
 // unsettled warns of each change that an earlier run began, unless this run is about to settle it.
 func (g Goal) unsettled(r *review.Review) (v Verdict) {
 	if g.State == "forgotten" && !g.Check {

@@ -16,15 +16,15 @@ import (
 	"fleet.vms/internal/tofu/budget"
 )
 
-// Check returns a refusal for each rule and each change of which it is not known to be true.
+// Check returns a refusal for each rule and each of the changes of which it is not known to be true.
 // nameOf gives the name of the guest that an item is or belongs to, or "".
-func (s Set) Check(r *review.Review, nameOf func(*review.Item) string) fault.List {
+func (s Set) Check(changes []*review.Item, nameOf func(*review.Item) string) fault.List {
 	if len(s) == 0 {
 		return nil
 	}
 	var refusals fault.List
-	limit := budget.ForPlan(len(r.Items))
-	for _, it := range r.Changing() {
+	limit := budget.ForPlan(len(changes))
+	for _, it := range changes {
 		if it.Aside { // The plan does not show it, and its guest's change stands for both.
 			continue
 		}
@@ -89,7 +89,7 @@ func (r parsed) check(limit *budget.Budget, scope *hcl.EvalContext, change strin
 var quoteNoValue = []string{
 	"Attempt to get attribute from null value", "Attempt to index null value", "Unsupported attribute",
 	"Missing map element", "Invalid index", "Invalid operand", "Operation failed", "Iteration over null value",
-	"Iteration over non-iterable value", "Null condition", "Splat of null value",
+	"Iteration over non-iterable value", "Null condition", "Splat of null value", nullOperand,
 }
 
 // explain says what went wrong, and in which part of the condition.

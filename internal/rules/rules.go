@@ -80,6 +80,7 @@ func (r Rule) parse() (parsed, error) {
 		return parsed{}, errors.Join(noMessage, r.invalid(diags[0].Summary+": "+diags[0].Detail).
 			Then(`Write one HCL expression, such as impact != "restart". Use &&, ||, ! and double quotes.`))
 	}
+	refuseNullOperands(metered)
 	tree, _ := hclsyntax.ParseExpression([]byte(r.Condition), start.Filename, start.Start) // It parsed above.
 	p := parsed{r, metered, tree}
 	err := p.checkWords()

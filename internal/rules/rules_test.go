@@ -78,7 +78,8 @@ func check(t *testing.T, condition string, it *review.Item) error {
 	if err != nil {
 		t.Fatal(err)
 	}
-	refusals := set.Check(&review.Review{Items: []*review.Item{it}}, func(it *review.Item) string { return it.VM })
+	r := &review.Review{Items: []*review.Item{it}}
+	refusals := set.Check(r.Changing(), func(it *review.Item) string { return it.VM })
 	if len(refusals) > 1 {
 		t.Errorf("one rule gave %d refusals", len(refusals))
 	}
@@ -111,6 +112,16 @@ func TestOnlyAConditionThatIsKnownToBeTruePasses(t *testing.T) {
 		`after.cores`:                        "It gives a number",
 		`length(after.password) > 8`:         "",
 		`after.logins`:                       "It gives a map",
+
+		`!(after.protection && guest)`:                          "Null operand at after.protection: It is not set",
+		`!(guest && after.protection)`:                          "Null operand",
+		`!(after.protection && after.protection)`:               "Null operand",
+		`!(after.size < 4 && after.protection)`:                 `an attribute named "size"`,
+		`!guest || after.protection`:                            "Null operand",
+		`alltrue([for x in [1]: !(guest && after.protection)])`: "Null operand",
+		`guest || after.protection`:                             "",
+		`!(after.protection && !guest)`:                         "",
+		`try(guest && after.protection, true)`:                  "",
 
 		`tonumber(upper(after.password)) > 0`:                           "at tonumber(upper(after.password))",
 		`try(tonumber(after.password)) > 0`:                             "could quote a secret",

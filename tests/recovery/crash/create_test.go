@@ -86,6 +86,8 @@ func TestAKilledCreateAndAnotherServer(t *testing.T) {
 	if writes := other.Writes(); len(writes) > 0 {
 		t.Errorf("the other server got %v", writes)
 	}
+	rule := `--rules={condition: 'action != "forget" || name != "a" || !guest', message: Keep it.}`
+	f.Apply("a", "--state=forgotten", "--allow=a:forget", rule).Refused("Keep it.")
 	f.Apply("a", "--state=forgotten", "--allow=a:forget").OK()
 	f.Apply("a").OK()
 	if len(other.Named("a")) != 1 {
