@@ -8,6 +8,7 @@ import (
 
 	"fleet.vms/internal/importer"
 	"fleet.vms/internal/report"
+	"fleet.vms/internal/request"
 )
 
 func init() { register(discoverCommand) }
@@ -23,7 +24,7 @@ whether it can be imported, and as which host. It takes no lock and writes nothi
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	req := projectFlags(cmd)
+	req := requestFlags(cmd, request.OtherCommand|request.RuledCommand)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		res := importer.Discover(cmd.Context(), *req, a.progress)
 		return a.printGuests(res, "IMPORTABLE", func(g importer.Guest) string {

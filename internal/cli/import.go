@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"fleet.vms/internal/importer"
+	"fleet.vms/internal/request"
 )
 
 func init() { register(importCommand) }
@@ -13,12 +14,13 @@ func importCommand(a *app) *cobra.Command {
 		Use:   "import [NAME|VMID...]",
 		Short: "Write the configuration of existing guests, and adopt them",
 		Long: `Write a resource block for each of these guests into a new file in the root module, and take
-the guest into the state. A guest is kept only if its block plans no change. Nothing is written
-to Proxmox. A template is imported only if it is named.`,
+the guest into the state. A guest is kept only if its block plans no change and the rules allow it.
+Nothing is written to Proxmox. A template is imported only if it is named.`,
 		Example: `  fleet-vms import --all --check
   fleet-vms import web1 105`,
 	}
-	req := changingFlags(cmd)
+	req := requestFlags(cmd, request.OtherCommand|request.RuledCommand)
+	addCheckFlag(cmd, req)
 	all := cmd.Flags().Bool("all", false, "import every guest that the state does not hold, but no template")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var names []string

@@ -33,9 +33,13 @@ Each that changes the state takes --check, which writes nothing and exits with 2
 // changingFlags gives cmd the flags of a command that changes the state.
 func changingFlags(cmd *cobra.Command) *request.Request {
 	req := projectFlags(cmd)
+	addCheckFlag(cmd, req)
+	return req
+}
+
+func addCheckFlag(cmd *cobra.Command, req *request.Request) {
 	cmd.Flags().BoolVar(&req.Check, "check", false, "say what would be done, and write nothing")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	return req
 }
 
 func moveCommand(a *app) *cobra.Command {

@@ -29,7 +29,7 @@ The exit code is 1 if there is a fault. Warnings, and what was not checked, give
 		Args:        cobra.NoArgs,
 		Annotations: map[string]string{needsNoSecret: "true"},
 	}
-	req := requestFlags(cmd, request.OtherCommand|request.ValidateCommand)
+	req := requestFlags(cmd, request.OtherCommand|request.RuledCommand)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		res := validate.Run(cmd.Context(), *req, a.progress)
 		if !a.json {

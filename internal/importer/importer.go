@@ -25,6 +25,7 @@ import (
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
+	"fleet.vms/internal/rules"
 	"fleet.vms/internal/storage/ledger"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/tofu/engine"
@@ -48,6 +49,7 @@ type job struct {
 	names     []string
 
 	*project.Project
+	rules      rules.Set
 	engine     *engine.Engine
 	ledger     *ledger.Ledger
 	folder     *folder
@@ -87,6 +89,9 @@ func (j *job) perform(ctx context.Context, req request.Request, progress func(st
 func (j *job) do(ctx context.Context) (err error) {
 	if !j.discovers && (j.Request.Starter || j.Request.RepoURL != "") {
 		return notOnDisk(j.Request)
+	}
+	if j.rules, err = rules.Parse(j.Request.Rules); err != nil {
+		return err
 	}
 	if err := j.Open(ctx); err != nil {
 		return err
@@ -131,6 +136,7 @@ func (j *job) withState(ctx context.Context) (err error) {
 	}
 	j.Log.Doing("reading the guests")
 	j.describe(ctx)
+	j.applyRules()
 	if err := j.Gateway.Blocked(ctx.Err()); err != nil || j.Request.Check {
 		return err
 	}
@@ -159,7 +165,7 @@ func (j *job) ready() (list []*candidate) {
 	return list
 }
 
-// keep takes the three steps.
+// keep imports the guests that are ready for it.
 func (j *job) keep(ctx context.Context) error {
 	defer j.folder.removeSpares()
 	ready := j.ready()
@@ -169,6 +175,11 @@ func (j *job) keep(ctx context.Context) error {
 	if err := j.ledger.Ready(ctx); err != nil {
 		return err
 	}
+	return j.logged(ctx, ready, func() error { return j.write(ctx, ready) })
+}
+
+// write takes the three steps.
+func (j *job) write(ctx context.Context, ready []*candidate) error {
 	if err := j.folder.begin(ready); err != nil {
 		return err
 	}

@@ -6,8 +6,10 @@
 package logbook
 
 import (
+	"slices"
 	"time"
 
+	"fleet.vms/internal/fault"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
 )
@@ -27,6 +29,23 @@ type Entry struct {
 	Errors  []string `json:"errors,omitempty"` // of the run as a whole
 	Changes []Change `json:"changes"`
 	Cut     string   `json:"cut,omitempty"` // what was left out, so that the entry fits
+}
+
+// EndedBy returns the entry of a command whose changes stand or fall together, once it has returned err.
+func (e Entry) EndedBy(err error, masker *report.Masker) Entry {
+	status := report.Applied
+	e.Outcome = Succeeded
+	if err != nil {
+		status, e.Outcome = report.Failed, Failed
+	}
+	e.Changes = slices.Clone(e.Changes)
+	for i := range e.Changes {
+		e.Changes[i].Status = status
+	}
+	for _, text := range Sentences(fault.All(err)) {
+		e.Errors = append(e.Errors, masker.Text(text))
+	}
+	return e
 }
 
 // Commit says where files came from. The zero Commit stands for files that are not in git.

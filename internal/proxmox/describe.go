@@ -31,7 +31,8 @@ import (
 type Description struct {
 	Text      []byte
 	Object    *state.Object
-	LeftAlone []string // what the guest has, and the block does not manage
+	Value     cty.Value // the object's attributes
+	LeftAlone []string  // what the guest has, and the block does not manage
 }
 
 // Placing says where a guest's block is to be.
@@ -79,7 +80,7 @@ func (d *Describer) Describe(ctx context.Context, f *Found, at Placing) (*Descri
 		return nil, err
 	}
 	object, err := trial.Stored(read)
-	return &Description{Text: text, Object: object, LeftAlone: draft.LeftAlone()}, err
+	return &Description{Text: text, Object: object, Value: read.Value, LeftAlone: draft.LeftAlone()}, err
 }
 
 func (d *Describer) defaultsOf(ctx context.Context, trial *engine.Trial) (cty.Value, error) {

@@ -14,17 +14,17 @@ type Way int
 
 // The ways in.
 const (
-	Role            Way = 1 << iota // the role's variables
-	Module                          // fleet.vms.vms
-	InfoModule                      // fleet.vms.vms_info
-	StateModule                     // fleet.vms.vms_state
-	Inventory                       // the inventory plugin
-	PlanCommand                     // plan and apply
-	OtherCommand                    // every other command that opens a configuration
-	ValidateCommand                 // what validate takes besides
+	Role         Way = 1 << iota // the role's variables
+	Module                       // fleet.vms.vms
+	InfoModule                   // fleet.vms.vms_info
+	StateModule                  // fleet.vms.vms_state
+	Inventory                    // the inventory plugin
+	PlanCommand                  // plan and apply
+	OtherCommand                 // every other command that opens a configuration
+	RuledCommand                 // those of the others that read the rules
 
 	Plugins  = Module | InfoModule | StateModule | Inventory
-	Commands = PlanCommand | OtherCommand | ValidateCommand
+	Commands = PlanCommand | OtherCommand | RuledCommand
 
 	runs       = Role | Module | PlanCommand
 	everywhere = Role | Plugins | Commands

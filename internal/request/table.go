@@ -265,7 +265,7 @@ func (req *Request) table() []Option {
 			Manual: "Can also be [`refuse` or `defer`](plans.md#control-restarts).",
 		},
 		{
-			Name: "rules", For: runs | ValidateCommand, Field: &req.Rules, FromEnv: true,
+			Name: "rules", For: runs | RuledCommand, Field: &req.Rules, FromEnv: true,
 			Help: "more rules for each change, as `YAML` or JSON with a condition and a message; repeatable",
 			Doc: []string{
 				"Rules that refuse a plan, each with a C(condition) and a C(message).",

@@ -53,17 +53,7 @@ func (c command) logged(
 		e.Configuration, e.VarFile, e.Msg = head.Configuration, head.VarFile, c.Masker.Text(e.Msg)
 		w := logbook.Begin(ctx, l, e)
 		err := do()
-		status := report.Applied
-		e.Outcome = logbook.Succeeded
-		if err != nil {
-			status, e.Outcome = report.Failed, logbook.Failed
-		}
-		for i := range e.Changes {
-			e.Changes[i].Status = status
-		}
-		for _, text := range logbook.Sentences(fault.All(err)) {
-			e.Errors = append(e.Errors, c.Masker.Text(text))
-		}
+		e = e.EndedBy(err, c.Masker)
 		w.End(ctx, e)
 		for _, other := range also {
 			if err == nil {

@@ -31,8 +31,8 @@ var edges = map[string]string{
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
 	"doctor": `fleet project proxmox request review storage/journal storage/ledger storage/state storage/store
 		tofu/addr tofu/engine tofu/eval tofu/plan tofu/provider tofu/schema`,
-	"importer": `fleet project proxmox report request storage/ledger storage/state
-		tofu/addr tofu/config tofu/engine tofu/eval`,
+	"importer": `fleet logbook project proxmox report request review rules storage/ledger storage/state
+		tofu/addr tofu/config tofu/engine tofu/eval tofu/plan`,
 	"project": `checkout fleet logbook owner proxmox report request secrets storage/ledger storage/seal storage/state
 		storage/store tofu/addr tofu/config tofu/engine tofu/eval tofu/funcs tofu/inputs
 		tofu/install tofu/plain tofu/provider tofu/schema`,
