@@ -41,7 +41,7 @@ What ignore_changes covers is listed, but does not count.`,
 		if req.Parallelism < 1 {
 			return usagef("--parallelism must be at least 1")
 		}
-		req.All, req.Check = len(names) == 0, true
+		req.All, req.Check, req.OnlyDrift = len(names) == 0, true, true
 		req.Rules = nil // They judge changes, and none is made.
 		return a.listDrift(cmd.Context(), *req)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fleet.vms/internal/report"
 	"fleet.vms/internal/request"
 	"fleet.vms/internal/stateops"
 	"fleet.vms/internal/storage/ledger"
@@ -256,7 +257,7 @@ func (a *app) table(head []string, rows int, row func(int) []any) {
 			if cell == nil || cell == "" {
 				cell = "-"
 			}
-			cells = append(cells, fmt.Sprint(cell))
+			cells = append(cells, report.Visible(fmt.Sprint(cell)))
 		}
 		lines = append(lines, strings.Join(cells, "\t"))
 	}

@@ -3,11 +3,10 @@ package logbook
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
+	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
 )
 
@@ -50,7 +49,7 @@ func (e Entry) Lines() []string {
 	}
 	add(1, "Left out, for its size: ", e.Cut)
 	for i := range lines {
-		lines[i] = printable(lines[i])
+		lines[i] = report.Visible(lines[i]) // Names and errors come from other people's runs.
 	}
 	return lines
 }
@@ -95,16 +94,3 @@ func rowNames(changes []Change) []string {
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
-
-// printable escapes what a terminal would act on. Names and errors come from other people's runs.
-func printable(line string) string {
-	var out strings.Builder
-	for _, r := range line {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
-}

@@ -75,7 +75,7 @@ func (p *Project) Warnings() fault.List { return p.Log.Warnings() }
 // LedgerOptions returns how to open the state at a place, as the request has it.
 func (p *Project) LedgerOptions(place store.Location) ledger.Options {
 	return ledger.Options{
-		Location: place, Seal: p.Seal, Who: p.Request.Who, LockTimeout: p.Request.LockTimeout,
+		Location: place, Seal: p.Seal, Who: report.Visible(p.Request.Who), LockTimeout: p.Request.LockTimeout,
 		ReadOnly: p.Request.Check, LocalDir: p.Request.LocalStateDir,
 		Progress: p.Say, Warn: p.Warn, Same: proxmox.SameGuest, Loaded: p.Secrets.LearnState,
 	}

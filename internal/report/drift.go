@@ -56,14 +56,14 @@ func (m *Masker) Drift(d *Drift) {
 		for i := range list {
 			one := &list[i]
 			one.Attribute, one.Was, one.Now = m.Text(one.Attribute), m.value(one.Was), m.value(one.Now)
-			d.Table = append(d.Table, m.Text(one.Name+"  "+one.text()))
+			d.Table = append(d.Table, Visible(m.Text(one.Name+"  "+one.text())))
 		}
 	}
 	for i := range d.Unchecked {
 		one := &d.Unchecked[i]
 		one.Why = m.Text(one.Why)
 		why := strings.Join(strings.Fields(one.Why), " ")
-		d.Table = append(d.Table, m.Text(cmp.Or(one.VM, one.Address)+"  not checked: "+why))
+		d.Table = append(d.Table, Visible(m.Text(cmp.Or(one.VM, one.Address)+"  not checked: "+why)))
 	}
 }
 

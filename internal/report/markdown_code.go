@@ -2,16 +2,14 @@ package report
 
 import (
 	"regexp"
-	"strconv"
 	"strings"
-	"unicode"
 )
 
 var backticks = regexp.MustCompile("`+")
 
 // codeSpan returns any text as inline code on one line.
 func codeSpan(text string) string {
-	text = visible(text)
+	text = Visible(text)
 	longest := ""
 	for _, run := range backticks.FindAllString(text, -1) {
 		longest = max(longest, run)
@@ -34,24 +32,11 @@ func foldedBlock(title, text string) string {
 func blockLines(text string) string {
 	var out strings.Builder
 	for line := range strings.Lines(text) {
-		line = visible(strings.TrimSuffix(line, "\n"))
+		line = Visible(strings.TrimSuffix(line, "\n"))
 		if bare := strings.TrimLeft(line, " "); strings.HasPrefix(bare, "```") {
 			line = "    " + bare // A fence is indented by three spaces at most.
 		}
 		out.WriteString(line + "\n")
-	}
-	return out.String()
-}
-
-// visible spells out each character that would end a line, hide text or turn its direction.
-func visible(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(unquoted(strconv.QuoteRune(r)))
-		}
 	}
 	return out.String()
 }

@@ -54,6 +54,7 @@ type Request struct {
 	State     string   // "present", "rebuilt", "adopted", "absent" or "forgotten"
 	KeepDisks []string // by interface: what a rebuild or a replace carries over
 	Check     bool
+	OnlyDrift bool     // the check is made for its drift, so nothing is said of what an apply would do
 	Allow     []string // each NAME:ACTION, or several with commas between
 	Restart   string   // "allow", "refuse" or "defer"
 	OnFailure string   // "stop" or "revert"

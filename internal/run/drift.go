@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -8,14 +9,35 @@ import (
 	"fleet.vms/internal/proxmox"
 	"fleet.vms/internal/report"
 	"fleet.vms/internal/review"
+	"fleet.vms/internal/storage/state"
 )
 
 // drift is what a plan found changed behind our back. No guard has a say in it.
-type drift struct{ objects []review.Drifted }
+type drift struct {
+	objects []review.Drifted
+	basis   *state.State // what a check compared them with; nil if there are none, and in an apply
+}
 
 // findDrift is called once the plan stands.
 func (r *run) findDrift(ctx context.Context) {
-	r.drift = &drift{r.proxmox.Drift(ctx, r.work.Plan)}
+	r.drift = &drift{objects: r.proxmox.Drift(ctx, r.work.Plan)}
+	if r.goal.Check && len(r.drift.objects) > 0 {
+		r.drift.basis = r.ledger.State()
+	}
+}
+
+// overtaken returns the keys of the objects that other runs have stored anew since a check compared them.
+// A check plans only a few times, so its last plan may take their work for drift.
+func (r *run) overtaken() map[string]bool {
+	if r.drift.basis == nil {
+		return nil
+	}
+	keys, now := map[string]bool{}, r.ledger.State()
+	for _, d := range r.drift.objects {
+		at := *cmp.Or(d.MovedFrom, &d.Addr)
+		keys[d.Key()] = !r.drift.basis.At(at, d.Deposed).Equal(now.At(at, d.Deposed))
+	}
+	return keys
 }
 
 // applyOverDrift applies the plan, and keeps on record whatever drift that leaves.
@@ -38,10 +60,13 @@ func (r *run) driftResult(busy map[string]string) *report.Drift {
 		return nil
 	}
 	out := &report.Drift{Found: []report.Deviation{}, Ignored: []report.Deviation{}, Unchecked: []report.Unchecked{}}
+	overtaken := r.overtaken()
 	for _, d := range r.drift.objects {
 		unchecked := report.Unchecked{VM: d.VM, Address: d.Key(), Why: report.DriftDoubts[d.Doubt]}
 		if who := busy[d.Key()]; who != "" {
 			unchecked.Why, d.Deviations = "it is being changed by "+who, nil
+		} else if overtaken[d.Key()] {
+			unchecked.Why, d.Deviations = "another run changed it meanwhile", nil
 		}
 		if unchecked.Why != "" {
 			out.Unchecked = append(out.Unchecked, unchecked)

@@ -55,7 +55,11 @@ func (r *run) weigh(ctx context.Context) fleet.Verdict {
 	if r.ledger.Sharing() {
 		r.wish = r.wishFor(evidence)
 	}
-	return fleet.Judge(r.review, r.goal, evidence)
+	verdict := fleet.Judge(r.review, r.goal, evidence)
+	if r.Request.OnlyDrift {
+		verdict.Warnings = nil
+	}
+	return verdict
 }
 
 // configuration says which files are applied to which state.

@@ -88,6 +88,7 @@ func TestOnlyChangesAreLoggedOnEveryBackend(t *testing.T) {
 			wantRuns(t, read(t, f), "apply succeeded, a create applied", "apply failed, a update applied")
 			says(t, f.CLI("log", "A").OK().Stdout,
 				`by ada\x1b[2J: succeeded`, "by bob: failed", "cores: 2 -> 4", "applied, not ready", "Guest is not ready")
+			says(t, f.CLI("state", "history").OK().Stdout, `ada\x1b[2J`)
 		})
 	}
 }

@@ -26,7 +26,7 @@ var edges = map[string]string{
 
 	// One job each.
 	"run": `claim fleet logbook owner project proxmox ready report request review storage/journal storage/ledger throttle
-		tofu/addr tofu/engine tofu/plain tofu/plan tofu/provider rules`,
+		storage/state tofu/addr tofu/engine tofu/plain tofu/plan tofu/provider rules`,
 	"stateops": `fleet logbook project proxmox report request review storage/journal storage/ledger
 		storage/state storage/store tofu/addr tofu/engine tofu/plain tofu/plan`,
 	"doctor": `fleet project proxmox request review storage/journal storage/ledger storage/state storage/store
