@@ -15,7 +15,7 @@ import (
 // Records is what earlier runs have left beside the state, by address.
 type Records struct {
 	Open    map[string]bool // an operation is open there
-	Unready int             // how many guests have not answered since they were restarted
+	Unready map[string]bool // the guest has not answered since it was restarted
 }
 
 // Wish returns what a run must have to itself, to apply a review beside other runs.
@@ -54,7 +54,7 @@ func (g Goal) Wish(r *review.Review, e Evidence, records Records) claims.Wish {
 	}
 	maps.DeleteFunc(w.Uses, func(address, _ string) bool { return w.Changes.Has(address) })
 	w.MaxDown = max(e.Policy.MaxDown, 1)
-	w.Places, w.LeastPlaces = places(r, w.MaxDown, records.Unready)
+	w.Places, w.LeastPlaces = places(r, w.Claim, records.Unready)
 	return w
 }
 
@@ -102,7 +102,7 @@ func addTakings(takes claims.Names, m *review.Member) {
 
 // places returns how many guests the run could have down at once, and the fewest with which it gets anywhere.
 // Those that earlier runs left down count, as they do in its throttle.
-func places(r *review.Review, maxDown, unready int) (most, least int) {
+func places(r *review.Review, c claims.Claim, unready map[string]bool) (most, least int) {
 	var ours, going, group int
 	for _, it := range r.Items {
 		if it.Down {
@@ -113,7 +113,13 @@ func places(r *review.Review, maxDown, unready int) (most, least int) {
 			group = max(group, 1, len(it.Together))
 		}
 	}
-	down := ours + unready
+	down := ours + len(unready)
+	for address := range unready {
+		isDown := func(it *review.Item) bool { return it.Down && it.Addr.String() == address }
+		if c.Changes.Has(address) && !slices.ContainsFunc(r.Items, isDown) {
+			ours++
+		}
+	}
 	for _, o := range r.Outsiders {
 		if o.Down {
 			down++
@@ -123,8 +129,8 @@ func places(r *review.Review, maxDown, unready int) (most, least int) {
 		going++
 		group = max(group, 1)
 	}
-	if going == 0 { // Other runs no longer see these guests in the journal, and so must see them here.
+	if going == 0 { // Other runs no longer see these guests in the records, and so must see them here.
 		return ours, 0
 	}
-	return max(ours, min(maxDown, down+going)), min(maxDown, down+group)
+	return max(ours, min(c.MaxDown, down+going)), min(c.MaxDown, down+group)
 }

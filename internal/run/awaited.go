@@ -85,13 +85,15 @@ func (a *awaited) wasEarlier(at addr.Instance) bool {
 
 func (a *awaited) restartedEarlier(at addr.Instance) bool { return a.earlier[at.String()].Restarted }
 
-func (a *awaited) restartedCount() (count int) {
-	for _, one := range a.earlier {
+// restarted returns the addresses of the guests that have not answered since an earlier run restarted them.
+func (a *awaited) restarted() map[string]bool {
+	all := map[string]bool{}
+	for address, one := range a.earlier {
 		if one.Restarted {
-			count++
+			all[address] = true
 		}
 	}
-	return count
+	return all
 }
 
 func (a *awaited) add(at addr.Instance, checks string, restarted bool) {

@@ -133,7 +133,7 @@ func (r *run) excuseBusy(others []claim.Held) {
 
 // wishFor returns what the run must claim to apply its review.
 func (r *run) wishFor(evidence fleet.Evidence) claim.Wish {
-	records := fleet.Records{Open: map[string]bool{}, Unready: r.awaited.restartedCount()}
+	records := fleet.Records{Open: map[string]bool{}, Unready: r.awaited.restarted()}
 	for _, op := range r.ledger.Operations() {
 		records.Open[op.Instance()] = true
 	}

@@ -15,18 +15,20 @@ import (
 type basis struct {
 	state      *state.State
 	operations []journal.Operation
+	busy       []string // the addresses that other runs had claimed, whose operations and memos it left out
 }
 
 // rebase makes all that we have read so far the basis of the next plan.
 func (l *Ledger) rebase(ctx context.Context) {
 	l.memos.forget()
-	l.basis = basis{l.State(), l.Operations()}
+	l.basis = basis{state: l.State(), operations: l.Operations()}
 	l.mu.Lock()
 	l.outputsDue = false
 	clear(l.contested)
 	for _, s := range l.others {
 		for address := range s.Changes {
 			l.contested[address] = true
+			l.basis.busy = append(l.basis.busy, address)
 		}
 	}
 	l.mu.Unlock()
@@ -40,7 +42,8 @@ func (l *Ledger) movedSinceBasis(ctx context.Context) bool {
 	return len(l.moved()) > 0 || l.memos.outdated(ctx)
 }
 
-// moved returns the addresses whose managed objects or operations are not those of the basis.
+// moved returns the addresses whose managed objects or operations are not those of the basis, and those that another
+// run has let go of since: that run may have ended with no further write, and left a guest down.
 func (l *Ledger) moved() claim.Names {
 	moved := claim.Names{}
 	for _, e := range l.basis.state.Diff(l.State()) {
@@ -53,6 +56,13 @@ func (l *Ledger) moved() claim.Names {
 		same := func(other journal.Operation) bool { return other.Address == op.Address && other.Time.Equal(op.Time) }
 		if !slices.ContainsFunc(l.basis.operations, same) || !slices.ContainsFunc(now, same) {
 			moved[op.Instance()] = ""
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, address := range l.basis.busy {
+		if !l.isBusy(address) {
+			moved[address] = ""
 		}
 	}
 	return moved
