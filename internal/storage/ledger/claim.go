@@ -4,28 +4,26 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"fleet.vms/internal/claim"
 	"fleet.vms/internal/storage/store"
 )
 
+// mostFreshStarts bounds how often a run plans again rather than wait. Where each of many runs changes one shared
+// thing, it has to stand in line after all.
+const mostFreshStarts = 8
+
 // Sharing reports whether other runs may be going on beside this one.
 func (l *Ledger) Sharing() bool { return l.sharing }
 
 // Claim waits until the run may have what a plan needs, and reports whether that plan still stands. If it does not,
-// the run has its claim all the same, and is to plan again from State and Operations as they are now.
+// the run keeps others from what that plan read, and is to plan again from State and Operations as they are now.
 // A plan that is refused claims nothing if it stands.
 func (l *Ledger) Claim(ctx context.Context, wish claim.Wish, refused bool) (stands bool, err error) {
 	if !l.sharing {
 		return true, nil
 	}
-	pauses := &backoff.ExponentialBackOff{
-		InitialInterval: firstPoll, MaxInterval: longestPoll, Multiplier: 2, RandomizationFactor: 1.0 / 3,
-	}
-	w := wait{ledger: l, deadline: time.Now().Add(l.LockTimeout - l.waited)}
+	w := newWait(l.Options, l.waited)
 	for {
 		if err := l.await(ctx); err != nil {
 			return false, err
@@ -38,9 +36,10 @@ func (l *Ledger) Claim(ctx context.Context, wish claim.Wish, refused bool) (stan
 		case err != nil || obstacle == nil:
 			return stands, err
 		}
-		if err := w.on(ctx, obstacle, pauses.NextBackOff()); err != nil {
+		if err := w.on(ctx, obstacle); err != nil {
 			return false, err
 		}
+		l.waited = w.spent()
 	}
 }
 
@@ -52,12 +51,20 @@ func (l *Ledger) tryClaim(
 	l.deriveOutsideTurn(ctx)
 	err = l.inTurn(ctx, func(ctx context.Context) error {
 		var granted claim.Claim
-		if granted, obstacle = wish.Grant(l.Others()); obstacle != nil {
+		granted, obstacle = wish.Grant(l.Others())
+		outdated := obstacle != nil && l.freshStarts < mostFreshStarts && l.readsMoved(wish)
+		if outdated { // The next plan may not need what this one waits for: another run has fetched its image, say.
+			granted, obstacle = claim.Wish{Reads: wish.Reads}.Grant(l.Others())
+		}
+		if obstacle != nil {
 			return l.rise(ctx) // One that waits holds nothing, so no two wait for each other.
+		}
+		if outdated {
+			l.freshStarts++
 		}
 		own := l.own()
 		moved := l.movedSinceBasis(ctx)
-		stands = !waited && (!moved || own.Covers(wish) && !l.readsMoved(wish))
+		stands = !waited && !outdated && (!moved || own.Covers(wish) && !l.readsMoved(wish))
 		switch {
 		case stands && refused:
 			return l.rise(ctx)

@@ -108,6 +108,7 @@ func (l *Ledger) takeIn(theirs *state.State, seats []seat) {
 			l.contested[address] = true
 		}
 	}
+	l.contestUnsaved()
 	if theirs != nil || slices.ContainsFunc(ours, l.isContested) {
 		l.current = l.saved.Clone()
 		l.current.Apply(slices.DeleteFunc(ours, l.isContested)...)
@@ -116,6 +117,21 @@ func (l *Ledger) takeIn(theirs *state.State, seats []seat) {
 	before := l.current.Clone()
 	l.replay(l.current, l.leftOutcomes(false))
 	l.announceRecovered(before.Diff(l.current))
+}
+
+// contestUnsaved marks where another run has left an outcome that is new to us. That run may have come and died
+// between two of our turns, and its outcome would not be replayed over what we have read. It is called with mu held.
+func (l *Ledger) contestUnsaved() {
+	for _, o := range l.journal.Outcomes() {
+		if l.replayed[o.ID] || l.journal.Noted(o) {
+			continue
+		}
+		for _, c := range o.Changes {
+			if address := c.Edit.Addr.String(); !l.seat.Changes.Has(address) {
+				l.contested[address] = true
+			}
+		}
+	}
 }
 
 // leftOutcomes returns those that are ours to replay, and notes that we do: not those of a run that lives. Unless

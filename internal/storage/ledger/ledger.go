@@ -24,7 +24,9 @@
 //
 //  10. Only the run that has claimed an address changes it, replays its outcomes or finishes its operations.
 //  11. What is written whole, such as the state, is read again, merged and written within one turn.
-//  12. A plan is applied only if no other run wrote since it began, or if its claim was held all that time.
+//  12. A plan is applied only if no other run wrote or ended since it began, or if its claim was held all that time.
+//  13. A run that takes the whole lock waits for all claims, those that outlast their run's share included.
+//     One that would change the state's key takes the whole lock.
 //
 // A record is a named list of entries. An entry is one line of JSON with a format number, sealed as the
 // state is. A format that is newer than ours refuses the run. The records, whose names must not change:
@@ -43,7 +45,6 @@ package ledger
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -106,9 +107,10 @@ type Ledger struct {
 	found        *state.State    // likewise: the stored state as it was last read
 	changedState bool            // likewise: this run has saved more than a refresh
 	staleJournal bool            // likewise: the journal was spilled, or has another key than the state
-	key          store.Key       // likewise: that of our claim; 0 until we have had one
+	key          store.Key       // likewise: that of our claim; 0 while we have none
 	deadSeats    []store.Key     // likewise: those of the claims whose runs have ended
 	basis        basis           // likewise
+	freshStarts  int             // likewise: how often a plan was given up in place of a wait
 	told         map[string]bool // likewise: what we have said was recovered
 
 	mu             sync.Mutex
@@ -141,46 +143,6 @@ type Ledger struct {
 	closeErr  error
 	closeLast []journal.Operation
 	lingers   bool // its claim outlasts Close
-}
-
-// Open waits for the lock, reads the state, and merges in what a run that died
-// had recorded. Cancelling ctx later ends the ledger's waits, but not its writes.
-func Open(ctx context.Context, o Options) (*Ledger, error) {
-	l, err := connect(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	l.journal = journal.New(journalLog{l}, l.Who)
-	if err := l.load(ctx); err != nil {
-		l.records.close(ctx)
-		return nil, err
-	}
-	if !l.ReadOnly {
-		ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
-		l.stopped = make(chan struct{})
-		go l.saveLoop(ctx)
-	}
-	return l, nil
-}
-
-// connect returns a ledger whose store is open, and which has read nothing yet.
-func connect(ctx context.Context, o Options) (*Ledger, error) {
-	l := &Ledger{
-		Options: o.withDefaults(), run: rand.Text(), interrupted: ctx.Done(),
-		changed: make(chan struct{}), wake: make(chan struct{}, 1), contested: map[string]bool{},
-		told: map[string]bool{},
-	}
-	l.memos.ledger = l
-	began := time.Now()
-	s, err := store.Open(ctx, l.Location, l.access(), l.LockTimeout, l.Progress)
-	if err != nil {
-		return nil, err
-	}
-	l.records = newRecordStore(l.Options, s)
-	l.lasting, _ = s.(store.Lasting)
-	l.sharing = store.AsShared(s) != nil
-	l.waited = time.Since(began)
-	return l, nil
 }
 
 func (o Options) withDefaults() Options {

@@ -39,6 +39,9 @@ func (l *Ledger) load(ctx context.Context) error {
 		}
 		l.saved, l.stored.damaged, l.stored.damage = state.New(), data, err
 	}
+	if l.sharing && !l.ReadOnly && l.stored.fallback {
+		return errChangesKey
+	}
 	l.found, l.current = l.saved, l.saved.Clone()
 	if l.sharing { // The key is derived by now, so this turn is short.
 		l.deriveOutsideTurn(ctx)

@@ -13,7 +13,7 @@ import (
 // It leaves the journal alone, which may be under an older key, or for its owner's eyes only.
 func Peek(ctx context.Context, o Options) (*state.State, error) {
 	o.NoLock = true
-	l, err := connect(ctx, o)
+	l, err := connect(ctx, o, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/storage/store"
@@ -20,8 +21,9 @@ import (
 // recordStore lets goroutines take turns at the store, and keeps a record on this
 // machine when it can't lie beside the state. It handles sealed bytes alone.
 type recordStore struct {
-	local store.Folder // "" if there is no lasting folder
-	warn  func(*fault.Fault)
+	local    store.Folder // "" if there is no lasting folder
+	warn     func(*fault.Fault)
+	progress func(string)
 
 	mu      sync.Mutex
 	store   store.Store // nil while there is no connection
@@ -33,13 +35,15 @@ type recordStore struct {
 	shared     store.Shared // the store, if other runs share its lock
 	takesTurns bool
 	hasTurn    bool
+	turnWait   time.Duration      // how long a run that holds no key waits for a turn
 	turnUsers  int                // how many calls of inTurn are under way
 	keys       map[store.Key]bool // those that we hold
 }
 
 func newRecordStore(o Options, s store.Store) *recordStore {
 	rs := &recordStore{
-		store: s, warn: o.Warn, shared: store.AsShared(s), takesTurns: !o.ReadOnly, keys: map[store.Key]bool{},
+		store: s, warn: o.Warn, progress: o.Progress, shared: store.AsShared(s), keys: map[store.Key]bool{},
+		takesTurns: !o.ReadOnly, turnWait: max(o.LockTimeout, leastTurnWait),
 	}
 	if o.LocalDir != "" {
 		sum := sha256.Sum256([]byte(o.Location.String()))

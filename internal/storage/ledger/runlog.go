@@ -95,7 +95,7 @@ func (l *Ledger) PutLogLate(ctx context.Context, name string, text []byte) (kept
 func putLogAlone(ctx context.Context, o Options, name string, record logRecord) error {
 	o.LockTimeout = lateLockWait
 	o.Progress, o.Warn = nil, nil
-	l, err := connect(ctx, o)
+	l, err := connect(ctx, o, 0)
 	if err != nil {
 		return err
 	}

@@ -104,6 +104,8 @@ func (l *Ledger) rise(ctx context.Context) error {
 		return err
 	}
 	l.setSeat(seat{})
+	l.records.free(ctx, l.key) // Who holds a key passes for a holder, and this run may go on to wait.
+	l.key = 0
 	return nil
 }
 

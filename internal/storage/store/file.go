@@ -70,9 +70,10 @@ type fileStore struct {
 	halfway  bool     // a write of ours failed after it had begun
 	note     holder
 
-	shared bool
-	keys   *os.File // nil until it is needed
-	tidied sync.Once
+	shared   bool
+	keys     *os.File // nil until it is needed
+	keysHeld int
+	tidied   sync.Once
 }
 
 func (s *fileStore) failed(verb string, err error) error {
@@ -245,7 +246,7 @@ func (s *fileStore) Close(ctx context.Context) {
 	s.Unlock(ctx)
 	if s.keys != nil {
 		_ = s.keys.Close() // Nothing is written to it.
-		s.keys = nil
+		s.keys, s.keysHeld = nil, 0
 	}
 }
 

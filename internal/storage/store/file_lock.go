@@ -23,7 +23,13 @@ type holder struct {
 	Path      string
 }
 
-const ourName = "fleet-vms"
+const (
+	ourName = "fleet-vms"
+
+	// A holder's operation, in OpenTofu's words.
+	planning = "OperationTypePlan"
+	applying = "OperationTypeApply"
+)
 
 func holderPath(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+strings.TrimPrefix(filepath.Base(path), ".")+".lock.info")
@@ -31,9 +37,9 @@ func holderPath(path string) string {
 
 // lock takes a write lock on the whole file, or a share of the lock, with fcntl. OpenTofu would not notice flock.
 func (s *fileStore) lock(access Access) error {
-	flags, operation := os.O_RDWR, "OperationTypePlan"
+	flags, operation := os.O_RDWR, planning
 	if !access.ReadOnly {
-		flags, operation = os.O_RDWR|os.O_CREATE, "OperationTypeApply"
+		flags, operation = os.O_RDWR|os.O_CREATE, applying
 		if err := makeFolder(filepath.Dir(s.path)); err != nil {
 			return err
 		}

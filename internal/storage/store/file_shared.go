@@ -54,12 +54,18 @@ func (s *fileStore) share(file *os.File) (bool, error) {
 }
 
 // keepNote puts our name beside the state, unless another run's is there and that run still holds the lock.
+// One that holds a key goes before one that does not, which may only be waiting for it.
 func (s *fileStore) keepNote() {
-	id := readNote(s.path).ID
-	if id == s.note.ID {
+	s.note.Operation = planning
+	if s.keysHeld > 0 {
+		s.note.Operation = applying
+	}
+	there := readNote(s.path)
+	if there.ID == s.note.ID && there.Operation == s.note.Operation {
 		return
 	}
-	if at, err := strconv.ParseInt(id, 10, 32); err == nil {
+	goesFirst := there.ID == s.note.ID || s.note.Operation == applying && there.Operation != applying
+	if at, err := strconv.ParseInt(there.ID, 10, 32); err == nil && !goesFirst {
 		if lives, _ := isWriteLocked(s.file, at); lives { // In doubt, our own name is as good.
 			return
 		}
@@ -71,19 +77,25 @@ func (s *fileStore) TakeTurn(ctx context.Context) error {
 	if err := s.checkFile(); err != nil {
 		return err
 	}
-	errTaken := errors.New("another run has not ended its turn")
 	try := func() (bool, error) {
 		locked, err := lockBytes(s.file, unix.F_WRLCK, turnByte, 1)
-		if err == nil && !locked {
-			return false, errTaken
+		switch {
+		case err != nil:
+			return false, backoff.Permanent(fmt.Errorf("%w: taking a turn at %s: %w", ErrLost, s.path, err))
+		case !locked:
+			return false, anotherRun()
 		}
-		return locked, backoff.Permanent(err)
+		return true, nil
 	}
 	pauses := &backoff.ExponentialBackOff{
 		InitialInterval: time.Millisecond, MaxInterval: 20 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5,
 	}
-	if _, err := backoff.Retry(ctx, try, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(callTimeout)); err != nil {
-		return fmt.Errorf("%w: waiting for a turn at %s: %w", ErrLost, s.path, err)
+	_, err := backoff.Retry(ctx, try, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(turnPatience))
+	if err != nil && ctx.Err() != nil {
+		return anotherRun()
+	}
+	if err != nil {
+		return err
 	}
 	s.tidied.Do(s.removeLeftovers)
 	return nil
@@ -123,12 +135,16 @@ func (s *fileStore) Hold(_ context.Context, key Key) (bool, error) {
 	if err != nil {
 		return false, s.failed("shared", err)
 	}
+	if locked {
+		s.keysHeld++
+	}
 	return locked, nil
 }
 
 func (s *fileStore) Free(_ context.Context, key Key) {
 	if s.keys != nil {
 		_, _ = lockBytes(s.keys, unix.F_UNLCK, int64(key), 1) // If it stays, it ends with us.
+		s.keysHeld--
 	}
 }
 

@@ -58,8 +58,10 @@ LEFT JOIN pg_class records ON records.relnamespace = n.oid AND records.relname =
 	return s.hasStates, err
 }
 
+func (s *pgStore) hasTables() bool { return s.hasStates && s.hasRecords }
+
 func (s *pgStore) Read(ctx context.Context) ([]byte, error) {
-	if s.readOnly && !s.hasRecords && s.wasRead { // Without the lock, another may have made the tables since.
+	if s.readOnly && !s.hasTables() && s.wasRead { // Without the lock, another may have made the tables since.
 		if _, err := s.survey(ctx); err != nil {
 			return nil, err
 		}
@@ -242,6 +244,8 @@ const (
 	uniqueViolation       = "23505"
 	insufficientPrivilege = "42501"
 	duplicateTable        = "42P07"
+	lockNotAvailable      = "55P03"
+	queryCanceled         = "57014"
 )
 
 func hasCode(err error, code string) bool {

@@ -138,19 +138,25 @@ func applicationName(who string, since time.Time) string {
 // findHolder returns a session that holds any of the keys, or nil. With sole, one that shares does not count.
 // Otherwise the oldest that has claimed something goes first, since the others may only be waiting for it.
 func (s *pgStore) findHolder(ctx context.Context, sole bool, keys ...int64) *HeldError {
-	const query = `
+	const condition = `a.application_name IS DISTINCT FROM $3::text
+  AND (l.objsubid = 1 AND (l.classid::bigint << 32 | l.objid::bigint) = ANY ($1::bigint[])
+         AND (l.mode = 'ExclusiveLock' OR NOT $2::boolean)
+       OR l.objsubid = 2 AND l.classid::bigint = $4::int AND l.objid::bigint > 0 AND NOT $2::boolean)`
+	return s.firstHolder(ctx, condition, keys, sole, waiterName, s.keySpace())
+}
+
+// firstHolder returns another session a with an advisory lock l that meets a condition, or nil.
+func (s *pgStore) firstHolder(ctx context.Context, condition string, args ...any) *HeldError {
+	query := `
 SELECT a.pid, coalesce(a.application_name, ''), coalesce(a.usename::text, ''), coalesce(host(a.client_addr), ''),
        coalesce(extract(epoch FROM a.backend_start)::bigint, 0)
 FROM pg_locks l JOIN pg_stat_activity a USING (pid)
-WHERE l.locktype = 'advisory' AND l.granted AND a.datname = current_database()
-  AND a.pid <> pg_backend_pid() AND a.application_name IS DISTINCT FROM $3::text
-  AND (l.objsubid = 1 AND (l.classid::bigint << 32 | l.objid::bigint) = ANY ($1::bigint[])
-         AND (l.mode = 'ExclusiveLock' OR NOT $2::boolean)
-       OR l.objsubid = 2 AND l.classid::bigint = $4::int AND l.objid::bigint > 0 AND NOT $2::boolean)
+WHERE l.locktype = 'advisory' AND l.granted AND a.datname = current_database() AND a.pid <> pg_backend_pid()
+  AND ` + condition + `
 ORDER BY l.objsubid = 1 AND l.mode = 'ExclusiveLock' DESC, l.objsubid DESC, a.backend_start LIMIT 1`
 	var pid, since int64
 	var application, role, address string
-	if s.row(ctx, query, []any{keys, sole, waiterName, s.keySpace()}, &pid, &application, &role, &address, &since) != nil {
+	if s.row(ctx, query, args, &pid, &application, &role, &address, &since) != nil {
 		return nil // It may just have left.
 	}
 	who := "tofu or another client"

@@ -1,8 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"hash/fnv"
+
+	"fleet.vms/internal/fault"
 )
 
 // Runs that share a state hold OpenTofu's locks in shared mode. The turn and the keys are advisory locks of
@@ -27,16 +31,35 @@ func (s *pgStore) canShare() bool {
 }
 
 func (s *pgStore) TakeTurn(ctx context.Context) error {
-	// The role's own limits are for statements that hang, and this one is meant to wait.
-	const query = `SELECT pg_advisory_lock($1::int, $2::int) FROM (SELECT set_config('lock_timeout', '0', true)) AS first`
-	if err := s.row(ctx, query, []any{s.keySpace(), turnKey}, nil); err != nil {
+	const query = `SELECT pg_advisory_lock($1::int, $2::int) FROM (SELECT set_config('lock_timeout', $3, true)) AS first`
+	err := s.row(ctx, query, []any{s.keySpace(), turnKey, fmt.Sprint(turnPatience.Milliseconds())}, nil)
+	if hasCode(err, lockNotAvailable) || hasCode(err, queryCanceled) { // The role's statement_timeout may be shorter.
+		s.EndTurn(ctx) // A lock that is granted just as its wait ends is kept.
+		return cmp.Or(s.turnHolder(ctx), anotherRun())
+	}
+	if err != nil || s.hasTables() && !s.recordsDenied {
 		return err
 	}
-	if s.hasRecords {
-		return nil
+	if _, err = s.survey(ctx); err == nil && !s.canShare() { // Another run may have made the tables.
+		err = s.shutOut()
 	}
-	_, err := s.survey(ctx) // Another run may have made the tables.
+	if err != nil {
+		s.EndTurn(ctx)
+	}
 	return err
+}
+
+// shutOut is for a run that shares the lock, and would neither see the claims of others nor show its own.
+func (s *pgStore) shutOut() error {
+	return permanent(fault.New(fault.State, "The state's records can't be shared",
+		"Since this run began, the role %s has no right to the table %s.%s, which another role may just have made.",
+		s.config.User, s.schema, recordsTable).
+		Then("Run again. To run side by side, grant this role SELECT, INSERT and DELETE on that table."))
+}
+
+func (s *pgStore) turnHolder(ctx context.Context) *HeldError {
+	const condition = `l.objsubid = 2 AND l.classid::bigint = $1::int AND l.objid::bigint = $2::int`
+	return s.firstHolder(ctx, condition, s.keySpace(), turnKey)
 }
 
 func (s *pgStore) EndTurn(ctx context.Context) { s.Free(ctx, turnKey) }

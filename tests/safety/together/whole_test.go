@@ -1,0 +1,45 @@
+package together_test
+
+import (
+	"testing"
+
+	"fleet.vms/tests/kit/testkit"
+)
+
+func TestTheWholeStateWaitsForARunThatHasUnlocked(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		f := madeFleet(t, options, "a")
+		ready, heal := sickly(t)
+		a := f.StartApply("a", ready, "--who=ada")
+		a.WaitFor("Waiting up to")
+		f.Tofu(testkit.TofuVersions[0]).Run("plan", "-refresh=false", "-lock-timeout=1m") // So it has unlocked.
+		f.CLI("state", "rekey", "--lock-timeout=0", "--json").Refused("The state is locked", "held by ada")
+		newOnly, both := testkit.NextEncryption()
+		f.Env["TF_ENCRYPTION"] = both
+		rekey := f.Start("state", "rekey")
+		rekey.WaitFor("held by ada")
+		heal()
+		a.Wait().OK()
+		rekey.Wait().OK()
+		f.Env["TF_ENCRYPTION"] = newOnly
+		f.Apply("a", ready).Unchanged()
+	})
+}
+
+// Its first write would leave the others unable to read the state, in the middle of their changes.
+func TestARunWithANewPassphraseWaitsForAll(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		f := madeFleet(t, options, "a")
+		f.AddVM("new")
+		held := holdStarts(t, f, "a")
+		a := f.StartApply("a", "--who=ada", "--lock-timeout=5s")
+		a.Reaches(held.reached["a"])
+		_, f.Env["TF_ENCRYPTION"] = testkit.NextEncryption()
+		early := f.Apply("new", "--lock-timeout=0")
+		held.release["a"]()
+		a.Wait().OK()
+		early.Refused("The state is locked", "held by ada")
+		f.Apply("new").OK()
+		f.Apply("a", "new").Unchanged()
+	})
+}
