@@ -51,10 +51,10 @@ func (l *Ledger) tryClaim(
 	l.deriveOutsideTurn(ctx)
 	err = l.inTurn(ctx, func(ctx context.Context) error {
 		var granted claim.Claim
-		granted, obstacle = wish.Grant(l.Others())
+		granted, obstacle = l.grant(wish)
 		outdated := obstacle != nil && l.freshStarts < mostFreshStarts && l.readsMoved(wish)
 		if outdated { // The next plan may not need what this one waits for: another run has fetched its image, say.
-			granted, obstacle = claim.Wish{Reads: wish.Reads}.Grant(l.Others())
+			granted, obstacle = l.grant(claim.Wish{Reads: wish.Reads})
 		}
 		if obstacle != nil {
 			return l.rise(ctx) // One that waits holds nothing, so no two wait for each other.
@@ -85,6 +85,18 @@ func (l *Ledger) tryClaim(
 		return l.shareLocalJournal(ctx, granted)
 	})
 	return stands, obstacle, err
+}
+
+// grant also waits for a run that could not read what we write. Open sees to that only once there is a state.
+func (l *Ledger) grant(wish claim.Wish) (claim.Claim, *claim.Obstacle) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, other := range l.others {
+		if other.fallback {
+			return claim.Claim{}, &claim.Obstacle{What: "the state's old key", Holder: other.Held}
+		}
+	}
+	return wish.Grant(claimsOf(l.others))
 }
 
 // withReads also keeps all that the plan looks at as it is, so that the next plan stands.

@@ -255,28 +255,28 @@ func (l *Ledger) getRecord(ctx context.Context, name string, into any) error {
 	return err
 }
 
-// openRecord also reports whether the record is sealed with the key that we seal with.
-func (l *Ledger) openRecord(ctx context.Context, name string, into any) (current bool, err error) {
+// openRecord also reports how the record was sealed.
+func (l *Ledger) openRecord(ctx context.Context, name string, into any) (seal.Opened, error) {
 	entries, err := l.records.load(ctx, name)
 	if err != nil {
-		return false, err
+		return seal.Opened{}, err
 	}
 	if len(entries) == 0 {
 		f := fault.New(fault.State, "Unreadable record", "The record %s is empty, or was just removed.", name)
 		f.Cause = errRemoved
-		return false, f
+		return seal.Opened{}, f
 	}
 	e := entries[len(entries)-1]
 	opened, err := l.Seal.Open(e.data, "The record in "+e.where)
 	if err != nil {
-		return false, err
+		return seal.Opened{}, err
 	}
 	var head recordHead
 	known := json.Unmarshal(opened.Plain, &head) == nil && head.Format == recordFormat
 	if !known || json.Unmarshal(opened.Plain, into) != nil {
-		return false, fault.New(fault.State, "Unreadable record",
+		return seal.Opened{}, fault.New(fault.State, "Unreadable record",
 			"The record in %s is not in format %d.", e.where, recordFormat).
 			Then("If a newer fleet.vms wrote it, use that.")
 	}
-	return opened.Current, nil
+	return opened, nil
 }

@@ -55,9 +55,9 @@ func (m *Memos) read(ctx context.Context) (byKey, error) {
 		return stored, nil
 	}
 	var record memosRecord
-	current, err := m.ledger.openRecord(ctx, memosName, &record)
+	opened, err := m.ledger.openRecord(ctx, memosName, &record)
 	maps.Copy(stored, record.Memos)
-	m.stale = !current
+	m.stale = !opened.Current
 	return stored, err
 }
 

@@ -24,7 +24,8 @@ type seat struct {
 	Run    string `json:"run"`    // as in the journal's batches
 	Serial uint64 `json:"serial"` // the state's, when the run first claimed anything
 
-	key store.Key
+	key      store.Key
+	fallback bool // it is sealed by a fallback method of ours, so its run may not have our key
 }
 
 func seatName(key store.Key) string { return fmt.Sprint(seatPrefix, key) }
@@ -53,7 +54,8 @@ func (l *Ledger) readSeats(ctx context.Context) ([]seat, error) {
 	var seats []seat
 	for _, key := range living {
 		one := seat{key: key}
-		if err := l.getRecord(ctx, seatName(key), &one); err == nil {
+		if opened, err := l.openRecord(ctx, seatName(key), &one); err == nil {
+			one.fallback = opened.Fallback
 			one.Who = store.Printable(one.Who)
 			seats = append(seats, one)
 		} else if !isRemoved(err) { // A run removes its own without a turn.

@@ -29,17 +29,19 @@ func TestTheWholeStateWaitsForARunThatHasUnlocked(t *testing.T) {
 // Its first write would leave the others unable to read the state, in the middle of their changes.
 func TestARunWithANewPassphraseWaitsForAll(t *testing.T) {
 	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
-		f := madeFleet(t, options, "a")
-		f.AddVM("new")
-		held := holdStarts(t, f, "a")
-		a := f.StartApply("a", "--who=ada", "--lock-timeout=5s")
-		a.Reaches(held.reached["a"])
-		_, f.Env["TF_ENCRYPTION"] = testkit.NextEncryption()
-		early := f.Apply("new", "--lock-timeout=0")
-		held.release["a"]()
-		a.Wait().OK()
-		early.Refused("The state is locked", "held by ada")
+		f := newFleet(t, options, "first", "second", "new")
+		_, changing := testkit.NextEncryption()
+		held := holdStarts(t, f, "first", "second")
+		for _, name := range []string{"first", "second"} { // with no state yet, and with one
+			f.Env["TF_ENCRYPTION"] = testkit.Encryption
+			old := f.StartApply(name, "--who=ada")
+			old.Reaches(held.reached[name])
+			f.Env["TF_ENCRYPTION"] = changing
+			f.Apply("new", "--lock-timeout=0").Refused("The state is locked", "held by ada")
+			held.release[name]()
+			old.Wait().OK()
+		}
 		f.Apply("new").OK()
-		f.Apply("a", "new").Unchanged()
+		f.Apply("--all").Unchanged()
 	})
 }
