@@ -86,14 +86,14 @@ func (a *app) root() *cobra.Command {
 		Short: "Plan and apply a fleet's Proxmox VMs from an OpenTofu configuration",
 		Long: `Plan and apply a fleet's Proxmox VMs from an OpenTofu configuration, without tofu.
 
-Secrets come from the environment: TF_ENCRYPTION, TF_VAR_*, PG_CONN_STR, AWS_* and TF_HTTP_*.
+Secrets come from the environment: TF_ENCRYPTION, PROXMOX_VE_*, TF_VAR_*, PG_CONN_STR, AWS_* and TF_HTTP_*.
 A flag whose help names a FLEET_VMS_* variable takes its default from there, or else from
 fleet-vms.yml in the current folder.
 
 Exit codes:
   0   done; for a plan, there is nothing to change
-  1   refused or failed
-  2   the plan has changes, or there is drift
+  1   refused, failed or interrupted
+  2   a plan or a check has changes, or there is drift
   3   some VMs failed, and the others went on
   64  the command line is wrong
   70  an internal error`,

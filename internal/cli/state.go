@@ -66,7 +66,7 @@ func migrateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate --to local|pg|s3|http",
 		Short: "Move the state to another backend",
-		Long: `Move the state, its journal and its history to another backend.
+		Long: `Move the state, its journal, its history and its log to another backend.
 
 The source is the backend that runs use or, if that is already the destination, the one that they used
 before. Each --backend-config goes to the one of the two that has such a setting. If both are of one kind,
@@ -155,7 +155,7 @@ func rekeyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rekey",
 		Short: "Seal the state and its records with a new key",
-		Long: `Seal the state, its journal and its history anew, with the first method and a new salt.
+		Long: `Seal the state, its journal, its history and its log anew, with the first method and a new salt.
 
 To change the passphrase, add a key provider and a method under new names to TF_ENCRYPTION, make
 the old method the fallback, and run this. After that the old ones can go.`,

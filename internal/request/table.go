@@ -279,7 +279,7 @@ func (req *Request) table() []Option {
 		{
 			Name: "max_down", For: runs, Field: &req.MaxDown, Default: 1, FromEnv: true,
 			Help:   "how many running VMs may be down at once",
-			Doc:    []string{"How many running VMs may be down at once."},
+			Doc:    []string{"How many running VMs may be down at once, counting those of other runs on this state."},
 			Manual: "How many guests a [roll](rolling.md) may take down at once.",
 		},
 		{

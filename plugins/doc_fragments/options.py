@@ -194,7 +194,7 @@ options:
     elements: raw
   max_down:
     description:
-      - How many running VMs may be down at once.
+      - How many running VMs may be down at once, counting those of other runs on this state.
     type: int
     default: 1
   last:

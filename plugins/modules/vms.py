@@ -18,7 +18,7 @@ extends_documentation_fragment:
   - fleet.vms.options.notes
 attributes:
   check_mode:
-    description: Plans, runs every guard, and writes nothing.
+    description: Plans, runs every guard, and writes nothing. On a file or PostgreSQL, it waits for no other run.
     support: full
   diff_mode:
     description: Shows every difference on a line of its own, with its source and its impact.
@@ -62,7 +62,7 @@ changes:
     impact:
       description: The worst that it does to the running VM.
       type: str
-      choices: [none, live, start, migrate, restart, stop, detach, create, replace, destroy, unknown]
+      choices: [none, live, start, migrate, restart, stop, detach, create, rebuild, replace, destroy, unknown]
     reasons:
       description: Why it has that impact, a phrase for each reason. None is left out.
       type: list
@@ -84,7 +84,7 @@ changes:
         impact:
           description: What this difference alone does to the running VM.
           type: str
-          choices: [none, live, start, migrate, restart, stop, detach, create, replace, destroy, unknown]
+          choices: [none, live, start, migrate, restart, stop, detach, create, rebuild, replace, destroy, unknown]
         source:
           description: V(drift) if Proxmox differs from the state and the change puts that back, else V(edit).
           type: str
@@ -101,6 +101,19 @@ changes:
       description: Its guest did not answer O(ready) afterwards.
       returned: if so
       type: bool
+    notes:
+      description: What else the plan says of it, such as the volumes that it erases.
+      returned: if there are any
+      type: list
+      elements: str
+    needed_by:
+      description: The address that drew it into the plan.
+      returned: if it is not a target itself
+      type: str
+    busy:
+      description: Who is changing it at this moment, so that its plan is out of date.
+      returned: in check mode, if another run is changing it
+      type: str
 missing_consents:
   description: The consents that the plan needs and lacks, each as O(allow) takes it.
   returned: if it was refused for their lack

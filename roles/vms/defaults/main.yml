@@ -87,7 +87,7 @@ vms_restart: allow
 # Rules that refuse a plan, each with a condition and a message.
 vms_rules: []
 
-# How many running VMs may be down at once.
+# How many running VMs may be down at once, counting those of other runs on this state.
 vms_max_down: 1
 
 # VMs that hold the control node or the state database, besides those that the run finds. They are changed last.

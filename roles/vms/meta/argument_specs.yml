@@ -177,7 +177,7 @@ argument_specs:
         elements: raw
       vms_max_down:
         description:
-          - How many running VMs may be down at once.
+          - How many running VMs may be down at once, counting those of other runs on this state.
         type: int
         default: 1
       vms_last:
