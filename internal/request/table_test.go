@@ -40,7 +40,7 @@ func TestEachFieldHasARow(t *testing.T) {
 	// A way in fills these itself, from what it knows of the play or of the command.
 	notOptions := []string{
 		"NoInventory", "CommandLine", "Serial", "Play", "MoreBatches", "Batches", "InventoryDirs", "Check", "StateOp",
-		"ProjectFile",
+		"ProjectFile", "OnlyDrift",
 	}
 	req := new(Request)
 	for field, value := range reflect.ValueOf(req).Elem().Fields() {
