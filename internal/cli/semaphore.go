@@ -36,7 +36,7 @@ func semaphoreInit(a *app) *cobra.Command {
 		Long: `Write the project file, the playbooks and the pinned collection into a repo.
 
 If the repo has a fleet-vms.yml, that becomes the inventory, so that Semaphore runs with its settings.
-The secrets to copy and semaphore_vm are filled in from it too.`,
+The secrets to copy are filled in from it too, and its last makes semaphore_vm needless.`,
 		Example: `  fleet-vms semaphore init --tarball ~/fleet-vms-VERSION.tar.gz
   fleet-vms semaphore init ../playbooks --tarball https://example.com/fleet-vms-VERSION.tar.gz`,
 		Args: cobra.MaximumNArgs(1),

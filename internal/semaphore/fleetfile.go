@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,6 +34,7 @@ type fleetFile struct {
 	repo, name string
 	req        request.Request // has no default but that of env
 	root       *config.Module  // nil unless the configuration is on disk, and can be read
+	hasLast    bool
 }
 
 // readFleetFile returns nil if the repo has none.
@@ -58,6 +60,7 @@ func readFleetFile(repo string) (*fleetFile, error) {
 		return !slices.Contains(takenSettings, o.Name) || file.NeedsAnsible(o.Name)
 	})
 	f.root = f.readRoot()
+	f.hasLast = len(f.req.Last) > 0 || file.NeedsAnsible("last")
 	return f, err
 }
 
@@ -122,12 +125,15 @@ func (f *fleetFile) logins() (names []string) {
 	return names
 }
 
+var blankVM = regexp.MustCompile(`(?m)^semaphore_vm: "".*$`)
+
 // fillIn returns Semaphore's project file without the blanks that this file can fill.
 func (f *fleetFile) fillIn(project string) string {
 	const usualPath = `  path: ""  # within its repo; opentofu/prod.tfvars lies beside it`
 	project = strings.Replace(project, usualPath, "  path: "+f.name+"  # it gives the hosts, and the role's settings", 1)
-	if len(f.req.Last) > 0 {
-		project = strings.Replace(project, `semaphore_vm: ""`, "semaphore_vm: "+jsonText(f.req.Last), 1)
+	if f.hasLast { // A copy would override it, and so hide each later edit from Semaphore.
+		project = blankVM.ReplaceAllLiteralString(project,
+			"semaphore_vm: []  # last in "+f.name+" holds, and must name the VM that Semaphore lives on")
 	}
 	head, rest, _ := strings.Cut(project, "\nsecrets:\n")
 	_, tail, _ := strings.Cut(rest, "\n\n")

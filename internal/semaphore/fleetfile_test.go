@@ -20,11 +20,11 @@ module "far" { source = "example.com/some/module/proxmox" }`
 	for name, c := range map[string]struct{ settings, main, want, warning string }{
 		"as init writes it": {
 			head + "config_dir: opentofu\nvar_file: none", encrypted,
-			"fleet-vms.yml [] [TF_ENCRYPTION PROXMOX_VE_API_TOKEN]", "state migrate --to pg",
+			"fleet-vms.yml blank [TF_ENCRYPTION PROXMOX_VE_API_TOKEN]", "state migrate --to pg",
 		},
 		"migrated": {
 			head + "config_dir: opentofu\nbackend: pg\nlast: sem01, db\nrequired_env: [PG_CONN_STR, MORE]", encrypted,
-			"fleet-vms.yml [sem01 db] [TF_ENCRYPTION PROXMOX_VE_API_TOKEN PG_CONN_STR MORE]", "",
+			"fleet-vms.yml [] [TF_ENCRYPTION PROXMOX_VE_API_TOKEN PG_CONN_STR MORE]", "",
 		},
 		"declared backend": {
 			head + "config_dir: opentofu\nlast: '{{ groups.db }}'", onS3,
@@ -32,9 +32,9 @@ module "far" { source = "example.com/some/module/proxmox" }`
 		},
 		"starter": {
 			head + "starter: true\nvar_file: ../prod.tfvars", "",
-			"fleet-vms.yml [] [TF_ENCRYPTION TF_VAR_server_api_tokens PG_CONN_STR]", "outside the repo",
+			"fleet-vms.yml blank [TF_ENCRYPTION TF_VAR_server_api_tokens PG_CONN_STR]", "outside the repo",
 		},
-		"a playbook": {"- hosts: all", "", " [] [TF_ENCRYPTION TF_VAR_server_api_tokens PG_CONN_STR]", ""},
+		"a playbook": {"- hosts: all", "", " blank [TF_ENCRYPTION TF_VAR_server_api_tokens PG_CONN_STR]", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			repo := t.TempDir()
@@ -49,7 +49,11 @@ module "far" { source = "example.com/some/module/proxmox" }`
 				t.Fatal(err)
 			}
 			f, _ := Load(filepath.Join(repo, FileName)) // It still has blanks.
-			if got := fmt.Sprint(f.Inventory.Path, " ", f.SemaphoreVM, f.Secrets); got != c.want {
+			vm := fmt.Sprint(f.SemaphoreVM)
+			if f.SemaphoreVM == nil {
+				vm = "blank"
+			}
+			if got := fmt.Sprint(f.Inventory.Path, " ", vm, " ", f.Secrets); got != c.want {
 				t.Errorf("got %s, want %s", got, c.want)
 			}
 			if !strings.Contains(warned, c.warning) || (warned == "") != (c.warning == "") {
