@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"fleet.vms/internal/review"
@@ -65,6 +66,7 @@ func (m *Masker) Drift(d *Drift) {
 		why := strings.Join(strings.Fields(one.Why), " ")
 		d.Table = append(d.Table, Visible(m.Text(cmp.Or(one.VM, one.Address)+"  not checked: "+why)))
 	}
+	d.Table = slices.Compact(d.Table) // All that a guest has may fail for one reason.
 }
 
 func (d Deviation) text() string {
@@ -88,8 +90,12 @@ func (d *Drift) Summary() string {
 	if len(d.Found) > 0 {
 		text = fmt.Sprintf("Drift: %s in %s.", counted(len(d.Found), "difference"), counted(len(objects), "resource"))
 	}
-	if len(d.Unchecked) > 0 {
-		text = fmt.Sprintf("Not checked: %d. Of the rest: %s", len(d.Unchecked), text)
+	unchecked := map[string]bool{}
+	for _, one := range d.Unchecked {
+		unchecked[cmp.Or(one.VM, one.Address)] = true
+	}
+	if len(unchecked) > 0 {
+		text = fmt.Sprintf("Not checked: %d. Of the rest: %s", len(unchecked), text)
 	}
 	return text
 }
