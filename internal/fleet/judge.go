@@ -57,9 +57,9 @@ type Evidence struct {
 	Entries    Entries
 	Roster     review.Roster
 	Undeclared []Field
-	BuiltIn    bool                      // see Guards
-	Unready    []addr.Instance           // likewise
-	GuestName  func(*review.Item) string // for the rules
+	BuiltIn    bool                                  // see Guards
+	Unready    []addr.Instance                       // likewise
+	GuestNames func(*review.Item) (name, old string) // for the rules
 
 	Configuration string // see Parts
 	Variables     string // likewise
@@ -77,7 +77,7 @@ func Judge(r *review.Review, g Goal, e Evidence) Verdict {
 		RefuseRestart: e.Policy.Restart == "refuse", DeferRestart: e.Policy.Restart == "defer", BuiltIn: e.BuiltIn,
 		Elsewhere: g.mayNeedElsewhere,
 	}.Check(r))
-	v.Refusals = append(v.Refusals, g.Rules.Check(g.ruled(r), e.GuestName)...)
+	v.Refusals = append(v.Refusals, g.Rules.Check(g.ruled(r), e.GuestNames)...)
 	v.Add(CheckClaims(e.Roster, e.Entries))
 	v.Add(e.Entries.Undeclared(e.Undeclared, r))
 	v.Add(checkLast(r, e.Policy, g.Targets, e.Roster))

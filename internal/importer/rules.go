@@ -17,6 +17,6 @@ func (j *job) applyRules() {
 			},
 			VM: c.host, Effect: review.Effect{Guest: true},
 		}
-		c.err = j.rules.Check([]*review.Item{it}, func(it *review.Item) string { return it.VM }).Err()
+		c.err = j.rules.Check([]*review.Item{it}, func(*review.Item) (name, old string) { return c.host, "" }).Err()
 	}
 }

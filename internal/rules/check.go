@@ -17,8 +17,8 @@ import (
 )
 
 // Check returns a refusal for each rule and each of the changes of which it is not known to be true.
-// nameOf gives the name of the guest that an item is or belongs to, or "".
-func (s Set) Check(changes []*review.Item, nameOf func(*review.Item) string) fault.List {
+// namesOf gives the name of the guest that an item is or belongs to, or "", and its old name if the item renames it.
+func (s Set) Check(changes []*review.Item, namesOf func(*review.Item) (name, old string)) fault.List {
 	if len(s) == 0 {
 		return nil
 	}
@@ -29,9 +29,13 @@ func (s Set) Check(changes []*review.Item, nameOf func(*review.Item) string) fau
 			continue
 		}
 		line := report.ChangeOf(it, report.Planned)
-		scope := &hcl.EvalContext{Variables: variablesOf(it, line, nameOf(it)), Functions: functions()}
+		name, old := namesOf(it)
+		scope, change := scopeOf(it, line, name), describe(it, line)
 		for _, rule := range s {
-			f := rule.check(limit, scope, describe(it, line))
+			f := rule.check(limit, scope, change)
+			if f == nil && old != "" { // Else a rename would take a guest out of its rules, in the very same change.
+				f = rule.check(limit, scopeOf(it, line, old), change+" under its old name")
+			}
 			if f == nil {
 				continue
 			}

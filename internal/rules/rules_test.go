@@ -79,7 +79,7 @@ func check(t *testing.T, condition string, it *review.Item) error {
 		t.Fatal(err)
 	}
 	r := &review.Review{Items: []*review.Item{it}}
-	refusals := set.Check(r.Changing(), func(it *review.Item) string { return it.VM })
+	refusals := set.Check(r.Changing(), func(it *review.Item) (name, old string) { return it.VM, "" })
 	if len(refusals) > 1 {
 		t.Errorf("one rule gave %d refusals", len(refusals))
 	}

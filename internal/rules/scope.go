@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
@@ -30,13 +31,13 @@ var anyChange = map[string]cty.Value{
 // vocabulary has the values of the names that take only a few.
 var vocabulary = map[string][]string{"action": report.Actions, "impact": review.ImpactNames()}
 
-// variablesOf returns what a condition sees of an item, which the plan shows as line.
-func variablesOf(it *review.Item, line report.Change, name string) map[string]cty.Value {
+// scopeOf returns what a condition sees of an item, which the plan shows as line.
+func scopeOf(it *review.Item, line report.Change, name string) *hcl.EvalContext {
 	before := orNull(it.Before)
 	if before.IsNull() && (it.Action == plan.Forget || it.Action == plan.Delete) { // It was not read, or is gone.
 		before = orNull(it.Stored)
 	}
-	return map[string]cty.Value{
+	variables := map[string]cty.Value{
 		"name":       cty.StringVal(cmp.Or(strings.ToLower(name), it.Addr.String())),
 		"address":    cty.StringVal(it.Addr.String()),
 		"type":       cty.StringVal(it.Addr.Resource.Type),
@@ -47,6 +48,7 @@ func variablesOf(it *review.Item, line report.Change, name string) map[string]ct
 		"before":     before,
 		"after":      orNull(it.After),
 	}
+	return &hcl.EvalContext{Variables: variables, Functions: functions()}
 }
 
 func orNull(value cty.Value) cty.Value {

@@ -44,7 +44,7 @@ func (r *run) weigh(ctx context.Context) fleet.Verdict {
 	evidence := fleet.Evidence{
 		Policy: policy, Entries: r.entries, Roster: r.roster(ctx), Providers: r.usedProviders(),
 		Configuration: r.configuration(), Now: time.Now(), Spent: r.ledger.Journal().Spent(r.goal.Approval.Digest()),
-		BuiltIn: r.Request.Starter, Unready: r.awaited.addresses(), GuestName: guestName,
+		BuiltIn: r.Request.Starter, Unready: r.awaited.addresses(), GuestNames: guestNames,
 	}
 	for _, f := range r.Inputs.Undeclared {
 		evidence.Undeclared = append(evidence.Undeclared, fleet.Field(f))

@@ -63,3 +63,22 @@ func TestARuleKnowsTheNameOfAGuestThatIsAimedAtByAddress(t *testing.T) {
 		"--rules", rule(`name != "db1"`)).Refused("Ask first.")
 	f.NoWrites()
 }
+
+func TestARenameTakesNoGuestOutOfItsRules(t *testing.T) {
+	t.Parallel()
+	f := configured(t, `variable "name" { default = "DB1" }
+variable "cores" { default = 1 }
+resource "proxmox_virtual_environment_vm" "this" {
+  name      = var.name
+  node_name = "pve1"
+  cpu { cores = var.cores }
+}`)
+	f.Env["FLEET_VMS_RULES"] = rule(`name != "db1" || !takes_down`)
+	f.Apply("--all").OK()
+	f.Plan("--all", "--var=name=db2", "--var=cores=2").Refused("Ask first.", "under its old name")
+	f.Plan("--all", "--var=name=db2").OK()
+
+	// A name that was given by hand is none of the team's.
+	f.Sim.Set(100, map[string]string{"name": "stray"})
+	f.Plan("--all", "--rules", rule(`name == "db1"`)).OK()
+}
