@@ -22,6 +22,7 @@ so it can run on a fork's pull request and as a pre-commit hook.
 A variable that is sensitive or has no value counts as unknown, as do all resources and data sources.
 The backend's and the encryption's settings are left to doctor. A provider or a module that is missing
 is fetched into the cache. If that fails, the result says what was not checked.
+Like tofu validate, it starts the providers that the configuration names, so it is no sandbox.
 
 The exit code is 1 if there is a fault. Warnings, and what was not checked, give 0.`,
 		Example: `  fleet-vms validate

@@ -2,7 +2,7 @@
 //
 // It must be fit for a stranger's pull request and for a pre-commit hook. So it needs no secret, opens no state,
 // configures no provider, and writes to nothing but the cache. What it can't know it never takes for a fault,
-// and it says what it has left unchecked.
+// and it says what it has left unchecked. It is no sandbox: it starts the providers, for their schemas.
 package validate
 
 import (
