@@ -39,8 +39,8 @@ func start(args []string) int {
 	// Every one of these means "start nothing new, save and unlock", and so does
 	// a second one: none may end the process halfway through a save. SIGPIPE is
 	// not among them, as a dropped socket raises it too; see output.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
+	// They are caught to the very end: the watcher's copy of a Ctrl-C may come late, and would change the exit code.
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
