@@ -230,7 +230,7 @@ func (p examiner) examineLock(ctx context.Context) []Finding {
 			f.Detail += fmt.Sprintf(", with the ID %.200q", held.ID)
 			return []Finding{f.then("A run waits for it. If the holder has died, run fleet-vms state unlock ID.")}
 		}
-		return []Finding{f.then("A run waits for it. The lock ends with its holder.")}
+		return []Finding{f.then("A run may have to wait for it. The lock ends with its holder.")}
 	} else if err != nil {
 		return found("lock", Faulty, fault.All(err))
 	}

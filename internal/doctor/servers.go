@@ -42,7 +42,8 @@ func (p examiner) examineServers(ctx context.Context, blocks map[addr.Provider]*
 }
 
 // providerInstances returns those that a resource uses, and every key of the
-// root's for_each blocks, since a server may have no VM yet.
+// root's for_each blocks, since a server may have no VM yet. Where only a plan
+// can tell the resources, as in a project of init, it takes all the root's blocks.
 func (p examiner) providerInstances() ([]*eval.Provider, error) {
 	var faults fault.List
 	byAddress := map[string]*eval.Provider{}
@@ -52,12 +53,15 @@ func (p examiner) providerInstances() ([]*eval.Provider, error) {
 			byAddress[instance.Addr.String()] = instance
 		}
 	}
-	resources, _ := p.Static.Find(addr.Target{}) // What only a plan can expand is a plan's to tell.
+	resources, unexpanded := p.Static.Find(addr.Target{})
 	for _, resource := range resources {
 		add(resource.Provider())
 	}
 	for _, block := range p.Config.Root.Providers {
 		if block.ForEach == nil {
+			if unexpanded != nil {
+				add(p.Static.Provider(addr.ProviderConfig{Provider: block.Source, Alias: block.Alias}))
+			}
 			continue
 		}
 		each, err := p.Static.Value(block.ForEach)
