@@ -163,8 +163,9 @@ func (a *Adapter) AwaitReplacement(ctx context.Context, it *review.Item, now cty
 		err = fault.New(fault.Remote, "VM did not come back",
 			"%s was replaced and started, but its guest agent did not say as much as the old one's within %s.",
 			label(g), agentTimeout(g)).
-			Then("Look at its console. If it only boots slowly, raise its agent_timeout. If it is to have no agent, "+
-				"set vms_ready. To go on without it, consent with vms_allow=%s:down.", it.Handle())
+			Then("Look at its console. If it only boots slowly, raise its agent.timeout (the starter's agent_timeout). "+
+				"If it is to have no agent, set vms_ready. To go on without it, consent with vms_allow=%s:down.",
+				it.Handle())
 	case ctx.Err() != nil:
 		return err
 	default:

@@ -302,7 +302,7 @@ func (r *updater) comeBack(ctx context.Context, v cty.Value) (cty.Value, error) 
 		f := fault.New(fault.Remote, "VM did not come back",
 			"%s runs after its %s, but its guest agent, which answered before, did not within %s.",
 			label(g), r.item.Outage(), agentTimeout(g)).
-			Then("Look at its console. If it only boots slowly, raise its agent_timeout. "+
+			Then("Look at its console. If it only boots slowly, raise its agent.timeout (the starter's agent_timeout). "+
 				"To go on without it, consent with vms_allow=%s:down.", r.item.Handle())
 		err = asSetback(f, true, silentAgent(g))
 	default:
