@@ -238,12 +238,12 @@ func (o *operator) stopsACreate() {
 	apply := o.start("run", "apply", "fleet", "--digest", o.plans("fleet", "km01  CREATE"))
 	apply.Reaches(creating)
 	task := regexp.MustCompile(`Started task (\d+)`).FindStringSubmatch(apply.Output())[1]
-	o.Plan("id01", "--lock-timeout", "1s").Refused("Semaphore task " + task + " by " + userName)
+	o.Apply("km01", "--lock-timeout", "1s").Refused("Semaphore task " + task + " by " + userName)
 
 	check(o.t, o.semaphore.try(o.t, http.MethodPost, o.semaphore.project(o.t)+"/tasks/"+task+"/stop", object{"force": false}, nil))
 	ends(o.t, apply.Wait(), 1)
-	// The create is still held, so the lock comes free only if the run has noticed that Ansible is dead.
-	o.Plan("id01", "--lock-timeout", "2m").Unchanged()
+	// The create is still held, so the whole state comes free only if the run has noticed that Ansible is dead.
+	o.CLI("state", "rekey", "--lock-timeout", "2m").OK()
 	release()
 	o.Sim.WaitIdle()
 

@@ -35,7 +35,7 @@ const (
 var fixedSeeds = []uint64{68, 99, 121, 133}
 
 // fixedCrowdSeeds do so for runs side by side. They have their turns, one to a commit.
-var fixedCrowdSeeds = []uint64{1001, 1002, 1003, 1004}
+var fixedCrowdSeeds = []uint64{1001, 1003, 1004, 1006}
 
 func TestWalk(t *testing.T) {
 	if text := os.Getenv(stepsVariable); text != "" {

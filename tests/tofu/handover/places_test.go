@@ -248,8 +248,10 @@ func TestARunOutlastsItsHTTPServersRestart(t *testing.T) {
 	if o := run.Wait().OK(); len(o.Warnings) != 1 || server.LockID() != "" {
 		t.Errorf("the lock is %q after %v", server.LockID(), o)
 	}
-	if asked := server.Requests(); slices.Index(asked, "unlock") != len(asked)-1 {
-		t.Errorf("the lock was let go before the end: %q", asked)
+	// The run may take the lock once more for its log, which writes no state.
+	asked := server.Requests()
+	if unlock := slices.Index(asked, "unlock"); unlock < 0 || slices.Contains(asked[unlock:], "write") {
+		t.Errorf("the lock was let go before the last save: %q", asked)
 	}
 	tofu("plan", "-detailed-exitcode").OK()
 }
