@@ -68,7 +68,7 @@ func newSupervisor(r *run) *supervisor {
 	}
 	limits := throttle.New(maxDown, r.review)
 	if r.ledger.Sharing() {
-		limits.Share(r.ledger.Reserve)
+		limits.Share(r.ledger.Reserve, r.Say)
 	}
 	return &supervisor{
 		goal: r.goal, review: r.review, work: r.work, ledger: r.ledger, proxmox: r.proxmox, log: r.Log,

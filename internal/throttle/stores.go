@@ -15,14 +15,21 @@ import (
 // Reserve takes something that the runs of one state contend for, by name. free is nil if it is taken.
 type Reserve func(ctx context.Context, name string) (free func(), err error)
 
+// quietWait is how long a create waits for those of other runs before it says so. Most take less.
+const quietWait = 2 * time.Second
+
 // Share has CreatesPerPool hold for all runs together. Call it before the first Admit.
-func (t *Throttle) Share(reserve Reserve) { t.reserve = reserve }
+func (t *Throttle) Share(reserve Reserve, say func(line string)) { t.reserve, t.say = reserve, say }
 
 // reserveStores waits for room in each of the item's pools. All runs take them in one order, so none waits in a circle.
 func (t *Throttle) reserveStores(ctx context.Context, it *review.Item) error {
-	if t.reserve == nil {
+	if t.reserve == nil || len(it.Pools) == 0 {
 		return nil
 	}
+	telling := time.AfterFunc(quietWait, func() {
+		t.say(it.Name() + ": waiting for its store, where other runs are making guests")
+	})
+	defer telling.Stop()
 	for _, pool := range slices.Sorted(slices.Values(it.Pools)) {
 		free, err := t.reserveRoom(ctx, pool)
 		if err != nil {

@@ -29,6 +29,7 @@ type Throttle struct {
 	maxDown int
 	lines   sync.Map // by what a change needs: a channel with room for the first in line
 	reserve Reserve  // nil unless other runs may be going on
+	say     func(line string)
 
 	mu         sync.Mutex
 	moved      chan struct{}         // closed and made anew whenever room may have come free

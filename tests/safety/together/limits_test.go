@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"fleet.vms/internal/pvesim"
 	"fleet.vms/internal/throttle"
@@ -138,27 +136,28 @@ func TestAStoreTakesOnlySoManyCreatesOfAllRuns(t *testing.T) {
 			f.AddVM(names[i])
 		}
 		var creates atomic.Int32
-		full, goOn := make(chan struct{}), make(chan struct{})
+		half, full, goOn := make(chan struct{}), make(chan struct{}), make(chan struct{})
 		f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
 			if testkit.NewVMID(r) == 0 {
 				return
 			}
-			if creates.Add(1) == throttle.CreatesPerPool {
+			switch int(creates.Add(1)) {
+			case len(names) / 2:
+				close(half)
+			case throttle.CreatesPerPool:
 				close(full)
 			}
 			<-goOn
 		}})
-		var runs []*testkit.Process
-		for half := range slices.Chunk(names, len(names)/2) {
-			runs = append(runs, f.StartApply(half...))
-		}
-		runs[0].Reaches(full)
-		time.Sleep(time.Second) // Any further create would be sent by now.
+		first := f.StartApply(names[:len(names)/2]...)
+		first.Reaches(half)
+		second := f.StartApply(names[len(names)/2:]...)
+		second.WaitFor("waiting for its store, where other runs are making guests")
+		second.Reaches(full)
 		begun := creates.Load()
 		close(goOn)
-		for _, run := range runs {
-			run.Wait().OK()
-		}
+		first.Wait().OK()
+		second.Wait().OK()
 		if begun != throttle.CreatesPerPool {
 			t.Errorf("%d creates were under way on one store, want %d", begun, throttle.CreatesPerPool)
 		}
