@@ -92,7 +92,11 @@ func addNeeds(uses claims.Names, c *plan.Change, seen map[*plan.Change]bool) {
 func addTakings(takes claims.Names, m *review.Member) {
 	for _, held := range []*review.Claims{m.Wants, m.Has} {
 		for _, c := range claimsIn(held) {
-			takes[fmt.Sprintf("%s %s %s %s %d", m.Server, c.kind, c.value, c.Bridge, c.VLAN)] = m.Name()
+			key := fmt.Sprintf("%s %s %s %s %d", m.Server, c.kind, c.value, c.Bridge, c.VLAN)
+			if c.kind == vmidClaim {
+				key = review.VMIDOn(m.Server, held.VMID)
+			}
+			takes[key] = m.Name()
 		}
 		if held != nil && held.Name != "" {
 			takes[m.Server+" name "+strings.ToLower(held.Name)] = m.Name()

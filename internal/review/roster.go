@@ -2,6 +2,7 @@ package review
 
 import (
 	"cmp"
+	"fmt"
 
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/tofu/addr"
@@ -40,6 +41,9 @@ type Claims struct {
 	DNS      []string
 	Reported []string // the addresses that the guest itself tells of
 }
+
+// VMIDOn names a VMID among the runs of one state, be it configured or chosen. server is as in Member.
+func VMIDOn(server string, vmid int) string { return fmt.Sprintf("VMID %d of %s", vmid, server) }
 
 // Card is a network device.
 type Card struct {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"fleet.vms/internal/claim"
+	"fleet.vms/internal/fault"
 	"fleet.vms/internal/storage/journal"
 	"fleet.vms/internal/storage/state"
 	"fleet.vms/internal/storage/store"
@@ -42,6 +43,10 @@ func (l *Ledger) follow(ctx context.Context) error {
 	}
 	sum := sha256.Sum256(data)
 	theirs, err := l.reread(data, sum)
+	if err != nil && l.ReadOnly { // A check keeps nobody from a rekey or a restore.
+		return fault.New(fault.State, "The state was rewritten while this plan was made", "%s", describe(err)).
+			Then("Plan again.")
+	}
 	if err != nil || l.intrudes(theirs) {
 		l.records.lose()
 		return fmt.Errorf("%w: the state was changed by a program that ignores the lock", store.ErrLost)

@@ -4,15 +4,20 @@ import (
 	"context"
 	"errors"
 	"hash/fnv"
+	"slices"
 
+	"fleet.vms/internal/claim"
 	"fleet.vms/internal/storage/store"
 )
 
-// Reserve takes one thing that runs contend for, by name, unless this run or another has it.
+// Reserve takes one thing that runs contend for, by name, unless this run or another has it or has claimed it.
 // It is the run's until free is called, or the run ends. Where no other run can be going on, it always succeeds.
 func (l *Ledger) Reserve(ctx context.Context, name string) (free func(), err error) {
 	if !l.sharing {
 		return func() {}, nil
+	}
+	if slices.ContainsFunc(l.Others(), func(other claim.Held) bool { return other.Takes.Has(name) }) {
+		return nil, nil
 	}
 	sum := fnv.New32a()
 	_, _ = sum.Write([]byte(name))

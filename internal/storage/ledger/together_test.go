@@ -153,3 +153,17 @@ func TestARoleThatCannotSeeTheClaimsStaysOut(t *testing.T) {
 	must(t, again.Record(t.Context(), put("a", "1")), again.Close(t.Context()))
 	wantObjects(t, owner.stored(), "a=1 x=1")
 }
+
+func TestACheckTellsOfARekeyThatCameInBetween(t *testing.T) {
+	onBoth(t, func(t *testing.T, n *node) {
+		n.settings = testkit.Encryption
+		n.apply(put("a", "1"))
+		check := n.start(n.sharing("check"), checkMode)
+		_, n.settings = testkit.NextEncryption()
+		rekey := n.start()
+		_, err := rekey.Rekey(t.Context())
+		must(t, err, rekey.Close(t.Context()))
+		_, err = check.Look(t.Context(), wishTo("a").Reads)
+		wantFault(t, err, "rewritten while this plan was made")
+	})
+}

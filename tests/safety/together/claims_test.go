@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
 )
 
@@ -184,4 +186,23 @@ func TestRunsGoOnAfterTheirDatabaseRestarts(t *testing.T) {
 	a.Wait().OK()
 	b.Wait().OK()
 	f.TofuPlansNoChange()
+}
+
+// The second branch of the tfvars knows nothing of the VMID that the first has pinned.
+func TestARunChoosesNoVMIDThatAnotherHasClaimed(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		f := newFleet(t, options)
+		f.AddVM("pinned", testkit.Values{"vm_id": 100})
+		var sent atomic.Bool
+		creating, goOn := holdRequests(t, f, func(r pvesim.Request) bool {
+			return testkit.NewVMID(r) != 0 && !sent.Swap(true)
+		})
+		first := f.StartApply("pinned")
+		first.Reaches(creating)
+		clear(f.VMs)
+		f.AddVM("any")
+		f.Apply("any").OK()
+		goOn()
+		first.Wait().OK()
+	})
 }

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -129,7 +128,7 @@ func (in *instance) reserve(ctx context.Context, vmid int) (bool, error) {
 	if in.opts.Reserve == nil {
 		return true, nil
 	}
-	return in.opts.Reserve(ctx, in.address, fmt.Sprintf("VMID %d of %s", vmid, in.pve.Endpoint()))
+	return in.opts.Reserve(ctx, in.address, review.VMIDOn(in.pve.Endpoint(), vmid))
 }
 
 func (r vmidRange) exhausted(g guest.Guest) error {
