@@ -41,7 +41,13 @@ func (r *run) settle(ctx context.Context) (fleet.Verdict, error) {
 			r.review, r.drift = nil, nil
 			return verdict, err
 		}
-		if stands && !errors.Is(planErr, errBusy) || r.goal.Check && plans == plansPerCheck {
+		if stands && !errors.Is(planErr, errBusy) {
+			return verdict, planErr
+		}
+		if r.goal.Check && plans == plansPerCheck {
+			verdict.Warnings.Add(fault.New(fault.State, "Other runs keep getting in between",
+				"They changed what each of %d plans was reading, so this one may be out of date.", plans).
+				Then("Plan again when fewer runs are going on."))
 			return verdict, planErr
 		}
 		r.preparing.Wait()

@@ -70,7 +70,7 @@ func TestRunsThatOvertakeEveryReadingMakeNoDrift(t *testing.T) {
 			applied <- struct{}{}
 		case got := <-ended:
 			want := "a  not checked: another run changed it meanwhile\nNot checked: 1. Of the rest: No drift.\n"
-			if got.Code != 0 || got.Stdout != want {
+			if got.Code != 0 || got.Stdout != want || !strings.Contains(got.Stderr, "keep getting in between") {
 				t.Errorf("after %d runs, got %v", n, got)
 			}
 			return
