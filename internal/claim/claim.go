@@ -12,11 +12,16 @@ import (
 // Names maps each key to what a message calls its owner.
 type Names map[string]string
 
+// Memory maps each node to a number of bytes.
+type Memory map[string]int64
+
 // Claim is what a run has to itself until it ends. Runs of other releases read it, so its JSON keys must not change.
 type Claim struct {
 	Changes Names `json:"changes,omitempty"` // the addresses that it alone writes
 	Uses    Names `json:"uses,omitempty"`    // those that it needs to stay as they are
 	Takes   Names `json:"takes,omitempty"`   // what only one guest may have, such as a name or a VMID
+
+	Loads Memory `json:"loads,omitempty"` // what its guests will use, which Proxmox may not count yet
 
 	Downs   Names    `json:"downs,omitempty"`    // each name and IP address of the guests that it takes down
 	LivesOn []string `json:"lives_on,omitempty"` // those of the guests that it can't do without
@@ -29,8 +34,9 @@ type Claim struct {
 // Wish is a claim that is still to be granted.
 type Wish struct {
 	Claim
-	Reads       Names // the addresses that its plan has looked at, which no other run may be changing
-	LeastPlaces int   // the fewest places that will do; 0 if its guests are down already
+	Reads       Names  // the addresses that its plan has looked at, which no other run may be changing
+	Room        Memory // what is free on the nodes that it chose for new guests
+	LeastPlaces int    // the fewest places that will do; 0 if its guests are down already
 }
 
 // Held is another run's claim.
@@ -61,6 +67,9 @@ func (w Wish) Grant(others []Held) (Claim, *Obstacle) {
 			return Claim{}, &Obstacle{what, other}
 		}
 	}
+	if obstacle := w.crowdedOut(others); obstacle != nil {
+		return Claim{}, obstacle
+	}
 	granted := w.Claim
 	if w.LeastPlaces == 0 {
 		return granted, nil
@@ -79,6 +88,23 @@ func (w Wish) Grant(others []Held) (Claim, *Obstacle) {
 		return Claim{}, &Obstacle{"a place under vms_max_down", holders[0]}
 	}
 	return granted, nil
+}
+
+// crowdedOut finds a node that was chosen for its room, which other runs are about to use up. After the wait,
+// the choice is made again. A node that is too small in any case is overcommitted on purpose, or was warned of.
+func (w Wish) crowdedOut(others []Held) *Obstacle {
+	for _, node := range slices.Sorted(maps.Keys(w.Room)) {
+		left := w.Room[node] - w.Loads[node]
+		if left < 0 {
+			continue
+		}
+		for _, other := range others {
+			if left -= other.Loads[node]; left < 0 {
+				return &Obstacle{"memory on node " + node, other}
+			}
+		}
+	}
+	return nil
 }
 
 // clash names what the wish needs and the other has, or returns "".
@@ -113,6 +139,11 @@ func (n Names) among(keys []string) string {
 
 // Covers reports whether a run that holds c has had all that the wish needs.
 func (c Claim) Covers(w Wish) bool {
+	for node := range w.Room {
+		if c.Loads[node] < w.Loads[node] {
+			return false
+		}
+	}
 	looked := c.Uses.with(c.Changes)
 	return c.Changes.includes(w.Changes) && looked.includes(w.Uses) && c.Takes.includes(w.Takes) &&
 		c.Downs.includes(w.Downs) && (w.Last == "" || c.Last != "") && c.Places >= w.LeastPlaces
@@ -127,6 +158,7 @@ func (c Claim) With(later Claim) Claim {
 	later.Uses = c.Uses.with(later.Uses)
 	later.Takes = c.Takes.with(later.Takes)
 	later.Downs = c.Downs.with(later.Downs)
+	later.Loads = c.Loads.with(later.Loads)
 	later.Last = cmp.Or(later.Last, c.Last)
 	return later
 }
@@ -159,4 +191,13 @@ func (n Names) with(other Names) Names {
 	maps.Copy(both, n)
 	maps.Copy(both, other)
 	return both
+}
+
+func (m Memory) with(other Memory) Memory {
+	most := Memory{}
+	maps.Copy(most, m)
+	for node, bytes := range other {
+		most[node] = max(most[node], bytes)
+	}
+	return most
 }

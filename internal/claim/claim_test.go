@@ -19,6 +19,12 @@ var (
 	db  = names{"vm.db": "db"}
 )
 
+func onNode(bytes int64) claim.Memory { return claim.Memory{"pve1": bytes} }
+
+func placed(load, room int64) claim.Wish {
+	return claim.Wish{Claim: has{Loads: onNode(load)}, Room: onNode(room)}
+}
+
 func TestWhatAWishWaitsFor(t *testing.T) {
 	image, address := names{"file.image": ""}, names{"pve address 192.0.2.7": "web"}
 	for name, c := range map[string]struct {
@@ -46,6 +52,10 @@ func TestWhatAWishWaitsFor(t *testing.T) {
 			claim.Wish{Claim: has{Changes: web, LivesOn: []string{"db"}}}, has{Downs: names{"db": "db"}},
 			"the restart of db",
 		},
+		"room for both":     {placed(4, 10), has{Loads: onNode(6)}, ""},
+		"room for one":      {placed(5, 10), has{Loads: onNode(6)}, "memory on node pve1"},
+		"room for none":     {placed(11, 10), has{Loads: onNode(6)}, ""},
+		"a given node":      {claim.Wish{Claim: has{Loads: onNode(5)}}, has{Loads: onNode(6)}, ""},
 		"nothing to change": {claim.Wish{Reads: web}, has{Last: "db"}, ""},
 	} {
 		got := ""
@@ -103,6 +113,7 @@ func TestAClaimCoversOnlyWhatItHasHad(t *testing.T) {
 		{claim.Wish{Claim: has{Downs: web}}, false},
 		{claim.Wish{Claim: has{Last: "web"}}, false},
 		{claim.Wish{LeastPlaces: 2}, false},
+		{placed(1, 10), false},
 	} {
 		if got := held.Covers(c.wish); got != c.want {
 			t.Errorf("%+v is covered: %t, want %t", c.wish, got, c.want)
@@ -114,10 +125,10 @@ func TestAClaimCoversOnlyWhatItHasHad(t *testing.T) {
 func TestAStoredClaimIsRead(t *testing.T) {
 	const stored = `{"changes":{"vm.web":"web"},"uses":{"vm.db":"db"},"takes":{"pve name web":"web"},` +
 		`"downs":{"web":"web"},"lives_on":["db"],"last":"ci","places":1,"max_down":2,` +
-		`"who":"ada","since":"2026-03-02T09:14:07Z"}`
+		`"loads":{"pve1":7},"who":"ada","since":"2026-03-02T09:14:07Z"}`
 	want := claim.Held{Who: "ada", Since: time.Date(2026, 3, 2, 9, 14, 7, 0, time.UTC), Claim: has{
 		Changes: web, Uses: db, Takes: names{"pve name web": "web"}, Downs: names{"web": "web"},
-		LivesOn: []string{"db"}, Last: "ci", Places: 1, MaxDown: 2,
+		LivesOn: []string{"db"}, Last: "ci", Places: 1, MaxDown: 2, Loads: onNode(7),
 	}}
 	var got claim.Held
 	if err := json.Unmarshal([]byte(stored), &got); err != nil || !reflect.DeepEqual(got, want) {

@@ -22,6 +22,7 @@ type Records struct {
 func (g Goal) Wish(r *review.Review, e Evidence, records Records) claims.Wish {
 	w := claims.Wish{Reads: claims.Names{}}
 	w.Changes, w.Uses, w.Takes, w.Downs = claims.Names{}, claims.Names{}, claims.Names{}, claims.Names{}
+	w.Loads, w.Room = claims.Memory{}, claims.Memory{}
 	w.LivesOn = e.Policy.Homes()
 	for _, f := range r.Failures {
 		w.Reads[f.Addr.String()] = g.Targets.VM(f.Addr.Instance())
@@ -34,6 +35,7 @@ func (g Goal) Wish(r *review.Review, e Evidence, records Records) claims.Wish {
 		w.Reads[address] = it.Handle()
 		if it.Changes() || it.Down || records.Open[address] {
 			addChange(&w.Claim, it)
+			addLoad(&w, it)
 		}
 	}
 	for _, u := range g.Forgets(r) {
@@ -71,6 +73,16 @@ func addChange(c *claims.Claim, it *review.Item) {
 		for _, name := range it.KnownAs() {
 			c.Downs[name] = it.Handle()
 		}
+	}
+}
+
+func addLoad(w *claims.Wish, it *review.Item) {
+	if it.Load.Bytes == 0 {
+		return
+	}
+	w.Loads[it.Load.Node] += it.Load.Bytes
+	if it.Placed {
+		w.Room[it.Load.Node] = it.Load.Free
 	}
 }
 

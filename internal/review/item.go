@@ -74,6 +74,7 @@ type Effect struct {
 	Keeps     []Volume // those that a rebuild or a replace carries over
 	Addresses []string // its IP addresses, as configured and as its agent reports them
 	Pools     []string // what a create contends for with other creates, such as a node's store
+	Load      Load
 }
 
 // Restart says when a guest is restarted.
@@ -166,4 +167,10 @@ func (it *Item) Outage() string {
 		return string(ImpactReplace)
 	}
 	return string(ImpactRestart)
+}
+
+// Load is the memory that a change adds to a node, and what is free there, in bytes. It is zero if that is not known.
+type Load struct {
+	Node        string // with its server
+	Bytes, Free int64
 }

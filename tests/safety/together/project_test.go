@@ -64,3 +64,22 @@ func TestRunsWaitForTheDownloadOfTheirImageAndNoLonger(t *testing.T) {
 		f.Plan("--all").Unchanged()
 	})
 }
+
+func TestRunsDoNotOverfillANodeThatBothChose(t *testing.T) {
+	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
+		small := pvesim.NodeLayout{CPUs: 8, MemoryMB: 3 << 10, Bridges: []pvesim.Bridge{{Name: "vmbr0"}}}
+		options.Sim.Layout = &pvesim.Layout{Nodes: map[string]pvesim.NodeLayout{"pve1": small, "pve2": small}}
+		f := newProject(t, options, "a", "b")
+		held := holdStarts(t, f, "a")
+		first := f.StartApply("a", "--who=ada")
+		first.Reaches(held.reached["a"])
+		second := f.StartApply("b")
+		second.WaitFor("for memory on node pve1")
+		held.release["a"]()
+		first.Wait().OK()
+		second.Wait().OK()
+		if a, b := f.Guest("a").Node, f.Guest("b").Node; a == b {
+			t.Errorf("both guests are on %s", a)
+		}
+	})
+}

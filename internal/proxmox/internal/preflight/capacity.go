@@ -9,6 +9,7 @@ import (
 	"fleet.vms/internal/fault"
 	"fleet.vms/internal/proxmox/internal/api"
 	"fleet.vms/internal/proxmox/internal/guest"
+	"fleet.vms/internal/review"
 )
 
 const (
@@ -85,8 +86,13 @@ func (s *subject) memory(nodes []api.Node) {
 		if s.before.Started && s.before.Node == node.Name {
 			more -= int64(s.before.Value.Get("memory", "dedicated").Int()) * mebibyte
 		}
-		if more != 0 && node.Memory != 0 {
-			s.demand("Node is short of memory", "memory on node "+node.Name, more, node.Memory-node.MemoryUsed)
+		if more == 0 || node.Memory == 0 {
+			continue
+		}
+		free := node.Memory - node.MemoryUsed
+		s.demand("Node is short of memory", "memory on node "+node.Name, more, free)
+		if more > 0 && !s.late {
+			s.Load = review.Load{Node: node.Name + " of " + s.server.name(), Bytes: more, Free: int64(free)}
 		}
 	}
 }
