@@ -21,7 +21,7 @@ import (
 const (
 	// plansPerRun bounds how often an apply begins anew. Each time it keeps all that it has claimed, so two usually do.
 	plansPerRun = 20
-	// plansPerCheck is fewer: a check can't keep others off, and says so instead.
+	// plansPerCheck is fewer: a check can't keep others off, and says so instead. One that is refused goes on trying.
 	plansPerCheck = 3
 )
 
@@ -44,7 +44,9 @@ func (r *run) settle(ctx context.Context) (fleet.Verdict, error) {
 		if stands && !errors.Is(planErr, errBusy) {
 			return verdict, planErr
 		}
-		if r.goal.Check && plans == plansPerCheck {
+		// A refusal may come of the other run's work, such as a guest that has its name by now.
+		refused := planErr != nil || len(verdict.Refusals) > 0
+		if r.goal.Check && plans >= plansPerCheck && !refused {
 			verdict.Warnings.Add(fault.New(fault.State, "Other runs keep getting in between",
 				"They changed what each of %d plans was reading, so this one may be out of date.", plans).
 				Then("Plan again when fewer runs are going on."))
