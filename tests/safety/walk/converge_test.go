@@ -85,15 +85,20 @@ func (w *walk) clearTheWay(letter string) {
 	}
 }
 
-// finishDestroy puts the entry back for the run, since the server's key may have changed after it left.
+// finishDestroy puts the entry back for the run, and the server under the key that the state has for the guest.
 func (w *walk) finishDestroy(letter string) {
 	h := w.hosts[letter]
-	stored := slices.ContainsFunc(w.state.objects, func(o object) bool { return o.name == h.name })
-	if !stored && w.guestOf(letter) == nil {
+	stored := slices.IndexFunc(w.state.objects, func(o object) bool { return o.name == h.name })
+	if stored < 0 && w.guestOf(letter) == nil {
 		return
 	}
 	h.entry["server"] = w.server
 	w.fleet.VMs[h.name] = h.entry
+	if stored >= 0 && w.state.objects[stored].server != w.server {
+		old := w.state.objects[stored].server
+		w.fleet.RenameServer(w.server, old)
+		defer w.fleet.RenameServer(old, w.server)
+	}
 	w.take(step{"destroy", letter, "allow=" + letter + ":destroy"})
 	delete(w.fleet.VMs, h.name)
 }
