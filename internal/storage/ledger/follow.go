@@ -192,7 +192,6 @@ func (l *Ledger) rejoin(ctx context.Context, theirs *state.State, sum [sha256.Si
 		return err
 	}
 	l.stored.sum = sum
-	savedForUs := l.wasSavedForUs(theirs, strange)
 	unexplained := func(e state.Edit) bool {
 		return own.Changes.Has(e.Addr.String()) || !isClaimed(peers, e.Addr.String())
 	}
@@ -200,14 +199,9 @@ func (l *Ledger) rejoin(ctx context.Context, theirs *state.State, sum [sha256.Si
 		l.takeIn(theirs, seats)
 	} else {
 		l.mu.Lock()
-		l.others = seats
+		l.others, l.outputsDue = seats, true
 		l.mu.Unlock()
 		l.merge(theirs)
-	}
-	if savedForUs { // A save of our own gives this run its version in the history.
-		l.mu.Lock()
-		l.rewrite = true
-		l.mu.Unlock()
 	}
 	l.records.resume()
 	l.deadSeats = nil // They may be on their way back, as we were.
@@ -215,17 +209,6 @@ func (l *Ledger) rejoin(ctx context.Context, theirs *state.State, sum [sha256.Si
 		return l.sit(ctx, own)
 	}
 	return nil
-}
-
-// wasSavedForUs reports whether a run that took us for dead has stored our outcomes.
-func (l *Ledger) wasSavedForUs(theirs *state.State, strange []state.Edit) bool {
-	if theirs == nil {
-		return false
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	isOurs := func(e state.Edit) bool { return l.seat.Changes.Has(e.Addr.String()) }
-	return !slices.ContainsFunc(strange, isOurs) && slices.ContainsFunc(l.saved.Diff(theirs), isOurs)
 }
 
 // peers returns the claims of the runs that live, that we knew of, or that may have been cut off with us.

@@ -107,20 +107,11 @@ func (l *Ledger) isHalfway(s *state.State) bool {
 // keepResult adds what a run has saved to the history. A run that only refreshed
 // leaves a mark instead: a guest's addresses change so often that they would crowd out all else.
 func (l *Ledger) keepResult(ctx context.Context) (err error) {
-	if l.saved == l.found {
-		return nil
+	if err := l.saveOwnVersion(ctx); err != nil || l.saved == l.found {
+		return err
 	}
 	marks := l.records.list(refreshedPrefix)
 	tag := versionTag(Version{Serial: l.saved.Serial, Lineage: l.saved.Lineage})
-	if l.sharing && l.changedState && l.versionTagged(tag) != "" {
-		// A run that ended just before has this version in its name. Each run gets one of its own.
-		l.mu.Lock()
-		l.rewrite = true
-		l.mu.Unlock()
-		if _, err := l.save(ctx); err != nil {
-			return err
-		}
-	}
 	if l.changedState {
 		err = l.keepVersion(ctx, l.saved, l.Who)
 	} else if l.inHistory(l.found) {
@@ -131,6 +122,22 @@ func (l *Ledger) keepResult(ctx context.Context) (err error) {
 			err = l.putRecord(ctx, name, nil)
 		}
 	}
+	return err
+}
+
+// saveOwnVersion saves once more if the stored state is another run's version, so that each run has one of its own.
+// That run may have ended just before us, or have taken us for dead and saved our outcomes.
+func (l *Ledger) saveOwnVersion(ctx context.Context) error {
+	tag := versionTag(Version{Serial: l.saved.Serial, Lineage: l.saved.Lineage})
+	isAnothers := l.saved == l.found || l.versionTagged(tag) != ""
+	l.mu.Lock()
+	due := l.sharing && (l.changedState || l.recorded) && isAnothers
+	l.rewrite = l.rewrite || due
+	l.mu.Unlock()
+	if !due {
+		return nil
+	}
+	_, err := l.save(ctx)
 	return err
 }
 

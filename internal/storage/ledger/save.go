@@ -169,10 +169,25 @@ func (l *Ledger) renewOutputs() {
 	over := l.outputsOf
 	due := l.outputsDue && over != nil
 	l.outputsDue = l.outputsDue && !due
+	due = due && (l.conflictErr == nil || l.workStands())
 	l.mu.Unlock()
-	if due {
-		l.SetOutputs(over(l.State()))
+	if !due {
+		return
 	}
+	outputs := over(l.State())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.current.SetOutputs(outputs)
+}
+
+// workStands reports whether this run has made changes, and nobody has written over them. It is called with mu held.
+func (l *Ledger) workStands() bool {
+	for address := range l.seat.Changes {
+		if l.contested[address] {
+			return false
+		}
+	}
+	return l.recorded
 }
 
 // save writes the state if a resource or an output differs, and returns its size.
