@@ -91,11 +91,33 @@ func (c *crowd) checkHistory() {
 			w.broke("version %d of the history is unreadable or out of order: %+v", v.Version, history.Versions)
 		}
 	}
-	stores := func(change report.Change) bool { return change.Status == report.Applied && change.Action != "restart" }
 	for _, m := range c.members {
-		if m.Code == 0 && slices.ContainsFunc(m.Changes, stores) && !slices.Contains(authors, m.who) {
+		if m.changedState() && !c.lostVersion(m) && !slices.Contains(authors, m.who) {
 			w.broke("%q has changed the state as %s, and the history has only %s",
 				m.step, m.who, strings.Join(authors, ", "))
 		}
 	}
+}
+
+// checkLog checks that the log names each run which changed the state and ended well, whatever befell the database.
+func (c *crowd) checkLog() {
+	log := c.walk.fleet.CLI("log").OK().Stdout
+	for _, m := range c.members {
+		if m.changedState() && !strings.Contains(log, " by "+m.who+":") {
+			c.walk.broke("%q has changed the state as %s, and is not in the log:\n%s", m.step, m.who, log)
+		}
+	}
+}
+
+func (m *member) changedState() bool {
+	stores := func(change report.Change) bool { return change.Status == report.Applied && change.Action != "restart" }
+	return m.Code == 0 && slices.ContainsFunc(m.Changes, stores)
+}
+
+// lostVersion reports whether a mishap rightly left a run without a version. Either the database went away
+// after its last save, and it said so. Or another run took it for dead meanwhile, and stored its work.
+func (c *crowd) lostVersion(m *member) bool {
+	tells := func(warning string) bool { return strings.Contains(warning, "its records were not tidied") }
+	settled := func(other *member) bool { return strings.Contains(other.Stderr, " that "+m.who+" began at ") }
+	return m.disturbed && (slices.ContainsFunc(m.Warnings, tells) || slices.ContainsFunc(c.members, settled))
 }

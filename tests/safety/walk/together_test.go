@@ -67,6 +67,7 @@ func (w *walk) together(s step) {
 	c.checkNoTwins(guestsBefore)
 	c.checkOutputs(all.before)
 	c.checkHistory()
+	c.checkLog()
 	w.checkStateLeft(all)
 	w.checkRecords()
 	for _, m := range c.members {
