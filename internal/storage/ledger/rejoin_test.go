@@ -89,18 +89,24 @@ func TestARunThatWasAwayLeavesTheOutputsOfOneThatTookItsPlace(t *testing.T) {
 }
 
 func TestARunWhoseWorkAnotherHasSavedHasAVersion(t *testing.T) {
-	for name, private := range map[string][]byte{"as it was": nil, "refreshed": []byte("read again")} {
+	for name, c := range map[string]struct {
+		private []byte
+		outputs bool
+	}{"as it was": {}, "refreshed": {private: []byte("read again")}, "all but its outputs": {outputs: true}} {
 		t.Run(name, func(t *testing.T) {
 			away, comeBack := cutOff(t)
 			n := away.node
 			other := n.start(n.sharing("other")) // On the same machine, it finds the outcome that was kept there.
 			other.claims(t, "theirs")
 			refreshed := put("own", "1")
-			refreshed.Object.Private = private
+			refreshed.Object.Private = c.private
 			other.Stage(refreshed)
 			must(t, other.Record(t.Context(), put("theirs", "1")), other.Close(t.Context()))
 			wantObjects(t, n.stored(), "own=1 theirs=1 x=1")
 
+			if c.outputs {
+				away.KeepOutputs(outputOf)
+			}
 			comeBack()
 			must(t, away.Close(t.Context()))
 			versions, err := n.start(checkMode).History(t.Context())

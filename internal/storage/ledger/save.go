@@ -199,7 +199,7 @@ func (l *Ledger) save(ctx context.Context) (int, error) {
 		return 0, nil
 	}
 	outcomes, narrowings := l.heldOutcomes(), l.narrowings
-	changes := len(outcomes) > 0 || l.rewrite
+	changes := len(outcomes) > 0 || l.rewrite || l.sharing && l.recorded // Another run may have saved our outcomes.
 	var next *state.State
 	if l.unsaved() {
 		if l.current.Lineage == "" {
