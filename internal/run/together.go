@@ -45,8 +45,7 @@ func (r *run) settle(ctx context.Context) (fleet.Verdict, error) {
 			return verdict, planErr
 		}
 		// A refusal may come of the other run's work, such as a guest that has its name by now.
-		refused := planErr != nil || len(verdict.Refusals) > 0
-		if r.goal.Check && plans >= plansPerCheck && !refused {
+		if r.goal.Check && plans >= plansPerCheck && !isRefused(verdict, planErr) {
 			verdict.Warnings.Add(fault.New(fault.State, "Other runs keep getting in between",
 				"They changed what each of %d plans was reading, so this one may be out of date.", plans).
 				Then("Plan again when fewer runs are going on."))
@@ -62,6 +61,8 @@ func (r *run) settle(ctx context.Context) (fleet.Verdict, error) {
 		"Each of %d plans was out of date before it could be applied.", plansPerRun).
 		Then("Nothing was changed. Run again when fewer runs are going on.")
 }
+
+func isRefused(v fleet.Verdict, planErr error) bool { return planErr != nil || len(v.Refusals) > 0 }
 
 // propose plans, and has the plan reviewed and judged. It tells of neither, as the plan may not stand.
 func (r *run) propose(ctx context.Context) (fleet.Verdict, error) {
@@ -82,7 +83,7 @@ func (r *run) secure(ctx context.Context, v *fleet.Verdict, planErr error) (bool
 	maps.Copy(wish.Reads, r.busyAims())
 	if !r.goal.Check {
 		r.Log.Doing("waiting for other runs")
-		return r.ledger.Claim(ctx, wish, planErr != nil || len(v.Refusals) > 0)
+		return r.ledger.Claim(ctx, wish, isRefused(*v, planErr))
 	}
 	moved, err := r.ledger.Look(ctx, wish.Reads)
 	if err == nil && planErr == nil {
