@@ -56,6 +56,15 @@ func (r *run) finish(t *testing.T) {
 	must(t, r.Close(t.Context()))
 }
 
+// applyElsewhere is a whole run from another node, which claims one object and stores it.
+func (n *node) applyElsewhere(t *testing.T, name, id string) {
+	t.Helper()
+	r := n.other().start(n.sharing("other"))
+	r.claims(t, name)
+	must(t, r.Record(t.Context(), put(name, id)))
+	r.finish(t)
+}
+
 func wantOutput(t *testing.T, s *state.State, want string) {
 	t.Helper()
 	if got := s.Outputs()["all"].Value; !got.RawEquals(cty.StringVal(want)) {
@@ -65,10 +74,7 @@ func wantOutput(t *testing.T, s *state.State, want string) {
 
 func TestARunThatWasAwayAddsItsWorkToTheOutputs(t *testing.T) {
 	away, comeBack := cutOff(t)
-	other := away.node.other().start(away.node.sharing("other"))
-	other.claims(t, "theirs")
-	must(t, other.Record(t.Context(), put("theirs", "1")))
-	other.finish(t)
+	away.node.applyElsewhere(t, "theirs", "1")
 
 	comeBack()
 	away.finish(t)
@@ -77,10 +83,7 @@ func TestARunThatWasAwayAddsItsWorkToTheOutputs(t *testing.T) {
 
 func TestARunThatWasAwayLeavesTheOutputsOfOneThatTookItsPlace(t *testing.T) {
 	away, comeBack := cutOff(t)
-	other := away.node.other().start(away.node.sharing("other"))
-	other.claims(t, "own")
-	must(t, other.Record(t.Context(), put("own", "2")))
-	other.finish(t)
+	away.node.applyElsewhere(t, "own", "2")
 
 	comeBack()
 	away.KeepOutputs(func(*state.State) map[string]state.Output { return nil })

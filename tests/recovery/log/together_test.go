@@ -2,12 +2,15 @@ package log_test
 
 import (
 	"strings"
-	"sync"
 	"testing"
 
 	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
 )
+
+func startOf(vmid int) func(pvesim.Request) bool {
+	return func(r pvesim.Request) bool { return r.VMID == vmid && strings.HasSuffix(r.Path, "/status/start") }
+}
 
 func TestRunsSideBySideEachKeepTheirOwnEntry(t *testing.T) {
 	t.Parallel()
@@ -18,18 +21,11 @@ func TestRunsSideBySideEachKeepTheirOwnEntry(t *testing.T) {
 				options.Database = testkit.Postgres(t)
 			}
 			f := newFleet(t, options, "slow", "killed", "unready")
-			starting, released := make(chan struct{}, 2), make(chan struct{})
-			release := sync.OnceFunc(func() { close(released) })
-			defer release()
-			f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
-				if strings.HasSuffix(r.Path, "/status/start") && r.VMID < 200 {
-					starting <- struct{}{}
-					<-released
-				}
-			}})
 			f.VMs["slow"]["vm_id"], f.VMs["killed"]["vm_id"], f.VMs["unready"]["vm_id"] = 101, 102, 200
+			starting, release := f.HoldRequests(startOf(101))
 			slow := f.StartApply("slow")
 			slow.Reaches(starting)
+			starting, _ = f.HoldRequests(startOf(102))
 			killed := f.StartApply("killed")
 			killed.Reaches(starting)
 

@@ -3,8 +3,6 @@ package drift_test
 import (
 	"fmt"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	"fleet.vms/internal/pvesim"
@@ -19,15 +17,7 @@ func TestAGuestThatAnotherRunIsChangingIsNotChecked(t *testing.T) {
 	f.Apply("--all").OK()
 	f.Sim.Set(f.Guest("b").VMID, map[string]string{"onboot": "0"})
 	a["cores"] = 4
-	starting, released := make(chan struct{}), make(chan struct{})
-	release := sync.OnceFunc(func() { close(released) })
-	defer release()
-	f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
-		if strings.HasSuffix(r.Path, "/status/start") {
-			close(starting)
-			<-released
-		}
-	}})
+	starting, release := f.HoldRequests(func(r pvesim.Request) bool { return strings.HasSuffix(r.Path, "/status/start") })
 	run := f.StartApply("a", "--who=ada")
 	run.Reaches(starting)
 	byHand := "b  on_boot: true -> false  [an apply undoes it]"
@@ -49,31 +39,14 @@ func TestRunsThatOvertakeEveryReadingMakeNoDrift(t *testing.T) {
 	f := testkit.NewFleet(t, testkit.FleetOptions{})
 	a := f.AddVM("a")
 	f.Apply("a").OK()
-	var applying atomic.Bool
-	reading, applied := make(chan struct{}), make(chan struct{})
-	defer close(applied)
-	f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
-		if strings.HasSuffix(r.Path, "/qemu/100/config") && applying.CompareAndSwap(false, true) {
-			reading <- struct{}{}
-			<-applied
-		}
-	}})
-	ended := make(chan *testkit.Outcome, 1)
-	drift := f.Start("drift")
-	go func() { ended <- drift.Wait() }()
-	for n := 0; ; n++ {
-		select {
-		case <-reading:
-			a["tags"] = []string{fmt.Sprint("edit", n)}
-			f.Apply("a").OK()
-			applying.Store(false)
-			applied <- struct{}{}
-		case got := <-ended:
-			want := "a  not checked: another run changed it meanwhile\nNot checked: 1. Of the rest: No drift.\n"
-			if got.Code != 0 || got.Stdout != want || !strings.Contains(got.Stderr, "keep getting in between") {
-				t.Errorf("after %d runs, got %v", n, got)
-			}
-			return
-		}
+	overtake := func(n int) bool {
+		a["tags"] = []string{fmt.Sprint("edit", n)}
+		f.Apply("a").OK()
+		return true
+	}
+	got := f.Overtaken("/nodes/pve1/qemu/100/config", overtake, "drift")
+	want := "a  not checked: another run changed it meanwhile\nNot checked: 1. Of the rest: No drift.\n"
+	if got.Code != 0 || got.Stdout != want || !strings.Contains(got.Stderr, "keep getting in between") {
+		t.Errorf("got %v", got)
 	}
 }

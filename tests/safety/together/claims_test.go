@@ -194,7 +194,7 @@ func TestARunChoosesNoVMIDThatAnotherHasClaimed(t *testing.T) {
 		f := newFleet(t, options)
 		f.AddVM("pinned", testkit.Values{"vm_id": 100})
 		var sent atomic.Bool
-		creating, goOn := holdRequests(t, f, func(r pvesim.Request) bool {
+		creating, goOn := f.HoldRequests(func(r pvesim.Request) bool {
 			return testkit.NewVMID(r) != 0 && !sent.Swap(true)
 		})
 		first := f.StartApply("pinned")

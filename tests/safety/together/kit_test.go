@@ -82,24 +82,6 @@ func holdStarts(t *testing.T, f *testkit.Fleet, names ...string) starts {
 	return s
 }
 
-// holdRequests holds each request that matches open, until it is released.
-func holdRequests(
-	t *testing.T, f *testkit.Fleet, matches func(pvesim.Request) bool,
-) (reached <-chan struct{}, release func()) {
-	t.Helper()
-	arrived, released := make(chan struct{}), make(chan struct{})
-	arrive := sync.OnceFunc(func() { close(arrived) })
-	release = sync.OnceFunc(func() { close(released) })
-	t.Cleanup(release)
-	f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
-		if matches(r) {
-			arrive()
-			<-released
-		}
-	}})
-	return arrived, release
-}
-
 func says(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

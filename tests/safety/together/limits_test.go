@@ -2,8 +2,6 @@ package together_test
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -40,6 +38,15 @@ func TestMaxDownHoldsAcrossRuns(t *testing.T) {
 	})
 }
 
+// wantBSpared checks that a run left b alone, since a still has the one place.
+func wantBSpared(t *testing.T, f *testkit.Fleet, run *testkit.Outcome) {
+	t.Helper()
+	run.HostFailed("a did not come back")
+	if felt := f.Sim.PowerActions("b"); len(felt) > 0 {
+		t.Errorf("b felt %q while a was not back", felt)
+	}
+}
+
 func TestTheGuestOfAKilledRunKeepsItsPlace(t *testing.T) {
 	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
 		f := madeFleet(t, options, "a", "b")
@@ -49,29 +56,19 @@ func TestTheGuestOfAKilledRunKeepsItsPlace(t *testing.T) {
 		b := f.StartApply("b")
 		b.WaitFor(waitsForAPlace)
 		a.Kill()
-		b.Wait().HostFailed("a did not come back")
-		if felt := f.Sim.PowerActions("b"); len(felt) > 0 {
-			t.Errorf("b felt %q while a was down", felt)
-		}
+		wantBSpared(t, f, b.Wait())
 	})
 }
 
 func TestAGuestKeepsItsPlaceUntilItIsReady(t *testing.T) {
 	onBoth(t, func(t *testing.T, options testkit.FleetOptions) {
 		f := madeFleet(t, options, "a", "b")
-		var healthy atomic.Bool
-		service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			if !healthy.Load() {
-				w.WriteHeader(http.StatusServiceUnavailable)
-			}
-		}))
-		defer service.Close()
-		ready := "--ready=" + service.URL + "/{name}"
+		ready, heal := sickly(t)
 		a := f.StartApply("a", ready, "--who=ada")
 		a.WaitFor("Waiting up to")
 		b := f.StartApply("b", ready)
 		b.WaitFor(waitsForAPlace + "ada")
-		healthy.Store(true)
+		heal()
 		a.Wait().OK()
 		b.Wait().OK()
 		if o := f.Apply("a", "b", ready).Unchanged(); strings.Contains(o.Stderr, "Waiting") {

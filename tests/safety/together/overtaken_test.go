@@ -1,10 +1,8 @@
 package together_test
 
 import (
-	"sync/atomic"
 	"testing"
 
-	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
 )
 
@@ -13,24 +11,9 @@ func TestAPlanIsNotRefusedForTheWorkOfARunThatOvertookIt(t *testing.T) {
 	t.Parallel()
 	names := []string{"a", "b", "c", "d", "e", "f", "g"}
 	f := newFleet(t, testkit.FleetOptions{}, names...)
-	var overtaking atomic.Bool
-	reading, applied := make(chan struct{}), make(chan struct{})
-	defer close(applied)
-	f.Sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
-		if r.Path == "/nodes/pve1/qemu" && overtaking.CompareAndSwap(false, true) {
-			reading <- struct{}{}
-			<-applied
-		}
-	}})
-	plan := f.Start("plan", "--all", "--json")
-	for i, name := range names {
-		select {
-		case <-reading:
-			f.Apply(name).OK()
-			overtaking.Store(i == len(names)-1)
-			applied <- struct{}{}
-		case <-plan.Done():
-		}
+	overtake := func(n int) bool {
+		f.Apply(names[n]).OK()
+		return n+1 < len(names)
 	}
-	plan.Wait().OK()
+	f.Overtaken("/nodes/pve1/qemu", overtake, "plan", "--all", "--json").OK()
 }

@@ -40,7 +40,7 @@ func TestRunsWaitForTheDownloadOfTheirImageAndNoLonger(t *testing.T) {
 		names := []string{"a", "b", "c"}
 		f := newProject(t, options, names...)
 		isDownload := func(r pvesim.Request) bool { return strings.HasSuffix(r.Path, "/download-url") }
-		downloading, downloaded := holdRequests(t, f, isDownload)
+		downloading, downloaded := f.HoldRequests(isDownload)
 		runs := []*testkit.Process{f.StartApply("a", "--who=ada")}
 		runs[0].Reaches(downloading)
 		for _, name := range names[1:] {

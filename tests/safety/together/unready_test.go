@@ -33,15 +33,12 @@ func TestAGuestKeepsItsPlaceIfItsRunEndsDuringAnothersPlan(t *testing.T) {
 		a.WaitFor("Waiting up to")
 		f.Tofu(testkit.TofuVersions[0]).Run("plan", "-refresh=false", "-lock-timeout=1m") // So it has unlocked.
 		vmid := f.Guest("b").VMID
-		planning, goOn := holdRequests(t, f, func(r pvesim.Request) bool { return r.VMID == vmid })
+		planning, goOn := f.HoldRequests(func(r pvesim.Request) bool { return r.VMID == vmid })
 		b := f.StartApply("b", ready)
 		b.Reaches(planning)
 		a.Kill()
 		goOn()
-		b.Wait().HostFailed("a did not come back")
-		if felt := f.Sim.PowerActions("b"); len(felt) > 0 {
-			t.Errorf("b felt %q while a did not answer", felt)
-		}
+		wantBSpared(t, f, b.Wait())
 	})
 }
 
@@ -52,7 +49,7 @@ func TestAGuestThatDoesNotAnswerKeepsItsPlaceWhileItIsMended(t *testing.T) {
 		f.Apply("a", ready, "--ready-timeout=1s").HostFailed("not ready")
 		f.VMs["a"]["tags"] = []string{"mended"}
 		vmid := f.Guest("a").VMID
-		writing, goOn := holdRequests(t, f, func(r pvesim.Request) bool {
+		writing, goOn := f.HoldRequests(func(r pvesim.Request) bool {
 			return r.VMID == vmid && r.Method != http.MethodGet && strings.HasSuffix(r.Path, "/config")
 		})
 		a := f.StartApply("a", ready, "--who=ada")

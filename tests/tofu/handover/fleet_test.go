@@ -8,10 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
-	"fleet.vms/internal/pvesim"
 	"fleet.vms/tests/kit/testkit"
 )
 
@@ -92,23 +90,6 @@ func frozen(t *testing.T, f *testkit.Fleet) func() {
 			t.Errorf("%s was made", path)
 		}
 	}
-}
-
-// holdFirstWrite keeps the next run waiting, with its lock held, at its first write to Proxmox.
-func holdFirstWrite(t *testing.T, sim *pvesim.Server) (reached <-chan struct{}, release func()) {
-	arrived, released := make(chan struct{}), make(chan struct{})
-	hold := sync.OnceFunc(func() {
-		close(arrived)
-		<-released
-	})
-	sim.SetHooks(pvesim.Hooks{Before: func(r pvesim.Request) {
-		if r.IsWrite() {
-			hold()
-		}
-	}})
-	release = sync.OnceFunc(func() { close(released) })
-	t.Cleanup(release)
-	return arrived, release
 }
 
 func wantIn(t *testing.T, text string, words ...string) {

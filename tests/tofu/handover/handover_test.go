@@ -110,7 +110,7 @@ func TestEitherConfigurationOpensTheOthersState(t *testing.T) {
 func TestEachIsKeptOutWhileTheOtherHoldsTheLock(t *testing.T) {
 	t.Parallel()
 	weHold := func(t *testing.T, f *testkit.Fleet, tofu *testkit.TofuRunner, vm string) {
-		reached, release := holdFirstWrite(t, f.Sim)
+		reached, release := f.HoldRequests(pvesim.Request.IsWrite)
 		holder := f.StartApply(vm)
 		holder.Reaches(reached)
 		rival := tofu.Run("plan")
@@ -119,7 +119,7 @@ func TestEachIsKeptOutWhileTheOtherHoldsTheLock(t *testing.T) {
 		wantIn(t, rival.Stderr, "Error acquiring the state lock")
 	}
 	tofuHolds := func(t *testing.T, f *testkit.Fleet, tofu *testkit.TofuRunner, vm string) {
-		reached, release := holdFirstWrite(t, f.Sim)
+		reached, release := f.HoldRequests(pvesim.Request.IsWrite)
 		holder := tofu.Start("apply", "-auto-approve")
 		holder.Reaches(reached)
 		rival := f.Apply(vm, "--lock-timeout=10ms")

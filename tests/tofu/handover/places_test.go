@@ -234,7 +234,7 @@ func TestARunOutlastsItsHTTPServersRestart(t *testing.T) {
 	t.Parallel()
 	server := testkit.NewStateServer(t, testkit.GitLab)
 	f, tofu := onHTTP(t, server)
-	reached, release := holdFirstWrite(t, f.Sim)
+	reached, release := f.HoldRequests(pvesim.Request.IsWrite)
 	run := f.StartApply("a")
 	run.Reaches(reached)
 	server.SetHook(func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {
@@ -456,7 +456,7 @@ func TestAMigrationTakesAnUnfinishedCreateAlong(t *testing.T) {
 	f, _ := onHTTP(t, testkit.NewStateServer(t, testkit.GitLab))
 	f.Apply("a").OK()
 	f.AddVM("b")
-	reached, release := holdFirstWrite(t, f.Sim)
+	reached, release := f.HoldRequests(pvesim.Request.IsWrite)
 	run := f.StartApply("b")
 	run.Reaches(reached)
 	run.Kill()

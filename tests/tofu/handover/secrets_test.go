@@ -37,7 +37,7 @@ func TestTheProviderSeesNoSecretOfOursAndDiesWithUs(t *testing.T) {
 	seen := watchProvider(t, f)
 	f.Env["PROXMOX_VE_MIN_TLS"] = "1.3"
 	f.AddVM("id01")
-	reached, _ := holdFirstWrite(t, f.Sim)
+	reached, _ := f.HoldRequests(pvesim.Request.IsWrite)
 	run := f.StartApply("id01")
 	run.Reaches(reached)
 	run.Signal(syscall.SIGKILL)
@@ -103,7 +103,7 @@ output "note" {
 			f.Env["TF_VAR_note"], f.Env["TF_LOG"], f.Env["TF_LOG_PATH"] = "hunter2-first", "TRACE", filepath.Join(f.Dir, "trace.log")
 			f.AddVM("id01")
 
-			reached, release := holdFirstWrite(t, f.Sim)
+			reached, release := f.HoldRequests(pvesim.Request.IsWrite)
 			run := f.StartApply("id01")
 			run.Reaches(reached)
 			searchFiles()
